@@ -1,0 +1,53 @@
+"""Data sets given as a .zip, unpacked once into the cache."""
+
+import hashlib
+import shutil
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path
+
+from ..files import cache_folder
+from . import limits
+from .problems import DataError
+
+
+def unpack(path: Path) -> Path:
+    """The folder with the archive's files. It is named for their content, so edits are seen."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = archive.infolist()
+            _check_limits(path, members)
+            listing = ascii([(member.filename, member.CRC, member.file_size) for member in members])
+            folder = cache_folder() / "archives" / hashlib.sha256(listing.encode()).hexdigest()[:16]
+            if not folder.exists():
+                _extract(archive, folder)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
+        raise DataError(path, f"cannot unpack it: {error}") from error
+    return folder
+
+
+def _check_limits(path: Path, members: list[zipfile.ZipInfo]) -> None:
+    size = sum(member.file_size for member in members)
+    limit = min(limits.ARCHIVE_BYTES, max(2**30, limits.ARCHIVE_RATIO * path.stat().st_size))
+    if size > limit:
+        raise DataError(
+            path,
+            f"it unpacks to {size // limits.MB:,} MB, over the limit of {limit // limits.MB:,} MB "
+            "for an archive of its size; unpack it yourself and give the folder",
+        )
+    if len(members) > limits.FILES:
+        raise DataError(path, f"it holds more than the limit of {limits.FILES:,} files")
+
+
+def _extract(archive: zipfile.ZipFile, folder: Path) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    partial = Path(tempfile.mkdtemp(dir=folder.parent, prefix=".partial-"))
+    try:
+        for member in archive.infolist():
+            member.filename = member.filename.replace("\\", "/")  # as some Windows tools write it
+            archive.extract(member, partial)  # which keeps every path inside `partial`
+        if not folder.exists():  # another process may have been quicker
+            partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

@@ -1,0 +1,93 @@
+"""Training augmentation. Every choice comes from the generator that is passed in."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from .batch import Sample
+from .images import PAD_VALUE
+
+_MIN_VISIBLE = 0.2  # a box that is cut to less of its area no longer shows its object
+_MIN_SIDE = 0.5  # pixels
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    flip: float = 0.5  # chance of mirroring left and right
+    scale: float = 0.3  # zoom by a factor between 1 / (1 + scale) and 1 + scale
+    shift: float = 0.1  # move by up to this share of the canvas
+    hue: float = 0.015  # turn by up to this share of the colour circle
+    saturation: float = 0.4  # multiply by 1 +- this
+    brightness: float = 0.3  # multiply by 1 +- this
+    mosaic: float = 0.5  # chance that an image is made of four pictures
+    mosaic_epochs: int | None = None  # no mosaic from this epoch on
+
+    def wants_mosaic(self, epoch: int, rng: np.random.Generator) -> bool:
+        allowed = self.mosaic_epochs is None or epoch < self.mosaic_epochs
+        return rng.random() < self.mosaic and allowed
+
+    def __call__(
+        self, sources: list[Sample], size: tuple[int, int], rng: np.random.Generator
+    ) -> Sample:
+        """Draws one picture, or a mosaic of four, on a canvas of `size` (width, height)."""
+        width, height = size
+        regions = [(0, 0, width, height)]
+        if len(sources) > 1:
+            x, y = (int(side * rng.uniform(0.25, 0.75)) for side in size)
+            regions = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
+        canvas = np.empty((height, width, 3), np.uint8)
+        parts = []
+        for source, (x1, y1, x2, y2) in zip(sources, regions, strict=True):
+            part = self._place(source, (x2 - x1, y2 - y1), rng)
+            canvas[y1:y2, x1:x2] = part.image
+            part.boxes += (x1, y1, x1, y1)
+            parts.append(part)
+        return Sample(
+            self._recolour(canvas, rng),
+            np.concatenate([part.boxes for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+            np.concatenate([part.ignore for part in parts]),
+        )
+
+    def _place(self, source: Sample, size: tuple[int, int], rng: np.random.Generator) -> Sample:
+        """Zooms, moves and perhaps mirrors `source` into a window of `size`."""
+        window = np.array(size, float)
+        zoom = (1 + self.scale) ** rng.uniform(-1, 1)
+        extent = np.array(source.image.shape[1::-1]) * zoom
+        offset = (window - extent) * rng.random(2) + window * rng.uniform(-1, 1, 2) * self.shift
+        offset = np.rint(offset)
+        gain = np.array([zoom, zoom])
+        if rng.random() < self.flip:
+            gain[0], offset[0] = -zoom, offset[0] + extent[0]
+
+        # Boxes run along pixels' edges, while OpenCV maps their centres.
+        matrix = np.column_stack([np.diag(gain), offset + (gain - 1) / 2])
+        image = cv2.warpAffine(source.image, matrix, size, borderValue=(PAD_VALUE,) * 3)
+        corners = np.sort(source.boxes.reshape(-1, 2, 2) * gain + offset, axis=1)
+        inside = corners.clip(0, window)
+        sides, whole = inside[:, 1] - inside[:, 0], corners[:, 1] - corners[:, 0]
+        # An object that fills the window is kept, however much of it lies outside.
+        shown = sides.prod(1) >= _MIN_VISIBLE * np.minimum(whole, window).prod(1)
+        keep = (sides.min(1) >= _MIN_SIDE) & (shown | source.ignore)
+        return Sample(image, inside[keep].reshape(-1, 4), source.labels[keep], source.ignore[keep])
+
+    def _recolour(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        turn, saturation, brightness = rng.uniform(-1, 1, 3) * (
+            self.hue,
+            self.saturation,
+            self.brightness,
+        )
+        if not (turn or saturation or brightness):
+            return image
+        levels = np.arange(256.0)
+        table = np.stack(
+            [
+                np.rint(levels + turn * 180) % 180,  # OpenCV's hue runs to 180
+                (levels * (1 + saturation)).clip(0, 255),
+                (levels * (1 + brightness)).clip(0, 255),
+            ],
+            axis=1,
+        )
+        hsv = cv2.LUT(cv2.cvtColor(image, cv2.COLOR_RGB2HSV), table.astype(np.uint8)[None])
+        return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)

@@ -1,0 +1,54 @@
+"""A batch, and the few shapes that batches come in."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .images import fitted_size
+
+STRIDE = 32  # padded sides are multiples of this
+_SIDES = (0.5, 0.75, 1.0)  # of the longer side
+
+
+class Batch(NamedTuple):
+    """NumPy arrays as a loader gives them; NDArrays on its device as a detector gets them."""
+
+    images: Any  # (B, H, W, 3) uint8 RGB
+    boxes: Any  # (B, M, 4) float32, x1 y1 x2 y2, pixels of `images`
+    labels: Any  # (B, M) float32 class indices; -1 pads
+    ignore: Any = None  # (B, M) float32; 1 where a box is neither object nor background
+    seeds: Any = None  # (B,) for a detector's own random choices; always NumPy
+    files: Sequence[Sequence[str]] = ()  # the pictures that each image was made from
+
+
+@dataclass
+class Sample:
+    image: np.ndarray  # (H, W, 3) uint8 RGB
+    boxes: np.ndarray  # (N, 4) x1 y1 x2 y2, pixels of `image`
+    labels: np.ndarray
+    ignore: np.ndarray
+
+
+def padded_size(width: int, height: int, image_size: int) -> tuple[int, int]:
+    """The smallest of five canvases that holds a picture fitted to `image_size`."""
+    sides = [math.ceil(image_size * share / STRIDE) * STRIDE for share in _SIDES]
+    width, height = fitted_size(width, height, image_size)
+    return min(s for s in sides if s >= width), min(s for s in sides if s >= height)
+
+
+def collate(samples: list[Sample], seeds: list[int], files: list[list[str]]) -> Batch:
+    most = max(len(sample.boxes) for sample in samples)
+    rows = max(8, 1 << (most - 1).bit_length())  # a power of two keeps the shapes few
+    boxes = np.zeros((len(samples), rows, 4), np.float32)
+    labels = np.full((len(samples), rows), -1, np.float32)
+    ignore = np.zeros((len(samples), rows), np.float32)
+    for i, sample in enumerate(samples):
+        count = len(sample.boxes)
+        boxes[i, :count] = sample.boxes
+        labels[i, :count] = sample.labels
+        ignore[i, :count] = sample.ignore
+    images = np.stack([sample.image for sample in samples])
+    return Batch(images, boxes, labels, ignore, np.array(seeds), files)

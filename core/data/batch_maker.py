@@ -1,0 +1,71 @@
+"""Turns a plan into a batch. The same plan always gives the same bits, in any process."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .augment import Augmentation
+from .batch import Batch, Sample, collate
+from .images import fit_image, read_image
+from .problems import DataError
+from .records import Record
+from .sampling import BatchPlan
+
+
+class BatchMaker:
+    def __init__(
+        self,
+        records: list[Record],
+        image_size: int,
+        augmentation: Augmentation,
+        seed: int,
+        cache_bytes: int,
+    ) -> None:
+        self.records = records
+        self._image_size = image_size
+        self._augmentation = augmentation
+        self._seed = seed
+        # Pictures are visited in random order, so evicting one for another would gain nothing:
+        # the cache fills once and stays.
+        self._cache: dict[int, np.ndarray] = {}
+        self._room = cache_bytes
+
+    def __call__(self, plan: BatchPlan, on_read: Callable[[int], None] | None = None) -> Batch:
+        """`on_read` is told the index of each record before its file is opened."""
+        samples, seeds, files = [], [], []
+        for member, position in zip(plan.members, plan.positions, strict=True):
+            # The last word keeps this stream apart from the sampler's [seed, epoch], which NumPy
+            # pads with zeros.
+            rng = np.random.default_rng([self._seed, plan.epoch, position, 1])
+            seeds.append(int(rng.integers(2**31)))
+            indices = [member]
+            if self._augmentation.wants_mosaic(plan.epoch, rng):
+                indices += rng.integers(len(self.records), size=3).tolist()
+            sources = [self._source(index, on_read) for index in indices]
+            samples.append(self._augmentation(sources, plan.size, rng))
+            files.append([str(self.records[index].image) for index in indices])
+        return collate(samples, seeds, files)
+
+    def _source(self, index: int, on_read: Callable[[int], None] | None) -> Sample:
+        record = self.records[index]
+        image = self._cache.get(index)
+        if image is None:
+            if on_read:
+                on_read(index)
+            image = self._read(record)
+            if image.nbytes <= self._room:
+                self._cache[index] = image
+                self._room -= image.nbytes
+        scale = (image.shape[1] / record.width, image.shape[0] / record.height)
+        return Sample(image, record.boxes * (scale * 2), record.labels, record.ignore)
+
+    def _read(self, record: Record) -> np.ndarray:
+        image = read_image(record.image)
+        height, width = image.shape[:2]
+        if (width, height) != (record.width, record.height):
+            raise DataError(
+                record.image,
+                f"the picture is {width} x {height}, but its labels are for "
+                f"{record.width} x {record.height}",
+            )
+        return fit_image(image, self._image_size)

@@ -1,0 +1,130 @@
+"""Reading pictures. One rule holds everywhere: a picture is first turned upright by its EXIF tag.
+
+Pillow reads headers, which OpenCV cannot do without decoding; OpenCV decodes.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image
+
+from . import limits
+from .problems import DataError
+
+SUFFIXES = frozenset(
+    {".bmp", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo", ".pgm", ".png", ".ppm"}
+    | {".tif", ".tiff", ".webp", ".gif", ".heic", ".heif", ".avif"}
+)
+PAD_VALUE = 114  # the grey of padding and of transparent pixels
+
+# Pillow's own limit is below what phones take; `limits.PICTURE_PIXELS` stands in for it.
+Image.MAX_IMAGE_PIXELS = None
+
+# EXIF orientation -> whether to transpose, then to reverse the rows, then the columns.
+_TURNS = {
+    2: (False, False, True),
+    3: (False, True, True),
+    4: (False, True, False),
+    5: (True, False, False),
+    6: (True, False, True),
+    7: (True, True, True),
+    8: (True, True, False),
+}
+_UPRIGHT = (False, False, False)
+
+
+@dataclass(frozen=True)
+class Header:
+    width: int  # of the upright picture
+    height: int
+    orientation: int  # EXIF's; 1 is upright
+    format: str
+
+
+def read_header(path: Path) -> Header:
+    """Reads a picture's size without decoding it, and holds it to the limits."""
+    try:
+        limits.check_size(path, limits.PICTURE_BYTES)
+        if path.stat().st_size == 0:
+            raise DataError(path, "the picture file is empty")
+        with Image.open(path) as picture:
+            width, height = picture.size
+            if width * height > limits.PICTURE_PIXELS:
+                raise DataError(
+                    path,
+                    f"{width} x {height} pixels are over the limit of {limits.PICTURE_PIXELS:,}",
+                )
+            # The base class's method, since the one for PNG decodes the whole picture.
+            orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
+            kind = picture.format or ""
+    except DataError:
+        raise
+    except Exception as error:  # Pillow's plugins raise many types on damaged files
+        cause = getattr(error, "strerror", None) or "it is damaged, or not in a known format"
+        raise DataError(path, f"cannot read the picture: {cause}") from error
+    # Pillow reports a TIFF's size already turned.
+    if kind != "TIFF" and _TURNS.get(orientation, _UPRIGHT)[0]:
+        width, height = height, width
+    return Header(width, height, orientation, kind)
+
+
+def read_image(path: Path) -> np.ndarray:
+    """The upright picture: (height, width, 3) uint8 RGB."""
+    header = read_header(path)
+    pixels = _to_rgb(_decode(path, cv2.IMREAD_UNCHANGED))
+    if header.format != "TIFF":  # OpenCV turns a TIFF whatever the flags say
+        transpose, rows, columns = _TURNS.get(header.orientation, _UPRIGHT)
+        pixels = pixels.swapaxes(0, 1) if transpose else pixels
+        pixels = pixels[:: -1 if rows else 1, :: -1 if columns else 1]
+    return np.ascontiguousarray(pixels)
+
+
+def verify_image(path: Path) -> Header:
+    """The header, after proving as cheaply as the format allows that the picture decodes."""
+    header = read_header(path)
+    is_jpeg = header.format in ("JPEG", "MPO")
+    _decode(path, cv2.IMREAD_REDUCED_GRAYSCALE_8 if is_jpeg else cv2.IMREAD_UNCHANGED)
+    return header
+
+
+def fitted_size(width: int, height: int, longer_side: int) -> tuple[int, int]:
+    scale = longer_side / max(width, height)
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def fit_image(image: np.ndarray, longer_side: int) -> np.ndarray:
+    """Resizes so that the longer side is `longer_side`, keeping the proportions."""
+    height, width = image.shape[:2]
+    method = cv2.INTER_AREA if max(width, height) > longer_side else cv2.INTER_LINEAR
+    return cv2.resize(image, fitted_size(width, height, longer_side), interpolation=method)
+
+
+def _decode(path: Path, flags: int) -> np.ndarray:
+    try:
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+    except (OSError, cv2.error) as error:
+        raise DataError(path, f"cannot decode the picture: {error}") from error
+    if pixels is None:
+        raise DataError(
+            path, "cannot decode the picture: it is cut short, damaged or of an unusual kind"
+        )
+    return pixels
+
+
+def _to_rgb(pixels: np.ndarray) -> np.ndarray:
+    """OpenCV's grey, BGR or BGRA of any depth -> uint8 RGB."""
+    pixels = np.atleast_3d(pixels)
+    has_alpha = pixels.shape[2] in (2, 4)
+    colour = pixels[..., :-1] if has_alpha else pixels
+    if colour.dtype != np.uint8:
+        # Sensors fill only part of 16 bits, so the values present are stretched over 8.
+        values = np.nan_to_num(colour.astype(np.float32), posinf=0, neginf=0)
+        low, high = float(values.min()), float(values.max())
+        colour = np.rint((values - low) * (255 / ((high - low) or 1))).astype(np.uint8)
+    if has_alpha and np.ptp(alpha := pixels[..., -1:]):
+        weight = alpha.astype(np.float32) / alpha.max()
+        colour = np.rint(colour * weight + PAD_VALUE * (1 - weight)).astype(np.uint8)
+    code = cv2.COLOR_GRAY2RGB if colour.shape[2] == 1 else cv2.COLOR_BGR2RGB
+    return cv2.cvtColor(np.ascontiguousarray(colour), code)

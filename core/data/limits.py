@@ -1,0 +1,25 @@
+"""Limits on input, set above what real data sets hold. docs/data.md states them."""
+
+from pathlib import Path
+
+from .problems import DataError
+
+MB = 2**20
+
+PICTURE_PIXELS = 256_000_000
+PICTURE_BYTES = 1024 * MB
+JSON_BYTES = 4096 * MB
+XML_BYTES = 512 * MB
+TEXT_BYTES = 128 * MB
+YAML_BYTES = 4 * MB
+NESTING = 100  # levels of XML or YAML
+FOLDER_DEPTH = 32
+FILES = 5_000_000
+ARCHIVE_BYTES = 256 * 1024 * MB  # unpacked
+ARCHIVE_RATIO = 200  # unpacked to packed size, for an archive that unpacks to more than 1 GB
+
+
+def check_size(path: Path, limit: int) -> None:
+    size = path.stat().st_size
+    if size > limit:
+        raise DataError(path, f"its {size / MB:,.0f} MB are over the limit of {limit // MB:,} MB")

@@ -1,0 +1,91 @@
+"""Batches for training, made while the previous update runs."""
+
+import weakref
+from collections.abc import Iterator
+
+from ..errors import InputError, some_of
+from .augment import Augmentation
+from .batch import Batch
+from .batch_maker import BatchMaker
+from .limits import MB
+from .records import Dataset
+from .sampling import BatchPlan, Sampler
+from .worker import Worker
+
+
+class TrainLoader:
+    """`DetModule.fit`'s `train_data`. Its batches depend on neither `workers` nor `cache_mb`.
+
+    `image_size` is the longer side. `workers=0` loads in this process. `cache_mb` bounds the
+    resized pictures that all workers together keep. `repeat_threshold` shows more often the
+    classes that are in a smaller share of the pictures than it.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        batch_size: int,
+        image_size: int,
+        *,
+        augmentation: Augmentation | None = None,
+        seed: int = 0,
+        workers: int = 1,
+        cache_mb: int = 1024,
+        repeat_threshold: float = 0.0,
+    ) -> None:
+        if not dataset.records:
+            raise InputError("there are no pictures to train on")
+        if missing := [record.image for record in dataset.records if not record.image.exists()]:
+            raise InputError(f"these pictures are missing: {some_of(missing)}")
+        self.batch_size = batch_size
+        self.image_size = image_size
+        self._sampler = Sampler(dataset, batch_size, image_size, seed, repeat_threshold)
+        self._maker = BatchMaker(
+            dataset.records,
+            image_size,
+            augmentation or Augmentation(),
+            seed,
+            cache_mb * MB // max(workers, 1),
+        )
+        self._worker_count = workers
+        self._workers: list[Worker] = []
+        weakref.finalize(self, _close_all, self._workers)
+
+    def __len__(self) -> int:
+        return len(self._sampler)
+
+    def batches(self, epoch: int, start: int = 0) -> Iterator[Batch]:
+        """The batches of `epoch` from number `start` on; those before it are not made."""
+        plans = self._sampler.plan(epoch)[start:]
+        return self._from_workers(plans) if self._worker_count else map(self._maker, plans)
+
+    def close(self) -> None:
+        """Ends the workers. They start again if more batches are asked for."""
+        _close_all(self._workers)
+
+    def _from_workers(self, plans: list[BatchPlan]) -> Iterator[Batch]:
+        # The workers are taken while in use, so an abandoned epoch cannot leave its batches in
+        # the pipes of the next.
+        workers, self._workers[:] = list(self._workers), []
+        try:
+            if plans and not workers:
+                workers += [Worker() for _ in range(self._worker_count)]
+                for worker in workers:
+                    worker.send(self._maker)
+            for worker, plan in zip(workers, plans, strict=False):
+                worker.send(plan)
+            for number, plan in enumerate(plans):
+                worker = workers[number % len(workers)]
+                batch = worker.receive(self._maker, plan)
+                if number + len(workers) < len(plans):
+                    worker.send(plans[number + len(workers)])
+                yield batch
+            self.close()
+            self._workers[:], workers = workers, []
+        finally:
+            _close_all(workers)
+
+
+def _close_all(workers: list[Worker]) -> None:
+    while workers:
+        workers.pop().close()

@@ -1,0 +1,147 @@
+"""Ties the pictures that labels speak of to files, and learns their sizes."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ..startup import allowed_cores
+from .finder import AmbiguousPictureError, Finder
+from .images import SUFFIXES, Header, read_header, verify_image
+from .problems import DataError, Problems
+from .readers.labels import Labels, Picture
+from .tree import is_clutter
+
+Unlabelled = Literal["auto", "background", "skip"]
+SizeClash = Literal["skip", "keep", "scale"]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """See `load_dataset`."""
+
+    images: Path | None = None
+    unlabelled: Unlabelled = "auto"
+    size_clash: SizeClash = "skip"
+    verify: bool = False
+
+
+@dataclass(slots=True)
+class Located:
+    path: str
+    width: int
+    height: int
+    x_unit: float = 1.0  # pixels per unit of the picture's boxes
+    y_unit: float = 1.0
+
+
+def locate(
+    labels: Labels, finder: Finder, options: ReadOptions, doubted: set[int]
+) -> list[Located | None]:
+    """One entry for each of `labels.pictures`, which gains those that have no label file.
+
+    None is a picture that is left out, which is then among the problems. The stated sizes of the
+    pictures in `doubted` are never taken on trust.
+    """
+    paths = [_find(picture, finder, labels.problems) for picture in labels.pictures]
+    if not labels.lists_everything:
+        paths += _add_unlabelled(labels, paths)
+    custom = "background" if labels.lists_everything else "skip"
+    background = (custom if options.unlabelled == "auto" else options.unlabelled) == "background"
+    trust = labels.trust_sizes and not options.verify
+
+    located: list[Located | None] = [None] * len(paths)
+    to_open = {}
+    for index, (picture, path) in enumerate(zip(labels.pictures, paths, strict=True)):
+        if path and not picture.labelled:
+            fate = "used as background" if background else "left out"
+            message = f"it has no labels and is {fate} (the setting `unlabelled` decides)"
+            labels.problems.warn("no-labels", path, message)
+            if not background:
+                continue
+        if trust and picture.size and not (path and index in doubted):
+            # Labels can be counted and scored without their pictures.
+            expected = path or os.path.join(os.path.dirname(picture.source), picture.names[0])
+            located[index] = Located(expected, round(picture.size[0]), round(picture.size[1]))
+        elif path:
+            to_open[index] = path
+
+    def open_picture(path: str) -> Header | DataError:
+        try:
+            return (verify_image if options.verify else read_header)(Path(path))
+        except DataError as error:
+            return error
+
+    with ThreadPoolExecutor(allowed_cores()) as pool:
+        headers = pool.map(open_picture, to_open.values())
+        for (index, path), header in zip(to_open.items(), headers, strict=True):
+            if isinstance(header, DataError):
+                labels.problems.warn("bad-picture", path, f"left out: {header.problem.message}")
+            else:
+                picture = labels.pictures[index]
+                located[index] = _measure(picture, path, header, options, labels.problems)
+    return located
+
+
+def _find(picture: Picture, finder: Finder, problems: Problems) -> str | None:
+    try:
+        path = finder.find(picture)
+    except AmbiguousPictureError as error:
+        problems.error("ambiguous-picture", picture.source, str(error), picture.line)
+        return None
+    if path is None:
+        message = f"the picture {' or '.join(map(repr, picture.names[:2]))} is missing"
+        problems.warn("missing-picture", picture.source, message, picture.line)
+    return path
+
+
+def _add_unlabelled(labels: Labels, paths: list[str | None]) -> list[str]:
+    """The pictures that lie among labelled ones, but that no label file speaks of."""
+    splits: dict[str, str | None] = {}
+    for picture, path in zip(labels.pictures, paths, strict=True):
+        if path and splits.setdefault(folder := path.rpartition("/")[0], picture.split) != picture.split:
+            splits[folder] = "train"
+    known = set(paths)
+    added = []
+    for folder, split in splits.items():
+        for name in sorted(os.listdir(folder or "/")):
+            path = f"{folder}/{name}"
+            if path in known or is_clutter(name) or Path(name).suffix.lower() not in SUFFIXES:
+                continue
+            labels.add_picture(Picture([name], path, split, labelled=False))
+            added.append(path)
+    return added
+
+
+def _measure(
+    picture: Picture, path: str, header: Header, options: ReadOptions, problems: Problems
+) -> Located | None:
+    width, height = header.width, header.height
+    stretched = Located(path, width, height, width, height)
+    as_written = stretched if picture.relative else Located(path, width, height)
+    if picture.size is None:
+        return as_written
+    stated_width, stated_height = picture.size
+    if picture.relative:  # shares hold at any size, so only the proportions can clash
+        agrees = abs(stated_width * height / (stated_height * width) - 1) < 0.02
+    else:
+        agrees = abs(stated_width - width) < 1 and abs(stated_height - height) < 1
+    if agrees:
+        return as_written
+
+    turned = " once turned by its EXIF tag" if header.orientation in range(5, 9) else ""
+    fate = {
+        "skip": "left out (the setting `size_clash` can keep or scale its boxes)",
+        "keep": "its boxes are kept as written",
+        "scale": "its boxes are scaled to it",
+    }[options.size_clash]
+    problems.warn(
+        "size-clash",
+        path,
+        f"it is {width} x {height}{turned}, but {picture.source} says "
+        f"{stated_width:g} x {stated_height:g}: {fate}",
+    )
+    if options.size_clash == "scale" and not picture.relative:
+        return Located(path, width, height, width / stated_width, height / stated_height)
+    return None if options.size_clash == "skip" else as_written

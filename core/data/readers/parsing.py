@@ -1,0 +1,183 @@
+"""Text, numbers, JSON, XML and YAML, read once for all formats and within the limits."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+from xml.parsers import expat
+
+import msgspec
+import yaml
+
+from .. import limits
+from ..problems import DataError
+
+_THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_STRING_OR_NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')
+_TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+_PEEK_BYTES = 2**16
+
+
+def read_text(path: Path, limit: int = limits.TEXT_BYTES) -> str:
+    """UTF-8, or the UTF-16 or UTF-32 that a byte-order mark announces."""
+    data = _read_bytes(path, limit)
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise DataError(path, "the text is not UTF-8; save the file as UTF-8", line) from None
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that are not blank, stripped, each with its number."""
+    lines = enumerate(read_text(path).splitlines(), 1)
+    return [(number, text) for number, line in lines if (text := line.strip(" \t\xa0\ufeff\x1a"))]
+
+
+def peek(path: Path) -> bytes:
+    """A file's start and end, less what UTF-16 adds to ASCII: enough to tell its format by."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(_PEEK_BYTES)
+            file.seek(max(file.tell(), path.stat().st_size - _PEEK_BYTES))
+            return (start + file.read()).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff \t\r\n")
+    except OSError as error:
+        raise DataError(path, f"cannot read it: {error.strerror}") from error
+
+
+def number(value: Any) -> float:
+    """A number, also one written as text or with a decimal comma. Null is NaN."""
+    if isinstance(value, str):
+        if _THOUSANDS_OR_DECIMALS.fullmatch(value.strip()):
+            raise ValueError(f"{value!r} is ambiguous: the comma may mark thousands or decimals")
+        value = value.replace(",", ".")
+    try:
+        return math.nan if value is None else float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"{str(value)[:40]!r} is not a number") from None
+
+
+def truth(value: Any) -> bool:
+    """A flag, also one written as text. An absent or empty one is false."""
+    text = "" if value is None else str(value).strip().lower().removesuffix(".0")
+    if text in ("", "unspecified"):
+        return False
+    if text not in _TRUTH:
+        raise ValueError(f"{text[:40]!r} is neither true nor false")
+    return _TRUTH[text]
+
+
+def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
+    """None for a size that is absent, zero or no number: the picture's own then counts."""
+    try:
+        size = number(width), number(height)
+    except ValueError:
+        return None
+    return size if 1 <= size[0] < 2**31 and 1 <= size[1] < 2**31 else None
+
+
+def enclosing_box(points: Sequence[float]) -> tuple[float, float, float, float]:
+    """x y x y ... -> x1 y1 x2 y2"""
+    if len(points) < 4 or len(points) % 2:
+        raise ValueError(f"a polygon cannot have {len(points)} coordinates")
+    if any(map(math.isnan, points)):
+        return math.nan, math.nan, math.nan, math.nan
+    return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
+
+
+def rotated_box(
+    corners: Sequence[float], degrees: float, pivot: tuple[float, float]
+) -> tuple[float, float, float, float]:
+    """The upright box around one that is turned clockwise about `pivot`."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    points = []
+    for x in (corners[0] - pivot[0], corners[2] - pivot[0]):
+        for y in (corners[1] - pivot[1], corners[3] - pivot[1]):
+            points += [pivot[0] + x * cos - y * sin, pivot[1] + x * sin + y * cos]
+    return enclosing_box(points)
+
+
+def read_json(path: Path, schema: Any) -> Any:
+    """Decodes into `schema`, skipping what it does not name: COCO's polygons cost no memory."""
+    text = read_text(path, limits.JSON_BYTES)
+    if "NaN" in text or "Infinity" in text:  # not JSON, but Python writes them
+        text = _STRING_OR_NOT_FINITE.sub(lambda match: match[1] or "null", text)
+    try:
+        return msgspec.json.decode(text, type=schema)
+    except msgspec.ValidationError as error:
+        raise DataError(path, f"unexpected content: {error}") from None
+    except msgspec.DecodeError as error:
+        offset = re.search(r"\(byte (\d+)\)", str(error))
+        line = text.encode().count(b"\n", 0, int(offset[1]) if offset else None) + 1
+        raise DataError(path, f"not valid JSON: {error}", line) from None
+    except RecursionError:
+        raise DataError(path, "the JSON nests past the limit") from None
+
+
+class Element(ElementTree.Element):
+    """An XML element that knows its line. Tags are in lower case."""
+
+    line = 0
+
+
+def read_xml(path: Path) -> Any:
+    """The root `Element`. Entities are refused: they are how a small file fills the memory."""
+    builder = ElementTree.TreeBuilder(element_factory=Element)
+    parser = expat.ParserCreate()
+    depth = 0
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal depth
+        depth += 1
+        if depth > limits.NESTING:
+            refuse(f"the XML nests past the limit of {limits.NESTING} levels")
+        element: Any = builder.start(tag.lower(), attributes)
+        element.line = parser.CurrentLineNumber
+
+    def end(tag: str) -> None:
+        nonlocal depth
+        depth -= 1
+        builder.end(tag.lower())
+
+    def refuse(message: str) -> None:
+        raise DataError(path, message, parser.CurrentLineNumber)
+
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.CharacterDataHandler = builder.data
+    parser.EntityDeclHandler = lambda *_: refuse("XML entity declarations are not allowed")
+    try:
+        parser.Parse(_read_bytes(path, limits.XML_BYTES).lstrip(), True)
+    except DataError:
+        raise
+    except (expat.ExpatError, ValueError, LookupError) as error:
+        message = f"not valid XML, or not in the encoding it declares (UTF-8 if none): {error}"
+        raise DataError(path, message, parser.CurrentLineNumber) from None
+    return builder.close()
+
+
+def read_yaml(path: Path) -> Any:
+    """Every value is text, so that classes named `no` or `007` stay as they were written."""
+    text = read_text(path, limits.YAML_BYTES).expandtabs(4)
+    try:
+        depth = 0
+        for event in yaml.parse(text, yaml.BaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > limits.NESTING:
+                raise DataError(path, f"the YAML nests past the limit of {limits.NESTING} levels")
+        return yaml.load(text, yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = getattr(error, "problem", error)
+        raise DataError(path, f"not valid YAML: {cause}", mark and mark.line + 1) from None
+
+
+def _read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        limits.check_size(path, limit)
+        return path.read_bytes()
+    except OSError as error:
+        raise DataError(path, f"cannot read it: {error.strerror}") from error

@@ -1,0 +1,78 @@
+"""Which pictures each batch of an epoch holds: a function of the seed and the epoch alone."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .batch import padded_size
+from .records import Dataset
+
+
+@dataclass(frozen=True)
+class BatchPlan:
+    epoch: int
+    members: list[int]  # indices of records
+    positions: list[int]  # of the members in the epoch; they seed the members' random choices
+    size: tuple[int, int]  # padded width and height
+
+
+def repeat_factors(dataset: Dataset, threshold: float) -> np.ndarray:
+    """How often each picture is seen in an epoch (LVIS, arXiv 1908.03195).
+
+    A class that is in a share f of the pictures has the factor max(1, sqrt(threshold / f)), and a
+    picture has its rarest class's.
+    """
+    if not threshold:
+        return np.ones(len(dataset))
+    present = [np.unique(record.labels[~record.ignore]) for record in dataset.records]
+    counts = np.bincount(np.concatenate(present), minlength=len(dataset.classes))
+    by_class = np.sqrt(threshold * len(dataset) / np.maximum(counts, 1))
+    return np.array([by_class[labels].max(initial=1.0) for labels in present])
+
+
+class Sampler:
+    """Shuffles an epoch into batches of like-shaped pictures, so that little is padding."""
+
+    def __init__(
+        self, dataset: Dataset, batch_size: int, image_size: int, seed: int, repeat_threshold: float
+    ) -> None:
+        self._batch_size = batch_size
+        self._seed = seed
+        self._factors = repeat_factors(dataset, repeat_threshold)
+        self._sizes = np.array(
+            [padded_size(record.width, record.height, image_size) for record in dataset.records]
+        )
+        self.samples = round(self._factors.sum())
+
+    def __len__(self) -> int:
+        return math.ceil(self.samples / self._batch_size)
+
+    def plan(self, epoch: int) -> list[BatchPlan]:
+        rng = np.random.default_rng([self._seed, epoch])
+        order = self._draw(rng)
+        whole = self.samples - self.samples % self._batch_size
+        widths, heights = self._sizes[order[:whole]].T
+        groups = np.argsort(widths - heights, kind="stable").reshape(-1, self._batch_size)
+        batches = list(rng.permutation(groups))
+        if whole < self.samples:
+            batches.append(np.arange(whole, self.samples))
+        return [
+            BatchPlan(
+                epoch,
+                order[positions].tolist(),
+                positions.tolist(),
+                tuple(self._sizes[order[positions]].max(0).tolist()),
+            )
+            for positions in batches
+        ]
+
+    def _draw(self, rng: np.random.Generator) -> np.ndarray:
+        """Each record its factor's number of times, rounded so that all epochs are as long."""
+        shuffled = rng.permutation(len(self._factors))
+        copies = self._factors[shuffled].astype(int)
+        if extra := self.samples - copies.sum():
+            edges = np.cumsum(self._factors[shuffled] - copies)
+            marks = (np.arange(extra) + rng.random()) * (edges[-1] / extra)
+            np.add.at(copies, np.searchsorted(edges, marks), 1)
+        return rng.permutation(np.repeat(shuffled, copies))

@@ -1,0 +1,108 @@
+"""A loader worker: a process that makes batches and sends them through a pipe.
+
+Pipes need no shared memory. The process is a fresh interpreter rather than multiprocessing's,
+which would either fork MXNet's threads or run the user's script again. It ends when its pipe
+closes, so not even a killed trainer leaves one behind.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import traceback
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import cv2
+
+from ..errors import RexdetError, some_of
+from .batch import Batch
+from .batch_maker import BatchMaker
+from .sampling import BatchPlan
+
+# Schedulers signal every process of a job; the trainer alone decides when to stop. `rexdet` is
+# pinned to the folder that the trainer runs from, which need not be an installed one.
+_BOOT = """\
+import signal, sys, types
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+del sys.path[0]
+sys.modules["rexdet"] = package = types.ModuleType("rexdet")
+package.__path__ = [sys.argv[1]]
+from rexdet.core.data.worker import serve
+serve(int(sys.argv[2]), int(sys.argv[3]))
+"""
+
+
+class LoaderError(RexdetError):
+    """A loader worker failed or died."""
+
+
+class Worker:
+    """The trainer's end. Batches come back in the order in which they were requested."""
+
+    def __init__(self) -> None:
+        their_jobs, our_jobs = os.pipe()
+        our_results, their_results = os.pipe()
+        package = Path(__file__).parents[2]
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _BOOT, str(package), str(their_jobs), str(their_results)],
+            stdin=subprocess.DEVNULL,
+            pass_fds=(their_jobs, their_results),
+            env={**os.environ, "OMP_NUM_THREADS": "1"},
+            start_new_session=True,
+        )
+        os.close(their_jobs)
+        os.close(their_results)
+        self._jobs = Connection(our_jobs, readable=False)
+        self._results = Connection(our_results, writable=False)
+
+    def send(self, job: BatchMaker | BatchPlan) -> None:
+        """First the maker, then any number of plans."""
+        try:
+            self._jobs.send(job)
+        except BrokenPipeError:
+            return  # `receive` reports the death, with the file that caused it
+
+    def receive(self, maker: BatchMaker, plan: BatchPlan) -> Batch:
+        suspects = plan.members
+        while True:
+            try:
+                message = self._results.recv()
+            except (EOFError, OSError):
+                message = f"it died ({self._cause_of_death()})"
+            if isinstance(message, Batch):
+                return message
+            if isinstance(message, str):
+                files = some_of(maker.records[index].image for index in suspects)
+                raise LoaderError(f"a loader worker failed at {files}: {message}")
+            suspects = [message]
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._jobs.close()
+        self._results.close()
+
+    def _cause_of_death(self) -> str:
+        status = self._process.wait()
+        return signal.Signals(-status).name if status < 0 else f"exit status {status}"
+
+
+def serve(jobs_fd: int, results_fd: int) -> None:
+    """The worker's end. It sends a record's index before reading it, then a batch or an error."""
+    cv2.setNumThreads(0)
+    jobs, results = Connection(jobs_fd, writable=False), Connection(results_fd, readable=False)
+    try:
+        maker = jobs.recv()
+        while True:
+            plan = jobs.recv()
+            try:
+                answer = maker(plan, results.send)
+            except RexdetError as error:
+                answer = str(error)
+            except Exception:
+                answer = traceback.format_exc()
+            results.send(answer)
+    except (EOFError, OSError):
+        return  # the trainer has gone

@@ -1,0 +1,253 @@
+"""The training loop."""
+
+import copy
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any
+
+import mxnet as mx
+import numpy as np
+
+from .data import Batch, Dataset
+from .errors import InputError, RexdetError
+from .evaluation import Evaluator, Scores
+from .gradients import Penalty
+from .hooks import BatchEndParam, Callbacks, Figures, Hooks, RunningLosses
+from .models.detector import Detector, named_parameters, trace
+from .models.layers import freeze_statistics
+from .optimizers import Arrays, Optimizer
+from .state import Snapshot, TrainState
+from .updater import Updater
+from .weights import initialise, set_weights
+
+__all__ = ["BatchEndParam", "DetModule"]
+
+logger = logging.getLogger(__name__)
+
+
+class DetModule:
+    """Trains a `Detector`, under the names that users of MXNet's Module know.
+
+    `fixed_param` freezes the parameters whose structural name contains one of its strings, unless
+    it contains one of `excluded_param`'s too. A BatchNorm whose scale is frozen keeps its running
+    statistics as well. Parameters that have no values yet are initialised.
+    """
+
+    def __init__(
+        self,
+        detector: Detector,
+        context: mx.Context | Sequence[mx.Context] | None = None,
+        fixed_param: Iterable[str] | None = None,
+        excluded_param: Iterable[str] | None = None,
+    ) -> None:
+        self.detector = detector
+        self.contexts = [context] if isinstance(context, mx.Context) else list(context or [mx.cpu()])
+        self.state = TrainState()
+        self._parameters = named_parameters(detector)
+        self._updater: Updater | None = None
+        self._interrupted = False
+        initialise(detector)
+        self._freeze(_strings(fixed_param), _strings(excluded_param))
+        for parameter in self._parameters.values():
+            if parameter.list_ctx() != self.contexts:
+                parameter.reset_ctx(self.contexts)
+        detector.hybridize()
+
+    def fit(
+        self,
+        train_data: Any,
+        eval_data: Evaluator | Dataset | None = None,
+        *,
+        batch_end_callback: Callbacks = None,
+        epoch_end_callback: Callbacks = None,
+        eval_end_callback: Callbacks = None,
+        optimizer: str = "sgd",
+        optimizer_params: Mapping[str, Any] | Iterable[tuple[str, Any]] | None = None,
+        lr_scheduler: Callable[[int], float] | None = None,
+        kvstore: str | None = "local",
+        begin_epoch: int = 0,
+        num_epoch: int,
+        eval_every: int = 1,
+        accumulate: int = 1,
+        clip_norm: float | None = None,
+        ema_decay: float = 0.0,
+        penalty: Penalty | None = None,
+        resume: Snapshot | None = None,
+    ) -> None:
+        """Trains until the start of epoch `num_epoch`. docs/python.md has each argument."""
+        if kvstore not in (None, "local", "device"):
+            raise InputError(f"kvstore {kvstore!r} is not supported: training is in one process")
+        options = dict(optimizer_params or {})
+        self._schedule = _take_schedule(options, lr_scheduler)
+        self._total_iter = num_epoch * len(train_data)
+        evaluator = _as_evaluator(eval_data, train_data)
+
+        self.state = state = TrainState(iter=begin_epoch * len(train_data), epoch=begin_epoch)
+        self._updater = update = Updater(
+            self.detector, self.contexts, optimizer, options, accumulate, clip_norm, ema_decay, penalty
+        )
+        self._hooks = hooks = Hooks(batch_end_callback, epoch_end_callback, eval_end_callback, state)
+        if resume:
+            self._restore(resume, train_data)
+
+        hooks.notify("train_begin", self._param())
+        try:
+            while state.epoch < num_epoch and not self._halted():
+                for batch in _batches(train_data, state.epoch, state.nbatch):
+                    lr = float(self._schedule(state.iter))
+                    losses = update(Batch(*batch), lr, state.iter)
+                    state.count_update(losses)
+                    hooks.batch_end(self._param(lr, losses=MappingProxyType(losses)))
+                    if self._halted():
+                        break
+                else:
+                    due = (state.epoch + 1) % eval_every == 0 or state.epoch + 1 == num_epoch
+                    self._end_epoch(evaluator if due else None)
+        except RexdetError:
+            # These are raised between updates, so what has been done so far is fit to be saved.
+            hooks.notify("train_end", self._param())
+            raise
+        hooks.notify("train_end", self._param())
+        self._interrupted = False
+        if hooks.error:
+            raise hooks.error
+
+    def interrupt(self) -> None:
+        """Makes `fit` return after the current update. Safe to call from a signal handler."""
+        self._interrupted = True
+
+    def get_params(self) -> tuple[Arrays, Arrays]:
+        """Copies on the CPU, by structural name: the weights, and the running statistics."""
+        copies = {name: p.list_data()[0].copyto(mx.cpu()) for name, p in self._parameters.items()}
+        aux = set(self.symbol.list_auxiliary_states())
+        return (
+            {name: array for name, array in copies.items() if name not in aux},
+            {name: array for name, array in copies.items() if name in aux},
+        )
+
+    def inference_weights(self) -> Arrays:
+        """The weights that evaluation uses: the averaged ones, where an average is kept."""
+        return {**self._weights(), **(self._updater.average if self._updater else {})}
+
+    def snapshot(self) -> Snapshot:
+        """All that `fit(resume=...)` needs to go on from here."""
+        assert self._updater, "a snapshot can be taken once fit has begun"
+        return Snapshot(
+            copy.deepcopy(self.state),
+            _to_host(self._weights()),
+            _to_host(self._updater.optimizer.state),
+            _to_host(self._updater.average),
+            self._hooks.state_dict(),
+        )
+
+    @property
+    def optimizer(self) -> Optimizer:
+        assert self._updater, "there is an optimiser once fit has begun"
+        return self._updater.optimizer
+
+    @cached_property
+    def graph(self) -> str:
+        """The inference graph, as MXNet's symbol JSON."""
+        return trace(self.detector)
+
+    @property
+    def symbol(self) -> mx.sym.Symbol:
+        return mx.sym.load_json(self.graph)
+
+    def _freeze(self, fixed: list[str], excluded: list[str]) -> None:
+        for text in fixed:
+            names = [name for name in self._parameters if text in name]
+            if not names:
+                logger.warning("%r is to be frozen, but is in no parameter's name", text)
+            for name in names:
+                if not any(exception in name for exception in excluded):
+                    self._parameters[name].grad_req = "null"
+        freeze_statistics(self.detector, lambda n: n.gamma.grad_req == n.beta.grad_req == "null")
+
+    def _restore(self, snapshot: Snapshot, train_data: Any) -> None:
+        if 0 < snapshot.state.nbatch < len(train_data) and not hasattr(train_data, "batches"):
+            raise InputError("train_data has no batches(epoch, start), so it cannot resume mid-epoch")
+        assert self._updater
+        set_weights(self.detector, snapshot.model, "the checkpoint's weights")
+        self._updater.restore(snapshot.optimizer, snapshot.average)
+        vars(self.state).update(vars(copy.deepcopy(snapshot.state)))
+        self._hooks.load_state_dict(snapshot.callbacks)
+        if self._hooks.error:
+            raise self._hooks.error
+
+    def _end_epoch(self, evaluator: Evaluator | None) -> None:
+        scores: Scores | None = None
+        if evaluator:
+            scores = evaluator(self.graph, self.inference_weights(), self.contexts[0], self._halted)
+            if scores is None:
+                return  # interrupted; a resume evaluates again
+            self.state.count_score(scores.figures["AP"])
+            param = self._param(scores=scores)
+            self._hooks.eval_end(param._replace(eval_metric=Figures(scores.figures)))
+        param = self._param(scores=scores)
+        param = param._replace(eval_metric=Figures(dict(param.eval_metric.get_name_value())))
+        self.state.count_epoch()
+        self._hooks.epoch_end(param, lambda: (self.symbol, *self.get_params()))
+
+    def _param(self, lr: float | None = None, **more: Any) -> BatchEndParam:
+        """Describes the last update that was made."""
+        state = self.state
+        logged: dict[str, float] = {}
+        values = {
+            "self": self,
+            "total_iter": self._total_iter,
+            "losses": MappingProxyType({}),
+            "log": lambda name, value: logged.update({str(name): _as_number(value)}),
+            "logged": MappingProxyType(logged),
+            "stop": lambda: setattr(state, "stopped", True),
+            **more,
+        }
+        if lr is None:
+            lr = float(self._schedule(max(state.iter - 1, 0)))
+        metric = RunningLosses(state)
+        return BatchEndParam(
+            state.epoch, state.nbatch - 1, metric, lr, state.iter - 1, MappingProxyType(values)
+        )
+
+    def _halted(self) -> bool:
+        return self._interrupted or self.state.stopped or self._hooks.error is not None
+
+    def _weights(self) -> Arrays:
+        return {name: parameter.list_data()[0] for name, parameter in self._parameters.items()}
+
+
+def _take_schedule(
+    options: dict[str, Any], lr_scheduler: Callable[[int], float] | None
+) -> Callable[[int], float]:
+    rate, inner = options.pop("learning_rate", 0.01), options.pop("lr_scheduler", None)
+    if inner and lr_scheduler and inner is not lr_scheduler:
+        raise InputError("lr_scheduler is given twice, also in optimizer_params")
+    return lr_scheduler or inner or (lambda update: rate)
+
+
+def _as_evaluator(eval_data: Evaluator | Dataset | None, train_data: Any) -> Evaluator | None:
+    if not isinstance(eval_data, Dataset):
+        return eval_data
+    if not hasattr(train_data, "image_size"):
+        raise InputError("train_data has no image_size: give eval_data as Evaluator(dataset, size)")
+    return Evaluator(eval_data, train_data.image_size)
+
+
+def _batches(train_data: Any, epoch: int, start: int) -> Iterable[Any]:
+    if hasattr(train_data, "batches"):
+        return train_data.batches(epoch, start)
+    return () if start else train_data  # a start past 0 is the epoch's end: see _restore
+
+
+def _strings(given: Iterable[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
+
+
+def _as_number(value: Any) -> float:
+    return float(value.asscalar() if isinstance(value, mx.nd.NDArray) else value)
+
+
+def _to_host(arrays: Arrays) -> dict[str, np.ndarray]:
+    return {name: array.asnumpy() for name, array in arrays.items()}

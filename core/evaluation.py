@@ -1,0 +1,128 @@
+"""COCO's figures for detections against a data set."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import hotcoco
+import mxnet as mx
+import numpy as np
+
+from .data import Dataset
+from .data.images import read_image
+from .predictor import Detections, Predictor
+
+logger = logging.getLogger(__name__)
+
+_SIZES = {"small": 1, "medium": 2, "large": 3}  # positions among COCO's area ranges; 0 is all
+_IOU_50, _IOU_75 = 0, 5  # positions among COCO's thresholds
+
+
+@dataclass(frozen=True)
+class Scores:
+    """As in COCO, a figure with no labels to stand on is -1."""
+
+    figures: dict[str, float]  # the twelve, in COCO's order
+    per_class: dict[str, float]  # AP
+    per_class_ap50: dict[str, float]
+
+    def as_json(self) -> dict[str, Any]:
+        return {**self.figures, "per_class": self.per_class, "per_class_AP50": self.per_class_ap50}
+
+
+class Evaluator:
+    """`DetModule.fit`'s `eval_data`: a data set, and how a detector is run on it."""
+
+    def __init__(self, dataset: Dataset, image_size: int, max_detections: int = 100) -> None:
+        self.dataset = dataset
+        self.image_size = image_size
+        self.max_detections = max_detections
+        counts = [int((~record.ignore).sum()) for record in dataset.records]
+        if crowded := sum(count > max_detections for count in counts):
+            logger.warning(
+                "%d of the pictures to score have more boxes (up to %d) than max_detections (%d), "
+                "so some of their objects must be missed",
+                *(crowded, max(counts), max_detections),
+            )
+
+    def __call__(
+        self,
+        graph: str,
+        weights: Mapping[str, Any],
+        context: mx.Context | None = None,
+        cancelled: Callable[[], bool] = lambda: False,
+    ) -> Scores | None:
+        """None if `cancelled`, which is asked before each picture, said so."""
+        predictor = Predictor(graph, weights, self.image_size, self.max_detections, context)
+        detections = []
+        for record in self.dataset.records:
+            if cancelled():
+                return None
+            detections.append(predictor(read_image(record.image)))
+        return score(self.dataset, detections, self.max_detections)
+
+
+def score(dataset: Dataset, detections: Sequence[Detections], max_detections: int = 100) -> Scores:
+    """Scores one `Detections` for each record."""
+    caps = [min(1, max_detections), min(10, max_detections), max_detections]
+    precision, recall = _match(dataset, detections, caps)
+    precision = precision[..., -1]  # (IoU, recall, class, size)
+    figures = {
+        "AP": _mean(precision[..., 0]),
+        "AP50": _mean(precision[_IOU_50, ..., 0]),
+        "AP75": _mean(precision[_IOU_75, ..., 0]),
+        **{f"AP_{size}": _mean(precision[..., index]) for size, index in _SIZES.items()},
+        **{f"AR{cap}": _mean(recall[..., 0, index]) for index, cap in enumerate(caps)},
+        **{f"AR_{size}": _mean(recall[..., index, -1]) for size, index in _SIZES.items()},
+    }
+    classes = list(enumerate(dataset.classes))
+    return Scores(
+        figures,
+        {name: _mean(precision[:, :, index, 0]) for index, name in classes},
+        {name: _mean(precision[_IOU_50, :, index, 0]) for index, name in classes},
+    )
+
+
+def _mean(values: np.ndarray) -> float:
+    defined = values[values > -1]
+    return float(defined.mean()) if defined.size else -1.0
+
+
+def _match(
+    dataset: Dataset, detections: Sequence[Detections], caps: list[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """COCO's precision (IoU, recall, class, size, cap) and recall (IoU, class, size, cap)."""
+    images: list[dict[str, Any]] = []
+    truths: list[dict[str, Any]] = []
+    found: list[dict[str, Any]] = []
+
+    def add(to: list[dict[str, Any]], box: list[float], label: int, **more: Any) -> None:
+        # Ids are our own and start at 1, since COCO's matching takes an id of 0 for "no match".
+        bbox = [box[0], box[1], box[2] - box[0], box[3] - box[1]]
+        ids = {"id": len(to) + 1, "image_id": len(images), "category_id": label + 1}
+        to.append({**ids, "bbox": bbox, "area": bbox[2] * bbox[3], "iscrowd": 0, **more})
+
+    for record, result in zip(dataset.records, detections, strict=True):
+        images.append({"id": len(images) + 1, "width": record.width, "height": record.height})
+        # An area outside every range makes COCO ignore a box, yet match it by plain IoU as
+        # VOC does a `difficult` one. A crowd region instead excuses anything inside it.
+        areas = np.where(record.ignore & ~record.crowd, -1, record.areas)
+        for row in range(len(record.boxes)):
+            box, label = record.boxes[row].tolist(), int(record.labels[row])
+            add(truths, box, label, area=float(areas[row]), iscrowd=int(record.crowd[row]))
+        for row in range(len(result.boxes)):
+            box, label = result.boxes[row].tolist(), int(result.labels[row])
+            add(found, box, label, score=float(result.scores[row]))
+
+    categories = [{"id": index + 1, "name": str(index)} for index in range(len(dataset.classes))]
+    both = [
+        hotcoco.COCO({"images": images, "categories": categories, "annotations": annotations})
+        for annotations in (truths, found)
+    ]
+    evaluation = hotcoco.COCOeval(both[0], both[1], "bbox")
+    evaluation.params.max_dets = caps
+    evaluation.evaluate()
+    evaluation.accumulate()
+    assert evaluation.eval is not None
+    return evaluation.eval["precision"], evaluation.eval["recall"]

@@ -1,0 +1,38 @@
+"""Writing a file so that it is either whole or not there."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from .errors import RexdetError
+
+
+class WriteError(RexdetError):
+    """A file could not be written; what was there before is untouched."""
+
+
+@contextmanager
+def atomic_write(path: Path, keep_old_as: Path | None = None) -> Iterator[BinaryIO]:
+    """A file that replaces `path` once it is whole and on the disk."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if keep_old_as and path.exists():
+            path.replace(keep_old_as)
+        partial.replace(path)
+    except OSError as error:
+        kept = "; the earlier file is unchanged" if path.is_file() else ""
+        raise WriteError(f"cannot write {path}: {error.strerror}{kept}") from error
+    finally:
+        if os.path.lexists(partial):
+            partial.unlink()
+
+
+def cache_folder() -> Path:
+    """Where rexdet keeps what it can make again: unpacked archives and generated pictures."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rexdet"

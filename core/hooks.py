@@ -1,0 +1,152 @@
+"""How the loop calls callbacks, and what it hands them."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import mxnet as mx
+
+from .errors import RexdetError
+from .state import TrainState
+
+logger = logging.getLogger(__name__)
+
+Callback = Callable[..., Any]
+Callbacks = Callback | Iterable[Callback] | None
+
+
+class BatchEndParam(NamedTuple):
+    """What a callback is told. MXNet's own has all of these but `lr` and `iter`."""
+
+    epoch: int
+    nbatch: int  # from 0 in each epoch
+    eval_metric: Any  # an MXNet EvalMetric: the epoch's mean losses, or an evaluation's figures
+    lr: float  # the rate that this update used
+    iter: int  # this update's number, from 0, across epochs and resumes
+    locals: Any  # a read-only mapping; docs/callbacks.md lists its keys
+
+
+class CallbackError(RexdetError):
+    """A callback raised; the exception that it raised is the cause."""
+
+
+class RunningLosses(mx.metric.EvalMetric):
+    """The epoch's mean losses. Each callback has its own, so a reset affects no other."""
+
+    def __init__(self, state: TrainState) -> None:
+        self._state = state
+        super().__init__("losses")
+        self._since: tuple[int, int, dict[str, float]] = (state.epoch, 0, {})
+
+    def reset(self) -> None:
+        self._since = (self._state.epoch, self._state.nbatch, dict(self._state.loss_sums))
+
+    reset_local = reset
+
+    def get(self) -> tuple[list[str], list[float]]:
+        epoch, nbatch, sums = self._since
+        return self._means(nbatch, sums) if epoch == self._state.epoch else self.get_global()
+
+    def get_global(self) -> tuple[list[str], list[float]]:
+        return self._means(0, {})
+
+    def get_global_name_value(self) -> list[tuple[str, float]]:
+        return list(zip(*self.get_global(), strict=True))
+
+    def _means(self, nbatch: int, before: dict[str, float]) -> tuple[list[str], list[float]]:
+        count = (self._state.nbatch - nbatch) or float("nan")
+        sums = self._state.loss_sums
+        return list(sums), [(sums[name] - before.get(name, 0.0)) / count for name in sums]
+
+
+class Figures(mx.metric.EvalMetric):
+    """Finished values as an MXNet metric."""
+
+    def __init__(self, values: Mapping[str, float]) -> None:
+        super().__init__("figures")
+        self._values = dict(values)
+
+    def get(self) -> tuple[list[str], list[float]]:
+        return list(self._values), list(self._values.values())
+
+
+class Hooks:
+    """Calls callbacks in order. One that raises is set aside, so the rest can log and save."""
+
+    def __init__(
+        self, batch_end: Callbacks, epoch_end: Callbacks, eval_end: Callbacks, state: TrainState
+    ) -> None:
+        self._plugins = _as_list(batch_end)
+        self._epoch_end = _as_list(epoch_end)
+        self._eval_end = _as_list(eval_end)
+        self._metrics = [RunningLosses(state) for _ in self._plugins]
+        self._failed: Callback | None = None
+        self.error: CallbackError | None = None
+
+    def batch_end(self, param: BatchEndParam) -> None:
+        for plugin, metric in zip(self._plugins, self._metrics, strict=True):
+            self._call(plugin, plugin, param._replace(eval_metric=metric))
+
+    def eval_end(self, param: BatchEndParam) -> None:
+        for callback in self._eval_end:
+            self._call(callback, callback, param)
+        self.notify("eval_end", param)
+
+    def epoch_end(self, param: BatchEndParam, as_in_mxnet: Callable[[], tuple[Any, ...]]) -> None:
+        for callback in self._epoch_end:
+            self._call(callback, callback, param.epoch, *as_in_mxnet())
+        self.notify("epoch_end", param)
+
+    def notify(self, event: str, param: BatchEndParam) -> None:
+        """Calls the method `event` of each plugin that has it."""
+        for plugin in self._plugins:
+            if method := getattr(plugin, event, None):
+                self._call(plugin, method, param)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {key: callback.state_dict() for key, callback in self._stateful().items()}
+
+    def load_state_dict(self, states: Mapping[str, Any]) -> None:
+        stateful = self._stateful()
+        for key, state in states.items():
+            if key in stateful:
+                self._call(stateful[key], stateful[key].load_state_dict, state)
+            else:
+                logger.warning("the checkpoint has state for the callback %s, which is not in use", key)
+
+    def _stateful(self) -> dict[str, Any]:
+        """By class name, numbered from the second of a class on."""
+        found: dict[str, Any] = {}
+        everyone = {id(one): one for one in (*self._plugins, *self._epoch_end, *self._eval_end)}
+        for callback in everyone.values():
+            if hasattr(callback, "state_dict"):
+                name = type(callback).__name__
+                namesakes = sum(key.partition("#")[0] == name for key in found)
+                found[f"{name}#{namesakes + 1}" if namesakes else name] = callback
+        return found
+
+    def _call(self, owner: Callback, function: Callback, *arguments: Any) -> None:
+        if owner is self._failed:
+            return
+        try:
+            function(*arguments)
+        except Exception as cause:
+            if self.error is None:
+                self._failed, self.error = owner, _blame(owner, cause)
+
+
+def callback_name(callback: object) -> str:
+    named = callback if hasattr(callback, "__qualname__") else type(callback)
+    return f"{named.__module__}:{named.__qualname__}"  # type: ignore[attr-defined]
+
+
+def _blame(callback: Callback, cause: Exception) -> CallbackError:
+    if isinstance(cause, RexdetError):
+        return CallbackError(str(cause))
+    error = CallbackError(f"the callback {callback_name(callback)} raised {cause!r}")
+    error.__cause__ = cause
+    return error
+
+
+def _as_list(callbacks: Callbacks) -> list[Callback]:
+    return [callbacks] if callable(callbacks) else list(callbacks or ())

@@ -1,0 +1,5 @@
+"""Detectors and the parts they share."""
+
+from .detector import Detector
+
+__all__ = ["Detector"]

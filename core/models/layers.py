@@ -1,0 +1,64 @@
+"""Small blocks and settings of blocks that all detectors use."""
+
+from collections.abc import Callable
+from typing import Any
+
+import mxnet as mx
+from mxnet import gluon
+from mxnet.gluon import nn
+
+from .detector import Tensor
+
+# ImageNet's statistics, on the scale of 0 to 255.
+MEAN = (123.675, 116.28, 103.53)
+STD = (58.395, 57.12, 57.375)
+
+# He initialisation, for convolutions that a ReLU follows.
+HE = mx.init.Xavier(rnd_type="gaussian", factor_type="in", magnitude=2)
+
+
+def normalise(F: Any, images: Tensor) -> Tensor:
+    """(B, H, W, 3) RGB from 0 to 255 -> (B, 3, H, W) with zero mean and unit variance."""
+    planes = F.split(F.cast(images, "float32"), axis=3, num_outputs=3, squeeze_axis=True)
+    return F.stack(*((planes[i] - MEAN[i]) / STD[i] for i in range(3)), axis=1)
+
+
+class ConvNormRelu(gluon.HybridBlock):
+    def __init__(self, in_channels: int, channels: int, kernel: int = 3, stride: int = 1) -> None:
+        super().__init__()
+        self.conv = bare_conv(in_channels, channels, kernel, stride)
+        self.norm = nn.BatchNorm(in_channels=channels)
+
+    def hybrid_forward(self, F: Any, x: Tensor) -> Tensor:
+        # Unlike F.relu, Activation runs in oneDNN and keeps its memory layout.
+        return F.Activation(self.norm(self.conv(x)), "relu")
+
+
+def bare_conv(in_channels: int, channels: int, kernel: int = 3, stride: int = 1) -> nn.Conv2D:
+    """A convolution that keeps the size, with no bias since a norm follows."""
+    return nn.Conv2D(
+        channels,
+        kernel,
+        stride,
+        kernel // 2,
+        use_bias=False,
+        in_channels=in_channels,
+        weight_initializer=HE,
+    )
+
+
+def stack(*blocks: gluon.HybridBlock) -> nn.HybridSequential:
+    """A sequence, or simply a list whose members' parameters Gluon finds."""
+    sequence = nn.HybridSequential()
+    sequence.add(*blocks)
+    return sequence
+
+
+def freeze_statistics(block: gluon.Block, which: Callable[[nn.BatchNorm], bool]) -> None:
+    """Makes the chosen BatchNorm layers use, and keep, their running statistics in training."""
+
+    def visit(layer: gluon.Block) -> None:
+        if isinstance(layer, nn.BatchNorm) and which(layer):
+            layer._kwargs["use_global_stats"] = True  # Gluon has no setter for it
+
+    block.apply(visit)

@@ -1,0 +1,116 @@
+"""RexDet, the default detector: one stage, no anchors, and light enough to train on a CPU."""
+
+import math
+from typing import Any
+
+import mxnet as mx
+import numpy as np
+from mxnet import autograd, gluon, nd
+from mxnet.gluon import nn
+from mxnet.ndarray import NDArray
+
+from ..data import Batch
+from .assigners import assign_task_aligned, inside_ignored
+from .backbones import Backbone
+from .boxes import cell_centres, overlaps, select_detections
+from .detector import Detector, Tensor
+from .layers import bare_conv, normalise, stack
+from .losses import quality_focal_loss
+from .necks import TopDown
+
+_PRIOR_SCORE = 0.01
+_PRIOR_CELLS = 3  # the side of the box that an untrained place predicts
+_BOX_WEIGHT = 2.0
+
+
+class Head(gluon.HybridBlock):
+    """Scores and a box for every cell. The levels share convolutions, but not their statistics."""
+
+    def __init__(self, num_classes: int, channels: int, depth: int, strides: tuple[int, ...]):
+        super().__init__()
+        self._strides = strides
+        self.convs = stack(*(bare_conv(channels, channels) for _ in range(depth)))
+        self.norms = stack(
+            *(stack(*(nn.BatchNorm(in_channels=channels) for _ in range(depth))) for _ in strides)
+        )
+        small = mx.init.Normal(0.01)
+        prior = mx.init.Constant(math.log(_PRIOR_SCORE / (1 - _PRIOR_SCORE)))
+        self.scores = nn.Conv2D(
+            num_classes, 1, in_channels=channels, weight_initializer=small, bias_initializer=prior
+        )
+        self.boxes = nn.Conv2D(4, 1, in_channels=channels, weight_initializer=small)
+
+    def hybrid_forward(self, F: Any, levels: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        """Logits (B, A, C), boxes (B, A, 4) and the places' centres (1, A, 2), in pixels."""
+        logits, boxes, centres = [], [], []
+        for x, norms, stride in zip(levels, self.norms, self._strides, strict=True):
+            for conv, norm in zip(self.convs, norms, strict=True):
+                x = F.Activation(norm(conv(x)), "relu")
+            logits.append(self.scores(x).reshape((0, 0, -1)).transpose((0, 2, 1)))
+            raw = self.boxes(x).reshape((0, 0, -1)).transpose((0, 2, 1))
+            shift, log_size = F.split(raw, axis=2, num_outputs=2)
+            centres.append(cell_centres(F, x, stride))
+            middle = F.broadcast_add(shift * stride, centres[-1])
+            half = F.exp(F.minimum(log_size, 8.0)) * (stride * _PRIOR_CELLS / 2)
+            boxes.append(F.concat(middle - half, middle + half, dim=2))
+        return F.concat(*logits, dim=1), F.concat(*boxes, dim=1), F.concat(*centres, dim=1)
+
+
+class RexDet(Detector):
+    """Task-aligned assignment, with quality focal loss for scores and GIoU loss for boxes."""
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        num_classes: int,
+        *,
+        channels: int = 96,
+        head_depth: int = 2,
+        nms_iou: float = 0.6,
+        candidates: int = 2000,
+    ) -> None:
+        super().__init__()
+        self.num_classes = num_classes
+        self._nms_iou = nms_iou
+        self._candidates = candidates
+        self.backbone = backbone
+        self.neck = TopDown(backbone.channels, channels)
+        self.head = Head(num_classes, channels, head_depth, backbone.strides)
+
+    def losses(self, batch: Batch) -> tuple[dict[str, NDArray], NDArray]:
+        logits, boxes, centres = self._dense(nd, batch.images)
+        with autograd.pause():
+            truth = assign_task_aligned(
+                logits.sigmoid(),
+                boxes,
+                batch.boxes,
+                nd.where(batch.ignore, -nd.ones_like(batch.labels), batch.labels),
+                batch.images.shape[1:3],
+                self.backbone.strides,
+            )
+            targets = nd.one_hot(truth.labels, self.num_classes) * truth.quality.expand_dims(2)
+            counted = nd.ones_like(targets)
+            if batch.ignore.sum().asscalar():  # rare, and dearer than all the rest
+                ignored = inside_ignored(
+                    centres, batch.boxes, batch.labels, batch.ignore, self.num_classes
+                )
+                counted = nd.maximum(1 - ignored, targets > 0)
+            normaliser = truth.quality.sum()
+        _, giou = overlaps(nd, boxes, truth.boxes)
+        return {
+            "class": (quality_focal_loss(nd, logits, targets) * counted).sum(),
+            "box": ((1 - giou) * truth.quality).sum() * _BOX_WEIGHT,
+        }, normaliser
+
+    def predict(self, images: mx.sym.Symbol) -> mx.sym.Symbol:
+        logits, boxes, _ = self._dense(mx.sym, images)
+        return select_detections(
+            mx.sym, logits.sigmoid(), boxes, self.num_classes, self._nms_iou, self._candidates
+        )
+
+    def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
+        rows = np.arange(num_classes)[:, None]
+        return {"head.scores.weight": rows, "head.scores.bias": rows}
+
+    def _dense(self, F: Any, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return self.head(self.neck(self.backbone(normalise(F, images))))

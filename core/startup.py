@@ -1,0 +1,73 @@
+"""Makes MXNet 1.9.1 and GluonCV 0.10.5 work on today's Python, without importing either.
+
+MXNet is retired, so none of this will be mended upstream.
+"""
+
+import math
+import os
+import sys
+from collections.abc import Sequence
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_SYSTEM_LIBRARIES = ("libquadmath", "libgomp", "libGL.", "libglib", "libgthread")
+
+
+def prepare() -> None:
+    # Left alone, MXNet takes half the cores. It reads this once, when it is imported.
+    os.environ.setdefault("OMP_NUM_THREADS", str(allowed_cores()))
+    _restore_numpy_aliases()
+    sys.meta_path.insert(0, _GluonCVFinder())
+
+
+def allowed_cores(quota_file: Path = _CPU_QUOTA) -> int:
+    """The cores this process may use: its affinity, within a container's CPU quota."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if quota_file.exists():
+        quota, period = quota_file.read_text().split()
+        if quota != "max":
+            cores = min(cores, math.ceil(int(quota) / int(period)))
+    return cores
+
+
+def explain_import_failure(error: BaseException) -> str | None:
+    """The command that mends `error`, if it is a missing system library's."""
+    if not any(name in str(error) for name in _SYSTEM_LIBRARIES):
+        return None
+    return (
+        f"a system library is missing ({error}). Install it with\n"
+        "  sudo apt-get install libquadmath0 libgomp1 libgl1 libglib2.0-0   # Debian, Ubuntu\n"
+        "  sudo dnf install libquadmath libgomp mesa-libGL glib2            # Fedora, RHEL"
+    )
+
+
+def _restore_numpy_aliases() -> None:
+    """NumPy 1.24 dropped the aliases of built-in types that MXNet and GluonCV use."""
+    import numpy
+
+    for builtin in (bool, float, int, object):
+        vars(numpy).setdefault(builtin.__name__, builtin)
+
+
+class _GluonCVFinder(MetaPathFinder):
+    """`import gluoncv` raises if PyTorch 2 is merely installed, so tell it that there is none."""
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(fullname, path) if fullname == "gluoncv.check" else None
+        if spec and spec.origin:
+            spec.loader = _WithoutPyTorch(fullname, spec.origin)
+        return spec
+
+
+class _WithoutPyTorch(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        def refuse(*versions: str) -> None:
+            raise ImportError("rexdet uses GluonCV with MXNet only")
+
+        super().exec_module(module)
+        vars(module)["_require_pytorch_version"] = refuse

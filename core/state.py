@@ -1,0 +1,43 @@
+"""Where a run stands: all that a resume needs."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass
+class TrainState:
+    """The position of the next update to be made, and what has been gathered on the way."""
+
+    iter: int = 0  # updates made so far, and so the next one's number
+    epoch: int = 0
+    nbatch: int = 0  # updates made in this epoch; at its length, the epoch's end is still due
+    loss_sums: dict[str, float] = field(default_factory=dict)  # over those updates
+    best_score: float | None = None  # validation AP
+    best_epoch: int | None = None
+    stopped: bool = False  # a callback ended the run, as opposed to an interruption
+
+    def count_update(self, losses: dict[str, float]) -> None:
+        self.iter += 1
+        self.nbatch += 1
+        for name, value in losses.items():
+            self.loss_sums[name] = self.loss_sums.get(name, 0.0) + value
+
+    def count_epoch(self) -> None:
+        self.epoch, self.nbatch, self.loss_sums = self.epoch + 1, 0, {}
+
+    def count_score(self, score: float) -> None:
+        if self.best_score is None or score > self.best_score:
+            self.best_score, self.best_epoch = score, self.epoch
+
+
+@dataclass
+class Snapshot:
+    """A run at one moment, on the host. Arrays go by their parameters' structural names."""
+
+    state: TrainState
+    model: dict[str, np.ndarray]
+    optimizer: dict[str, np.ndarray]
+    average: dict[str, np.ndarray]  # of the weights that training moves; empty if none is kept
+    callbacks: dict[str, Any]

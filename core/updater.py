@@ -1,0 +1,64 @@
+"""One update of a detector's weights, and the arrays that it keeps between updates."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import mxnet as mx
+import numpy as np
+
+from .data import Batch
+from .errors import InputError, some_of
+from .gradients import GradientComputer, Penalty, split_parameters
+from .models.detector import Detector
+from .optimizers import Arrays, WeightAverage, create_optimizer
+
+
+class Updater:
+    """The first context holds the optimiser and the average; the others get copies of weights."""
+
+    def __init__(
+        self,
+        detector: Detector,
+        contexts: Sequence[mx.Context],
+        optimizer: str,
+        options: Mapping[str, Any],
+        accumulate: int,
+        clip_norm: float | None,
+        ema_decay: float,
+        penalty: Penalty | None,
+    ) -> None:
+        trainable, statistics = split_parameters(detector)
+        if not trainable:
+            raise InputError("every parameter is frozen, so there is nothing to train")
+        self.optimizer = create_optimizer(optimizer, trainable, options)
+        self._gradient = GradientComputer(
+            detector, contexts, trainable, statistics, accumulate, clip_norm, penalty
+        )
+        self._moving = {**trainable, **statistics}
+        weights = {name: parameter.list_data()[0] for name, parameter in self._moving.items()}
+        self._average = WeightAverage(weights if ema_decay else {}, ema_decay)
+
+    @property
+    def average(self) -> Arrays:
+        return self._average.state
+
+    def __call__(self, batch: Batch, lr: float, update: int) -> dict[str, float]:
+        """Returns the losses. If it raises, nothing has changed."""
+        gradient = self._gradient(batch, update)
+        self.optimizer.step(gradient.sums, gradient.scale, lr, update)
+        self._average.step(update)
+        for parameter in self._moving.values():
+            first, *others = parameter.list_data()
+            for copy in others:
+                first.copyto(copy)
+        return gradient.losses
+
+    def restore(self, optimizer: Mapping[str, np.ndarray], average: Mapping[str, np.ndarray]) -> None:
+        for arrays, saved in ((self.optimizer.state, optimizer), (self.average, average)):
+            if differing := sorted(arrays.keys() ^ saved.keys()):
+                raise InputError(
+                    "the checkpoint was trained with another optimiser, averaging or freezing: "
+                    f"see {some_of(differing)}"
+                )
+            for name, array in arrays.items():
+                array[:] = saved[name]

@@ -1,0 +1,112 @@
+"""Putting weights into a detector: fresh ones, a pretrained backbone's, or a trained run's."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import mxnet as mx
+import numpy as np
+from mxnet import gluon
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from .errors import InputError, some_of
+from .models.detector import GRAPH_INPUT, Detector, named_parameters
+from .models.layers import HE
+
+_HUB_NAME = re.compile(r"[\w-]+/[\w.-]+")
+_HUB_FILE = "model.safetensors"
+_PYTORCH_NAMES = {"gamma": "weight", "beta": "bias"}
+_PROBE_SHAPE = (1, 128, 128, 3)
+
+
+def initialise(detector: Detector, seed: int = 0) -> None:
+    """Draws, on the CPU, all weights that have no values yet. They depend on `seed` alone."""
+    parameters = named_parameters(detector).values()
+    fresh = [parameter for parameter in parameters if parameter._data is None]
+    if any(not parameter.shape or 0 in parameter.shape for parameter in fresh):
+        # Gluon would wait for the first batch to learn these shapes; the graph tells them now.
+        graph = detector.predict(mx.sym.var(GRAPH_INPUT))
+        arguments, _, statistics = graph.infer_shape(**{GRAPH_INPUT: _PROBE_SHAPE})
+        names = graph.list_arguments() + graph.list_auxiliary_states()
+        shapes = dict(zip(names, arguments + statistics, strict=True))
+        for parameter in fresh:
+            parameter.shape = shapes.get(parameter.name, parameter.shape)
+    mx.random.seed(seed)
+    for parameter in fresh:
+        parameter.initialize(ctx=mx.cpu(), default_init=HE, force_reinit=True)
+
+
+def load_pretrained(backbone: gluon.Block, source: str) -> None:
+    """Loads timm's or torchvision's weights from a safetensors file, or a Hugging Face name."""
+    path = _fetch(source)
+    try:
+        tensors = load_file(path)
+    except (SafetensorError, OSError, TypeError) as error:
+        raise InputError(f"the weights {path} are not a readable safetensors file: {error}") from None
+    renamed = {}
+    for name in named_parameters(backbone):
+        module, _, kind = name.rpartition(".")
+        theirs = f"{module}.{_PYTORCH_NAMES.get(kind, kind)}"
+        if theirs in tensors:
+            renamed[name] = tensors[theirs]
+    set_weights(backbone, renamed, f"the weights {source}")
+
+
+def set_weights(block: gluon.Block, weights: Mapping[str, np.ndarray], origin: str) -> None:
+    """Sets every parameter of `block`, or none if any is absent from `weights` or misshapen."""
+    parameters = named_parameters(block)
+    if misfits := [n for n, p in parameters.items() if n not in weights or weights[n].shape != p.shape]:
+        raise InputError(f"{origin} do not fit this model: see {some_of(misfits)}")
+    for name, parameter in parameters.items():
+        parameter.set_data(mx.nd.array(weights[name], dtype=parameter.dtype))
+
+
+def transfer(
+    detector: Detector,
+    classes: list[str],
+    weights: Mapping[str, np.ndarray],
+    trained_classes: list[str],
+) -> list[str]:
+    """Takes from trained `weights` all that fits, matching classes by name.
+
+    Returns the names of the parameters that keep their fresh values.
+    """
+    rows, trained_rows = detector.class_rows(len(classes)), detector.class_rows(len(trained_classes))
+    fresh = []
+    for name, parameter in named_parameters(detector).items():
+        trained = weights.get(name)
+        if trained is not None and name in rows and trained.shape[1:] == parameter.shape[1:]:
+            values = parameter.data().asnumpy()
+            for index, label in enumerate(classes):
+                if label in trained_classes:
+                    source = trained_rows[name][trained_classes.index(label)]
+                    values[rows[name][index]] = trained[source]
+            trained = values
+        if trained is None or trained.shape != parameter.shape:
+            fresh.append(name)
+        else:
+            parameter.set_data(mx.nd.array(trained, dtype=parameter.dtype))
+    return fresh
+
+
+def _fetch(source: str) -> Path:
+    path = Path(source).expanduser()
+    if path.exists():
+        return path / _HUB_FILE if path.is_dir() else path
+    if not _HUB_NAME.fullmatch(source) or path.suffix in (".safetensors", ".pth", ".params"):
+        raise InputError(f"the weights {source} do not exist")
+    import huggingface_hub  # slow to import, and needed only here
+
+    cached = huggingface_hub.try_to_load_from_cache(source, _HUB_FILE)
+    try:
+        return Path(
+            cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(source, _HUB_FILE)
+        )
+    except Exception as error:  # the types differ between the client's versions
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"cannot get the weights {source} from huggingface.co: {cause}\n"
+            f"Download https://huggingface.co/{source}/resolve/main/{_HUB_FILE} elsewhere, and "
+            "give it as --set model.backbone.weights=FILE"
+        ) from None
