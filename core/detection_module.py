@@ -43,7 +43,9 @@ class DetModule:
         excluded_param: Iterable[str] | None = None,
     ) -> None:
         self.detector = detector
-        self.contexts = [context] if isinstance(context, mx.Context) else list(context or [mx.cpu()])
+        self.contexts = (
+            [context] if isinstance(context, mx.Context) else list(context or [mx.cpu()])
+        )
         self.state = TrainState()
         self._parameters = named_parameters(detector)
         self._updater: Updater | None = None
@@ -86,9 +88,18 @@ class DetModule:
 
         self.state = state = TrainState(iter=begin_epoch * len(train_data), epoch=begin_epoch)
         self._updater = update = Updater(
-            self.detector, self.contexts, optimizer, options, accumulate, clip_norm, ema_decay, penalty
+            self.detector,
+            self.contexts,
+            optimizer,
+            options,
+            accumulate,
+            clip_norm,
+            ema_decay,
+            penalty,
         )
-        self._hooks = hooks = Hooks(batch_end_callback, epoch_end_callback, eval_end_callback, state)
+        self._hooks = hooks = Hooks(
+            batch_end_callback, epoch_end_callback, eval_end_callback, state
+        )
         if resume:
             self._restore(resume, train_data)
 
@@ -168,7 +179,9 @@ class DetModule:
 
     def _restore(self, snapshot: Snapshot, train_data: Any) -> None:
         if 0 < snapshot.state.nbatch < len(train_data) and not hasattr(train_data, "batches"):
-            raise InputError("train_data has no batches(epoch, start), so it cannot resume mid-epoch")
+            raise InputError(
+                "train_data has no batches(epoch, start), so it cannot resume mid-epoch"
+            )
         assert self._updater
         set_weights(self.detector, snapshot.model, "the checkpoint's weights")
         self._updater.restore(snapshot.optimizer, snapshot.average)

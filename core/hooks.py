@@ -112,7 +112,9 @@ class Hooks:
             if key in stateful:
                 self._call(stateful[key], stateful[key].load_state_dict, state)
             else:
-                logger.warning("the checkpoint has state for the callback %s, which is not in use", key)
+                logger.warning(
+                    "the checkpoint has state for the callback %s, which is not in use", key
+                )
 
     def _stateful(self) -> dict[str, Any]:
         """By class name, numbered from the second of a class on."""

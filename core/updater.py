@@ -53,7 +53,9 @@ class Updater:
                 first.copyto(copy)
         return gradient.losses
 
-    def restore(self, optimizer: Mapping[str, np.ndarray], average: Mapping[str, np.ndarray]) -> None:
+    def restore(
+        self, optimizer: Mapping[str, np.ndarray], average: Mapping[str, np.ndarray]
+    ) -> None:
         for arrays, saved in ((self.optimizer.state, optimizer), (self.average, average)):
             if differing := sorted(arrays.keys() ^ saved.keys()):
                 raise InputError(

@@ -43,7 +43,9 @@ def load_pretrained(backbone: gluon.Block, source: str) -> None:
     try:
         tensors = load_file(path)
     except (SafetensorError, OSError, TypeError) as error:
-        raise InputError(f"the weights {path} are not a readable safetensors file: {error}") from None
+        raise InputError(
+            f"the weights {path} are not a readable safetensors file: {error}"
+        ) from None
     renamed = {}
     for name in named_parameters(backbone):
         module, _, kind = name.rpartition(".")
@@ -56,7 +58,9 @@ def load_pretrained(backbone: gluon.Block, source: str) -> None:
 def set_weights(block: gluon.Block, weights: Mapping[str, np.ndarray], origin: str) -> None:
     """Sets every parameter of `block`, or none if any is absent from `weights` or misshapen."""
     parameters = named_parameters(block)
-    if misfits := [n for n, p in parameters.items() if n not in weights or weights[n].shape != p.shape]:
+    if misfits := [
+        n for n, p in parameters.items() if n not in weights or weights[n].shape != p.shape
+    ]:
         raise InputError(f"{origin} do not fit this model: see {some_of(misfits)}")
     for name, parameter in parameters.items():
         parameter.set_data(mx.nd.array(weights[name], dtype=parameter.dtype))
@@ -72,7 +76,10 @@ def transfer(
 
     Returns the names of the parameters that keep their fresh values.
     """
-    rows, trained_rows = detector.class_rows(len(classes)), detector.class_rows(len(trained_classes))
+    rows, trained_rows = (
+        detector.class_rows(len(classes)),
+        detector.class_rows(len(trained_classes)),
+    )
     fresh = []
     for name, parameter in named_parameters(detector).items():
         trained = weights.get(name)
@@ -101,7 +108,9 @@ def _fetch(source: str) -> Path:
     cached = huggingface_hub.try_to_load_from_cache(source, _HUB_FILE)
     try:
         return Path(
-            cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(source, _HUB_FILE)
+            cached
+            if isinstance(cached, str)
+            else huggingface_hub.hf_hub_download(source, _HUB_FILE)
         )
     except Exception as error:  # the types differ between the client's versions
         cause = str(error).strip().partition("\n")[0]

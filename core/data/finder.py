@@ -1,11 +1,13 @@
 """Finds the picture that a label file speaks of."""
 
+import operator
 import os
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -16,7 +18,9 @@ from .splits import split_named
 from .tree import Tree
 
 # Label Studio puts eight hex digits in front of an upload's name; other tools a UUID or an MD5.
-_UPLOAD_HASH = re.compile(r"^(?:[0-9a-f]{8}(?:(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})?|[0-9a-f]{32})[-_]+")
+_UPLOAD_HASH = re.compile(
+    r"^(?:[0-9a-f]{8}(?:(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})?|[0-9a-f]{32})[-_]+"
+)
 
 
 class AmbiguousPictureError(Exception):
@@ -94,7 +98,7 @@ def _nearest(candidates: list[str], name: str, picture: Picture) -> str:
 
 
 def _common_start(a: Sequence[str], b: Sequence[str]) -> int:
-    return len(os.path.commonprefix([list(a), list(b)]))
+    return sum(takewhile(bool, map(operator.eq, a, b)))
 
 
 def _suffix(name: str) -> str:

@@ -100,7 +100,10 @@ def _add_unlabelled(labels: Labels, paths: list[str | None]) -> list[str]:
     """The pictures that lie among labelled ones, but that no label file speaks of."""
     splits: dict[str, str | None] = {}
     for picture, path in zip(labels.pictures, paths, strict=True):
-        if path and splits.setdefault(folder := path.rpartition("/")[0], picture.split) != picture.split:
+        if (
+            path
+            and splits.setdefault(folder := path.rpartition("/")[0], picture.split) != picture.split
+        ):
             splits[folder] = "train"
     known = set(paths)
     added = []

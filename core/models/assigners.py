@@ -40,7 +40,9 @@ def assign_task_aligned(
     near, allowed = _near_places(boxes, size, strides)  # (B, M, K)
     allowed = allowed * (labels >= 0).expand_dims(2)
     flat = near.reshape((batch, -1))
-    iou, _ = overlaps(nd, gather(nd, predicted, flat).reshape((*near.shape, 4)), boxes.expand_dims(2))
+    iou, _ = overlaps(
+        nd, gather(nd, predicted, flat).reshape((*near.shape, 4)), boxes.expand_dims(2)
+    )
     images = nd.arange(batch, ctx=near.context).reshape((-1, 1, 1)).broadcast_like(near)
     own_class = nd.relu(labels).expand_dims(2).broadcast_like(near)
     score = nd.gather_nd(scores, nd.stack(images, near, own_class))
@@ -86,7 +88,9 @@ def _near_places(
         height, width = size[0] // stride, size[1] // stride
         columns, columns_ok = along(x1, x2, stride, width)
         rows, rows_ok = along(y1, y2, stride, height)
-        near.append((rows.expand_dims(3) * width + columns.expand_dims(2) + first).reshape(0, 0, -1))
+        near.append(
+            (rows.expand_dims(3) * width + columns.expand_dims(2) + first).reshape(0, 0, -1)
+        )
         allowed.append((rows_ok.expand_dims(3) * columns_ok.expand_dims(2)).reshape(0, 0, -1))
         first += height * width
     return nd.concat(*near, dim=2), nd.concat(*allowed, dim=2)

@@ -42,7 +42,9 @@ class Tiny(Backbone):
         super().__init__()
         self.channels = (4 * width, 6 * width, 8 * width)
         self.strides = (8, 16, 32)
-        self.stem = stack(ConvNormRelu(3, width, stride=2), ConvNormRelu(width, 2 * width, stride=2))
+        self.stem = stack(
+            ConvNormRelu(3, width, stride=2), ConvNormRelu(width, 2 * width, stride=2)
+        )
         inputs = (2 * width, *self.channels[:-1])
         self.stages = stack(
             *(

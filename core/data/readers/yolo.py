@@ -40,7 +40,9 @@ def find(tree: Tree, only: Path | None) -> list[Path]:
 def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     labels = Labels("YOLO", problems, lists_everything=True)
     if _is_yaml(files[0]) and len(files) > 1:
-        raise InputError(f"{tree.root} has several data sets ({some_of(files)}); give one as --data")
+        raise InputError(
+            f"{tree.root} has several data sets ({some_of(files)}); give one as --data"
+        )
     settings = read_yaml(files[0]) if _is_yaml(files[0]) else {}
     if _is_yaml(files[0]):
         if not isinstance(settings, dict) or "names" not in settings:
@@ -65,7 +67,9 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     @cache
     def names_for(folder: Path) -> dict[int, str] | None:
         """Splits may number their classes differently, each by the list that is nearest to it."""
-        nearest = max(class_lists, key=lambda at: len(os.path.commonpath([at, folder])), default=None)
+        nearest = max(
+            class_lists, key=lambda at: len(os.path.commonpath([at, folder])), default=None
+        )
         return class_lists[nearest] if nearest else None
 
     for picture, file in layout.entries:
@@ -247,5 +251,7 @@ def _list_files(tree: Tree) -> list[tuple[str | None, Path]]:
         (split, file)
         for file in tree.files(".txt")
         if (split := split_named(file.stem)) in ("train", "val", "test")
-        and any(Path(text.strip('"')).suffix.lower() in SUFFIXES for _, text in read_lines(file)[:1])
+        and any(
+            Path(text.strip('"')).suffix.lower() in SUFFIXES for _, text in read_lines(file)[:1]
+        )
     ]
