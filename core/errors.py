@@ -1,6 +1,7 @@
 """Failures that end a command with one message and no traceback."""
 
 from collections.abc import Iterable
+from difflib import SequenceMatcher
 from itertools import islice
 
 
@@ -22,3 +23,17 @@ def some_of(items: Iterable[object], limit: int = 5) -> str:
     shown = ", ".join(str(item) for item in islice(rest, limit))
     more = sum(1 for _ in rest)
     return f"{shown} and {more} more" if more else shown
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """`; did you mean 'x'?`, to end a message with. Nothing if `known` is empty."""
+
+    def likeness(other: str) -> float:
+        # `lr` is nearest to `optimizer.lr`
+        forms = ((other, 1.0), (other.rpartition(".")[2], 0.99))
+        return max(
+            SequenceMatcher(None, name[:200].lower(), f.lower()).ratio() * w for f, w in forms
+        )
+
+    best = max(sorted(known), key=likeness, default=None)
+    return f"; did you mean {best!r}?" if best is not None else ""
