@@ -3,7 +3,7 @@
 import copy
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any
 
@@ -81,6 +81,8 @@ class DetModule:
         """Trains until the start of epoch `num_epoch`. docs/python.md has each argument."""
         if kvstore not in (None, "local", "device"):
             raise InputError(f"kvstore {kvstore!r} is not supported: training is in one process")
+        if min(eval_every, accumulate) < 1:
+            raise InputError("eval_every and accumulate must be 1 or more")
         options = dict(optimizer_params or {})
         self._schedule = _take_schedule(options, lr_scheduler)
         self._total_iter = num_epoch * len(train_data)
@@ -119,9 +121,12 @@ class DetModule:
         except RexdetError:
             # These are raised between updates, so what has been done so far is fit to be saved.
             hooks.notify("train_end", self._param())
+            if hooks.error:
+                logger.error("%s", hooks.error)
             raise
+        finally:
+            self._interrupted = False
         hooks.notify("train_end", self._param())
-        self._interrupted = False
         if hooks.error:
             raise hooks.error
 
@@ -212,9 +217,9 @@ class DetModule:
             "self": self,
             "total_iter": self._total_iter,
             "losses": MappingProxyType({}),
-            "log": lambda name, value: logged.update({str(name): _as_number(value)}),
+            "log": partial(_log, logged),
             "logged": MappingProxyType(logged),
-            "stop": lambda: setattr(state, "stopped", True),
+            "stop": self.interrupt,
             **more,
         }
         if lr is None:
@@ -225,7 +230,7 @@ class DetModule:
         )
 
     def _halted(self) -> bool:
-        return self._interrupted or self.state.stopped or self._hooks.error is not None
+        return self._interrupted or self._hooks.error is not None
 
     def _weights(self) -> Arrays:
         return {name: parameter.list_data()[0] for name, parameter in self._parameters.items()}
@@ -258,8 +263,10 @@ def _strings(given: Iterable[str] | None) -> list[str]:
     return [given] if isinstance(given, str) else list(given or ())
 
 
-def _as_number(value: Any) -> float:
-    return float(value.asscalar() if isinstance(value, mx.nd.NDArray) else value)
+def _log(logged: dict[str, float], name: str, value: Any) -> None:
+    if name in ("iter", "epoch", "lr", "loss"):
+        raise ValueError(f"{name!r} is the loop's own, so log the value under another name")
+    logged[str(name)] = float(value.asscalar() if isinstance(value, mx.nd.NDArray) else value)
 
 
 def _to_host(arrays: Arrays) -> dict[str, np.ndarray]:

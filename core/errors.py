@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 from itertools import islice
+from signal import Signals
 
 
 class RexdetError(Exception):
@@ -15,6 +16,14 @@ class InputError(RexdetError, ValueError):
     """A mistake in what the user gave. The message names the file or key. Exit status 2."""
 
     exit_status = 2
+
+
+class Interrupted(RexdetError):
+    """A signal ended the run early. The exit status is the shell's for that signal."""
+
+    def __init__(self, signal: Signals, message: str) -> None:
+        super().__init__(f"stopped by {signal.name} {message}")
+        self.exit_status = 128 + signal
 
 
 def some_of(items: Iterable[object], limit: int = 5) -> str:
@@ -37,3 +46,9 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
     best = max(sorted(known), key=likeness, default=None)
     return f"; did you mean {best!r}?" if best is not None else ""
+
+
+def callable_name(callback: object) -> str:
+    """`module:Name` of a function, a class or an object's class."""
+    named = callback if hasattr(callback, "__qualname__") else type(callback)
+    return f"{named.__module__}:{named.__qualname__}"

@@ -1,5 +1,6 @@
-"""Writing a file so that it is either whole or not there."""
+"""Writing files, with a message where the system refuses."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,15 @@ from .errors import RexdetError
 
 class WriteError(RexdetError):
     """A file could not be written; what was there before is untouched."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns the system's refusal to write `path` into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise WriteError(f"cannot write {path}: {error.strerror}") from error
 
 
 @contextmanager
@@ -31,6 +41,17 @@ def atomic_write(path: Path, keep_old_as: Path | None = None) -> Iterator[Binary
     finally:
         if os.path.lexists(partial):
             partial.unlink()
+
+
+def write_output(path: Path, content: bytes) -> None:
+    """Writes a file that the user asked for, with the folders on the way to it."""
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_output(path, json.dumps(value, indent=1).encode() + b"\n")
 
 
 def cache_folder() -> Path:

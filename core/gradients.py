@@ -136,7 +136,7 @@ def split_parameters(
 ) -> tuple[dict[str, gluon.Parameter], dict[str, gluon.Parameter]]:
     """The parameters that are trained, and the running statistics that training moves."""
     parameters = named_parameters(detector)
-    moving = set()
+    moving: set[int] = set()
 
     def visit(block: gluon.Block) -> None:
         if isinstance(block, gluon.nn.BatchNorm) and not block._kwargs["use_global_stats"]:

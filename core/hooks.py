@@ -1,12 +1,16 @@
 """How the loop calls callbacks, and what it hands them."""
 
+import json
 import logging
+import traceback
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import mxnet as mx
+import numpy as np
 
-from .errors import RexdetError
+from .errors import RexdetError, callable_name
+from .files import WriteError
 from .state import TrainState
 
 logger = logging.getLogger(__name__)
@@ -80,7 +84,7 @@ class Hooks:
         self._epoch_end = _as_list(epoch_end)
         self._eval_end = _as_list(eval_end)
         self._metrics = [RunningLosses(state) for _ in self._plugins]
-        self._failed: Callback | None = None
+        self._failed: set[int] = set()
         self.error: CallbackError | None = None
 
     def batch_end(self, param: BatchEndParam) -> None:
@@ -104,7 +108,14 @@ class Hooks:
                 self._call(plugin, method, param)
 
     def state_dict(self) -> dict[str, Any]:
-        return {key: callback.state_dict() for key, callback in self._stateful().items()}
+        """As JSON's types. A callback that cannot give that fails, and the rest are still saved."""
+        states = {}
+        for key, callback in self._stateful().items():
+            try:
+                states[key] = json.loads(json.dumps(callback.state_dict(), default=_plain))
+            except Exception as cause:
+                self._fail(callback, cause)
+        return states
 
     def load_state_dict(self, states: Mapping[str, Any]) -> None:
         stateful = self._stateful()
@@ -128,24 +139,35 @@ class Hooks:
         return found
 
     def _call(self, owner: Callback, function: Callback, *arguments: Any) -> None:
-        if owner is self._failed:
+        if id(owner) in self._failed:
             return
         try:
             function(*arguments)
         except Exception as cause:
-            if self.error is None:
-                self._failed, self.error = owner, _blame(owner, cause)
+            self._fail(owner, cause)
+
+    def _fail(self, callback: Callback, cause: Exception) -> None:
+        if self.error is None:
+            self.error = _blame(callback, cause)
+        elif id(callback) not in self._failed:
+            logger.error("%s", _blame(callback, cause))
+        self._failed.add(id(callback))
 
 
-def callback_name(callback: object) -> str:
-    named = callback if hasattr(callback, "__qualname__") else type(callback)
-    return f"{named.__module__}:{named.__qualname__}"  # type: ignore[attr-defined]
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError(f"state_dict() must give JSON's types, but holds a {type(value).__name__}")
 
 
 def _blame(callback: Callback, cause: Exception) -> CallbackError:
-    if isinstance(cause, RexdetError):
+    if isinstance(cause, WriteError):  # the disk's fault, not the callback's
         return CallbackError(str(cause))
-    error = CallbackError(f"the callback {callback_name(callback)} raised {cause!r}")
+    frame = traceback.extract_tb(cause.__traceback__)[-1]
+    error = CallbackError(
+        f"the callback {callable_name(callback)} raised {type(cause).__name__}: {cause} "
+        f"(at {frame.filename}:{frame.lineno})"
+    )
     error.__cause__ = cause
     return error
 

@@ -7,9 +7,12 @@ from typing import Any
 import mxnet as mx
 import numpy as np
 
+from .checkpoint import Checkpoint
 from .data.batch import padded_size
 from .data.images import PAD_VALUE, fit_image
 from .models.detector import GRAPH_INPUT
+
+MIN_SCORE_SHOWN = 0.3
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,26 @@ class Detections:
 
     def take(self, rows: Any) -> "Detections":
         return Detections(self.boxes[rows], self.labels[rows], self.scores[rows])
+
+    def above(self, min_score: float) -> "Detections":
+        return self.take(self.scores.astype(float) >= min_score)
+
+    def captions(self, classes: list[str]) -> list[str]:
+        pairs = zip(self.labels, self.scores, strict=True)
+        return [f"{classes[label]} {score:.2f}" for label, score in pairs]
+
+
+def preprocessing(image_size: int, max_detections: int) -> dict[str, Any]:
+    """What a checkpoint records of how `Predictor` runs its graph."""
+    return {
+        "image_size": image_size,
+        "max_detections": max_detections,
+        "input": GRAPH_INPUT,
+        "layout": "NHWC",
+        "channels": "RGB",
+        "range": [0, 255],
+        "pad_value": PAD_VALUE,
+    }
 
 
 class Predictor:
@@ -47,6 +70,11 @@ class Predictor:
         }
         self._order = self._symbol.list_inputs()
         self._run = mx.nd.CachedOp(self._symbol)
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint) -> "Predictor":
+        size, most = (checkpoint.preprocessing[key] for key in ("image_size", "max_detections"))
+        return cls(checkpoint.graph, checkpoint.inference_weights(), size, most)
 
     def __call__(self, image: np.ndarray) -> Detections:
         """image: (height, width, 3) uint8 RGB. Each runs alone, so none affects another's boxes."""

@@ -8,7 +8,7 @@ whole would save a pass, but cancels badly on smooth weights.
 import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import mxnet as mx
 import numpy as np
@@ -22,7 +22,7 @@ from .optimizers import Arrays, blend
 
 __all__ = ["SpectralPenalty", "fftn", "fourier_spectral_penalty"]
 
-NamedParameters = (
+NamedParameters: TypeAlias = (
     gluon.Block | Mapping[str, gluon.Parameter] | Iterable[tuple[str, gluon.Parameter]]
 )
 

@@ -3,16 +3,19 @@
 MXNet is retired, so none of this will be mended upstream.
 """
 
+import ctypes
 import math
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _SYSTEM_LIBRARIES = ("libquadmath", "libgomp", "libGL.", "libglib", "libgthread")
 
 
@@ -33,6 +36,16 @@ def allowed_cores(quota_file: Path = _CPU_QUOTA) -> int:
     return cores
 
 
+def keep_freed_memory() -> None:
+    """Stops glibc from handing back pages that the next update would only fault in again.
+
+    It changes the whole process, so it is for the commands and not done on import.
+    """
+    libc = ctypes.CDLL(None)
+    for option, value in ((_M_TRIM_THRESHOLD, 2**31 - 1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
+        libc.mallopt(option, value)
+
+
 def explain_import_failure(error: BaseException) -> str | None:
     """The command that mends `error`, if it is a missing system library's."""
     if not any(name in str(error) for name in _SYSTEM_LIBRARIES):
@@ -42,6 +55,15 @@ def explain_import_failure(error: BaseException) -> str | None:
         "  sudo apt-get install libquadmath0 libgomp1 libgl1 libglib2.0-0   # Debian, Ubuntu\n"
         "  sudo dnf install libquadmath libgomp mesa-libGL glib2            # Fedora, RHEL"
     )
+
+
+def check_imports() -> None:
+    """Ends the process with the command that mends it, if a system library is missing."""
+    try:
+        for module in ("cv2", "mxnet"):
+            import_module(module)
+    except (ImportError, OSError) as error:
+        sys.exit(f"error: {explain_import_failure(error) or error}")
 
 
 def _restore_numpy_aliases() -> None:

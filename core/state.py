@@ -16,7 +16,6 @@ class TrainState:
     loss_sums: dict[str, float] = field(default_factory=dict)  # over those updates
     best_score: float | None = None  # validation AP
     best_epoch: int | None = None
-    stopped: bool = False  # a callback ended the run, as opposed to an interruption
 
     def count_update(self, losses: dict[str, float]) -> None:
         self.iter += 1

@@ -26,7 +26,9 @@ def assemble(
     table = np.frombuffer(labels.boxes).reshape(-1, len(COLUMNS))
     located = locate(labels, finder, options, _past_stated_size(labels, table))
     classes = _class_list(labels, root)
-    table = _clean(labels, table, located)
+    written = np.bincount(table[:, _PICTURE].astype(int), minlength=len(located))
+    table = _clean(labels, table, located, root)
+    lost = (written - np.bincount(table[:, _PICTURE].astype(int), minlength=len(located))).tolist()
 
     # A picture that is listed twice in a split becomes one record.
     owners = np.arange(len(located))
@@ -53,7 +55,7 @@ def assemble(
         place, rows = located[index], slice(bounds[index], bounds[index + 1])
         assert place
         columns = boxes[rows], names[rows], ignore[rows], crowd[rows], areas[rows]
-        splits[split].append(Record(Path(path), place.width, place.height, *columns))
+        splits[split].append(Record(Path(path), place.width, place.height, *columns, lost[index]))
     return classes, dict(splits)
 
 
@@ -85,7 +87,9 @@ def _class_list(labels: Labels, root: Path) -> list[str]:
     return classes
 
 
-def _clean(labels: Labels, table: np.ndarray, located: list[Located | None]) -> np.ndarray:
+def _clean(
+    labels: Labels, table: np.ndarray, located: list[Located | None], root: Path
+) -> np.ndarray:
     """The rows that are fit to train on, in pixels and inside their pictures."""
     frames = np.array(
         [(p.width, p.height, p.x_unit, p.y_unit) if p else (0, 0, 0, 0) for p in located], float
@@ -101,7 +105,8 @@ def _clean(labels: Labels, table: np.ndarray, located: list[Located | None]) -> 
         ("empty-box", "is left out: it has no area", (written[:, 2:] == written[:, :2]).any(1)),
         ("outside-box", "is left out: it is outside", (inside[:, 2:] <= inside[:, :2]).any(1)),
     ]
-    clipped = ("clipped-box", "is clipped to the picture", (abs(inside - written) > _SLACK).any(1))
+    overhang = abs(inside - written).max(1)
+    clipped = ("clipped-box", "is clipped to the picture", overhang > 1)
     names = list(labels.classes)
     told = np.zeros(len(table), bool)
     for kind, verdict, rows in (*faults, clipped):
@@ -115,6 +120,9 @@ def _clean(labels: Labels, table: np.ndarray, located: list[Located | None]) -> 
             )
             labels.problems.warn(kind, picture.source, message, None if where else place)
         told |= rows
+    if slight := int(((overhang > _SLACK) & ~told).sum()):
+        message = f"boxes that reach past the edge by a pixel or less are clipped: {slight}"
+        labels.problems.note("barely-clipped", root, message)
 
     table[:, _CORNERS] = inside
     stated = table[:, _AREA] * frames[:, 2] * frames[:, 3]

@@ -21,6 +21,7 @@ class Record:
     ignore: np.ndarray  # (N,) true for crowd regions and `difficult` boxes
     crowd: np.ndarray  # (N,) true for the crowd regions among the ignored
     areas: np.ndarray  # (N,) square pixels: the object's where the labels state it, else the box's
+    left_out: int = 0  # how many more boxes its labels have, which were empty, inverted or outside
 
 
 @dataclass(eq=False)

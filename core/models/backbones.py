@@ -17,14 +17,17 @@ class Backbone(gluon.HybridBlock):
 
 
 class ResNet(Backbone):
-    """GluonCV's ResNet-v1b, which is torchvision's and timm's ResNet, without its classifier."""
+    """GluonCV's ResNet-v1b, which is torchvision's and timm's ResNet, without its classifier.
 
-    def __init__(self, depth: int = 18) -> None:
+    `last_blocks` keeps only that many blocks of the last stage, which has most of the weights.
+    """
+
+    def __init__(self, depth: int = 18, last_blocks: int | None = None) -> None:
         super().__init__()
         whole = {18: resnet18_v1b, 50: resnet50_v1b}[depth](pretrained=False)
         self.conv1, self.bn1, self.maxpool = whole.conv1, whole.bn1, whole.maxpool
         self.layer1, self.layer2 = whole.layer1, whole.layer2
-        self.layer3, self.layer4 = whole.layer3, whole.layer4
+        self.layer3, self.layer4 = whole.layer3, stack(*list(whole.layer4)[:last_blocks])
         self.channels = (128, 256, 512) if depth == 18 else (512, 1024, 2048)
         self.strides = (8, 16, 32)
 

@@ -60,7 +60,7 @@ def _read_task(task: _Object, place: int, file: Path, split: str | None, labels:
         Picture([name], str(file), split, [str(file.parent)], size, True, labelled)
     )
     for region in regions:
-        names = next((region[key] for key in _CLASS_KEYS if region.get(key)), [])
+        names: Any = next((region[key] for key in _CLASS_KEYS if region.get(key)), [])
         if names and ("width" in region or "points" in region):
             for name in [names] if isinstance(names, str) else names:
                 labels.add_box(picture, str(name).strip(), _corners(region, size), place)

@@ -1,0 +1,36 @@
+# `make demo` and `make test` set up all that they need. PYTHON=... chooses the interpreter.
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test test-slow lint install
+.DELETE_ON_ERROR:
+
+demo: install
+	$(BIN)/python tools/train.py --config config/demo.py --out runs/demo --resume
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest -n 2
+
+test-slow: $(VENV)/.dev
+	$(BIN)/python -m pytest -m slow
+
+# mypy finds the package through a link, as the folders get the name `rexdet` only when installed.
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p build/view && ln -sfn ../.. build/view/rexdet
+	MYPYPATH=build/view $(BIN)/mypy -p rexdet.core -p rexdet.utils -p rexdet.config -p rexdet.tools
+
+install: $(VENV)/.installed
+
+$(BIN)/pip:
+	@PYTHON="$(PYTHON)" sh tools/make_environment.sh "$(VENV)"
+
+$(VENV)/.installed: pyproject.toml setup.py | $(BIN)/pip
+	$(BIN)/python -m pip install --disable-pip-version-check -e .
+	@$(BIN)/python -c 'from rexdet.core.startup import check_imports; check_imports()'
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.installed
+	$(BIN)/python -m pip install --disable-pip-version-check -e '.[dev]'
+	@touch $@

@@ -1,0 +1,150 @@
+"""Turns settings into the objects of a run."""
+
+import importlib
+import logging
+import math
+import os
+import sys
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from ...core.data import Augmentation, Dataset, TrainLoader
+from ...core.data.datasets import Collection, read_collection
+from ...core.data.pictures import ReadOptions
+from ...core.errors import InputError, callable_name
+from ...utils.lr_scheduler import Schedule, ScheduleConfig, get_scheduler
+from .settings import Config
+
+logger = logging.getLogger(__name__)
+
+_LONGEST_DEFAULT_WARMUP = 500
+_EVALUATIONS = 5
+_ASSUMED_EPOCH = 100
+_WEIGHT_DECAY = {"adamw": 0.05, "sgd": 1e-4}  # AdamW's is not scaled up by momentum, as SGD's is
+
+
+def read_data(config: Config) -> Collection:
+    if config.data is None:
+        raise InputError("this config names no data: give --data PATH")
+    options = ReadOptions(config.images, config.unlabelled, config.size_clash, verify=True)
+    return read_collection(config.data, options)
+
+
+def read_training_data(config: Config) -> Collection:
+    collection = read_data(config)
+    collection.problems.raise_errors()
+    if not any((~record.ignore).any() for record in collection.splits["train"]):
+        collection.log_problems()
+        raise InputError(f"{config.data} has no boxes to train on")
+    return collection
+
+
+def build_loader(config: Config, dataset: Dataset) -> TrainLoader:
+    if config.accumulate > config.batch_size:
+        raise InputError(
+            f"accumulate ({config.accumulate}) is over batch_size ({config.batch_size}), "
+            "which is the number of images in a whole update"
+        )
+    augment = config.augment.model_dump()
+    mosaic_epochs = round(augment.pop("mosaic_until") * config.epochs)
+    return TrainLoader(
+        dataset,
+        config.batch_size,
+        config.image_size,
+        augmentation=Augmentation(**augment, mosaic_epochs=mosaic_epochs),
+        seed=config.seed,
+        workers=config.loader_workers,
+        cache_mb=config.cache_mb,
+        repeat_threshold=config.repeat_threshold,
+    )
+
+
+def build_schedule(config: Config, updates_per_epoch: int) -> Schedule:
+    given, total = config.schedule, config.epochs * updates_per_epoch
+    for name in ("min_lr", "warmup_lr"):
+        if getattr(given, name) > config.optimizer.lr:
+            raise InputError(f"schedule.{name} is above optimizer.lr ({config.optimizer.lr})")
+    if given.warmup_steps is not None:
+        key, warmup = "warmup_steps", given.warmup_steps
+    elif given.warmup_epochs is not None:
+        key, warmup = "warmup_epochs", round(given.warmup_epochs * updates_per_epoch)
+    else:
+        key, warmup = "", min(_LONGEST_DEFAULT_WARMUP, total // 10)
+    if warmup > total:
+        raise InputError(
+            f"schedule.{key} makes a warm-up of {warmup} updates, which is longer than the run "
+            f"({config.epochs} epochs of {updates_per_epoch} updates)"
+        )
+    as_given = given.model_dump(exclude={"warmup_steps", "warmup_epochs", "steps", "step_epochs"})
+    steps = given.steps or [round(epoch * updates_per_epoch) for epoch in given.step_epochs]
+    told = ScheduleConfig(**as_given, lr=config.optimizer.lr, warmup_steps=warmup, steps=steps)
+    try:
+        schedule = get_scheduler(told, total)
+        float(schedule(0))
+    except InputError as error:
+        raise InputError(f"schedule.name: {error}") from None
+    except Exception as error:
+        raise InputError(f"the schedule {given.name!r} gives no rate: {error!r}") from None
+    return schedule
+
+
+def planned_rates(config: Config) -> list[float]:
+    """Every update's rate. The data decides how many there are."""
+    if config.data is None:
+        logger.warning("with no --data, an epoch is taken to be %d updates", _ASSUMED_EPOCH)
+        per_epoch = _ASSUMED_EPOCH
+    else:
+        per_epoch = len(build_loader(config, read_training_data(config).split("train")))
+    schedule = build_schedule(config, per_epoch)
+    return [float(schedule(update)) for update in range(config.epochs * per_epoch)]
+
+
+def optimizer_params(config: Config) -> dict[str, Any]:
+    given = config.optimizer
+    common = {"wd": given.weight_decay, "lr_mult": {"backbone.": given.backbone_lr_factor}}
+    if given.name == "sgd":
+        return {**common, "momentum": given.momentum}
+    return {**common, "beta1": given.momentum, "beta2": given.beta2}
+
+
+def build_callbacks(config: Config) -> list[Any]:
+    """The user's own. A class is called with no arguments."""
+    callbacks = []
+    for given in config.callbacks:
+        try:
+            found = _import(given) if isinstance(given, str) else given
+            callbacks.append(found() if isinstance(found, type) else found)
+            if not callable(callbacks[-1]):
+                raise TypeError("it cannot be called with a BatchEndParam")
+        except Exception as error:
+            name = given if isinstance(given, str) else callable_name(given)
+            raise InputError(f"callbacks: cannot use {name}: {error}") from None
+    return callbacks
+
+
+def resolve(config: Config, name: str) -> Path:
+    """Fills in the defaults that follow from other settings, and gives the run's folder."""
+    if config.out is None:
+        data = Path(os.path.abspath(config.data or name)).stem
+        config.out = Path("runs", name if data.startswith(name) else f"{name}-{data}")
+    for key in ("data", "images", "out", "init"):
+        if path := getattr(config, key):
+            setattr(config, key, Path(os.path.abspath(path.expanduser())))
+    if config.eval_every is None:
+        config.eval_every = 1 if config.early_stopping else math.ceil(config.epochs / _EVALUATIONS)
+    if config.optimizer.weight_decay is None:
+        config.optimizer.weight_decay = _WEIGHT_DECAY[config.optimizer.name]
+    if config.spectral.enabled is None:
+        config.spectral.enabled = bool(config.spectral.model_fields_set - {"enabled"})
+    return config.out
+
+
+def _import(name: str) -> Any:
+    module, _, attribute = name.partition(":")
+    if not module or not attribute:
+        raise ValueError("write it as module:Name")
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    imported = importlib.import_module(module.removesuffix(".py"))
+    return reduce(getattr, attribute.split("."), imported)

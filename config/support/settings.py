@@ -1,0 +1,131 @@
+"""Every setting, with its type and default. docs/settings.md says what each does."""
+
+from enum import Enum
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SerializeAsAny,
+    field_serializer,
+    field_validator,
+)
+
+from ...core.data.pictures import SizeClash, Unlabelled
+from ...core.errors import callable_name
+from ...utils.lr_scheduler import schedule_name
+from .models import ModelSettings, RexDetSettings
+from .section import Section
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Decay = Annotated[float, Field(ge=0, lt=1)]
+
+
+class OptimizerSettings(Section):
+    name: Literal["sgd", "adamw"] = "adamw"
+    lr: PositiveFloat = 0.002
+    backbone_lr_factor: NonNegativeFloat = 1.0
+    weight_decay: NonNegativeFloat | None = None  # None: 0.05 for AdamW, and 0.0001 for SGD
+    momentum: Decay = 0.9  # SGD's, and AdamW's first beta
+    beta2: Decay = 0.99
+    clip_norm: PositiveFloat | None = 10.0
+
+
+class ScheduleSettings(Section):
+    name: Annotated[
+        str, BeforeValidator(lambda name: schedule_name(name) if isinstance(name, Enum) else name)
+    ] = "cosineWarmup"
+    warmup_steps: NonNegativeInt | None = None  # with neither, a tenth of the run, up to 500
+    warmup_epochs: NonNegativeFloat | None = None
+    warmup_lr: NonNegativeFloat = 0.0
+    min_lr: NonNegativeFloat = 0.0
+    rex_alpha: NonNegativeFloat = 0.1
+    rex_beta: float = 0.9
+    steps: list[NonNegativeInt] = Field(default_factory=list)
+    step_epochs: list[NonNegativeFloat] = Field(default_factory=list)
+    step_factor: NonNegativeFloat = 0.1
+    power: PositiveFloat = 2.0
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A length is in updates or in epochs, and the later word holds."""
+        super().__setattr__(name, value)
+        for pair in (("warmup_steps", "warmup_epochs"), ("steps", "step_epochs")):
+            if name in pair:
+                other = pair[name == pair[0]]
+                default = type(self).model_fields[other].get_default(call_default_factory=True)
+                super().__setattr__(other, default)
+
+
+class SpectralSettings(Section):
+    enabled: bool | None = None  # None: on once any of the others has been set
+    lambda_fsp: NonNegativeFloat = 1e-6
+    tau: NonNegativeFloat | None = None
+    mask_mode: Literal["hypercube", "radial"] = "hypercube"
+    include_conv: bool = True
+    include_linear: bool = True
+    module_whitelist: list[str] | None = None
+    module_blacklist: list[str] | None = None
+    axes: Literal["all", "spatial"] = "all"
+
+
+class AugmentSettings(Section):
+    flip: Share = 0.5
+    scale: float = Field(0.3, ge=0, le=10)
+    shift: Share = 0.1
+    hue: Share = 0.015
+    saturation: Share = 0.4
+    brightness: Share = 0.3
+    mosaic: Share = 0.5
+    mosaic_until: Share = 0.8  # of the epochs
+
+
+class Config(Section):
+    data: Path | None = None
+    images: Path | None = None
+    unlabelled: Unlabelled = "auto"
+    size_clash: SizeClash = "skip"
+    out: Path | None = None
+    init: Path | None = None
+
+    model: SerializeAsAny[ModelSettings] = Field(default_factory=RexDetSettings)
+    freeze: list[str] = Field(default_factory=list)
+    norm: Literal["frozen", "local"] = "local"
+    image_size: int = Field(416, ge=32, le=8192)
+    max_detections: PositiveInt = 100
+
+    epochs: PositiveInt = 20
+    batch_size: PositiveInt = 4
+    accumulate: PositiveInt = 1
+    seed: int = Field(0, ge=0, lt=2**31)
+    ema_decay: Decay = 0.999
+    repeat_threshold: Share = 0.0
+    optimizer: OptimizerSettings = Field(default_factory=OptimizerSettings)
+    schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
+    spectral: SpectralSettings = Field(default_factory=SpectralSettings)
+    augment: AugmentSettings = Field(default_factory=AugmentSettings)
+
+    devices: str = "auto"
+    loader_workers: int = Field(1, ge=0, le=256)
+    cache_mb: NonNegativeInt = 1024
+    log_every: PositiveInt = 20
+    checkpoint_every: PositiveInt = 200
+    eval_every: PositiveInt | None = None  # epochs; None: about five times in a run
+    early_stopping: PositiveInt | None = None  # evaluations without a gain
+    tensorboard: bool = True
+    callbacks: list[Any] = Field(default_factory=list)
+
+    @field_validator("callbacks")
+    @classmethod
+    def _are_callbacks(cls, callbacks: list[Any]) -> list[Any]:
+        if not all(callable(one) or isinstance(one, str) for one in callbacks):
+            raise ValueError("each must be a callable, or a name such as 'module:Name'")
+        return callbacks
+
+    @field_serializer("callbacks")
+    def _callback_names(self, callbacks: list[Any]) -> list[str]:
+        return [one if isinstance(one, str) else callable_name(one) for one in callbacks]

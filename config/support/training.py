@@ -1,0 +1,127 @@
+"""A whole training run, from its settings."""
+
+import logging
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ...core.checkpoint import LAST, Checkpoint
+from ...core.data import Dataset
+from ...core.data.inspection import log_summary
+from ...core.devices import arithmetic, device_names, parse_devices
+from ...core.errors import Interrupted
+from ...core.evaluation import Evaluator
+from ...core.predictor import preprocessing
+from ...core.state import Snapshot, TrainState
+from ...utils import run_folder
+from ...utils.callback import EarlyStopping, JsonlLogger, LRMonitor, Speedometer, TensorBoardLogger
+from ...utils.checkpointer import Checkpointer
+from ...utils.progress import ProgressReport
+from ...utils.results import show_results
+from ...utils.signals import on_stop_signals
+from . import build
+from .resuming import check_same_run
+from .settings import Config
+from .starting import build_module, build_penalty
+
+logger = logging.getLogger(__name__)
+
+
+def train(config: Config, folder: run_folder.RunFolder) -> None:
+    """All that can be refused is refused before the folder is written to."""
+    own_callbacks = build.build_callbacks(config)
+    config.devices = device_names(parse_devices(config.devices))
+    data = build.read_training_data(config)
+    train_set, val_set = data.split("train"), data.split("val")
+    loader = build.build_loader(config, train_set)
+    schedule = build.build_schedule(config, len(loader))
+    settings = config.model_dump(mode="json")
+    origin = {"data": train_set.fingerprint(), **arithmetic()}
+    resumed = folder.checkpoint_to_resume()
+    if resumed:
+        check_same_run(resumed, settings, origin, folder.path)
+    module = build_module(config, data.classes, resuming=resumed is not None)
+    penalty = build_penalty(config, module.detector)
+    log_summary(data, config.image_size)
+    evaluator = _evaluator(config, val_set)
+
+    start = resumed.snapshot.state if resumed else TrainState()
+    folder.claim(settings, start)
+    total = config.epochs * len(loader)
+    _announce(config, folder, start if resumed else None, total)
+    how = preprocessing(config.image_size, config.max_detections)
+    describe = partial(Checkpoint, data.classes, settings, how, origin, module.graph)
+    progress = ProgressReport(config.epochs)
+    with closing(loader), closing(progress), on_stop_signals(module.interrupt) as signals:
+        module.fit(
+            loader,
+            evaluator,
+            batch_end_callback=[
+                *own_callbacks,
+                *_built_in(config, folder.path, progress, describe),
+            ],
+            optimizer=config.optimizer.name,
+            optimizer_params=build.optimizer_params(config),
+            lr_scheduler=schedule,
+            num_epoch=config.epochs,
+            eval_every=config.eval_every or 1,
+            accumulate=config.accumulate,
+            clip_norm=config.optimizer.clip_norm,
+            ema_decay=config.ema_decay,
+            penalty=penalty,
+            resume=resumed.snapshot if resumed else None,
+        )
+    if module.state.epoch < config.epochs:
+        saved = f", which {folder.path / LAST} holds" if module.state.iter else ""
+        message = (
+            f"after {module.state.iter} of {total} updates{saved}; --resume goes on from there"
+        )
+        if signals:
+            raise Interrupted(signals[0], message)
+        logger.info("A callback ended the run %s", message)
+    if module.state.iter:
+        show_results(folder.path, module.state, val_set or train_set)
+
+
+def _evaluator(config: Config, val_set: Dataset) -> Evaluator | None:
+    if not val_set.class_counts().any():
+        logger.warning("there are no boxes to validate on, so the run has no best checkpoint")
+        return None
+    return Evaluator(val_set, config.image_size, config.max_detections)
+
+
+def _announce(
+    config: Config, folder: run_folder.RunFolder, resumed: TrainState | None, total: int
+) -> None:
+    if resumed and resumed.epoch >= config.epochs:
+        logger.info("%s has already finished", folder.path)
+        return
+    if resumed:
+        logger.info("Resuming at update %d, in epoch %d", resumed.iter, resumed.epoch)
+    elif folder.resume:
+        logger.info("There is no checkpoint to resume yet, so the run starts from the beginning")
+    logger.info(
+        "Training for %d epochs (%d updates) on %s, threads: %s, into %s",
+        *(config.epochs, total, config.devices, arithmetic()["threads"], folder.path),
+    )
+
+
+def _built_in(
+    config: Config,
+    folder: Path,
+    progress: ProgressReport,
+    describe: Callable[[Snapshot], Checkpoint],
+) -> list[Any]:
+    loggers: list[JsonlLogger | TensorBoardLogger] = [JsonlLogger(folder / run_folder.METRICS)]
+    if config.tensorboard:
+        loggers.append(TensorBoardLogger(folder / run_folder.TENSORBOARD))
+    return [
+        *([EarlyStopping(config.early_stopping)] if config.early_stopping else []),
+        LRMonitor(),
+        Speedometer(config.batch_size, config.log_every),
+        progress,
+        *loggers,
+        Checkpointer(folder, config.checkpoint_every, describe, [one.sync for one in loggers]),
+    ]

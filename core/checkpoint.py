@@ -1,0 +1,132 @@
+"""Checkpoint files, and which of a run folder's is meant. docs/checkpoints.md has the format."""
+
+import json
+import logging
+import os
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from .errors import InputError
+from .files import atomic_write
+from .state import Snapshot, TrainState
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+BEST, LAST, PREVIOUS = "best.safetensors", "last.safetensors", "previous.safetensors"
+_PREFIXES = {"model": "model.", "optimizer": "optimizer.", "average": "ema."}
+_JSON_FIELDS = ("classes", "settings", "preprocessing", "origin")
+
+
+class DamagedError(InputError):
+    """The file is no checkpoint, or not the one that was written."""
+
+
+@dataclass
+class Checkpoint:
+    classes: list[str]
+    settings: dict[str, Any]
+    preprocessing: dict[str, Any]
+    origin: dict[str, Any]  # the training data's fingerprint, the CPU and the number of threads
+    graph: str  # MXNet's symbol JSON
+    snapshot: Snapshot
+
+    def inference_weights(self) -> dict[str, np.ndarray]:
+        """The averaged weights, where an average was kept."""
+        return {**self.snapshot.model, **self.snapshot.average}
+
+
+def save_checkpoint(path: Path, checkpoint: Checkpoint, keep_old_as: Path | None = None) -> None:
+    tensors = {
+        prefix + name: np.ascontiguousarray(array)
+        for field, prefix in _PREFIXES.items()
+        for name, array in getattr(checkpoint.snapshot, field).items()
+    }
+    metadata = {
+        "format_version": str(FORMAT_VERSION),
+        "graph": checkpoint.graph,
+        "state": json.dumps(asdict(checkpoint.snapshot.state)),
+        "callbacks": json.dumps(checkpoint.snapshot.callbacks),
+        **{field: json.dumps(getattr(checkpoint, field)) for field in _JSON_FIELDS},
+    }
+    metadata["checksum"] = _checksum(tensors, metadata)
+    with atomic_write(path, keep_old_as) as file:
+        file.write(save(tensors, metadata))
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    try:
+        with safe_open(path, framework="numpy") as file:
+            metadata = file.metadata() or {}
+            _check_version(path, metadata)
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, OSError, TypeError) as error:
+        raise DamagedError(f"{path} is damaged, or is no checkpoint: {error}") from None
+    if metadata.pop("checksum", None) != _checksum(tensors, metadata):
+        raise DamagedError(f"{path} is damaged: its content does not match its checksum")
+    arrays = {
+        field: {n.removeprefix(prefix): a for n, a in tensors.items() if n.startswith(prefix)}
+        for field, prefix in _PREFIXES.items()
+    }
+    state = TrainState(**json.loads(metadata["state"]))
+    return Checkpoint(
+        graph=metadata["graph"],
+        snapshot=Snapshot(state, callbacks=json.loads(metadata["callbacks"]), **arrays),
+        **{field: json.loads(metadata[field]) for field in _JSON_FIELDS},
+    )
+
+
+def open_checkpoint(run_or_file: str | os.PathLike[str]) -> Checkpoint:
+    """A run folder means its best weights, or its last if it has not been evaluated."""
+    path = Path(run_or_file).expanduser()
+    if not os.path.exists(path):
+        raise InputError(f"the checkpoint {path} does not exist")
+    if not path.is_dir():
+        return read_checkpoint(path)
+    found = first_sound(path / name for name in (BEST, LAST, PREVIOUS))
+    if not found:
+        raise InputError(f"{path} holds no checkpoint: neither {BEST} nor {LAST}")
+    return found[1]
+
+
+def first_sound(paths: Iterable[Path]) -> tuple[Path, Checkpoint] | None:
+    """The first that is not damaged. None if none exists; an error if all are damaged."""
+    faults: list[str] = []
+    for path in filter(Path.exists, paths):
+        try:
+            checkpoint = read_checkpoint(path)
+        except DamagedError as error:
+            faults.append(str(error))
+            continue
+        for fault in faults:
+            logger.warning("%s; using %s instead", fault, path.name)
+        return path, checkpoint
+    if faults:
+        raise DamagedError("\n".join(faults))
+    return None
+
+
+def _check_version(path: Path, metadata: Mapping[str, str]) -> None:
+    version = metadata.get("format_version", "")
+    if not version.isdecimal():
+        raise DamagedError(f"{path} is damaged, or is not rexdet's: it has no format version")
+    if int(version) > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {version}, which is newer than this rexdet knows "
+            f"({FORMAT_VERSION}): upgrade rexdet to open it"
+        )
+
+
+def _checksum(tensors: Mapping[str, np.ndarray], metadata: Mapping[str, str]) -> str:
+    layout = [(name, tensors[name].dtype.name, tensors[name].shape) for name in sorted(tensors)]
+    crc = zlib.crc32(json.dumps([sorted(metadata.items()), layout]).encode())
+    for name in sorted(tensors):
+        crc = zlib.crc32(tensors[name].data, crc)
+    return f"{crc:08x}"

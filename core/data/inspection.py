@@ -1,0 +1,117 @@
+"""What a data set holds: the figures of `rexdet check`, and the few that training starts with."""
+
+import hashlib
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .datasets import Collection
+from .records import Dataset, Record
+from .splits import original_name
+
+logger = logging.getLogger(__name__)
+
+SIDE_EDGES = (0, 8, 16, 32, 64, 128)  # pixels; the first range is too small to learn well
+_MANY = 0.1  # of the boxes
+_Places = list[tuple[str, Record]]
+
+
+def describe(data: Collection, image_size: int) -> dict[str, Any]:
+    """As JSON's types. It adds what it finds wrong to the data set's problems."""
+    _warn_of_small_boxes(data, image_size)
+    shared = _warn_of_shared_pictures(data)
+    sides = _shorter_sides([r for records in data.splits.values() for r in records], image_size)
+    counts, _ = np.histogram(sides, [*SIDE_EDGES, np.inf])
+    return {
+        "format": data.format,
+        "classes": data.classes,
+        "splits": {name: _count(data.classes, records) for name, records in data.splits.items()},
+        "box_sizes": {
+            "image_size": image_size,
+            "median": float(np.median(sides)) if len(sides) else None,
+            "shorter_side_from": dict(zip(map(str, SIDE_EDGES), counts.tolist(), strict=True)),
+        },
+        "in_two_splits": [[{"split": s, "image": str(r.image)} for s, r in one] for one in shared],
+        "problems": [asdict(problem) for problem in data.problems],
+    }
+
+
+def log_summary(data: Collection, image_size: int) -> None:
+    splits = describe(data, image_size)["splits"]
+    sizes = "; ".join(f"{n}: {s['images']} pictures, {s['boxes']} boxes" for n, s in splits.items())
+    logger.info("Data: %s, %d classes; %s", data.format, len(data.classes), sizes)
+    data.log_problems()
+
+
+def _count(classes: list[str], records: list[Record]) -> dict[str, Any]:
+    boxes = Dataset(classes, records).class_counts().tolist()
+    pictures = [0] * len(classes)
+    for record in records:
+        for label in set(record.labels.tolist()):
+            pictures[label] += 1
+    return {
+        "images": len(records),
+        "images_without_boxes": sum(not len(record.boxes) for record in records),
+        "boxes": sum(boxes),
+        "ignored_boxes": sum(int(record.ignore.sum()) for record in records),
+        "boxes_left_out": sum(record.left_out for record in records),
+        "most_boxes_in_an_image": max((len(record.boxes) for record in records), default=0),
+        "per_class": {
+            name: {"images": pictures[index], "boxes": boxes[index]}
+            for index, name in enumerate(classes)
+        },
+    }
+
+
+def _shorter_sides(records: list[Record], image_size: int) -> np.ndarray:
+    """Of every box, in pixels, once its picture's longer side is `image_size`."""
+    boxes = np.concatenate([np.zeros((0, 4)), *(record.boxes for record in records)])
+    scales = [image_size / max(record.width, record.height) for record in records]
+    return (boxes[:, 2:] - boxes[:, :2]).min(1) * np.repeat(scales, [len(r.boxes) for r in records])
+
+
+def _warn_of_small_boxes(data: Collection, image_size: int) -> None:
+    sides = _shorter_sides(data.splits["train"], image_size)
+    if len(sides) and (share := (sides < SIDE_EDGES[1]).mean()) > _MANY:
+        data.problems.warn(
+            "small-boxes",
+            data.path,
+            f"{share:.0%} of the boxes to train on are under {SIDE_EDGES[1]} px wide or high at "
+            f"image_size={image_size}; a larger image_size would find more of them",
+        )
+
+
+def _warn_of_shared_pictures(data: Collection) -> list[_Places]:
+    """Pictures in two splits: the same bytes under any name, or Roboflow's copies of one."""
+    everything = [(split, record) for split, records in data.splits.items() for record in records]
+    same_size = _across_splits(everything, lambda r: (r.width, r.height, r.image.stat().st_size))
+    shared = [same for alike in same_size for same in _across_splits(alike, _digest)]
+    told = {record.image for places in shared for _, record in places}
+    copies = [(s, r) for s, r in everything if ".rf." in r.image.name and r.image not in told]
+    for verdict, groups in (
+        ("is the same picture as", shared),
+        ("is, by its name, a copy of", _across_splits(copies, lambda r: original_name(r.image))),
+    ):
+        for (split, record), *others in groups:
+            other_split, other = next(place for place in others if place[0] != split)
+            message = f"in {split}, it {verdict} {other.image} in {other_split}"
+            data.problems.warn(
+                "in-two-splits", record.image, f"{message}, which flatters the scores"
+            )
+    return shared + groups
+
+
+def _across_splits(places: _Places, key: Callable[[Record], Hashable]) -> list[_Places]:
+    groups = defaultdict(list)
+    for split, record in places:
+        groups[key(record)].append((split, record))
+    return [group for group in groups.values() if len({split for split, _ in group}) > 1]
+
+
+def _digest(record: Record) -> bytes:
+    return hashlib.sha256(Path(record.image).read_bytes()).digest()

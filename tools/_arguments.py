@@ -1,0 +1,69 @@
+"""Arguments that several commands take."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rexdet.config import Config
+
+
+def path(text: str) -> Path:
+    if not text:  # as from a shell variable that is not set; it would mean the working directory
+        raise argparse.ArgumentTypeError("the path is empty")
+    return Path(text).expanduser()
+
+
+def number_within(kind: type, low: float, high: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        value: float = kind(text.replace(",", "."))
+        if not low <= value <= high:
+            raise argparse.ArgumentTypeError(f"{text} is not from {low} to {high}")
+        return value
+
+    return number
+
+
+def add_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--data", type=path, metavar="PATH", help="a folder, label file or .zip")
+    parser.add_argument(
+        "--images", type=path, metavar="DIR", help="the pictures, if not beside the labels"
+    )
+
+
+def add_config(parser: argparse.ArgumentParser, default: str | None = None) -> None:
+    parser.add_argument(
+        "--config",
+        metavar="FILE_OR_NAME",
+        required=not default,
+        default=default,
+        help="a config file, or a shipped one's name, such as rexdet_r18",
+    )
+    parser.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="change settings; may be repeated",
+    )
+
+
+def add_checkpoint(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--checkpoint",
+        type=path,
+        metavar="RUN_OR_FILE",
+        required=True,
+        help="a checkpoint, or a run folder for its best",
+    )
+
+
+def read_config(arguments: argparse.Namespace) -> "Config":
+    from rexdet.config import load_config
+
+    config = load_config(arguments.config, arguments.set)
+    config.data = arguments.data or config.data
+    config.images = arguments.images or config.images
+    return config

@@ -1,0 +1,31 @@
+"""Runs a command from a clone, on that clone's code. Any Python 3 must be able to read this."""
+
+import importlib.util
+import os
+import shlex
+import sys
+import types
+
+_ROOT = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+
+
+def run(command: str) -> None:
+    if not (3, 10) <= sys.version_info[:2] <= (3, 12):
+        _give_up("rexdet needs Python 3.10 to 3.12, and this is " + sys.version.split()[0])
+    if not importlib.util.find_spec("mxnet"):
+        _give_up("this Python does not have rexdet's packages")
+    del sys.path[0]  # tools/, whose files would hide modules of the same names
+    package = sys.modules["rexdet"] = types.ModuleType("rexdet")
+    package.__path__ = [_ROOT]
+    try:
+        status = importlib.import_module("rexdet.tools.cli").main([command, *sys.argv[1:]])
+    except ModuleNotFoundError as error:
+        _give_up("this Python lacks one of rexdet's packages (" + str(error) + ")")
+    sys.exit(status)
+
+
+def _give_up(cause: str) -> None:
+    mend = "make -C " + shlex.quote(_ROOT) + " install && source "
+    activate = shlex.quote(os.path.join(_ROOT, ".venv", "bin", "activate"))
+    print("error: " + cause + ". Run\n  " + mend + activate, file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,42 @@
+"""Score a checkpoint with COCO's twelve figures, and AP per class."""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    from rexdet.tools._arguments import add_checkpoint, add_data, number_within, path
+
+    add_checkpoint(parser)
+    add_data(parser)
+    parser.add_argument("--split", metavar="NAME", default="val", help="val, train, test or all")
+    parser.add_argument(
+        "--max-detections",
+        type=number_within(int, 1, 100_000),
+        metavar="N",
+        help="in a picture; default: as in training",
+    )
+    parser.add_argument("--json", type=path, metavar="FILE", help="write the figures here too")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from rexdet.core.checkpoint import open_checkpoint
+    from rexdet.core.files import write_json
+    from rexdet.utils.scoring import score_checkpoint
+    from rexdet.utils.tables import print_scores
+
+    scores = score_checkpoint(
+        open_checkpoint(arguments.checkpoint),
+        arguments.data,
+        arguments.images,
+        arguments.split,
+        arguments.max_detections,
+    ).as_json()
+    print_scores(scores)
+    if arguments.json:
+        write_json(arguments.json, scores)
+
+
+if __name__ == "__main__":
+    import _script
+
+    _script.run("evaluate")

@@ -1,0 +1,36 @@
+"""Train a detector."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    from rexdet.tools._arguments import add_config, add_data, path
+
+    add_config(parser)
+    add_data(parser)
+    parser.add_argument("--out", type=path, metavar="RUN", help="default: runs/CONFIG-DATA")
+    parser.add_argument(
+        "--resume", action="store_true", help="go on from the run's last checkpoint, if it has one"
+    )
+    parser.add_argument("--init", type=path, metavar="RUN_OR_FILE", help="start from these weights")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from rexdet.config.support.build import resolve
+    from rexdet.tools._arguments import read_config
+    from rexdet.utils.run_folder import RunFolder
+
+    config = read_config(arguments)
+    config.out = arguments.out or config.out
+    config.init = arguments.init or config.init
+    with RunFolder(resolve(config, Path(arguments.config).stem), arguments.resume) as folder:
+        from rexdet.config.support.training import train
+
+        train(config, folder)
+
+
+if __name__ == "__main__":
+    import _script
+
+    _script.run("train")

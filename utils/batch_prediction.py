@@ -1,0 +1,114 @@
+"""Prediction on many files, of which some may be unreadable."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.checkpoint import Checkpoint
+from ..core.data.images import read_image
+from ..core.data.problems import DataError
+from ..core.data.tree import Tree
+from ..core.errors import InputError
+from ..core.predictor import MIN_SCORE_SHOWN, Detections, Predictor
+from .drawing import draw_boxes, save_picture
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Predictions:
+    classes: list[str]
+    found: dict[Path, Detections] = field(default_factory=dict)
+    unreadable: list[Path] = field(default_factory=list)
+
+    def as_json(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "image": str(path),
+                "label": self.classes[label],
+                "bbox": [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)],
+                "score": score,
+            }
+            for path, one in self.found.items()
+            for (x1, y1, x2, y2), label, score in zip(
+                one.boxes.tolist(), one.labels, one.scores.tolist(), strict=True
+            )
+        ]
+
+
+def predict_files(
+    checkpoint: Checkpoint, given: Iterable[Path], min_score: float | None, draw: Path | None
+) -> Predictions:
+    """`given` are pictures, and folders of them at any depth. Each result is logged."""
+    names = _list_pictures(given, draw)
+    drawings = _drawing_paths(names, draw) if draw else {}
+    min_score = MIN_SCORE_SHOWN if min_score is None else min_score
+    predictor, results = Predictor.of(checkpoint), Predictions(checkpoint.classes)
+    for path, image in _read_ahead(list(names)):
+        if isinstance(image, DataError):
+            logger.warning("%s", image)
+            results.unreadable.append(path)
+            continue
+        found = results.found[path] = predictor(image).above(min_score)
+        counts = np.bincount(found.labels, minlength=len(results.classes))
+        seen = [f"{n} {name}" for name, n in zip(results.classes, counts, strict=True) if n]
+        logger.info("%s: %s", path, ", ".join(seen) or "nothing")
+        if draw:
+            captions = found.captions(results.classes)
+            save_picture(draw_boxes(image, found.boxes, found.labels, captions), drawings[path])
+    return results
+
+
+def _list_pictures(given: Iterable[Path], draw: Path | None) -> dict[Path, Path]:
+    """Each picture, with its name below what was given."""
+    names: dict[Path, Path] = {}
+    for path in map(Path.expanduser, given):
+        if not os.path.isdir(path):
+            names.setdefault(path, Path(path.name))
+            continue
+        inside = [Path(picture) for picture in Tree(path).pictures]
+        if draw and path.resolve() in draw.resolve().parents:  # an earlier call's drawings
+            inside = [one for one in inside if not one.resolve().is_relative_to(draw.resolve())]
+        if not inside:
+            raise InputError(f"{path} holds no pictures")
+        names |= {picture: picture.relative_to(path) for picture in inside}
+    return names
+
+
+def _drawing_paths(names: dict[Path, Path], folder: Path) -> dict[Path, Path]:
+    """No drawing takes the place of another, or of a picture that was given."""
+    originals = {os.path.realpath(path) for path in names}
+    owners: dict[Path, Path] = {}
+    for path, name in names.items():
+        if name.suffix.lower() not in (".jpg", ".jpeg", ".png"):
+            name = Path(f"{name}.jpg")
+        target, number = folder / name, 1
+        while target in owners:
+            number += 1
+            target = (folder / name).with_stem(f"{name.stem}-{number}")
+        if os.path.realpath(target) in originals:
+            raise InputError(f"--draw {folder} would overwrite {target}; give another folder")
+        owners[target] = path
+    return {path: target for target, path in owners.items()}
+
+
+def _read_ahead(paths: list[Path]) -> Iterator[tuple[Path, np.ndarray | DataError]]:
+    """Decodes the next picture while the network is at work on this one."""
+
+    def read(path: Path) -> np.ndarray | DataError:
+        try:
+            return read_image(path)
+        except DataError as error:
+            return error
+
+    with ThreadPoolExecutor(1) as pool:
+        pending = [pool.submit(read, path) for path in paths[:1]]
+        for number, path in enumerate(paths, 1):
+            pending += [pool.submit(read, later) for later in paths[number : number + 1]]
+            yield path, pending.pop(0).result()

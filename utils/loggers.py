@@ -1,0 +1,114 @@
+"""Loggers: callbacks that write each update's and evaluation's values to a file."""
+
+import json
+import math
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from ..core.files import atomic_write, writing
+from ..core.hooks import BatchEndParam
+
+Values = dict[str, float]
+
+
+class _Logger:
+    """Gathers the values. It comes after the callbacks whose `log(name, value)` it is to see."""
+
+    path: Path
+
+    def __call__(self, param: BatchEndParam) -> None:
+        losses = param.locals["losses"]
+        each = {f"loss_{name}": value for name, value in losses.items()}
+        self._record(param, {"lr": param.lr, "loss": sum(losses.values()), **each})
+
+    def eval_end(self, param: BatchEndParam) -> None:
+        scores = param.locals["scores"]
+        per_class = {f"AP/{name}": value for name, value in scores.per_class.items()}
+        self._record(param, {**scores.figures, **per_class})
+
+    def epoch_end(self, param: BatchEndParam) -> None:
+        if param.locals["logged"]:
+            self._record(param, {})
+
+    def sync(self) -> None:
+        """Puts all that has been logged on the disk, as is due before a checkpoint."""
+        with writing(self.path), self.path.open("ab") as file:
+            os.fsync(file.fileno())
+
+    def _record(self, param: BatchEndParam, values: Values) -> None:
+        self._append(self._encode(param, {**values, **param.locals["logged"]}))
+
+    def _encode(self, param: BatchEndParam, values: Values) -> bytes:
+        raise NotImplementedError
+
+    def _append(self, record: bytes) -> None:
+        with writing(self.path), self.path.open("ab") as file:
+            file.write(record)
+
+
+class JsonlLogger(_Logger):
+    """One JSON row for each update, and one without `loss` for each evaluation.
+
+    When training begins it drops the file's rows from that update on, so each stands once.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+
+    def train_begin(self, param: BatchEndParam) -> None:
+        with writing(self.path):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            lines = self.path.read_bytes().splitlines() if self.path.exists() else []
+        with atomic_write(self.path) as file:
+            file.writelines(line + b"\n" for line in lines if _is_before(line, param))
+
+    def _encode(self, param: BatchEndParam, values: Values) -> bytes:
+        finite = {name: value if math.isfinite(value) else None for name, value in values.items()}
+        return json.dumps({"iter": param.iter, "epoch": param.epoch, **finite}).encode() + b"\n"
+
+
+def _is_before(line: bytes, param: BatchEndParam) -> bool:
+    try:
+        row = json.loads(line)
+        return row["iter"] <= param.iter if "loss" in row else row["epoch"] < param.epoch
+    except (ValueError, KeyError, TypeError):
+        return False  # cut short by a kill or a full disk
+
+
+class TensorBoardLogger(_Logger):
+    """The same values as TensorBoard's scalars, in a new file of `folder` for each start.
+
+    It writes the records itself: tensorboardX's writer hands them to a thread, and would block
+    training for ever once a full disk had killed that thread.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self._folder = Path(folder)
+
+    def train_begin(self, param: BatchEndParam) -> None:
+        from tensorboardX.proto.event_pb2 import SessionLog
+
+        self.path = self._folder / f"events.out.tfevents.{time.time_ns()}"
+        with writing(self._folder):
+            self._folder.mkdir(parents=True, exist_ok=True)
+        # The second record tells TensorBoard to forget what earlier files hold from here on.
+        restart = _event(step=param.iter + 1, session_log=SessionLog(status=SessionLog.START))
+        self._append(_event(file_version="brain.Event:2") + restart)
+
+    def _encode(self, param: BatchEndParam, values: Values) -> bytes:
+        from tensorboardX.proto.summary_pb2 import Summary
+
+        scalars = [Summary.Value(tag=name, simple_value=value) for name, value in values.items()]
+        return _event(step=param.iter, summary=Summary(value=scalars))
+
+
+def _event(**fields: Any) -> bytes:
+    """An event as a TFRecord: its length and its bytes, each followed by a checksum."""
+    from tensorboardX.proto.event_pb2 import Event
+    from tensorboardX.record_writer import masked_crc32c
+
+    data = Event(wall_time=time.time(), **fields).SerializeToString()
+    parts = (len(data).to_bytes(8, "little"), data)
+    return b"".join(part + masked_crc32c(part).to_bytes(4, "little") for part in parts)

@@ -1,0 +1,31 @@
+"""The end of a run: its score, and its predictions on a few pictures."""
+
+import logging
+from pathlib import Path
+
+from ..core.checkpoint import BEST, open_checkpoint
+from ..core.data import Dataset
+from ..core.data.images import read_image
+from ..core.predictor import MIN_SCORE_SHOWN, Predictor
+from ..core.state import TrainState
+from .drawing import draw_fitted, save_picture
+from .run_folder import PREDICTIONS
+
+logger = logging.getLogger(__name__)
+
+_PICTURES = 8
+
+
+def show_results(folder: Path, state: TrainState, dataset: Dataset) -> None:
+    if state.best_score is not None:
+        logger.info(
+            "Best validation AP: %.4f, after epoch %d, in %s",
+            *(state.best_score, state.best_epoch, folder / BEST),
+        )
+    predictor = Predictor.of(open_checkpoint(folder))
+    for record in dataset.records[:: max(1, len(dataset) // _PICTURES)][:_PICTURES]:
+        image = read_image(record.image)
+        found = predictor(image).above(MIN_SCORE_SHOWN)
+        drawn = draw_fitted(image, found.boxes, found.labels, found.captions(dataset.classes))
+        save_picture(drawn, folder / PREDICTIONS / f"{record.image.stem}.jpg")
+    logger.info("Drawn predictions are in %s", folder / PREDICTIONS)

@@ -1,0 +1,138 @@
+"""A run's folder: who may write to it, its settings and its log."""
+
+import fcntl
+import json
+import logging
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..core.checkpoint import BEST, LAST, PREVIOUS, Checkpoint, first_sound, read_checkpoint
+from ..core.errors import InputError
+from ..core.files import atomic_write
+from ..core.state import TrainState
+
+SETTINGS, LOG, METRICS = "config.json", "log.txt", "metrics.jsonl"
+TENSORBOARD, PREDICTIONS = "tensorboard", "predictions"
+_OURS = (LAST, BEST, PREVIOUS, SETTINGS, LOG, METRICS, PREDICTIONS)
+_PROGRESS_LINE = re.compile(rb"[-\d]+ [:\d]+ Epoch\[(\d+)\] (?:Batch \[(\d+)\])?")
+
+
+class RunFolder:
+    """A context in which the folder is ours alone, and all that is logged is bound for log.txt.
+
+    Nothing is written, and the folder is not made, before `claim`.
+    """
+
+    def __init__(self, path: Path, resume: bool) -> None:
+        self.path = path
+        self.resume = resume
+        self._lock: int | None = None
+        self._damaged: Path | None = None
+        self._log = _Log()
+
+    def __enter__(self) -> "RunFolder":
+        if os.path.lexists(self.path):
+            self._take(self.resume)
+        logging.getLogger().addHandler(self._log)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        logging.getLogger().removeHandler(self._log)
+        if error:
+            self._log.handle(logging.makeLogRecord({"msg": f"Ended: {error}"}))
+        self._release()
+
+    def checkpoint_to_resume(self) -> Checkpoint | None:
+        if found := first_sound([self.path / LAST, self.path / PREVIOUS]):
+            if found[0].name == PREVIOUS and (self.path / LAST).exists():
+                self._damaged = self.path / LAST
+            return found[1]
+        # The first epoch's best is written just before the first last; any other is all that is
+        # left of a run.
+        if (self.path / BEST).exists() and read_checkpoint(self.path / BEST).snapshot.state.epoch:
+            raise InputError(
+                f"{self.path} has no {LAST} to resume, and starting again would replace its "
+                f"{BEST}. To go on from that, give --init {self.path} and another --out"
+            )
+        return None
+
+    def claim(self, settings: Mapping[str, Any], start: TrainState) -> None:
+        """Writes the settings, and cuts the log back to where the run starts."""
+        if self._lock is None:
+            self._take(resume=False)  # a run that has appeared here meanwhile is somebody else's
+        if self._damaged:  # else the next save would put it in the place of the sound one
+            self._damaged.replace(self.path / f"{LAST}.damaged")
+        with atomic_write(self.path / SETTINGS) as file:
+            file.write(json.dumps(settings, indent=2).encode() + b"\n")
+        log = self.path / LOG
+        lines = log.read_bytes().splitlines() if log.exists() else []
+        with atomic_write(log) as file:
+            file.writelines(line + b"\n" for line in lines if not _is_after(line, start))
+        self._log.begin(log)
+
+    def _take(self, resume: bool) -> None:
+        """Locks the folder itself. The system drops the lock however the process ends."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fault = self._occupant(resume)
+        except BlockingIOError:
+            fault = "is being written to by another run: give another --out"
+        except OSError as error:
+            fault = f"cannot be a run folder: {error.strerror}"
+        if fault:
+            self._release()
+            raise InputError(f"{self.path} {fault}")
+
+    def _release(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def _occupant(self, resume: bool) -> str | None:
+        present = [name for name in _OURS if (self.path / name).exists()]
+        if present and not self._holds_a_run():
+            return f"is no run folder, yet has its own {present[0]}: give another --out"
+        if present and not resume:
+            return "holds another run: add --resume to go on with it, or give another --out"
+        return None
+
+    def _holds_a_run(self) -> bool:
+        if any((self.path / name).exists() for name in (LAST, BEST, PREVIOUS)):
+            return True
+        settings = self.path / SETTINGS
+        return settings.is_file() and b'"checkpoint_every"' in settings.read_bytes()
+
+
+class _Log(logging.Handler):
+    """Holds its lines until it is given its file."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+        self._lines: list[str] = []
+        self._path: Path | None = None
+
+    def begin(self, path: Path) -> None:
+        self._path = path
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._lines.append(self.format(record) + "\n")
+        if self._path:
+            # A full disk is reported once, by the write that ends the run.
+            with suppress(OSError), self._path.open("ab") as file:
+                file.write("".join(self._lines).encode(errors="backslashreplace"))
+            self._lines.clear()
+
+
+def _is_after(line: bytes, state: TrainState) -> bool:
+    """Whether it tells of an update, or an epoch's end, that `state` has yet to reach."""
+    match = _PROGRESS_LINE.match(line)
+    if not match:
+        return False
+    return (int(match[1]), int(match[2] or state.nbatch)) >= (state.epoch, state.nbatch)

@@ -1,0 +1,59 @@
+"""Scoring a checkpoint on a data set."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..core.checkpoint import Checkpoint
+from ..core.data import Dataset, load_dataset
+from ..core.errors import InputError, some_of
+from ..core.evaluation import Evaluator, Scores
+
+logger = logging.getLogger(__name__)
+
+
+def score_checkpoint(
+    checkpoint: Checkpoint,
+    data: Path | None,
+    images: Path | None,
+    split: str,
+    max_detections: int | None = None,
+) -> Scores:
+    """Without `data`, on the data set that it was trained on."""
+    settings = checkpoint.settings
+    if data is None:
+        data, images = Path(settings["data"]), images or settings["images"]
+        if not data.exists():
+            raise InputError(f"its data set is no longer at {data}: give --data PATH")
+    rules = {key: settings[key] for key in ("unlabelled", "size_clash")}
+    dataset = load_dataset(data, split, images=images, verify=True, **rules)
+    if not dataset.class_counts().any():
+        raise InputError(f"the split {split!r} of {data} has no boxes to score against")
+    logger.info("Scoring %d pictures of the split %r of %s", len(dataset), split, data)
+    evaluator = Evaluator(
+        _renumbered(dataset, checkpoint.classes),
+        checkpoint.preprocessing["image_size"],
+        max_detections or checkpoint.preprocessing["max_detections"],
+    )
+    scores = evaluator(checkpoint.graph, checkpoint.inference_weights())
+    assert scores
+    return scores
+
+
+def _renumbered(dataset: Dataset, trained: list[str]) -> Dataset:
+    """With the detector's classes first, matched by name."""
+    present = [n for n, count in zip(dataset.classes, dataset.class_counts(), strict=True) if count]
+    unknown = [name for name in present if name not in trained]
+    if unknown == present:
+        raise InputError(
+            f"the checkpoint knows none of the data set's classes ({some_of(map(repr, present))}); "
+            f"its own are {some_of(map(repr, trained))}"
+        )
+    if unknown:
+        names = some_of(map(repr, unknown))
+        logger.warning("the checkpoint was not trained on %s, which therefore score 0", names)
+    classes = trained + unknown
+    numbers = np.array([classes.index(n) if n in classes else -1 for n in dataset.classes])
+    return Dataset(classes, [replace(r, labels=numbers[r.labels]) for r in dataset.records])

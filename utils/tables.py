@@ -1,0 +1,64 @@
+"""Tables for the terminal."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from ..core.data.inspection import SIDE_EDGES
+from ..core.data.problems import Problem
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Cells are shown as they are, never read as rich's markup."""
+    columns = (
+        Column(Text(name), justify="right" if number else "left", overflow="fold")
+        for number, name in enumerate(header)
+    )
+    table = Table(*columns, box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*(Text(_cell(value)) for value in row))
+    Console().print(table)
+
+
+def print_scores(scores: dict[str, Any]) -> None:
+    figures = [(name, value) for name, value in scores.items() if isinstance(value, float)]
+    print_table(["figure", "value"], figures)
+    per_class = [(n, ap, scores["per_class_AP50"][n]) for n, ap in scores["per_class"].items()]
+    print_table(["class", "AP", "AP50"], per_class)
+
+
+def print_description(description: dict[str, Any]) -> None:
+    """Of a data set, as `inspection.describe` gives it."""
+    splits, sizes = description["splits"], description["box_sizes"]
+    print(f"{description['format']}, {len(description['classes'])} classes")
+    counts = [key for key in splits["train"] if key != "per_class"]
+    print_table(
+        ["", *splits],
+        ([key.replace("_", " "), *(split[key] for split in splits.values())] for key in counts),
+    )
+    print_table(
+        ["class", *(f"{name} {what}" for name in splits for what in ("images", "boxes"))],
+        (
+            [name, *(n for split in splits.values() for n in split["per_class"][name].values())]
+            for name in description["classes"]
+        ),
+    )
+    ranges = [f"under {edge}" for edge in SIDE_EDGES[1:]] + ["larger"]
+    print_table(
+        [f"shorter side in px, at image_size={sizes['image_size']}", "boxes"],
+        zip(ranges, sizes["shorter_side_from"].values(), strict=True),
+    )
+    for problem in description["problems"]:
+        print(f"{problem['severity']}: {Problem(**problem)}")
+    if not description["problems"]:
+        print("No problems were found.")
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.3f}" if value >= 0 else "n/a"
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(value))
