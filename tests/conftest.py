@@ -1,7 +1,17 @@
+import logging
+import os
+import sys
+
 import pytest
 from hypothesis import settings
 
-import rexdet  # noqa: F401  (makes MXNet importable)
+# The tests run side by side, and tiny networks gain nothing from more threads.
+os.environ["OMP_NUM_THREADS"] = "1"
+pytest.register_assert_rewrite("helpers")
+
+from helpers import TINY_CONFIG, Result, finish, start  # noqa: E402
+from rexdet.core.data.shapes import write_shapes  # noqa: E402
+from rexdet.tools import cli  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -16,3 +26,64 @@ def own_cache(tmp_path_factory):
         patch.setenv("HF_HUB_CACHE", HF_HUB_CACHE)
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """18 pictures to train on, of mixed sizes: five updates an epoch, the last a short one."""
+    sizes = [(64, 64), (96, 48), (50, 70)]
+    return write_shapes(tmp_path_factory.mktemp("shapes"), {"train": 18, "val": 4}, sizes)
+
+
+@pytest.fixture(scope="session")
+def tiny_config(tmp_path_factory):
+    path = tmp_path_factory.mktemp("config") / "tiny.py"
+    path.write_text(TINY_CONFIG)
+    return path
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, shapes, tiny_config):
+    """A finished run that has learnt its pictures. Tests must not change it."""
+    run = tmp_path_factory.mktemp("trained") / "run"
+    longer = ["epochs=30", "optimizer.lr=0.02", "augment.mosaic=0", "model.channels=16"]
+    given = ["--config", tiny_config, "--data", shapes, "--out", run, "--set", *longer]
+    finish(start("train", *given)).ok()
+    return run
+
+
+@pytest.fixture
+def rexdet(capsys, tmp_path, monkeypatch):
+    """Runs a command in this process, which saves importing MXNet, and in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    root = logging.getLogger()
+    handlers, level = list(root.handlers), root.level
+
+    def run(*arguments):
+        capsys.readouterr()
+        try:
+            status = cli.main(list(map(str, arguments)))
+        except SystemExit as stop:
+            status = stop.code
+        return Result(status, *capsys.readouterr())
+
+    yield run
+    root.handlers[:] = handlers
+    root.setLevel(level)
+    for name, module in list(sys.modules.items()):
+        if str(vars(module).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]
+
+
+@pytest.fixture
+def train(rexdet, shapes, tiny_config):
+    """`train("epochs=1", "--resume")` trains the tiny detector into ./run."""
+
+    def run(*words, out="run", data=shapes, config=tiny_config):
+        given = []
+        for word in map(str, words):
+            given += ["--set", word] if "=" in word and not word.startswith("-") else [word]
+        return rexdet("train", "--config", config, "--data", data, "--out", out, *given)
+
+    return run

@@ -1,8 +1,16 @@
 """What several test files need."""
 
+import json
+import re
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from safetensors.numpy import load_file
 
 ROOT = Path(__file__).parents[1]
 
@@ -13,3 +21,99 @@ def shared(*parts):
     if not path.exists():
         pytest.skip(f"../shared/{'/'.join(parts)} is not beside this checkout")
     return path
+
+
+# A detector and pictures so small that an update takes a few milliseconds.
+TINY_CONFIG = """\
+from rexdet.config import BackboneSettings, Config, RexDetSettings
+
+backbone = BackboneSettings(name="tiny", width=4)
+model = RexDetSettings(backbone=backbone, channels=8, head_depth=1, candidates=50)
+config = Config(model=model, image_size=64, batch_size=4, epochs=2, loader_workers=0)
+"""
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    def ok(self):
+        assert self.status == 0, self.err
+        return self
+
+    def refused(self, *words):
+        """A mistake ends with one message, status 2 and no traceback."""
+        assert self.status == 2, self.err
+        assert self.err.count("error: ") == 1
+        assert "Traceback" not in self.err
+        for word in words:
+            assert str(word) in self.err
+
+
+def start(command, *arguments, **options):
+    """A command in a process of its own, as a clone's user runs it."""
+    line = [sys.executable, ROOT / "tools" / f"{command}.py", *arguments]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(list(map(str, line)), **{**pipes, **options})
+
+
+def finish(process):
+    try:
+        out, err = process.communicate(timeout=300)
+    finally:
+        process.kill()
+    return Result(process.returncode, out, err)
+
+
+def rows(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def updates(run):
+    return [row for row in rows(run) if "loss" in row]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def assert_same_run(run, unbroken):
+    """To the bit: the weights, their average, the optimiser's state and every logged value."""
+    for name in ("last.safetensors", "best.safetensors"):
+        found, expected = load_file(run / name), load_file(unbroken / name)
+        assert found.keys() == expected.keys()
+        assert [key for key in found if found[key].tobytes() != expected[key].tobytes()] == []
+    assert rows(run) == rows(unbroken)
+
+
+def manual_example(page, marker):
+    """The block of Python in a page of the manual that holds `marker`."""
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    [block] = [block for block in blocks if marker in block]
+    return block
+
+
+def children(pid):
+    """The processes that `pid` has started and that still exist."""
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            if int(stat.read_text().rpartition(")")[2].split()[1]) == pid:
+                found.append(int(stat.parent.name))
+    return found
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)

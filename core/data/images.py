@@ -73,7 +73,7 @@ def read_header(path: Path) -> Header:
 def read_image(path: Path) -> np.ndarray:
     """The upright picture: (height, width, 3) uint8 RGB."""
     header = read_header(path)
-    pixels = _to_rgb(_decode(path, cv2.IMREAD_UNCHANGED))
+    pixels = _to_rgb(_decode(path, header))
     if header.format != "TIFF":  # OpenCV turns a TIFF whatever the flags say
         transpose, rows, columns = _TURNS.get(header.orientation, _UPRIGHT)
         pixels = pixels.swapaxes(0, 1) if transpose else pixels
@@ -85,7 +85,7 @@ def verify_image(path: Path) -> Header:
     """The header, after proving as cheaply as the format allows that the picture decodes."""
     header = read_header(path)
     is_jpeg = header.format in ("JPEG", "MPO")
-    _decode(path, cv2.IMREAD_REDUCED_GRAYSCALE_8 if is_jpeg else cv2.IMREAD_UNCHANGED)
+    _decode(path, header, cv2.IMREAD_REDUCED_GRAYSCALE_8 if is_jpeg else cv2.IMREAD_UNCHANGED)
     return header
 
 
@@ -101,10 +101,13 @@ def fit_image(image: np.ndarray, longer_side: int) -> np.ndarray:
     return cv2.resize(image, fitted_size(width, height, longer_side), interpolation=method)
 
 
-def _decode(path: Path, flags: int) -> np.ndarray:
+def _decode(path: Path, header: Header, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
     try:
+        if header.format in ("GIF", "AVIF"):  # which this OpenCV's wheels cannot read
+            with Image.open(path) as picture:
+                return cv2.cvtColor(np.asarray(picture.convert("RGBA")), cv2.COLOR_RGBA2BGRA)
         pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags)
-    except (OSError, cv2.error) as error:
+    except (OSError, RuntimeError, cv2.error) as error:
         raise DataError(path, f"cannot decode the picture: {error}") from error
     if pixels is None:
         raise DataError(

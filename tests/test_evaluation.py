@@ -1,0 +1,110 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from helpers import shared
+from rexdet.core.data import Dataset, Record, load_dataset
+from rexdet.core.evaluation import Evaluator, score
+from rexdet.core.predictor import Detections
+
+
+def record(boxes, labels=None, ignore=None, crowd=None):
+    boxes = np.array(boxes, np.float32).reshape(-1, 4)
+    labels, ignore, crowd = (
+        np.zeros(len(boxes), kind) if given is None else np.array(given, kind)
+        for given, kind in ((labels, int), (ignore, bool), (crowd, bool))
+    )
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
+    return Record(Path("a.png"), 400, 400, boxes, labels, ignore, crowd, areas)
+
+
+def detections(boxes, labels=None, scores=None):
+    found = record(boxes, labels)
+    scores = np.linspace(0.9, 0.5, len(found.boxes)) if scores is None else np.array(scores)
+    return Detections(found.boxes, found.labels, scores)
+
+
+def test_the_twelve_figures_equal_pycocotools_on_cocos_labels():
+    folder = shared("data", "coco_eval")
+    truth_file = next(folder.glob("instances*.json"))
+    truth = json.loads(truth_file.read_text())
+    dataset = load_dataset(truth_file, "all")
+    names = {category["id"]: category["name"] for category in truth["categories"]}
+    files = {image["id"]: image["file_name"] for image in truth["images"]}
+    # Detections of a class with no labels count in no figure.
+    rows = json.loads(next(folder.glob("*result*.json")).read_text())
+    rows = [row for row in rows if names[row["category_id"]] in dataset.classes]
+    found = []
+    for one in dataset.records:
+        own = [row for row in rows if files[row["image_id"]] == one.image.name]
+        boxes = [[x, y, x + w, y + h] for x, y, w, h in (row["bbox"] for row in own)]
+        labels = [dataset.classes.index(names[row["category_id"]]) for row in own]
+        found.append(detections(boxes, labels, [row["score"] for row in own]))
+    expected = json.loads((folder / "pycocotools_stats.json").read_text())
+    assert list(score(dataset, found).figures.values()) == pytest.approx(expected["bbox"], abs=1e-6)
+
+
+@given(st.integers(0, 1000))
+def test_figures_equal_pycocotools_on_random_boxes_with_crowds(seed):
+    rng = np.random.default_rng(seed)
+    records, found, truths, results = [], [], [], []
+    for image in range(3):
+        boxes = np.hstack([rng.integers(0, 200, (6, 2)), rng.integers(8, 150, (6, 2))])
+        guesses = np.tile(boxes, (2, 1)) + rng.integers(-6, 7, (12, 4))
+        labels, crowd, scores = rng.integers(0, 2, 18), rng.random(6) < 0.2, rng.random(12)
+        corners = np.vstack([boxes, guesses])
+        corners[:, 2:] += corners[:, :2]
+        records.append(record(corners[:6], labels[:6], crowd, crowd))
+        found.append(detections(corners[6:], labels[6:], scores))
+        for row, box in enumerate([*boxes.tolist(), *guesses.tolist()]):
+            entry = {"image_id": image, "category_id": int(labels[row]), "bbox": box}
+            if row < 6:
+                more = {"id": len(truths) + 1, "area": box[2] * box[3], "iscrowd": int(crowd[row])}
+                truths.append(entry | more)
+            else:
+                results.append(entry | {"score": scores[row - 6]})
+    coco = COCO()
+    ids = [{"id": n} for n in range(3)]
+    coco.dataset = {"images": ids, "categories": ids[:2], "annotations": truths, "info": {}}
+    coco.createIndex()
+    theirs = COCOeval(coco, coco.loadRes(results), "bbox")
+    for step in (theirs.evaluate, theirs.accumulate, theirs.summarize):
+        step()
+    ours = score(Dataset(["a", "b"], records), found).figures
+    assert list(ours.values()) == pytest.approx(theirs.stats, abs=1e-9)
+
+
+def test_no_detections_score_zero():
+    scores = score(Dataset(["a", "b"], [record([0, 0, 9, 9])]), [detections([])])
+    assert (scores.figures["AP"], scores.per_class) == (0, {"a": 0, "b": -1})
+
+
+@pytest.mark.parametrize(
+    ("crowd", "guess", "expected"),
+    [
+        (False, None, 1),
+        (False, [50, 50, 150, 150], 1),
+        (False, [60, 60, 70, 70], 0.5),
+        (True, [60, 60, 70, 70], 1),
+    ],
+)
+def test_ignored_boxes_are_no_misses_and_excuse_their_own_detections(crowd, guess, expected):
+    plain = [0, 0, 20, 20]
+    truth = record([plain, [50, 50, 150, 150]], ignore=[0, 1], crowd=[0, crowd])
+    found = detections([guess, plain] if guess else [plain])
+    assert score(Dataset(["a"], [truth]), [found]).figures["AP"] == pytest.approx(expected)
+
+
+def test_one_setting_caps_the_scoring_and_warns_of_fuller_pictures(caplog):
+    boxes = [[x, y, x + 10, y + 10] for x in range(0, 400, 20) for y in range(0, 300, 20)]
+    dataset = Dataset(["a"], [record(boxes)])
+    assert score(dataset, [detections(boxes)], 300).figures["AP"] == pytest.approx(1)
+    assert score(dataset, [detections(boxes)], 100).figures["AR100"] == pytest.approx(1 / 3)
+    Evaluator(dataset, 64, 100)
+    assert "(up to 300) than max_detections (100)" in caplog.text

@@ -1,0 +1,62 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from rexdet.core.data.images import PAD_VALUE, read_header, read_image
+from rexdet.core.errors import InputError
+
+Y, X = np.mgrid[0:32, 0:48]
+COLOURS = np.dstack([X * 5, Y * 8, 255 - X * 5]).astype(np.uint8)
+
+
+def near(found, expected, tolerance=12):
+    assert (found.shape, found.dtype) == (np.shape(expected), np.uint8)
+    assert abs(found.astype(int) - expected).max() <= tolerance
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_sizes_and_pixels_are_of_the_upright_picture(tmp_path, suffix, orientation):
+    path, stored = tmp_path / f"a.{suffix}", Image.fromarray(COLOURS)
+    stored.getexif()[0x0112] = orientation
+    stored.save(path, exif=stored.getexif(), **({} if suffix == "tif" else {"quality": 100}))
+    upright = ImageOps.exif_transpose(stored)
+    near(read_image(path), np.asarray(upright))
+    assert (read_header(path).width, read_header(path).height) == upright.size
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix"),
+    [
+        *[("L", "jpg"), ("L", "png"), ("LA", "png"), ("1", "png"), ("P", "png"), ("P", "gif")],
+        *[("RGBA", "png"), ("RGBA", "tif"), ("CMYK", "jpg"), ("CMYK", "tif"), ("RGB", "bmp")],
+    ],
+)
+def test_every_mode_becomes_the_colours_that_a_viewer_shows(tmp_path, mode, suffix):
+    Image.fromarray(COLOURS).convert(mode).save(path := tmp_path / f"é.{suffix}")
+    near(read_image(path), np.asarray(Image.open(path).convert("RGB")), 4)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_twelve_bits_in_sixteen_keep_their_contrast(tmp_path, suffix):
+    values = np.rint(X / X.max() * 4095).astype(np.uint16)
+    Image.fromarray(values).save(path := tmp_path / f"a.{suffix}")
+    near(read_image(path), np.dstack([values / 4095 * 255] * 3), 1)
+
+
+def test_what_is_transparent_is_grey(tmp_path):
+    Image.fromarray(np.dstack([COLOURS, (X > 9) * np.uint8(255)])).save(tmp_path / "a.png")
+    near(read_image(tmp_path / "a.png"), np.where((X > 9)[..., None], COLOURS, PAD_VALUE), 0)
+
+
+def test_too_many_pixels_are_refused_from_the_header(tmp_path):
+    Image.new("L", (1, 1)).save(path := tmp_path / "a.png")
+    content = bytearray(path.read_bytes())
+    content[16:24] = struct.pack(">II", 60_000, 60_000)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="60000 x 60000 pixels are over the limit"):
+        read_image(path)

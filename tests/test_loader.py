@@ -1,0 +1,119 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import exports
+from helpers import children
+from rexdet.core.data import Augmentation, Dataset, TrainLoader, load_dataset
+from rexdet.core.data.batch import Sample
+from rexdet.core.data.sampling import Sampler
+from rexdet.core.errors import RexdetError
+
+
+@pytest.fixture(scope="module")
+def dataset(shapes):
+    return load_dataset(shapes)
+
+
+def test_batches_depend_on_neither_workers_nor_the_cache_nor_where_the_epoch_starts(dataset):
+    expected = list(TrainLoader(dataset, 4, 64, workers=0, cache_mb=0).batches(1))
+    for workers in (0, 2):
+        loader = TrainLoader(dataset, 4, 64, workers=workers)
+        np.testing.assert_equal(list(loader.batches(1)), expected)
+        next(iter(loader.batches(0)))  # an abandoned epoch
+        np.testing.assert_equal(list(loader.batches(1, start=3)), expected[3:])
+        loader.close()
+    other_seed = next(iter(TrainLoader(dataset, 4, 64, workers=0, seed=1).batches(1)))
+    assert other_seed.files != expected[0].files
+
+
+@given(st.integers(1, 20), st.integers(0, 99))
+def test_an_epoch_shows_each_picture_once_in_a_few_shapes(dataset, batch_size, epoch):
+    plans = Sampler(dataset, batch_size, 128, 0, 0).plan(epoch)
+    assert sorted(index for plan in plans for index in plan.members) == list(range(18))
+    assert {side for plan in plans for side in plan.size} <= {64, 96, 128}
+
+
+def test_repeat_factors_show_a_rare_class_more_often(dataset):
+    records = [replace(r, labels=r.labels * 0 + (n == 0)) for n, r in enumerate(dataset.records)]
+    sampler = Sampler(Dataset(["common", "rare"], records), 4, 64, 0, repeat_threshold=0.5)
+    seen = Counter(index for plan in sampler.plan(0) for index in plan.members)
+    assert seen == {0: 3, **dict.fromkeys(range(1, 18), 1)}  # sqrt(0.5 / (1 / 18))
+
+
+def test_the_cache_keeps_within_its_budget(dataset):
+    loader = TrainLoader(dataset, 4, 256, workers=0, cache_mb=1)
+    list(loader.batches(0))
+    assert 2**19 < sum(image.nbytes for image in loader._maker._cache.values()) <= 2**20
+
+
+@given(st.integers(0, 10_000), st.sampled_from([1, 4]))
+def test_boxes_stay_on_their_objects_through_augmentation(seed, pictures):
+    rng = np.random.default_rng(seed)
+    (x, y), (width, height) = rng.integers(0, 40, 2), rng.integers(8, 24, 2)
+    image = np.zeros((64, 96, 3), np.uint8)
+    image[y : y + height, x : x + width] = 255
+    source = Sample(
+        image, np.array([[x, y, x + width, y + height]]), np.zeros(1), np.zeros(1, bool)
+    )
+    result = Augmentation(scale=1, shift=0.3, brightness=0)([source] * pictures, (96, 64), rng)
+    assert (result.boxes[:, 2:] > result.boxes[:, :2]).all()
+    assert ((result.boxes >= 0) & (result.boxes <= (96, 64, 96, 64))).all()
+    for x1, y1, x2, y2 in result.boxes:
+        inner = result.image[
+            int(y1 + 1.5) : max(0, int(y2 - 0.5)), int(x1 + 1.5) : max(0, int(x2 - 0.5))
+        ]
+        assert (inner > 180).all()
+    if pictures == 1 and len(result.boxes) and (result.image > 180).any():
+        rows, columns = np.nonzero(result.image[..., 0] > 180)
+        lit = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+        np.testing.assert_allclose(result.boxes[0], lit, atol=1.1)
+
+
+def test_an_error_in_a_worker_names_the_file(shapes, tmp_path):
+    shutil.copytree(shapes, tmp_path / "set")
+    loader = TrainLoader(load_dataset(tmp_path / "set"), 4, 64, workers=2)
+    (tmp_path / "set/train/train_0007.png").write_bytes(b"spoilt")
+    with pytest.raises(RexdetError, match=r"train_0007\.png"):
+        list(loader.batches(0))
+    assert not children(os.getpid())
+
+
+def test_a_workers_death_ends_the_epoch_and_names_its_files(dataset):
+    batches = TrainLoader(dataset, 2, 64, workers=1).batches(0)
+    next(batches)
+    [worker] = children(os.getpid())
+    os.kill(worker, signal.SIGKILL)
+    with pytest.raises(RexdetError, match=r"train_\d+\.png.*died \(SIGKILL\)"):
+        list(batches)
+
+
+def test_workers_use_neither_mxnet_nor_shared_memory(dataset):
+    loader = TrainLoader(dataset, 4, 64, workers=1)
+    list(loader.batches(0))
+    [worker] = children(os.getpid())
+    mapped = Path(f"/proc/{worker}/maps").read_text()
+    loader.close()
+    assert "cv2" in mapped
+    assert "mxnet" not in mapped
+    assert "/dev/shm" not in mapped
+
+
+def test_data_reads_the_same_in_any_locale(tmp_path):
+    exports.yolo(tmp_path)
+    code = "from rexdet.core.data import load_dataset as load; print(ascii(load('.').classes))"
+    env = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], cwd=tmp_path, env=env, text=True
+    )
+    assert printed.strip() == ascii(exports.CLASSES)

@@ -1,0 +1,129 @@
+"""Start-up, the direction of imports, and installing."""
+
+import ast
+import os
+import re
+import shutil
+import subprocess
+import sys
+from importlib.util import resolve_name
+
+import pytest
+
+from helpers import ROOT, rows
+from rexdet.core.startup import allowed_cores
+
+FOLDERS = ["core", "utils", "config", "tools"]
+
+
+def run(*line, **options):
+    line = list(map(str, line))
+    return subprocess.run(line, capture_output=True, text=True, **{"check": True, **options})
+
+
+def imports(path):
+    package = ".".join(["rexdet", *path.relative_to(ROOT).parent.parts])
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield resolve_name("." * node.level + (node.module or ""), package)
+
+
+@pytest.mark.parametrize(
+    ("folder", "forbidden"),
+    [
+        ("core", r"rexdet\.(utils|config|tools)"),
+        ("utils", r"rexdet\.(config|tools)"),
+        ("config", r"rexdet\.tools"),
+        ("core/data", r"mxnet|gluoncv|rexdet\.core\.models"),
+        ("core/models", r"rexdet\.core\.(detection_module|checkpoint|files)"),
+    ],
+)
+def test_imports_run_one_way(folder, forbidden):
+    found = [(path, name) for path in (ROOT / folder).rglob("*.py") for name in imports(path)]
+    assert found
+    assert [pair for pair in found if re.match(forbidden, pair[1])] == []
+
+
+def test_one_import_mends_mxnet_and_gluoncv_beside_pytorch_2_and_takes_all_cores(tmp_path):
+    (tmp_path / "torch.py").write_text("__version__ = '2.5.0'")
+    code = """import rexdet.utils.lr_scheduler, os, mxnet, gluoncv, torch
+print(os.environ["OMP_NUM_THREADS"], mxnet.nd.ones(3).sum().asscalar())"""
+    env = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
+    assert (
+        run(sys.executable, "-c", code, cwd=tmp_path, env=env).stdout == f"{allowed_cores()} 3.0\n"
+    )
+
+
+def test_a_containers_quota_bounds_the_cores(tmp_path):
+    for quota, expected in (("50000", 1), ("max", len(os.sched_getaffinity(0)))):
+        (tmp_path / "cpu.max").write_text(f"{quota} 100000\n")
+        assert allowed_cores(tmp_path / "cpu.max") == expected
+
+
+def test_a_missing_system_library_ends_with_the_command_that_mends_it(tmp_path):
+    (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open shared object')")
+    line = [sys.executable, ROOT / "tools/train.py", "--config", "demo"]
+    result = run(*line, env={**os.environ, "PYTHONPATH": str(tmp_path)}, check=False)
+    assert result.returncode == 2
+    assert re.fullmatch(r"error: .*libGL.*\n.*apt-get install .*libgl1.*\n.*\n", result.stderr)
+
+
+def test_a_wrong_python_ends_with_the_command_that_mends_it(tmp_path):
+    (python := tmp_path / "python").write_text(
+        '#!/bin/sh\n[ $1 = --version ] && echo "Python 3.13.0"'
+    )
+    python.chmod(0o755)
+    result = run("make", "install", f"PYTHON={python}", f"VENV={tmp_path}/v", cwd=ROOT, check=False)
+    assert "found Python 3.13.0" in result.stderr
+    assert "uv python install 3.12" in result.stderr
+    assert not (tmp_path / "v").exists()
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """The working tree's files, as a repository of their own."""
+    listed = run("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).stdout.splitlines()
+    for name in listed:
+        (tmp_path / "clone" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, tmp_path / "clone" / name)
+    git = ["git", "-C", tmp_path / "clone", "-c", "user.name=test", "-c", "user.email=test@test"]
+    for words in (["init"], ["add", "."], ["commit", "-m", "all"]):
+        run(*git, *words)
+    return tmp_path / "clone"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("source", "version"), [("wheel", "3.12"), ("git", "3.10")])
+def test_installed_outside_the_checkout_it_trains(clone, tmp_path, source, version):
+    """On the ends of the range of Pythons, where they are on the PATH."""
+    python = shutil.which(f"python{version}")
+    works = python and run(python, "--version", check=False).returncode == 0
+    run(python if works else sys.executable, "-m", "venv", tmp_path / "env")
+    pip, target = tmp_path / "env/bin/pip", f"git+file://{clone}"
+    if source == "wheel":
+        run(pip, "wheel", "--no-deps", "-w", tmp_path, clone)
+        [target] = tmp_path.glob("*.whl")
+    run(pip, "install", target)
+    shutil.rmtree(clone)
+    run(tmp_path / "env/bin/rexdet", "train", "--config", "demo", "--set", "epochs=1", cwd=tmp_path)
+    assert rows(tmp_path / "runs/demo")[-1]["AP50"] > 0
+    [packages] = tmp_path.glob("env/lib/*/site-packages")
+    assert not [name for name in FOLDERS if (packages / name).exists()]
+
+
+@pytest.mark.slow
+def test_make_demo_in_a_fresh_clone(clone):
+    env = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
+    said = run("make", "demo", f"PYTHON={sys.executable}", cwd=clone, env=env).stdout
+    assert rows(clone / "runs/demo")[-1]["AP50"] >= 0.8
+    assert f"Drawn predictions are in {clone}/runs/demo/predictions" in said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("config", ["rexdet_r18", "rexdet_r18_spectral"])
+def test_the_shipped_detectors_train_from_their_pretrained_weights(train, tmp_path, config):
+    train("epochs=8", "image_size=96", config=config).ok()
+    losses = [row["loss_box"] for row in rows(tmp_path / "run") if "loss" in row]
+    assert sum(losses[-5:]) < 0.7 * sum(losses[:5])
