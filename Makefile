@@ -2,7 +2,7 @@
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow lint install
+.PHONY: demo test test-slow lint install peers
 .DELETE_ON_ERROR:
 
 demo: install
@@ -22,6 +22,11 @@ lint: $(VENV)/.dev
 	MYPYPATH=build/view $(BIN)/mypy -p rexdet.core -p rexdet.utils -p rexdet.config -p rexdet.tools
 
 install: $(VENV)/.installed
+
+# The environment of the trainers that benchmarks/ compares with; several GB.
+peers: $(VENV)/.dev
+	$(BIN)/python -m venv .venv-peers
+	.venv-peers/bin/pip install -r benchmarks/peers/requirements.txt
 
 $(BIN)/pip:
 	@PYTHON="$(PYTHON)" sh tools/make_environment.sh "$(VENV)"

@@ -4,7 +4,9 @@ from rexdet.config import BackboneSettings, Config, RexDetSettings
 
 config = Config(
     model=RexDetSettings(
-        backbone=BackboneSettings(name="resnet18", weights="timm/resnet18.a1_in1k", last_blocks=1),
+        backbone=BackboneSettings(
+            name="resnet18", weights="timm/resnet18.a1_in1k", blocks=[2, 2, 2, 1]
+        ),
     ),
     freeze=["backbone.conv1", "backbone.bn1", "backbone.layer1", "backbone.layer2"],
 )

@@ -12,7 +12,7 @@ import numpy as np
 
 from .data import Batch, Dataset
 from .errors import InputError, RexdetError
-from .evaluation import Evaluator, Scores
+from .evaluation import Evaluate, Evaluator, Scores
 from .gradients import Penalty
 from .hooks import BatchEndParam, Callbacks, Figures, Hooks, RunningLosses
 from .models.detector import Detector, named_parameters, trace
@@ -60,7 +60,7 @@ class DetModule:
     def fit(
         self,
         train_data: Any,
-        eval_data: Evaluator | Dataset | None = None,
+        eval_data: Evaluate | Dataset | None = None,
         *,
         batch_end_callback: Callbacks = None,
         epoch_end_callback: Callbacks = None,
@@ -195,7 +195,7 @@ class DetModule:
         if self._hooks.error:
             raise self._hooks.error
 
-    def _end_epoch(self, evaluator: Evaluator | None) -> None:
+    def _end_epoch(self, evaluator: Evaluate | None) -> None:
         scores: Scores | None = None
         if evaluator:
             scores = evaluator(self.graph, self.inference_weights(), self.contexts[0], self._halted)
@@ -245,7 +245,7 @@ def _take_schedule(
     return lr_scheduler or inner or (lambda update: rate)
 
 
-def _as_evaluator(eval_data: Evaluator | Dataset | None, train_data: Any) -> Evaluator | None:
+def _as_evaluator(eval_data: Evaluate | Dataset | None, train_data: Any) -> Evaluate | None:
     if not isinstance(eval_data, Dataset):
         return eval_data
     if not hasattr(train_data, "image_size"):

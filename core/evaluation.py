@@ -31,6 +31,9 @@ class Scores:
         return {**self.figures, "per_class": self.per_class, "per_class_AP50": self.per_class_ap50}
 
 
+Evaluate = Callable[..., Scores | None]  # as an `Evaluator` is called
+
+
 class Evaluator:
     """`DetModule.fit`'s `eval_data`: a data set, and how a detector is run on it."""
 

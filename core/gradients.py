@@ -15,6 +15,8 @@ from .errors import RexdetError, some_of
 from .models.detector import Detector, named_parameters
 from .optimizers import Arrays
 
+_LARGE = 2**16  # from this size on, a call of its own to `dot` beats the fused operator
+
 
 class NotFiniteError(RexdetError):
     """A loss or gradient was NaN or infinite. The weights and statistics are as before it."""
@@ -163,11 +165,16 @@ def _to_device(batch: Batch, rows: np.ndarray, context: mx.Context) -> Batch:
         nd.zeros_like(labels) if batch.ignore is None else move(batch.ignore),
         None if batch.seeds is None else batch.seeds[part],
         batch.files[part],
+        None if batch.weights is None else move(batch.weights),
     )
 
 
 def _sum_of_squares(arrays: list[NDArray]) -> float:
-    return float(nd.multi_sum_sq(*arrays, num_arrays=len(arrays)).asnumpy().sum(dtype=float))
+    large = [array.reshape((-1,)) for array in arrays if array.size >= _LARGE]
+    small = [array for array in arrays if array.size < _LARGE]
+    sums = [nd.dot(flat, flat) for flat in large]
+    sums += [nd.multi_sum_sq(*small, num_arrays=len(small))] if small else []
+    return float(nd.concat(*sums, dim=0).asnumpy().sum(dtype=float))
 
 
 def _total(vectors: list[NDArray]) -> float:

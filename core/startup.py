@@ -22,6 +22,12 @@ _SYSTEM_LIBRARIES = ("libquadmath", "libgomp", "libGL.", "libglib", "libgthread"
 def prepare() -> None:
     # Left alone, MXNet takes half the cores. It reads this once, when it is imported.
     os.environ.setdefault("OMP_NUM_THREADS", str(allowed_cores()))
+    if "OMP_WAIT_POLICY" not in os.environ:
+        # MXNet has several teams of threads, so OpenMP puts them to sleep at once, and a small
+        # operator pays more to wake them than for its work. NMS took ten times as long. A short
+        # spin cures that, and still leaves shared cores to others.
+        os.environ["OMP_WAIT_POLICY"] = "active"
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     _restore_numpy_aliases()
     sys.meta_path.insert(0, _GluonCVFinder())
 

@@ -28,7 +28,7 @@ def test_a_run_folder(trained):
     names = {"config.json", "log.txt", "metrics.jsonl", "last.safetensors", "best.safetensors"}
     assert names < {path.name for path in trained.iterdir()}
     assert [row["iter"] for row in updates(trained)] == list(range(150))
-    assert read(trained / "config.json")["optimizer"]["weight_decay"] == 0.05
+    assert read(trained / "config.json")["optimizer"]["weight_decay"] == 0.02
     assert "Data: COCO, 3 classes; train: 18 pictures" in (trained / "log.txt").read_text()
     assert len(list((trained / "predictions").iterdir())) == 4
 

@@ -193,7 +193,8 @@ def test_yaml_names_stay_text(tmp_path):
 def test_cvat_shapes_become_their_enclosing_boxes(tmp_path):
     file = exports.cvat(tmp_path)
     shapes = """<polygon label="Dog" points="5,6;30,2;20,40"/><points label="Dog" points="1,1"/>
-        <box label="Dog" xtl="80" ytl="40" xbr="120" ybr="60" rotation="90"/></image></annotations>"""
+        <box label="Dog" xtl="80" ytl="40" xbr="120" ybr="60" rotation="90"/>
+        </image></annotations>"""
     write(file, file.read_text().replace("</image>\n</annotations>", shapes))
     assert read(tmp_path)["empty.jpg"] == [("Dog", [5, 2, 30, 40]), ("Dog", [90, 30, 110, 70])]
     assert "<points>" in problems(tmp_path)["no-box"]
@@ -208,6 +209,10 @@ def test_cvat_shapes_become_their_enclosing_boxes(tmp_path):
         ("data.yaml", "names: " + "[" * 200_000, "nests past"),
         ("data.yaml", "names: [a]\n" + "#" * 5_000_000, "over the limit"),
         ("a.json", json.dumps(coco_content(), indent=1)[:300], r"a.json:\d+: not valid JSON"),
+        ("a.json", "// note\n" + json.dumps(coco_content()), r"a.json:1: not valid JSON"),
+        ("a.json", "", "a.json is empty"),
+        ("a.json", json.dumps(coco_content()).replace("Dog", " "), "name is empty"),
+        ("classes.txt", "", "class list is empty"),
         ("a.xml", "<annotation>\n<object>", r"a.xml:2: not valid XML"),
     ],
     ids=lambda value: value[:12],

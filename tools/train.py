@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--resume", action="store_true", help="go on from the run's last checkpoint, if it has one"
     )
     parser.add_argument("--init", type=path, metavar="RUN_OR_FILE", help="start from these weights")
+    parser.add_argument("--profile", action="store_true", help="print where the time goes")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -27,7 +28,7 @@ def run(arguments: argparse.Namespace) -> None:
     with RunFolder(resolve(config, Path(arguments.config).stem), arguments.resume) as folder:
         from rexdet.config.support.training import train
 
-        train(config, folder)
+        train(config, folder, arguments.profile)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 _LONGEST_DEFAULT_WARMUP = 500
 _EVALUATIONS = 5
 _ASSUMED_EPOCH = 100
-_WEIGHT_DECAY = {"adamw": 0.05, "sgd": 1e-4}  # AdamW's is not scaled up by momentum, as SGD's is
+_WEIGHT_DECAY = {"adamw": 0.02, "sgd": 1e-4}  # AdamW's is not scaled up by momentum, as SGD's is
 
 
 def read_data(config: Config) -> Collection:
@@ -57,6 +57,7 @@ def build_loader(config: Config, dataset: Dataset) -> TrainLoader:
         workers=config.loader_workers,
         cache_mb=config.cache_mb,
         repeat_threshold=config.repeat_threshold,
+        class_balance=config.class_balance,
     )
 
 

@@ -15,14 +15,14 @@ class BackboneSettings(Section):
     name: Literal["resnet18", "resnet50", "tiny"] = "resnet18"
     weights: str | None = None  # a name on huggingface.co, or a safetensors file
     width: PositiveInt = 16  # of `tiny`'s first layer
-    last_blocks: PositiveInt | None = None  # how many blocks of a ResNet's last stage are kept
+    blocks: list[PositiveInt] | None = Field(None, min_length=3, max_length=4)  # of each stage
 
     def build(self) -> "Backbone":
         from ...core.models.backbones import ResNet, Tiny
 
         if self.name == "tiny":
             return Tiny(self.width)
-        return ResNet(int(self.name.removeprefix("resnet")), self.last_blocks)
+        return ResNet(int(self.name.removeprefix("resnet")), self.blocks)
 
 
 class ModelSettings(Section):

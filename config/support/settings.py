@@ -30,7 +30,7 @@ class OptimizerSettings(Section):
     name: Literal["sgd", "adamw"] = "adamw"
     lr: PositiveFloat = 0.002
     backbone_lr_factor: NonNegativeFloat = 1.0
-    weight_decay: NonNegativeFloat | None = None  # None: 0.05 for AdamW, and 0.0001 for SGD
+    weight_decay: NonNegativeFloat | None = None  # None: 0.02 for AdamW, and 0.0001 for SGD
     momentum: Decay = 0.9  # SGD's, and AdamW's first beta
     beta2: Decay = 0.99
     clip_norm: PositiveFloat | None = 10.0
@@ -104,6 +104,7 @@ class Config(Section):
     seed: int = Field(0, ge=0, lt=2**31)
     ema_decay: Decay = 0.999
     repeat_threshold: Share = 0.0
+    class_balance: Share = 0.5
     optimizer: OptimizerSettings = Field(default_factory=OptimizerSettings)
     schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
     spectral: SpectralSettings = Field(default_factory=SpectralSettings)

@@ -18,6 +18,7 @@ from ...core.state import Snapshot, TrainState
 from ...utils import run_folder
 from ...utils.callback import EarlyStopping, JsonlLogger, LRMonitor, Speedometer, TensorBoardLogger
 from ...utils.checkpointer import Checkpointer
+from ...utils.profiling import Profile
 from ...utils.progress import ProgressReport
 from ...utils.results import show_results
 from ...utils.signals import on_stop_signals
@@ -29,7 +30,7 @@ from .starting import build_module, build_penalty
 logger = logging.getLogger(__name__)
 
 
-def train(config: Config, folder: run_folder.RunFolder) -> None:
+def train(config: Config, folder: run_folder.RunFolder, profile: bool = False) -> None:
     """All that can be refused is refused before the folder is written to."""
     own_callbacks = build.build_callbacks(config)
     config.devices = device_names(parse_devices(config.devices))
@@ -54,14 +55,13 @@ def train(config: Config, folder: run_folder.RunFolder) -> None:
     how = preprocessing(config.image_size, config.max_detections)
     describe = partial(Checkpoint, data.classes, settings, how, origin, module.graph)
     progress = ProgressReport(config.epochs)
+    callbacks = [*own_callbacks, *_built_in(config, folder.path, progress, describe)]
+    timed = Profile(loader, evaluator) if profile else None
     with closing(loader), closing(progress), on_stop_signals(module.interrupt) as signals:
         module.fit(
-            loader,
-            evaluator,
-            batch_end_callback=[
-                *own_callbacks,
-                *_built_in(config, folder.path, progress, describe),
-            ],
+            timed or loader,
+            timed.evaluate if timed and evaluator else evaluator,
+            batch_end_callback=timed.around(callbacks) if timed else callbacks,
             optimizer=config.optimizer.name,
             optimizer_params=build.optimizer_params(config),
             lr_scheduler=schedule,

@@ -77,6 +77,8 @@ def _class_list(labels: Labels, root: Path) -> list[str]:
         labels.problems.note("unused-class", root, message)
     if not labels.lists_everything:
         classes = [name for name in classes if name in labels.classes]
+    if "" in labels.classes:
+        labels.problems.error("bad-label", root, "some boxes are of a class whose name is empty")
     alike = defaultdict(list)
     for name in classes:
         alike[unicodedata.normalize("NFKC", name).casefold()].append(name)

@@ -22,6 +22,7 @@ class Batch(NamedTuple):
     ignore: Any = None  # (B, M) float32; 1 where a box is neither object nor background
     seeds: Any = None  # (B,) for a detector's own random choices; always NumPy
     files: Sequence[Sequence[str]] = ()  # the pictures that each image was made from
+    weights: Any = None  # (B, M) float32; how much each box counts. None: all alike
 
 
 @dataclass
@@ -39,7 +40,9 @@ def padded_size(width: int, height: int, image_size: int) -> tuple[int, int]:
     return min(s for s in sides if s >= width), min(s for s in sides if s >= height)
 
 
-def collate(samples: list[Sample], seeds: list[int], files: list[list[str]]) -> Batch:
+def collate(
+    samples: list[Sample], seeds: list[int], files: list[list[str]], class_weights: np.ndarray
+) -> Batch:
     most = max(len(sample.boxes) for sample in samples)
     rows = max(8, 1 << (most - 1).bit_length())  # a power of two keeps the shapes few
     boxes = np.zeros((len(samples), rows, 4), np.float32)
@@ -51,4 +54,6 @@ def collate(samples: list[Sample], seeds: list[int], files: list[list[str]]) -> 
         labels[i, :count] = sample.labels
         ignore[i, :count] = sample.ignore
     images = np.stack([sample.image for sample in samples])
-    return Batch(images, boxes, labels, ignore, np.array(seeds), files)
+    return Batch(
+        images, boxes, labels, ignore, np.array(seeds), files, class_weights[labels.astype(int)]
+    )

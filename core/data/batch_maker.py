@@ -20,11 +20,13 @@ class BatchMaker:
         augmentation: Augmentation,
         seed: int,
         cache_bytes: int,
+        class_weights: np.ndarray,
     ) -> None:
         self.records = records
         self._image_size = image_size
         self._augmentation = augmentation
         self._seed = seed
+        self._class_weights = class_weights
         # Pictures are visited in random order, so evicting one for another would gain nothing:
         # the cache fills once and stays.
         self._cache: dict[int, np.ndarray] = {}
@@ -44,7 +46,7 @@ class BatchMaker:
             sources = [self._source(index, on_read) for index in indices]
             samples.append(self._augmentation(sources, plan.size, rng))
             files.append([str(self.records[index].image) for index in indices])
-        return collate(samples, seeds, files)
+        return collate(samples, seeds, files, self._class_weights)
 
     def _source(self, index: int, on_read: Callable[[int], None] | None) -> Sample:
         record = self.records[index]

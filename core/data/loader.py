@@ -9,7 +9,7 @@ from .batch import Batch
 from .batch_maker import BatchMaker
 from .limits import MB
 from .records import Dataset
-from .sampling import BatchPlan, Sampler
+from .sampling import BatchPlan, Sampler, class_weights
 from .worker import Worker
 
 
@@ -18,7 +18,8 @@ class TrainLoader:
 
     `image_size` is the longer side. `workers=0` loads in this process. `cache_mb` bounds the
     resized pictures that all workers together keep. `repeat_threshold` shows more often the
-    classes that are in a smaller share of the pictures than it.
+    classes that are in a smaller share of the pictures than it. `class_balance`, from 0 to 1, makes
+    the boxes of rare classes count for more.
     """
 
     def __init__(
@@ -32,9 +33,12 @@ class TrainLoader:
         workers: int = 1,
         cache_mb: int = 1024,
         repeat_threshold: float = 0.0,
+        class_balance: float = 0.5,
     ) -> None:
         if not dataset.records:
             raise InputError("there are no pictures to train on")
+        if not dataset.classes:
+            raise InputError("there are no boxes to train on")
         if missing := [record.image for record in dataset.records if not record.image.exists()]:
             raise InputError(f"these pictures are missing: {some_of(missing)}")
         self.batch_size = batch_size
@@ -46,6 +50,7 @@ class TrainLoader:
             augmentation or Augmentation(),
             seed,
             cache_mb * MB // max(workers, 1),
+            class_weights(dataset, class_balance),
         )
         self._worker_count = workers
         self._workers: list[Worker] = []

@@ -8,6 +8,8 @@ import numpy as np
 from .batch import padded_size
 from .records import Dataset
 
+_LARGEST_WEIGHT_RATIO = 8  # a class with three boxes must not drown the rest
+
 
 @dataclass(frozen=True)
 class BatchPlan:
@@ -29,6 +31,16 @@ def repeat_factors(dataset: Dataset, threshold: float) -> np.ndarray:
     counts = np.bincount(np.concatenate(present), minlength=len(dataset.classes))
     by_class = np.sqrt(threshold * len(dataset) / np.maximum(counts, 1))
     return np.array([by_class[labels].max(initial=1.0) for labels in present])
+
+
+def class_weights(dataset: Dataset, power: float) -> np.ndarray:
+    """How much a box of each class counts: its class's frequency to the `-power`, within bounds.
+
+    The mean over all boxes is 1.
+    """
+    counts = dataset.class_counts() + 1.0
+    weights = np.minimum((counts.max(initial=1) / counts) ** power, _LARGEST_WEIGHT_RATIO)
+    return (weights / np.average(weights, weights=counts)).astype(np.float32)
 
 
 class Sampler:

@@ -10,13 +10,14 @@ from .boxes import gather, overlaps
 
 _WINDOW = 5  # cells across the square around a box's centre, on each level, that may learn it
 _TOP = 10  # places that learn one box, at most
-_SCORE_POWER, _IOU_POWER = 0.5, 6
+_SCORE_POWER, _IOU_POWER = 0.5, 3
 
 
 class Assignment(NamedTuple):
     labels: NDArray  # (B, A) the class that each place learns; -1 for background
     boxes: NDArray  # (B, A, 4) the box that it learns
     quality: NDArray  # (B, A) the score that it should give; 0 for background
+    rows: NDArray  # (B, A) that box's row among the truth
 
 
 def assign_task_aligned(
@@ -65,9 +66,10 @@ def assign_task_aligned(
     scale = (iou * won).max(2, keepdims=True) / (alignment.max(2, keepdims=True) + 1e-30)
     spots = nd.stack(images, nd.where(won, near, nd.ones_like(near) * places))
     quality = nd.scatter_nd(alignment * scale, spots, shape=(batch, places + 1))[:, :places]
-    truth = gather(nd, nd.concat(labels.expand_dims(2), boxes, dim=2), owner[:, :places])
-    background = -nd.ones_like(quality)
-    return Assignment(nd.where(quality > 0, truth[:, :, 0], background), truth[:, :, 1:], quality)
+    owner = owner[:, :places]
+    truth = gather(nd, nd.concat(labels.expand_dims(2), boxes, dim=2), owner)
+    classes = nd.where(quality > 0, truth[:, :, 0], -nd.ones_like(quality))
+    return Assignment(classes, truth[:, :, 1:], quality, owner)
 
 
 def _near_places(

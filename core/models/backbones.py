@@ -1,5 +1,7 @@
 """Backbones: from a normalised image to feature maps, the finest first."""
 
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 from gluoncv.model_zoo import resnet18_v1b, resnet50_v1b
@@ -19,23 +21,26 @@ class Backbone(gluon.HybridBlock):
 class ResNet(Backbone):
     """GluonCV's ResNet-v1b, which is torchvision's and timm's ResNet, without its classifier.
 
-    `last_blocks` keeps only that many blocks of the last stage, which has most of the weights.
+    `blocks` keeps only the first so many blocks of each stage. With three numbers, there is no
+    fourth stage, which has three quarters of the weights.
     """
 
-    def __init__(self, depth: int = 18, last_blocks: int | None = None) -> None:
+    def __init__(self, depth: int = 18, blocks: Sequence[int] | None = None) -> None:
         super().__init__()
         whole = {18: resnet18_v1b, 50: resnet50_v1b}[depth](pretrained=False)
         self.conv1, self.bn1, self.maxpool = whole.conv1, whole.bn1, whole.maxpool
-        self.layer1, self.layer2 = whole.layer1, whole.layer2
-        self.layer3, self.layer4 = whole.layer3, stack(*list(whole.layer4)[:last_blocks])
-        self.channels = (128, 256, 512) if depth == 18 else (512, 1024, 2048)
-        self.strides = (8, 16, 32)
+        self._stages = [f"layer{number + 1}" for number in range(len(blocks) if blocks else 4)]
+        for name, count in zip_longest(self._stages, blocks or ()):
+            setattr(self, name, stack(*list(getattr(whole, name))[:count]))
+        self.strides = (8, 16, 32)[: len(self._stages) - 1]
+        self.channels = tuple(stride * (16 if depth == 18 else 64) for stride in self.strides)
 
     def hybrid_forward(self, F: Any, x: Tensor) -> list[Tensor]:
-        x = self.maxpool(F.Activation(self.bn1(self.conv1(x)), "relu"))
-        c3 = self.layer2(self.layer1(x))
-        c4 = self.layer3(c3)
-        return [c3, c4, self.layer4(c4)]
+        # Pooling before the ReLU gives the same result for a quarter of the ReLU's work.
+        maps = [F.Activation(self.maxpool(self.bn1(self.conv1(x))), "relu")]
+        for name in self._stages:
+            maps.append(getattr(self, name)(maps[-1]))
+        return maps[2:]
 
 
 class Tiny(Backbone):

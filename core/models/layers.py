@@ -19,8 +19,11 @@ HE = mx.init.Xavier(rnd_type="gaussian", factor_type="in", magnitude=2)
 
 def normalise(F: Any, images: Tensor) -> Tensor:
     """(B, H, W, 3) RGB from 0 to 255 -> (B, 3, H, W) with zero mean and unit variance."""
-    planes = F.split(F.cast(images, "float32"), axis=3, num_outputs=3, squeeze_axis=True)
-    return F.stack(*((planes[i] - MEAN[i]) / STD[i] for i in range(3)), axis=1)
+    # Plane by plane, as picking or broadcasting along the last axis is several times slower.
+    planes = F.cast(images, "float32").transpose((0, 3, 1, 2))
+    each = (F.slice_axis(planes.reshape((0, 0, -1)), axis=1, begin=i, end=i + 1) for i in range(3))
+    scaled = ((plane - mean) * (1 / std) for plane, mean, std in zip(each, MEAN, STD, strict=True))
+    return F.reshape_like(F.concat(*scaled, dim=1), planes)
 
 
 class ConvNormRelu(gluon.HybridBlock):

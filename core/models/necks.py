@@ -10,18 +10,25 @@ from .layers import ConvNormRelu, stack
 
 
 class TopDown(gluon.HybridBlock):
-    """A feature pyramid in which each level is blended before it is passed down."""
+    """A feature pyramid in which each level is blended before it is passed down.
 
-    def __init__(self, in_channels: Sequence[int], channels: int) -> None:
+    Of its `levels`, those that the backbone lacks are made from its coarsest map.
+    """
+
+    def __init__(self, in_channels: Sequence[int], channels: int, levels: int) -> None:
         super().__init__()
         self.lateral = stack(*(ConvNormRelu(width, channels, kernel=1) for width in in_channels))
-        self.blend = stack(*(ConvNormRelu(channels, channels) for _ in in_channels))
+        self.coarser = stack(
+            *(ConvNormRelu(channels, channels, stride=2) for _ in range(len(in_channels), levels))
+        )
+        self.blend = stack(*(ConvNormRelu(channels, channels) for _ in range(levels)))
 
     def hybrid_forward(self, F: Any, maps: list[Tensor]) -> list[Tensor]:
-        levels: list[Tensor] = []
-        for index in reversed(range(len(maps))):
-            x = self.lateral[index](maps[index])
-            if levels:
-                x = x + F.UpSampling(levels[0], scale=2, sample_type="nearest")
-            levels.insert(0, self.blend[index](x))
+        levels = [lateral(x) for lateral, x in zip(self.lateral, maps, strict=True)]
+        for halve in self.coarser:
+            levels.append(halve(levels[-1]))
+        levels[-1] = self.blend[-1](levels[-1])
+        for index in reversed(range(len(levels) - 1)):
+            above = F.UpSampling(levels[index + 1], scale=2, sample_type="nearest")
+            levels[index] = self.blend[index](levels[index] + above)
         return levels

@@ -12,15 +12,15 @@ from mxnet.ndarray import NDArray
 from ..data import Batch
 from .assigners import assign_task_aligned, inside_ignored
 from .backbones import Backbone
-from .boxes import cell_centres, overlaps, select_detections
+from .boxes import cell_centres, gather, overlaps, select_detections
 from .detector import Detector, Tensor
 from .layers import bare_conv, normalise, stack
-from .losses import quality_focal_loss
+from .losses import soft_focal_loss
 from .necks import TopDown
 
 _PRIOR_SCORE = 0.01
 _PRIOR_CELLS = 3  # the side of the box that an untrained place predicts
-_BOX_WEIGHT = 2.0
+_CLASS_WEIGHT, _BOX_WEIGHT = 0.5, 2.0
 
 
 class Head(gluon.HybridBlock):
@@ -57,25 +57,26 @@ class Head(gluon.HybridBlock):
 
 
 class RexDet(Detector):
-    """Task-aligned assignment, with quality focal loss for scores and GIoU loss for boxes."""
+    """Task-aligned assignment, with scores that learn their box's IoU, and GIoU loss for boxes."""
 
     def __init__(
         self,
         backbone: Backbone,
         num_classes: int,
         *,
-        channels: int = 96,
+        channels: int = 64,
         head_depth: int = 2,
         nms_iou: float = 0.6,
-        candidates: int = 2000,
+        candidates: int = 1000,
     ) -> None:
         super().__init__()
         self.num_classes = num_classes
         self._nms_iou = nms_iou
         self._candidates = candidates
+        self._strides = (*backbone.strides, *(s for s in (16, 32) if s > backbone.strides[-1]))
         self.backbone = backbone
-        self.neck = TopDown(backbone.channels, channels)
-        self.head = Head(num_classes, channels, head_depth, backbone.strides)
+        self.neck = TopDown(backbone.channels, channels, len(self._strides))
+        self.head = Head(num_classes, channels, head_depth, self._strides)
 
     def losses(self, batch: Batch) -> tuple[dict[str, NDArray], NDArray]:
         logits, boxes, centres = self._dense(nd, batch.images)
@@ -86,20 +87,25 @@ class RexDet(Detector):
                 batch.boxes,
                 nd.where(batch.ignore, -nd.ones_like(batch.labels), batch.labels),
                 batch.images.shape[1:3],
-                self.backbone.strides,
+                self._strides,
             )
-            targets = nd.one_hot(truth.labels, self.num_classes) * truth.quality.expand_dims(2)
+            classes = nd.one_hot(truth.labels, self.num_classes)
+            targets = classes * truth.quality.expand_dims(2)
             counted = nd.ones_like(targets)
+            weights = truth.quality
+            if batch.weights is not None:
+                of_box = gather(nd, batch.weights.expand_dims(2), truth.rows)
+                counted, weights = 1 + classes * (of_box - 1), weights * of_box[:, :, 0]
             if batch.ignore.sum().asscalar():  # rare, and dearer than all the rest
                 ignored = inside_ignored(
                     centres, batch.boxes, batch.labels, batch.ignore, self.num_classes
                 )
-                counted = nd.maximum(1 - ignored, targets > 0)
-            normaliser = truth.quality.sum()
+                counted = counted * nd.maximum(1 - ignored, classes)
+            normaliser = weights.sum()
         _, giou = overlaps(nd, boxes, truth.boxes)
         return {
-            "class": (quality_focal_loss(nd, logits, targets) * counted).sum(),
-            "box": ((1 - giou) * truth.quality).sum() * _BOX_WEIGHT,
+            "class": (soft_focal_loss(nd, logits, targets) * counted).sum() * _CLASS_WEIGHT,
+            "box": ((1 - giou) * weights).sum() * _BOX_WEIGHT,
         }, normaliser
 
     def predict(self, images: mx.sym.Symbol) -> mx.sym.Symbol:

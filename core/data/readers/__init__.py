@@ -6,7 +6,7 @@ Each has a `DESCRIPTION`, `find(tree, only)`, which gives the files that mark it
 
 from pathlib import Path
 
-from ...errors import InputError
+from ...errors import InputError, some_of
 from ..problems import Problems
 from ..tree import Tree
 from . import coco, cvat, label_studio, voc, yolo
@@ -14,16 +14,23 @@ from .labels import Labels
 
 # Where a folder holds several formats, the first wins.
 _READERS = (coco, cvat, label_studio, voc, yolo)
+_DESCRIBING = (".json", ".xml", ".yaml", ".yml")
 
 
 def read_labels(tree: Tree, only: Path | None, problems: Problems) -> Labels:
     """Reads the file `only`, or else whatever labels the tree holds."""
     found = [(reader, files) for reader in _READERS if (files := reader.find(tree, only))]
+    empty = [f for f in ([only] if only else tree.files(*_DESCRIBING)) if not f.stat().st_size]
+    if empty and not found:
+        raise InputError(f"{only or tree.root} is not a data set: {some_of(empty)} is empty")
     if not found:
         formats = "; ".join(reader.DESCRIPTION for reader in _READERS)
         raise InputError(f"{only or tree.root} is not a data set. Looked for: {formats}")
     (reader, files), *others = found
     labels: Labels = reader.read(files, tree, problems)
+    for file in empty:
+        if file not in files:
+            problems.warn("unused-labels", file, "not read, as it is empty")
     for _, unread in others:
         message = f"not read, as there are {labels.format} labels too; give it as --data to use it"
         problems.note("unused-labels", unread[0], message)

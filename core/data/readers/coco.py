@@ -75,7 +75,8 @@ def _looks_like_coco(file: Path) -> bool:
         return False
     text = peek(file)
     keys = rb'"(annotations|categories)"\s*:\s*\[|"images"\s*:\s*\[\s*\{'
-    return text.startswith(b"{") and bool(re.search(keys, text))
+    # Whatever else comes first is reported by the parser.
+    return not text.startswith(b"[") and bool(re.search(keys, text))
 
 
 def _key(value: _Scalar) -> str:

@@ -19,7 +19,7 @@ _CLASS_KEYS = ("rectanglelabels", "polygonlabels", "labels")
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
     files = [only] if only else tree.files(".json")
-    marks = rb'(?s)\[.*"(rectanglelabels|polygonlabels|original_width|was_cancelled)"'
+    marks = rb'(?s)[^{\[]*\[.*"(rectanglelabels|polygonlabels|original_width|was_cancelled)"'
     return [file for file in files if re.match(marks, peek(file))]
 
 

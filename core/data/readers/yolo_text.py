@@ -15,6 +15,8 @@ _LARGEST_SHARE = 2.0  # a box may reach past the edge; a value beyond this is in
 def read_class_list(file: Path) -> list[str]:
     """classes.txt or obj.names: line 1 is class 0."""
     lines = read_lines(file)
+    if not lines:
+        raise DataError(file, "the class list is empty")
     for expected, (line, _) in enumerate(lines, 1):
         if line != expected:
             message = "a blank line makes the numbers of the classes after it ambiguous"
