@@ -17,18 +17,15 @@ from rexdet.core.detection_module import DetModule
 def step_seconds(config: Config, updates: int = 12) -> tuple[float, DetModule]:
     """The median time of a whole update on 4:3 pictures, with loading left out."""
     build.resolve(config, "benchmark")
-    config.loader_workers = 0
+    config.loader_workers, config.epochs = 0, 1
     with tempfile.TemporaryDirectory() as folder:
         data = write_shapes(Path(folder), {"train": config.batch_size, "val": 1}, [(640, 480)])
         [batch] = build.build_loader(config, load_dataset(data)).batches(0)
     module, times = build_module(config, list(CLASSES), resuming=False), []
     module.fit(
         [batch] * (updates + 3),
-        num_epoch=1,
         batch_end_callback=lambda param: times.append(time.perf_counter()),
-        optimizer=config.optimizer.name,
-        optimizer_params={**build.optimizer_params(config), "learning_rate": 1e-4},
-        clip_norm=config.optimizer.clip_norm,
-        ema_decay=config.ema_decay,
+        lr_scheduler=lambda update: 1e-4,
+        **build.fit_arguments(config),
     )
     return statistics.median(b - a for a, b in pairwise(times[2:])), module

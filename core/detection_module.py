@@ -10,6 +10,7 @@ from typing import Any
 import mxnet as mx
 import numpy as np
 
+from .arrays import Arrays
 from .data import Batch, Dataset
 from .errors import InputError, RexdetError
 from .evaluation import Evaluate, Evaluator, Scores
@@ -17,7 +18,7 @@ from .gradients import Penalty
 from .hooks import BatchEndParam, Callbacks, Figures, Hooks, RunningLosses
 from .models.detector import Detector, named_parameters, trace
 from .models.layers import freeze_statistics
-from .optimizers import Arrays, Optimizer
+from .optimizers import Optimizer
 from .state import Snapshot, TrainState
 from .updater import Updater
 from .weights import initialise, set_weights

@@ -21,8 +21,8 @@ class InputError(RexdetError, ValueError):
 class Interrupted(RexdetError):
     """A signal ended the run early. The exit status is the shell's for that signal."""
 
-    def __init__(self, signal: Signals, message: str) -> None:
-        super().__init__(f"stopped by {signal.name} {message}")
+    def __init__(self, signal: Signals) -> None:
+        super().__init__(f"stopped by {signal.name}")
         self.exit_status = 128 + signal
 
 

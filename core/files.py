@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from .errors import RexdetError
+from .errors import InputError, RexdetError
 
 
 class WriteError(RexdetError):
@@ -46,8 +46,11 @@ def atomic_write(path: Path, keep_old_as: Path | None = None) -> Iterator[Binary
 def write_output(path: Path, content: bytes) -> None:
     """Writes a file that the user asked for, with the folders on the way to it."""
     with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+        except (FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+            raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
 def write_json(path: Path, value: object) -> None:

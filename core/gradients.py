@@ -10,10 +10,10 @@ import numpy as np
 from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
+from .arrays import Arrays, sum_of_squares
 from .data import Batch
 from .errors import RexdetError, some_of
 from .models.detector import Detector, named_parameters
-from .optimizers import Arrays
 
 _LARGE = 2**16  # from this size on, a call of its own to `dot` beats the fused operator
 
@@ -74,7 +74,7 @@ class GradientComputer:
         losses = {name: total / divisor for name, total in totals.items()}
         if self._penalty:
             losses[self._penalty.name] = float(self._penalty.add_gradient(sums, divisor).asscalar())
-        norm = math.sqrt(_sum_of_squares(list(sums.values()))) / divisor
+        norm = math.sqrt(_squared_norm(list(sums.values()))) / divisor
         statistics = [p.list_data()[0] for p in self._statistics.values()]
 
         checked = {f"the {name} loss": value for name, value in losses.items()}
@@ -169,10 +169,9 @@ def _to_device(batch: Batch, rows: np.ndarray, context: mx.Context) -> Batch:
     )
 
 
-def _sum_of_squares(arrays: list[NDArray]) -> float:
-    large = [array.reshape((-1,)) for array in arrays if array.size >= _LARGE]
+def _squared_norm(arrays: list[NDArray]) -> float:
     small = [array for array in arrays if array.size < _LARGE]
-    sums = [nd.dot(flat, flat) for flat in large]
+    sums = [sum_of_squares(array) for array in arrays if array.size >= _LARGE]
     sums += [nd.multi_sum_sq(*small, num_arrays=len(small))] if small else []
     return float(nd.concat(*sums, dim=0).asnumpy().sum(dtype=float))
 

@@ -1,4 +1,4 @@
-"""SGD, AdamW and weight averaging over MXNet's fused operators.
+"""SGD, AdamW, Muon and weight averaging over MXNet's fused operators.
 
 MXNet's own optimisers will not do: its SGD folds the rate into the momentum, so that the rate an
 update used is not the one that was set; it has no AdamW; and their state is saved as a pickle.
@@ -12,14 +12,11 @@ from typing import Any, ClassVar
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
+from .arrays import Arrays, blend, orthogonalise, sum_of_squares
 from .errors import InputError
 
-Arrays = dict[str, NDArray]
-
-
-def blend(target: NDArray, keep: float, other: NDArray, share: float) -> None:
-    """target = keep * target + share * other, in place and in one pass over memory."""
-    nd.sgd_update(target, other, lr=1.0, wd=1.0 - keep, rescale_grad=-share, out=target)
+_MUON_STEP = 5
+_MUON_NARROWEST = 16
 
 
 @dataclass
@@ -50,15 +47,14 @@ class Optimizer:
     """Updates weights in place. It keeps no clock: the loop says which update this is."""
 
     name: ClassVar[str]
-    slots: ClassVar[tuple[str, ...]]
 
     def __init__(self, weights: Arrays, groups: list[ParameterGroup]) -> None:
         self.groups = groups
         self._weights = weights
         self.state: Arrays = {
             f"{slot}.{name}": nd.zeros_like(weight)
-            for slot in self.slots
             for name, weight in weights.items()
+            for slot in self._slots(name)
         }
 
     def step(self, gradients: Arrays, scale: float, lr: float, update: int) -> None:
@@ -72,16 +68,22 @@ class Optimizer:
     ) -> None:
         raise NotImplementedError
 
+    def _slots(self, name: str) -> tuple[str, ...]:
+        """The arrays that it keeps for that weight."""
+        raise NotImplementedError
+
 
 class SGD(Optimizer):
     """m = momentum * m + g + decay * w; w -= lr * m"""
 
     name = "SGD"
-    slots = ("momentum",)
 
     def __init__(self, weights: Arrays, groups: list[ParameterGroup], momentum: float = 0.0):
         super().__init__(weights, groups)
         self._momentum = momentum
+
+    def _slots(self, name: str) -> tuple[str, ...]:
+        return ("momentum",)
 
     def _step(
         self, name: str, grad: NDArray, scale: float, lr: float, group: ParameterGroup, update: int
@@ -97,7 +99,6 @@ class AdamW(Optimizer):
     """Adam with bias correction and decoupled decay (arXiv 1711.05101)."""
 
     name = "AdamW"
-    slots = ("mean", "variance")
 
     def __init__(
         self,
@@ -109,6 +110,9 @@ class AdamW(Optimizer):
     ) -> None:
         super().__init__(weights, groups)
         self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
+
+    def _slots(self, name: str) -> tuple[str, ...]:
+        return ("mean", "variance")
 
     def _step(
         self, name: str, grad: NDArray, scale: float, lr: float, group: ParameterGroup, update: int
@@ -133,7 +137,40 @@ class AdamW(Optimizer):
         )
 
 
-_OPTIMIZERS = {"sgd": (SGD, ("momentum",)), "adamw": (AdamW, ("beta1", "beta2", "epsilon"))}
+class Muon(AdamW):
+    """Moves a layer along its orthogonalised momentum, so that rare directions are learnt too.
+
+    After Keller Jordan's optimiser of that name. Here a step is `_MUON_STEP * lr` of the layer's
+    own norm, so one rate suits fresh and pretrained weights of any scale. Norms, biases and narrow
+    layers, such as a head's outputs, are left to AdamW.
+    """
+
+    name = "Muon"
+
+    def _slots(self, name: str) -> tuple[str, ...]:
+        return ("mean",) if self._is_matrix(name) else super()._slots(name)
+
+    def _is_matrix(self, name: str) -> bool:
+        rows, *others = self._weights[name].shape
+        return min(rows, math.prod(others)) >= _MUON_NARROWEST
+
+    def _step(
+        self, name: str, grad: NDArray, scale: float, lr: float, group: ParameterGroup, update: int
+    ) -> None:
+        if not self._is_matrix(name):
+            return super()._step(name, grad, scale, lr, group, update)
+        weight, mean = self._weights[name], self.state[f"mean.{name}"]
+        blend(mean, self._beta1, grad, scale)
+        ahead = nd.sgd_update(mean, grad, lr=1.0, wd=1 - self._beta1, rescale_grad=-scale)
+        matrix = ahead.reshape((weight.shape[0], -1))
+        # The floor lets a layer leave zero.
+        size = nd.sqrt(sum_of_squares(weight) / min(matrix.shape) + 1e-4)
+        step = orthogonalise(matrix, size).reshape(weight.shape)
+        blend(weight, 1 - lr * group.weight_decay, step, -lr * _MUON_STEP)
+
+
+_BETAS = ("beta1", "beta2", "epsilon")
+_OPTIMIZERS = {"sgd": (SGD, ("momentum",)), "adamw": (AdamW, _BETAS), "muon": (Muon, _BETAS)}
 
 
 def create_optimizer(

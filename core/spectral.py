@@ -15,10 +15,10 @@ import numpy as np
 from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
+from .arrays import Arrays, blend, dot
 from .errors import InputError, nearest
 from .fourier import as_float, fftn, frequencies, plan
 from .models.detector import named_parameters as parameters_of
-from .optimizers import Arrays, blend
 
 __all__ = ["SpectralPenalty", "fftn", "fourier_spectral_penalty"]
 
@@ -102,11 +102,11 @@ class SpectralPenalty:
             weight = as_float(band.weight)
             with autograd.pause():
                 high = band.part()
-                values.append(_dot(high, high))
+                values.append(dot(high, high))
             if autograd.is_recording():
                 # The gradient is known already, so the backward pass is given this product, whose
                 # own is `high`, and need not go through the transform again.
-                slopes.append(_dot(weight, high))
+                slopes.append(dot(weight, high))
         value = self._total(values)
         if not autograd.is_recording():
             return value
@@ -121,7 +121,7 @@ class SpectralPenalty:
         for name, band in self._trainable().items():
             if band.count:
                 high = band.part()
-                values.append(_dot(high, high))
+                values.append(dot(high, high))
                 blend(gradients[name], 1.0, high, 2 * self._lambda * scale)
         return self._total(values)
 
@@ -193,10 +193,6 @@ class _HighBand:
         lengths = self.parameter.shape[self._first_axis :]
         squares = reduce(np.add.outer, (frequencies(n, self._tau) ** 2 for n in lengths))
         return squares <= (self._tau**2 if self._radial else math.inf)
-
-
-def _dot(a: NDArray, b: NDArray) -> NDArray:
-    return nd.dot(a.reshape((-1,)), b.reshape((-1,)))  # several times as fast as norm or sum
 
 
 def _module(name: str) -> str:

@@ -1,16 +1,18 @@
 """One update of a detector's weights, and the arrays that it keeps between updates."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import mxnet as mx
 import numpy as np
 
+from .arrays import Arrays
 from .data import Batch
 from .errors import InputError, some_of
 from .gradients import GradientComputer, Penalty, split_parameters
 from .models.detector import Detector
-from .optimizers import Arrays, WeightAverage, create_optimizer
+from .optimizers import WeightAverage, create_optimizer
 
 
 class Updater:
@@ -44,6 +46,8 @@ class Updater:
 
     def __call__(self, batch: Batch, lr: float, update: int) -> dict[str, float]:
         """Returns the losses. If it raises, nothing has changed."""
+        if not 0 <= lr < math.inf:
+            raise InputError(f"the schedule gives update {update} the rate {lr}")
         gradient = self._gradient(batch, update)
         self.optimizer.step(gradient.sums, gradient.scale, lr, update)
         self._average.step(update)

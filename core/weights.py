@@ -1,5 +1,6 @@
 """Putting weights into a detector: fresh ones, a pretrained backbone's, or a trained run's."""
 
+import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +14,8 @@ from safetensors.numpy import load_file
 from .errors import InputError, some_of
 from .models.detector import GRAPH_INPUT, Detector, named_parameters
 from .models.layers import HE
+
+logger = logging.getLogger(__name__)
 
 _HUB_NAME = re.compile(r"[\w-]+/[\w.-]+")
 _HUB_FILE = "model.safetensors"
@@ -105,13 +108,13 @@ def _fetch(source: str) -> Path:
         raise InputError(f"the weights {source} do not exist")
     import huggingface_hub  # slow to import, and needed only here
 
-    cached = huggingface_hub.try_to_load_from_cache(source, _HUB_FILE)
+    if isinstance(cached := huggingface_hub.try_to_load_from_cache(source, _HUB_FILE), str):
+        return Path(cached)
     try:
-        return Path(
-            cached
-            if isinstance(cached, str)
-            else huggingface_hub.hf_hub_download(source, _HUB_FILE)
-        )
+        # This fails at once with no network, where the download would retry for half a minute.
+        huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(source, _HUB_FILE))
+        logger.info("Downloading the weights %s, once", source)
+        return Path(huggingface_hub.hf_hub_download(source, _HUB_FILE))
     except Exception as error:  # the types differ between the client's versions
         cause = str(error).strip().partition("\n")[0]
         raise InputError(

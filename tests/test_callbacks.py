@@ -56,12 +56,12 @@ def speedometer_lines(caplog, monkeypatch, times, metric):
 
 
 def test_the_speedometer_writes_simpledets_line_and_leaves_evaluation_out(caplog, monkeypatch):
-    times = [(0, 0), (0, 1), (0, 2), (1, 500), (1, 502)]
+    times = [(0, 0), (0, 1), (0, 2), (1, 500), (1, 502), (1, 504)]
     assert speedometer_lines(caplog, monkeypatch, times, Figures({"a": 1.5, "b": 2})) == [
         f"{place}\tLr: 0.01250\tSpeed: {speed} samples/sec\tTrain-a=1.500000,\tb=2.000000,\t"
         for place, speed in [
             ("Epoch[0] Batch [2]\tIter: 2", "8.00"),
-            ("Epoch[1] Batch [1]\tIter: 4", "4.00"),
+            ("Epoch[1] Batch [2]\tIter: 5", "4.00"),
         ]
     ]
 
@@ -86,7 +86,7 @@ def test_the_manuals_plugin_logs_its_value_and_keeps_its_state_over_a_resume(tra
     train("callbacks=spikes:SpikeCounter", out="unbroken").ok()
     assert all("spikes" in row and "usual_loss" in row for row in updates(Path("unbroken")))
     stopped = train("callbacks=spikes:SpikeCounter,plugins:stop_at_6").ok()
-    assert "A callback ended the run after 7 of 10 updates" in stopped.out
+    assert "holds the run after 7 of 10 updates" in stopped.out
     assert saved_state().iter == 7
     Path("mine.py").write_text(
         TINY_CONFIG + "from spikes import SpikeCounter\nconfig.callbacks = [SpikeCounter()]"
@@ -108,6 +108,7 @@ def test_a_callback_that_raises_is_named_and_the_work_is_saved(train, plugins, n
     assert result.status == 1
     assert re.search(f"plugins:{name} raised .*{cause}", result.err)
     assert saved_state().iter == len(updates(RUN)) == saved
+    assert f"after {saved} of 10 updates" in result.out
     train("--resume").ok()
     train(out="unbroken").ok()
     assert_same_run(RUN, Path("unbroken"))

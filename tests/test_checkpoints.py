@@ -72,6 +72,15 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(train, halted, monkeypatch)
     assert_same_run(RUN, Path("unbroken"))
 
 
+@pytest.mark.parametrize("name", ["sgd", "muon"])
+def test_each_optimiser_resumes_exactly(train, halted, name):
+    given = [f"optimizer.name={name}", "model.channels=16"]
+    train(*given, "callbacks=halt:at_6", out="broken").ok()
+    for out in ("broken", "unbroken"):
+        train(*given, "--resume", out=out).ok()
+    assert_same_run(Path("broken"), Path("unbroken"))
+
+
 @pytest.mark.parametrize(
     "change", ["epochs=3", "optimizer.lr=0.1", "seed=1", "model.channels=4", "spectral.tau=1"]
 )
@@ -117,7 +126,13 @@ def test_init_keeps_classes_by_name_and_says_what_is_new(train, trained, shapes)
     for labels in shutil.copytree(shapes, Path("other")).rglob("*.json"):
         content = json.loads(labels.read_text().replace("square", "box"))
         labels.write_text(json.dumps({**content, "categories": content["categories"][::-1]}))
-    still = ["model.channels=16", "epochs=1", "optimizer.lr=1e-12", "norm=frozen"]
+    still = [
+        "model.channels=16",
+        "model.backbone.width=8",
+        "epochs=1",
+        "optimizer.lr=1e-12",
+        "norm=frozen",
+    ]
     said = train("--init", trained, *still, data="other").ok().out
     assert "Made anew: the outputs for the classes 'box'" in said
     old, new = load_file(trained / "best.safetensors"), load_file(LAST)

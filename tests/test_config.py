@@ -53,7 +53,7 @@ def test_values_as_people_type_them(key, expected, spellings):
         ("epochs=0", "epochs.*greater than 0"),
         ("optimizer.lr=nan", "optimizer.lr.*finite"),
         ("optimizer.lr=fast", "optimizer.lr.*not a number"),
-        ("optimizer.name=adam", "optimizer.name.*'sgd' or 'adamw'"),
+        ("optimizer.name=adam", "optimizer.name.*'sgd', 'adamw' or 'muon'"),
     ],
 )
 def test_a_bad_override_names_its_key_and_the_cause(assignment, message):

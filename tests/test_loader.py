@@ -51,6 +51,17 @@ def test_repeat_factors_show_a_rare_class_more_often(dataset):
     assert seen == {0: 3, **dict.fromkeys(range(1, 18), 1)}  # sqrt(0.5 / (1 / 18))
 
 
+def test_boxes_of_a_rare_class_count_for_more(dataset):
+    records = [replace(r, labels=r.labels * 0 + (n == 0)) for n, r in enumerate(dataset.records)]
+    skewed = Dataset(["common", "rare"], records)
+    common, rare = skewed.class_counts() + 1
+    for power in (0, 0.5):
+        batches = TrainLoader(skewed, 18, 64, workers=0, class_balance=power).batches(0)
+        [(labels, weights)] = [(batch.labels, batch.weights) for batch in batches]
+        ratio = weights[labels == 1].mean() / weights[labels == 0].mean()
+        assert ratio == pytest.approx((common / rare) ** power)
+
+
 def test_the_cache_keeps_within_its_budget(dataset):
     loader = TrainLoader(dataset, 4, 256, workers=0, cache_mb=1)
     list(loader.batches(0))

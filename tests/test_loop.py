@@ -17,6 +17,7 @@ from rexdet.core.models import Detector
 from rexdet.core.models.backbones import Tiny
 from rexdet.core.models.layers import freeze_statistics
 from rexdet.core.models.rexdet import RexDet
+from rexdet.core.optimizers import create_optimizer
 from rexdet.core.spectral import SpectralPenalty
 from rexdet.utils.lr_scheduler import LRScheduler, LRSequential
 
@@ -86,6 +87,11 @@ def test_what_a_callback_is_told():
         told[0].locals["total_iter"] = 1
 
 
+def test_a_rate_that_is_no_number_is_never_used():
+    with pytest.raises(RexdetError, match="update 0 the rate nan"):
+        trace_plane(lr_scheduler=lambda update: float("nan"))
+
+
 def test_gluoncvs_own_schedule_drives_it():
     schedule = gluoncv.utils.LRScheduler("linear", 0.5, 0, niters=6)
     told, _ = trace_plane(lr_scheduler=schedule)
@@ -119,6 +125,36 @@ def test_updates_equal_numpys_with_groups_decay_and_clipping(optimizer):
                 step = mean / (1 - 0.8**n) / (np.sqrt(variance / (1 - 0.9**n)) + 1e-8)
                 weight = weight - rate * (step + decay * weight)
             np.testing.assert_allclose(seen[n][name], weight, atol=2e-6)
+
+
+@pytest.mark.parametrize("shape", [(16, 8, 3, 3), (40, 20)])
+@pytest.mark.parametrize("scale", [1e-4, 1, 1e4])
+def test_muon_steps_along_the_orthogonalised_momentum_by_a_share_of_the_weight(shape, scale):
+    rng = np.random.default_rng(0)
+    weight = gluon.Parameter("weight", shape=shape)
+    weight.initialize(mx.init.Normal(scale**0.25))
+    muon, mean = create_optimizer("muon", {"w": weight}, {"wd": 0.1}), 0
+    for update in range(3):
+        before = weight.data().asnumpy().reshape(shape[0], -1)
+        gradient = rng.standard_normal(before.shape) * scale
+        muon.step({"w": nd.array(gradient.reshape(shape))}, 1.0, 0.01, update)
+        mean = 0.9 * mean + gradient
+        left, values, right = np.linalg.svd(0.9 * mean + gradient, full_matrices=False)
+        values /= (values**4).sum() ** 0.25
+        for _ in range(4):
+            values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+        assert 0.6 < values.min() < values.max() < 1.25
+        step = left * values @ right * np.linalg.norm(before) / np.sqrt(len(values))
+        moved = weight.data().asnumpy().reshape(before.shape) - before * (1 - 0.01 * 0.1)
+        np.testing.assert_allclose(moved, -0.05 * step, atol=2e-3 * abs(0.05 * step).max())
+
+
+@pytest.mark.parametrize("size", [0, 1e-30, 1e-11])
+def test_muon_hardly_moves_for_a_vanishing_gradient(size):
+    weight = gluon.Parameter("weight", shape=(32, 32))
+    weight.initialize("ones")
+    create_optimizer("muon", {"w": weight}, {}).step({"w": nd.ones((32, 32)) * size}, 1.0, 1e-3, 0)
+    np.testing.assert_allclose(weight.data().asnumpy(), 1, atol=1e-3)
 
 
 def test_the_average_follows_its_formula():

@@ -135,7 +135,7 @@ def test_signals_save_and_leave_no_process_and_the_folder_is_locked_meanwhile(
         result = finish(process)
         if number != signal.SIGKILL:
             assert result.status == 128 + number
-            assert f"after {update + 1} of 15 updates" in result.err
+            assert f"after {update + 1} of 15 updates" in result.out
             assert len(updates(tmp_path / "run")) == update + 1
         wait_until(lambda: not any(map(is_running, workers)))  # noqa: B023
     finish(launch(tmp_path)).ok()

@@ -68,5 +68,6 @@ def _log_to_console() -> None:
     if not any(isinstance(handler, _Console) for handler in root.handlers):
         root.addHandler(_Console())
     root.setLevel(logging.INFO)
-    for chatty in ("httpx", "httpx2", "huggingface_hub", "matplotlib"):
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    for chatty in ("httpx", "httpx2", "matplotlib"):
         logging.getLogger(chatty).setLevel(logging.ERROR)

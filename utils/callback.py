@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 
 class Speedometer:
-    """Logs the speed and the epoch's mean losses every `frequent` updates, as SimpleDet's does.
+    """Logs the speed and the epoch's mean losses every `frequent` batches, as SimpleDet's does.
 
     The speed counts only the time spent on updates, not that between epochs.
     """
@@ -35,8 +35,7 @@ class Speedometer:
             self._seconds += now - self._last_time
             self._updates += 1
         self._last_time, self._last_epoch = now, param.epoch
-        # By the run's count rather than the epoch's, which a short epoch would never reach.
-        if param.iter % self.frequent == 0 and self._updates:
+        if param.nbatch % self.frequent == 0 and self._updates:
             self._log(param, self._updates * self.batch_size / max(self._seconds, 1e-9))
             self._seconds, self._updates = 0.0, 0
 

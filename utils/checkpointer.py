@@ -28,6 +28,10 @@ class Checkpointer:
         self._before_saving = before_saving
         self._saved = (0, 0)  # the update and epoch at which the last checkpoint goes on
 
+    @property
+    def saved_updates(self) -> int:
+        return self._saved[0]
+
     def train_begin(self, param: BatchEndParam) -> None:
         self._saved = (param.iter + 1, param.epoch)
 

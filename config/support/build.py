@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 _LONGEST_DEFAULT_WARMUP = 500
 _EVALUATIONS = 5
 _ASSUMED_EPOCH = 100
-_WEIGHT_DECAY = {"adamw": 0.02, "sgd": 1e-4}  # AdamW's is not scaled up by momentum, as SGD's is
+_SGD_DECAY, _DECOUPLED_DECAY = 1e-4, 0.02
 
 
 def read_data(config: Config) -> Collection:
@@ -101,12 +101,19 @@ def planned_rates(config: Config) -> list[float]:
     return [float(schedule(update)) for update in range(config.epochs * per_epoch)]
 
 
-def optimizer_params(config: Config) -> dict[str, Any]:
+def fit_arguments(config: Config) -> dict[str, Any]:
+    """Those of `DetModule.fit` that are plain settings."""
     given = config.optimizer
     common = {"wd": given.weight_decay, "lr_mult": {"backbone.": given.backbone_lr_factor}}
-    if given.name == "sgd":
-        return {**common, "momentum": given.momentum}
-    return {**common, "beta1": given.momentum, "beta2": given.beta2}
+    betas = {"beta1": given.momentum, "beta2": given.beta2}
+    return {
+        "optimizer": given.name,
+        "optimizer_params": common
+        | ({"momentum": given.momentum} if given.name == "sgd" else betas),
+        "clip_norm": given.clip_norm,
+        "num_epoch": config.epochs,
+        **config.model_dump(include={"eval_every", "accumulate", "ema_decay"}),
+    }
 
 
 def build_callbacks(config: Config) -> list[Any]:
@@ -135,7 +142,9 @@ def resolve(config: Config, name: str) -> Path:
     if config.eval_every is None:
         config.eval_every = 1 if config.early_stopping else math.ceil(config.epochs / _EVALUATIONS)
     if config.optimizer.weight_decay is None:
-        config.optimizer.weight_decay = _WEIGHT_DECAY[config.optimizer.name]
+        config.optimizer.weight_decay = (
+            _SGD_DECAY if config.optimizer.name == "sgd" else _DECOUPLED_DECAY
+        )
     if config.spectral.enabled is None:
         config.spectral.enabled = bool(config.spectral.model_fields_set - {"enabled"})
     return config.out

@@ -27,10 +27,10 @@ Decay = Annotated[float, Field(ge=0, lt=1)]
 
 
 class OptimizerSettings(Section):
-    name: Literal["sgd", "adamw"] = "adamw"
+    name: Literal["sgd", "adamw", "muon"] = "adamw"
     lr: PositiveFloat = 0.002
     backbone_lr_factor: NonNegativeFloat = 1.0
-    weight_decay: NonNegativeFloat | None = None  # None: 0.02 for AdamW, and 0.0001 for SGD
+    weight_decay: NonNegativeFloat | None = None  # None: 0.02 by default, but 0.0001 for SGD
     momentum: Decay = 0.9  # SGD's, and AdamW's first beta
     beta2: Decay = 0.99
     clip_norm: PositiveFloat | None = 10.0

@@ -55,32 +55,28 @@ def train(config: Config, folder: run_folder.RunFolder, profile: bool = False) -
     how = preprocessing(config.image_size, config.max_detections)
     describe = partial(Checkpoint, data.classes, settings, how, origin, module.graph)
     progress = ProgressReport(config.epochs)
-    callbacks = [*own_callbacks, *_built_in(config, folder.path, progress, describe)]
+    *built_in, saving = _built_in(config, folder.path, progress, describe)
+    callbacks = [*own_callbacks, *built_in, saving]
     timed = Profile(loader, evaluator) if profile else None
     with closing(loader), closing(progress), on_stop_signals(module.interrupt) as signals:
-        module.fit(
-            timed or loader,
-            timed.evaluate if timed and evaluator else evaluator,
-            batch_end_callback=timed.around(callbacks) if timed else callbacks,
-            optimizer=config.optimizer.name,
-            optimizer_params=build.optimizer_params(config),
-            lr_scheduler=schedule,
-            num_epoch=config.epochs,
-            eval_every=config.eval_every or 1,
-            accumulate=config.accumulate,
-            clip_norm=config.optimizer.clip_norm,
-            ema_decay=config.ema_decay,
-            penalty=penalty,
-            resume=resumed.snapshot if resumed else None,
-        )
-    if module.state.epoch < config.epochs:
-        saved = f", which {folder.path / LAST} holds" if module.state.iter else ""
-        message = (
-            f"after {module.state.iter} of {total} updates{saved}; --resume goes on from there"
-        )
-        if signals:
-            raise Interrupted(signals[0], message)
-        logger.info("A callback ended the run %s", message)
+        try:
+            module.fit(
+                timed or loader,
+                timed.evaluate if timed and evaluator else evaluator,
+                batch_end_callback=timed.around(callbacks) if timed else callbacks,
+                lr_scheduler=schedule,
+                penalty=penalty,
+                resume=resumed.snapshot if resumed else None,
+                **build.fit_arguments(config),
+            )
+        finally:
+            if module.state.epoch < config.epochs and saving.saved_updates:
+                logger.info(
+                    "%s holds the run after %d of %d updates; --resume goes on from there",
+                    *(folder.path / LAST, saving.saved_updates, total),
+                )
+    if signals and module.state.epoch < config.epochs:
+        raise Interrupted(signals[0])
     if module.state.iter:
         show_results(folder.path, module.state, val_set or train_set)
 
