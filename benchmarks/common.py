@@ -35,8 +35,10 @@ def run_peer(environment: Path, script: str, *arguments: object, **options: Any)
         sys.exit(f"{environment} is no environment: run `make peers`, or give --peers")
     isolated = ["unshare", "--map-root-user", "--net", python]
     line = [*isolated, ROOT / "benchmarks/peers" / script, *arguments]
-    threads = {"OMP_NUM_THREADS": str(allowed_cores()), "YOLO_OFFLINE": "1"}
-    output = subprocess.check_output(list(map(str, line)), env={**os.environ, **threads}, **options)
+    # Importing rexdet tuned OpenMP's waiting for MXNet; a peer keeps its own.
+    env = {k: v for k, v in os.environ.items() if k not in ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT")}
+    env |= {"OMP_NUM_THREADS": str(allowed_cores()), "YOLO_OFFLINE": "1"}
+    output = subprocess.check_output(list(map(str, line)), env=env, **options)
     return json.loads(output.splitlines()[-1])
 
 

@@ -11,4 +11,5 @@ config = Config(
     epochs=16,
     log_every=50,
 )
+config.optimizer.name = "muon"
 config.optimizer.lr = 0.005

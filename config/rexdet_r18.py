@@ -1,14 +1,15 @@
-"""The default detector: RexDet on a pretrained ResNet-18."""
+"""The default detector: RexDet on the first three stages of a pretrained ResNet-18."""
 
 from rexdet.config import BackboneSettings, Config, RexDetSettings
 
+backbone = BackboneSettings(name="resnet18", weights="timm/resnet18.a1_in1k", blocks=[2, 2, 2])
 config = Config(
-    model=RexDetSettings(
-        backbone=BackboneSettings(
-            name="resnet18", weights="timm/resnet18.a1_in1k", blocks=[2, 2, 2, 1]
-        ),
-    ),
-    freeze=["backbone.conv1", "backbone.bn1", "backbone.layer1", "backbone.layer2"],
+    model=RexDetSettings(backbone=backbone, channels=96),
+    freeze=["backbone.conv1", "backbone.bn1", "backbone.layer1"],
+    image_size=416,
+    batch_size=4,
+    epochs=16,
 )
-config.optimizer.lr = 0.004
-config.optimizer.backbone_lr_factor = 0.25
+config.optimizer.name = "muon"
+config.optimizer.lr = 0.005
+config.optimizer.backbone_lr_factor = 0.5

@@ -80,7 +80,7 @@ class AugmentSettings(Section):
     hue: Share = 0.015
     saturation: Share = 0.4
     brightness: Share = 0.3
-    mosaic: Share = 0.5
+    mosaic: Share = 0.25
     mosaic_until: Share = 0.8  # of the epochs
 
 

@@ -20,7 +20,7 @@ class Augmentation:
     hue: float = 0.015  # turn by up to this share of the colour circle
     saturation: float = 0.4  # multiply by 1 +- this
     brightness: float = 0.3  # multiply by 1 +- this
-    mosaic: float = 0.5  # chance that an image is made of four pictures
+    mosaic: float = 0.25  # chance that an image is made of four pictures
     mosaic_epochs: int | None = None  # no mosaic from this epoch on
 
     def wants_mosaic(self, epoch: int, rng: np.random.Generator) -> bool:

@@ -15,12 +15,12 @@ from .backbones import Backbone
 from .boxes import cell_centres, gather, overlaps, select_detections
 from .detector import Detector, Tensor
 from .layers import bare_conv, normalise, stack
-from .losses import soft_focal_loss
+from .losses import quality_focal_loss
 from .necks import TopDown
 
 _PRIOR_SCORE = 0.01
 _PRIOR_CELLS = 3  # the side of the box that an untrained place predicts
-_CLASS_WEIGHT, _BOX_WEIGHT = 0.5, 2.0
+_BOX_WEIGHT = 2.0
 
 
 class Head(gluon.HybridBlock):
@@ -57,7 +57,7 @@ class Head(gluon.HybridBlock):
 
 
 class RexDet(Detector):
-    """Task-aligned assignment, with scores that learn their box's IoU, and GIoU loss for boxes."""
+    """Task-aligned assignment, with quality focal loss for scores and GIoU loss for boxes."""
 
     def __init__(
         self,
@@ -104,7 +104,7 @@ class RexDet(Detector):
             normaliser = weights.sum()
         _, giou = overlaps(nd, boxes, truth.boxes)
         return {
-            "class": (soft_focal_loss(nd, logits, targets) * counted).sum() * _CLASS_WEIGHT,
+            "class": (quality_focal_loss(nd, logits, targets) * counted).sum(),
             "box": ((1 - giou) * weights).sum() * _BOX_WEIGHT,
         }, normaliser
 
