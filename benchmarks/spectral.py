@@ -38,7 +38,8 @@ def main() -> None:
     keep_freed_memory()
     network = resnet50_v1b()
     network.initialize()
-    network(mx.nd.zeros((1, 3, 64, 64)))
+    with mx.autograd.train_mode():  # inference would leave the weights in oneDNN's layout
+        network(mx.nd.zeros((1, 3, 64, 64)))
     whole = named_parameters(network)
     print(f"ResNet-50, tau 2: nato-opt {theirs:.3f} s")
     for name, ours in (

@@ -19,7 +19,7 @@ def step_seconds(config: Config, updates: int = 12) -> tuple[float, DetModule]:
     build.resolve(config, "benchmark")
     config.loader_workers, config.epochs = 0, 1
     with tempfile.TemporaryDirectory() as folder:
-        data = write_shapes(Path(folder), {"train": config.batch_size, "val": 1}, [(640, 480)])
+        data = write_shapes(Path(folder), {"train": config.batch_size, "val": 20}, [(640, 480)])
         [batch] = build.build_loader(config, load_dataset(data)).batches(0)
     module, times = build_module(config, list(CLASSES), resuming=False), []
     module.fit(

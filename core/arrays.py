@@ -20,7 +20,8 @@ def dot(a: NDArray, b: NDArray) -> NDArray:
 
 
 def sum_of_squares(array: NDArray) -> NDArray:
-    return dot(array, array)
+    flat = array.reshape((-1,))
+    return nd.dot(flat, flat)
 
 
 def orthogonalise(matrix: NDArray, size: NDArray) -> NDArray:

@@ -76,6 +76,15 @@ class _Step:
         rows = nd.dot(self._matrix(z), self._to_rows(z, 2), transpose_a=True)
         return self._from_rows(rows, self.parts)
 
+    def project(self, x: NDArray) -> NDArray:
+        """`inverse(forward(x))` of a real array. The band is symmetric, so that is real too."""
+        matrix = _matrix(self.lengths, self.band, 1, x.context, x.dtype)
+        length = math.prod(self.lengths)
+        if self.after == 1:
+            return nd.dot(nd.dot(x.reshape((-1, length)), matrix, transpose_b=True), matrix)
+        rows = x.reshape((-1, length, self.after)).transpose((1, 0, 2))
+        return nd.dot(matrix, nd.dot(matrix, rows), transpose_a=True).transpose((1, 0, 2))
+
     def subtract_inverse(self, x: NDArray, z: NDArray) -> NDArray:
         """x - inverse(z), in one product where the axis is the first or the last."""
         matrix, rows = self._matrix(z), self._to_rows(z, 2)
@@ -121,6 +130,16 @@ class Transform:
         for step in self.steps[:0:-1]:
             coefficients = step.inverse(coefficients)
         return self.steps[0].subtract_inverse(x, coefficients)
+
+    def subtract_band(self, x: NDArray) -> NDArray:
+        """`subtract_inverse(x, self(x))`, in fewer operations if it starts at the first axis."""
+        first, *others = self.steps
+        if first.before > 1 or first.after == 1:
+            return self.subtract_inverse(x, self(x))
+        z = first.forward(x)
+        for step in others:
+            z = step.project(z)
+        return first.subtract_inverse(x, z)
 
 
 @lru_cache(maxsize=1024)

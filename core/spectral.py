@@ -15,7 +15,7 @@ import numpy as np
 from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
-from .arrays import Arrays, blend, dot
+from .arrays import Arrays, blend, dot, sum_of_squares
 from .errors import InputError, nearest
 from .fourier import as_float, fftn, frequencies, plan
 from .models.detector import named_parameters as parameters_of
@@ -102,7 +102,7 @@ class SpectralPenalty:
             weight = as_float(band.weight)
             with autograd.pause():
                 high = band.part()
-                values.append(dot(high, high))
+                values.append(sum_of_squares(high))
             if autograd.is_recording():
                 # The gradient is known already, so the backward pass is given this product, whose
                 # own is `high`, and need not go through the transform again.
@@ -121,7 +121,7 @@ class SpectralPenalty:
         for name, band in self._trainable().items():
             if band.count:
                 high = band.part()
-                values.append(dot(high, high))
+                values.append(sum_of_squares(high))
                 blend(gradients[name], 1.0, high, 2 * self._lambda * scale)
         return self._total(values)
 
@@ -180,11 +180,10 @@ class _HighBand:
             last = max(axis for axis in axes if self._low.shape[axis] < weight.shape[axis])
             axes = range(last + 1)
         transform = plan(weight.shape, tuple(axes), self._tau)
-        low = transform(weight)
-        if masked:
-            mask = nd.array(self._low.reshape(1, -1), ctx=weight.context, dtype=weight.dtype)
-            low = low.reshape((-1, mask.size)) * mask
-        return transform.subtract_inverse(weight, low)
+        if not masked:
+            return transform.subtract_band(weight)
+        mask = nd.array(self._low.reshape(1, -1), ctx=weight.context, dtype=weight.dtype)
+        return transform.subtract_inverse(weight, transform(weight).reshape((-1, mask.size)) * mask)
 
     @cached_property
     def _low(self) -> np.ndarray:

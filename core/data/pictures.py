@@ -1,5 +1,6 @@
 """Ties the pictures that labels speak of to files, and learns their sizes."""
 
+import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,6 +13,10 @@ from .images import SUFFIXES, Header, read_header, verify_image
 from .problems import DataError, Problems
 from .readers.labels import Labels, Picture
 from .tree import is_clutter
+
+logger = logging.getLogger(__name__)
+
+_MANY = 5000  # pictures, which take long enough to say so
 
 Unlabelled = Literal["auto", "background", "skip"]
 SizeClash = Literal["skip", "keep", "scale"]
@@ -73,6 +78,8 @@ def locate(
         except DataError as error:
             return error
 
+    if len(to_open) > _MANY:
+        logger.info("Checking %d pictures", len(to_open))
     with ThreadPoolExecutor(allowed_cores()) as pool:
         headers = pool.map(open_picture, to_open.values())
         for (index, path), header in zip(to_open.items(), headers, strict=True):
