@@ -46,14 +46,8 @@ def tiny_config(tmp_path_factory):
 def trained(tmp_path_factory, shapes, tiny_config):
     """A finished run that has learnt its pictures. Tests must not change it."""
     run = tmp_path_factory.mktemp("trained") / "run"
-    longer = [
-        "epochs=30",
-        "optimizer.lr=0.02",
-        "augment.mosaic=0",
-        "model.channels=16",
-        "optimizer.name=muon",
-        "model.backbone.width=8",
-    ]
+    longer = ["epochs=30", "optimizer.name=muon", "optimizer.lr=0.01"]
+    longer += ["model.channels=32", "model.backbone.width=8", "augment.mosaic=0", "augment.scale=0"]
     given = ["--config", tiny_config, "--data", shapes, "--out", run, "--set", *longer]
     finish(start("train", *given)).ok()
     return run

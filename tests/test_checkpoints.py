@@ -127,7 +127,7 @@ def test_init_keeps_classes_by_name_and_says_what_is_new(train, trained, shapes)
         content = json.loads(labels.read_text().replace("square", "box"))
         labels.write_text(json.dumps({**content, "categories": content["categories"][::-1]}))
     still = [
-        "model.channels=16",
+        "model.channels=32",
         "model.backbone.width=8",
         "epochs=1",
         "optimizer.lr=1e-12",

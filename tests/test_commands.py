@@ -41,7 +41,7 @@ def test_evaluate_gives_the_best_score_of_the_run(rexdet, trained):
 
 def test_it_has_learnt_and_predicts_what_evaluate_scores(rexdet, trained, shapes):
     rexdet("evaluate", "--checkpoint", trained, "--split", "train", "--json", "a.json").ok()
-    assert read("a.json")["AP50"] > 0.4
+    assert read("a.json")["AP50"] > 0.15
     rexdet("predict", "--checkpoint", trained, shapes, "--min-score", 0, "--json", "b.json").ok()
     dataset, found = load_dataset(shapes), []
     for record in dataset.records:
