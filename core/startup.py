@@ -25,7 +25,7 @@ def prepare() -> None:
     if "OMP_WAIT_POLICY" not in os.environ:
         # MXNet has several teams of threads, so OpenMP puts them to sleep at once, and a small
         # operator pays more to wake them than for its work. NMS took ten times as long. A short
-        # spin cures that, and still leaves shared cores to others.
+        # spin cures that; the default for `active` would spin for minutes.
         os.environ["OMP_WAIT_POLICY"] = "active"
         os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     _restore_numpy_aliases()

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load_file
 
-from helpers import ROOT, contents, finish, rows, start, updates
+from helpers import ROOT, assert_same_run, contents, finish, rows, start, updates
 from rexdet.core.data import load_dataset
 from rexdet.core.evaluation import score
 from rexdet.core.predictor import Detections
@@ -160,6 +161,15 @@ def test_a_terminal_gets_a_bar_and_a_pipe_plain_lines(train, shapes, tiny_config
     finish(process).ok()
     assert b"10/10" in shown
     assert b"epoch 2/2" in shown
+
+
+def test_profile_says_where_the_time_goes_and_changes_no_result(train, shapes, tiny_config):
+    given = ["--config", tiny_config, "--data", shapes, "--out", "timed", "--profile"]
+    said = finish(start("train", *given)).ok().out
+    for row in ("_backward_Convolution", "waiting for data", "callbacks", "evaluation"):
+        assert re.search(rf"{row} +[\d.]+ +[\d.]+%", said)
+    train().ok()
+    assert_same_run(Path("timed"), Path("run"))
 
 
 def test_the_penalty_leaves_less_energy_in_high_frequencies_than_plain_l2(train):
