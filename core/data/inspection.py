@@ -5,7 +5,6 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,8 +41,12 @@ def describe(data: Collection, image_size: int) -> dict[str, Any]:
 
 
 def log_summary(data: Collection, image_size: int) -> None:
-    splits = describe(data, image_size)["splits"]
-    sizes = "; ".join(f"{n}: {s['images']} pictures, {s['boxes']} boxes" for n, s in splits.items())
+    _warn_of_small_boxes(data, image_size)
+    _warn_of_shared_pictures(data)
+    sizes = "; ".join(
+        f"{name}: {len(records)} pictures, {sum(len(r.boxes) for r in records)} boxes"
+        for name, records in data.splits.items()
+    )
     logger.info("Data: %s, %d classes; %s", data.format, len(data.classes), sizes)
     data.log_problems()
 
@@ -93,9 +96,10 @@ def _warn_of_shared_pictures(data: Collection) -> list[_Places]:
     shared = [same for alike in same_size for same in _across_splits(alike, _digest)]
     told = {record.image for places in shared for _, record in places}
     copies = [(s, r) for s, r in everything if ".rf." in r.image.name and r.image not in told]
+    namesakes = _across_splits(copies, lambda r: original_name(r.image))
     for verdict, groups in (
         ("is the same picture as", shared),
-        ("is, by its name, a copy of", _across_splits(copies, lambda r: original_name(r.image))),
+        ("is, by its name, a copy of", namesakes),
     ):
         for (split, record), *others in groups:
             other_split, other = next(place for place in others if place[0] != split)
@@ -103,7 +107,7 @@ def _warn_of_shared_pictures(data: Collection) -> list[_Places]:
             data.problems.warn(
                 "in-two-splits", record.image, f"{message}, which flatters the scores"
             )
-    return shared + groups
+    return shared + namesakes
 
 
 def _across_splits(places: _Places, key: Callable[[Record], Hashable]) -> list[_Places]:
@@ -114,4 +118,4 @@ def _across_splits(places: _Places, key: Callable[[Record], Hashable]) -> list[_
 
 
 def _digest(record: Record) -> bytes:
-    return hashlib.sha256(Path(record.image).read_bytes()).digest()
+    return hashlib.sha256(record.image.read_bytes()).digest()
