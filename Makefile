@@ -2,7 +2,7 @@
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow lint install peers
+.PHONY: demo test test-slow lint install gpu peers
 .DELETE_ON_ERROR:
 
 demo: install
@@ -22,6 +22,11 @@ lint: $(VENV)/.dev
 	MYPYPATH=build/view $(BIN)/mypy -p rexdet.core -p rexdet.utils -p rexdet.config -p rexdet.tools
 
 install: $(VENV)/.installed
+
+# MXNet's CUDA build with NVIDIA's libraries; about 4 GB.
+gpu: $(VENV)/.installed
+	$(BIN)/python -m pip install --disable-pip-version-check -e '.[gpu]'
+	$(BIN)/python tools/doctor.py
 
 # The environment of the trainers that benchmarks/ compares with; several GB.
 peers: $(VENV)/.dev

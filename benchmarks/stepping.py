@@ -21,7 +21,7 @@ def step_seconds(config: Config, updates: int = 12) -> tuple[float, DetModule]:
     with tempfile.TemporaryDirectory() as folder:
         data = write_shapes(Path(folder), {"train": config.batch_size, "val": 20}, [(640, 480)])
         [batch] = build.build_loader(config, load_dataset(data)).batches(0)
-    module, times = build_module(config, list(CLASSES), resuming=False), []
+    module, times = build_module(config, list(CLASSES)), []
     module.fit(
         [batch] * (updates + 3),
         batch_end_callback=lambda param: times.append(time.perf_counter()),

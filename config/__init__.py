@@ -1,14 +1,30 @@
 """Settings, and one short file per detector. `support/` reads them and turns them into a run."""
 
+from .support.family import (
+    AnchorSettings,
+    CenterNetSettings,
+    FCOSSettings,
+    RCNNSettings,
+    RetinaNetSettings,
+    SSDSettings,
+    YOLOv3Settings,
+)
 from .support.loading import based_on, load_config
 from .support.models import BackboneSettings, ModelSettings, RexDetSettings
 from .support.settings import Config
 
 __all__ = [
+    "AnchorSettings",
     "BackboneSettings",
+    "CenterNetSettings",
     "Config",
+    "FCOSSettings",
     "ModelSettings",
+    "RCNNSettings",
+    "RetinaNetSettings",
     "RexDetSettings",
+    "SSDSettings",
+    "YOLOv3Settings",
     "based_on",
     "load_config",
 ]

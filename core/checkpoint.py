@@ -23,6 +23,7 @@ FORMAT_VERSION = 1
 BEST, LAST, PREVIOUS = "best.safetensors", "last.safetensors", "previous.safetensors"
 _PREFIXES = {"model": "model.", "optimizer": "optimizer.", "average": "ema."}
 _JSON_FIELDS = ("classes", "settings", "preprocessing", "origin")
+_UNMEASURED_MIN_SCORE = 0.3
 
 
 class DamagedError(InputError):
@@ -37,6 +38,11 @@ class Checkpoint:
     origin: dict[str, Any]  # the training data's fingerprint, the CPU and the number of threads
     graph: str  # MXNet's symbol JSON
     snapshot: Snapshot
+    min_score: float | None = None  # the threshold with the best F1 at the latest evaluation
+
+    @property
+    def suggested_min_score(self) -> float:
+        return _UNMEASURED_MIN_SCORE if self.min_score is None else self.min_score
 
     def inference_weights(self) -> dict[str, np.ndarray]:
         """The averaged weights, where an average was kept."""
@@ -53,6 +59,7 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint, keep_old_as: Path | None
         "format_version": str(FORMAT_VERSION),
         "graph": checkpoint.graph,
         "state": json.dumps(asdict(checkpoint.snapshot.state)),
+        "min_score": json.dumps(checkpoint.min_score),
         "callbacks": json.dumps(checkpoint.snapshot.callbacks),
         **{field: json.dumps(getattr(checkpoint, field)) for field in _JSON_FIELDS},
     }
@@ -78,6 +85,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     state = TrainState(**json.loads(metadata["state"]))
     return Checkpoint(
         graph=metadata["graph"],
+        min_score=json.loads(metadata.get("min_score", "null")),
         snapshot=Snapshot(state, callbacks=json.loads(metadata["callbacks"]), **arrays),
         **{field: json.loads(metadata[field]) for field in _JSON_FIELDS},
     )

@@ -17,11 +17,14 @@ from .evaluation import Evaluate, Evaluator, Scores
 from .gradients import Penalty
 from .hooks import BatchEndParam, Callbacks, Figures, Hooks, RunningLosses
 from .models.detector import Detector, named_parameters, trace
-from .models.layers import freeze_statistics
+from .models.norms import freeze_statistics
 from .optimizers import Optimizer
+from .slices import SliceRunner
 from .state import Snapshot, TrainState
-from .updater import Updater
+from .sync_norm import Synchroniser
+from .updater import Updater, spread
 from .weights import initialise, set_weights
+from .workers import Workers, join
 
 __all__ = ["BatchEndParam", "DetModule"]
 
@@ -50,6 +53,7 @@ class DetModule:
         self.state = TrainState()
         self._parameters = named_parameters(detector)
         self._updater: Updater | None = None
+        self._workers = Workers()
         self._interrupted = False
         initialise(detector)
         self._freeze(_strings(fixed_param), _strings(excluded_param))
@@ -78,24 +82,28 @@ class DetModule:
         ema_decay: float = 0.0,
         penalty: Penalty | None = None,
         resume: Snapshot | None = None,
+        sync_norm: bool = False,
     ) -> None:
         """Trains until the start of epoch `num_epoch`. docs/python.md has each argument."""
-        if kvstore not in (None, "local", "device"):
-            raise InputError(f"kvstore {kvstore!r} is not supported: training is in one process")
         if min(eval_every, accumulate) < 1:
             raise InputError("eval_every and accumulate must be 1 or more")
+        self._workers = workers = _workers_of(kvstore)
+        if hasattr(train_data, "share"):
+            train_data.share = (workers.rank, workers.size)
         options = dict(optimizer_params or {})
         self._schedule = _take_schedule(options, lr_scheduler)
         self._total_iter = num_epoch * len(train_data)
-        evaluator = _as_evaluator(eval_data, train_data)
+        evaluator = _as_evaluator(eval_data, train_data) if workers.leads else None
+        pooled = sync_norm and workers.size * len(self.contexts) > 1
+        synchroniser = Synchroniser(self.detector, self.contexts, workers) if pooled else None
 
         self.state = state = TrainState(iter=begin_epoch * len(train_data), epoch=begin_epoch)
         self._updater = update = Updater(
             self.detector,
-            self.contexts,
+            SliceRunner(self.detector, self.contexts, accumulate, synchroniser),
+            workers,
             optimizer,
             options,
-            accumulate,
             clip_norm,
             ema_decay,
             penalty,
@@ -105,22 +113,24 @@ class DetModule:
         )
         if resume:
             self._restore(resume, train_data)
+        self._follow_leader()
 
         hooks.notify("train_begin", self._param())
         try:
-            while state.epoch < num_epoch and not self._halted():
+            while not self._all_halt() and state.epoch < num_epoch:
                 for batch in _batches(train_data, state.epoch, state.nbatch):
                     lr = float(self._schedule(state.iter))
                     losses = update(Batch(*batch), lr, state.iter)
                     state.count_update(losses)
                     hooks.batch_end(self._param(lr, losses=MappingProxyType(losses)))
-                    if self._halted():
+                    if self._all_halt():
                         break
                 else:
                     due = (state.epoch + 1) % eval_every == 0 or state.epoch + 1 == num_epoch
                     self._end_epoch(evaluator if due else None)
         except RexdetError:
             # These are raised between updates, so what has been done so far is fit to be saved.
+            workers.abandon()
             hooks.notify("train_end", self._param())
             if hooks.error:
                 logger.error("%s", hooks.error)
@@ -128,6 +138,7 @@ class DetModule:
         finally:
             self._interrupted = False
         hooks.notify("train_end", self._param())
+        self._all_halt()  # the others stay until the leader's last checkpoint
         if hooks.error:
             raise hooks.error
 
@@ -151,6 +162,7 @@ class DetModule:
     def snapshot(self) -> Snapshot:
         """All that `fit(resume=...)` needs to go on from here."""
         assert self._updater, "a snapshot can be taken once fit has begun"
+        self._workers.compare(self._weight_list)
         return Snapshot(
             copy.deepcopy(self.state),
             _to_host(self._weights()),
@@ -181,7 +193,9 @@ class DetModule:
             for name in names:
                 if not any(exception in name for exception in excluded):
                     self._parameters[name].grad_req = "null"
-        freeze_statistics(self.detector, lambda n: n.gamma.grad_req == n.beta.grad_req == "null")
+        freeze_statistics(
+            self.detector, lambda norm: all(p.grad_req == "null" for p in norm.affine)
+        )
 
     def _restore(self, snapshot: Snapshot, train_data: Any) -> None:
         if 0 < snapshot.state.nbatch < len(train_data) and not hasattr(train_data, "batches"):
@@ -196,10 +210,23 @@ class DetModule:
         if self._hooks.error:
             raise self._hooks.error
 
+    def _follow_leader(self) -> None:
+        """Only rank 0 needs the pretrained weights or the checkpoint."""
+        assert self._updater
+        if self._workers.size > 1:
+            kept = [*self.optimizer.state.values(), *self._updater.average.values()]
+            self._workers.copy_leader([*self._weight_list(), *kept])
+            spread(self._parameters.values())
+            state = self.state
+            place = self._workers.gather("place", [state.iter, state.epoch, state.nbatch])[0]
+            state.iter, state.epoch, state.nbatch = map(int, place)
+
     def _end_epoch(self, evaluator: Evaluate | None) -> None:
         scores: Scores | None = None
         if evaluator:
-            scores = evaluator(self.graph, self.inference_weights(), self.contexts[0], self._halted)
+            scores = evaluator(
+                self.graph, self.inference_weights(), self.contexts[0], self._cancelled
+            )
             if scores is None:
                 return  # interrupted; a resume evaluates again
             self.state.count_score(scores.figures["AP"])
@@ -233,8 +260,29 @@ class DetModule:
     def _halted(self) -> bool:
         return self._interrupted or self._hooks.error is not None
 
+    def _all_halt(self) -> bool:
+        """If one worker wants to stop, all do."""
+        if self._workers.agree(self._halted(), self._weight_list):
+            self._interrupted = True
+        return self._interrupted
+
+    def _cancelled(self) -> bool:
+        self._workers.keep_waiting()
+        return self._halted()
+
+    def _weight_list(self) -> list[mx.nd.NDArray]:
+        return list(self._weights().values())
+
     def _weights(self) -> Arrays:
         return {name: parameter.list_data()[0] for name, parameter in self._parameters.items()}
+
+
+def _workers_of(kvstore: str | None) -> Workers:
+    if kvstore in ("dist_sync", "dist_device_sync"):
+        return join()
+    if kvstore not in (None, "local", "device"):
+        raise InputError(f"kvstore {kvstore!r} is not supported: use 'local' or 'dist_sync'")
+    return Workers()
 
 
 def _take_schedule(

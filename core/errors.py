@@ -52,3 +52,10 @@ def callable_name(callback: object) -> str:
     """`module:Name` of a function, a class or an object's class."""
     named = callback if hasattr(callback, "__qualname__") else type(callback)
     return f"{named.__module__}:{named.__qualname__}"
+
+
+def gist(error: Exception) -> str:
+    """The line that tells the cause, out of MXNet's C++ trace."""
+    lines = str(error).strip().splitlines() or [""]
+    told = [line for line in lines if "Check failed" in line or "Error" in line]
+    return (told or lines)[-1].removeprefix("MXNetError: ")[:300]

@@ -11,7 +11,10 @@ import numpy as np
 
 from .data import Dataset
 from .data.images import read_image
-from .predictor import Detections, Predictor
+from .detections import Detections
+from .predictor import Predictor
+from .preprocessing import Preprocessing
+from .review import Review
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +29,12 @@ class Scores:
     figures: dict[str, float]  # the twelve, in COCO's order
     per_class: dict[str, float]  # AP
     per_class_ap50: dict[str, float]
+    review: Review | None = None
+
+    @property
+    def min_score(self) -> float | None:
+        """The threshold with the best F1."""
+        return self.review.curve().best_threshold() if self.review else None
 
     def as_json(self) -> dict[str, Any]:
         return {**self.figures, "per_class": self.per_class, "per_class_AP50": self.per_class_ap50}
@@ -57,7 +66,12 @@ class Evaluator:
         cancelled: Callable[[], bool] = lambda: False,
     ) -> Scores | None:
         """None if `cancelled`, which is asked before each picture, said so."""
-        predictor = Predictor(graph, weights, self.image_size, self.max_detections, context)
+        how = Preprocessing(self.image_size, self.max_detections)
+        return self.run(Predictor(graph, weights, how, context), cancelled)
+
+    def run(
+        self, predictor: Predictor, cancelled: Callable[[], bool] = lambda: False
+    ) -> Scores | None:
         detections = []
         for record in self.dataset.records:
             if cancelled():
@@ -84,6 +98,7 @@ def score(dataset: Dataset, detections: Sequence[Detections], max_detections: in
         figures,
         {name: _mean(precision[:, :, index, 0]) for index, name in classes},
         {name: _mean(precision[_IOU_50, :, index, 0]) for index, name in classes},
+        Review(dataset, detections),
     )
 
 

@@ -1,19 +1,21 @@
-"""One batch's gradient: added up over slices and devices, divided once, and checked."""
+"""One batch's gradient: added up over slices, devices and workers, divided once, and checked."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import mxnet as mx
-import numpy as np
-from mxnet import autograd, gluon, nd
+from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
 from .arrays import Arrays, sum_of_squares
 from .data import Batch
 from .errors import RexdetError, some_of
 from .models.detector import Detector, named_parameters
+from .models.norms import batch_norms
+from .slices import SliceRunner
+from .workers import Workers
 
 _LARGE = 2**16  # from this size on, a call of its own to `dot` beats the fused operator
 
@@ -41,19 +43,17 @@ class Gradient:
 class GradientComputer:
     def __init__(
         self,
-        detector: Detector,
-        contexts: Sequence[mx.Context],
+        slices: SliceRunner,
+        workers: Workers,
         trainable: Mapping[str, gluon.Parameter],
         statistics: Mapping[str, gluon.Parameter],
-        accumulate: int,
         clip_norm: float | None,
         penalty: Penalty | None,
     ) -> None:
-        self._detector = detector
-        self._contexts = contexts
+        self._slices = slices
+        self._workers = workers
         self._trainable = trainable
         self._statistics = statistics
-        self._accumulate = accumulate
         self._clip_norm = clip_norm
         self._penalty = penalty
 
@@ -85,40 +85,42 @@ class GradientComputer:
             files = dict.fromkeys(file for sources in batch.files for file in sources)
             raise NotFiniteError(
                 f"update {update} was not made, as {faults[0]} is not finite (losses: {values}). "
-                f"Its images: {some_of(files, 64) or 'not named by the loader'}"
+                f"Its images{' on this worker' * (self._workers.size > 1)}: "
+                f"{some_of(files, 64) or 'not named by the loader'}"
             )
         clip = self._clip_norm / norm if self._clip_norm and norm > self._clip_norm else 1.0
         return Gradient(sums, clip / divisor, losses)
 
     def _add_up(self, batch: Batch) -> tuple[Arrays, dict[str, float], float]:
-        count = len(batch.images)
-        slices = [rows for rows in np.array_split(range(count), self._slices) if len(rows)]
         sums: Arrays = {}
         totals: dict[str, float] = {}
         normaliser = 0.0
-        for first in range(0, len(slices), len(self._contexts)):
-            running = list(zip(slices[first:], self._contexts, strict=False))
-            results = [self._backward(_to_device(batch, rows, ctx)) for rows, ctx in running]
-            for (_, context), (losses, weight) in zip(running, results, strict=True):
-                self._collect(sums, context, in_place=len(slices) <= len(self._contexts))
-                normaliser += float(weight.asscalar())
-                for name, loss in losses.items():
-                    totals[name] = totals.get(name, 0.0) + float(loss.asscalar())
-        for parameter in self._statistics.values():
-            used = parameter.list_data()[: len(slices)]
-            if len(used) > 1:
-                parameter.set_data(sum(x.as_in_context(used[0].context) for x in used) / len(used))
+        used: dict[mx.Context, None] = {}
+        for context, pictures, losses, weight in self._slices(batch):
+            self._collect(sums, context, in_place=self._slices.accumulate == 1)
+            used[context] = None
+            normaliser += float(weight.asscalar()) if pictures else 0.0
+            for name, loss in losses.items():
+                totals[name] = totals.get(name, 0.0) + (float(loss.asscalar()) if pictures else 0.0)
+        for parameter in self._statistics.values() if len(used) > 1 else ():
+            copies = [parameter.data(context) for context in used]
+            parameter.set_data(sum(x.as_in_context(copies[0].context) for x in copies) / len(used))
+        if self._workers.size > 1:
+            normaliser = self._add_workers(sums, totals, normaliser, len(batch.images) > 0)
         return sums, totals, normaliser
 
-    @property
-    def _slices(self) -> int:
-        return self._accumulate * len(self._contexts)
-
-    def _backward(self, part: Batch) -> tuple[dict[str, NDArray], NDArray]:
-        with autograd.record():
-            losses, normaliser = self._detector.losses(part)
-        autograd.backward(list(losses.values()))
-        return losses, normaliser
+    def _add_workers(
+        self, sums: Arrays, totals: dict[str, float], normaliser: float, has_pictures: bool
+    ) -> float:
+        """Makes `sums` and `totals` the whole job's, and the statistics its mean."""
+        statistics = [p.list_data()[0] * has_pictures for p in self._statistics.values()]
+        normaliser, busy, *losses = self._workers.add_up(
+            [*sums.values(), *statistics], [normaliser, has_pictures, *totals.values()]
+        )
+        totals.update(zip(totals, losses, strict=True))
+        for parameter, total in zip(self._statistics.values(), statistics, strict=True):
+            parameter.set_data(total / busy)
+        return normaliser
 
     def _collect(self, sums: Arrays, context: mx.Context, in_place: bool) -> None:
         """Adds a context's gradients. Without `in_place`, another slice will overwrite them."""
@@ -138,34 +140,10 @@ def split_parameters(
 ) -> tuple[dict[str, gluon.Parameter], dict[str, gluon.Parameter]]:
     """The parameters that are trained, and the running statistics that training moves."""
     parameters = named_parameters(detector)
-    moving: set[int] = set()
-
-    def visit(block: gluon.Block) -> None:
-        if isinstance(block, gluon.nn.BatchNorm) and not block._kwargs["use_global_stats"]:
-            moving.update((id(block.running_mean), id(block.running_var)))
-
-    detector.apply(visit)
+    moving = {id(p) for norm in batch_norms(detector) if not norm.frozen for p in norm.statistics}
     return (
         {name: p for name, p in parameters.items() if p.grad_req != "null"},
         {name: p for name, p in parameters.items() if id(p) in moving},
-    )
-
-
-def _to_device(batch: Batch, rows: np.ndarray, context: mx.Context) -> Batch:
-    part = slice(int(rows[0]), int(rows[-1]) + 1)
-
-    def move(array: Any, dtype: Any = "float32") -> NDArray:
-        return nd.array(array[part], ctx=context, dtype=dtype)
-
-    labels = move(batch.labels)
-    return Batch(
-        move(batch.images, batch.images.dtype),
-        move(batch.boxes),
-        labels,
-        nd.zeros_like(labels) if batch.ignore is None else move(batch.ignore),
-        None if batch.seeds is None else batch.seeds[part],
-        batch.files[part],
-        None if batch.weights is None else move(batch.weights),
     )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from .errors import RexdetError, callable_name
 from .files import WriteError
 from .state import TrainState
+from .workers import JobError
 
 logger = logging.getLogger(__name__)
 
@@ -161,7 +162,7 @@ def _plain(value: Any) -> Any:
 
 
 def _blame(callback: Callback, cause: Exception) -> CallbackError:
-    if isinstance(cause, WriteError):  # the disk's fault, not the callback's
+    if isinstance(cause, WriteError | JobError):  # not the callback's fault
         return CallbackError(str(cause))
     frame = traceback.extract_tb(cause.__traceback__)[-1]
     error = CallbackError(

@@ -14,9 +14,16 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
+from .cards import INSTALL
+
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _SYSTEM_LIBRARIES = ("libquadmath", "libgomp", "libGL.", "libglib", "libgthread")
+_CUDA_LIBRARIES = (  # each after those that it needs
+    *("libcudart.so.11.0", "libnvToolsExt.so.1", "libnvrtc.so.11.2", "libcublasLt.so.11"),
+    *("libcublas.so.11", "libcufft.so.10", "libcurand.so.10", "libcusolver.so.11"),
+    *("libcudnn.so.8", "libnccl.so.2"),
+)
 
 
 def prepare() -> None:
@@ -29,7 +36,7 @@ def prepare() -> None:
         os.environ["OMP_WAIT_POLICY"] = "active"
         os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     _restore_numpy_aliases()
-    sys.meta_path.insert(0, _GluonCVFinder())
+    sys.meta_path[:0] = [_GluonCVFinder(), _CudaFinder()]
 
 
 def allowed_cores(quota_file: Path = _CPU_QUOTA) -> int:
@@ -54,6 +61,13 @@ def keep_freed_memory() -> None:
 
 def explain_import_failure(error: BaseException) -> str | None:
     """The command that mends `error`, if it is a missing system library's."""
+    if "libcuda.so" in str(error):
+        return (
+            "MXNet's CUDA build is installed, but NVIDIA's driver is not. Install the driver, or\n"
+            "  pip uninstall -y mxnet-cu117 && pip install --force-reinstall --no-deps mxnet==1.9.1"
+        )
+    if any(name.partition(".")[0] in str(error) for name in _CUDA_LIBRARIES):
+        return f"a CUDA library is missing ({error}): {INSTALL}"
     if not any(name in str(error) for name in _SYSTEM_LIBRARIES):
         return None
     return (
@@ -78,6 +92,20 @@ def _restore_numpy_aliases() -> None:
 
     for builtin in (bool, float, int, object):
         vars(numpy).setdefault(builtin.__name__, builtin)
+
+
+class _CudaFinder(MetaPathFinder):
+    """MXNet's CUDA build does not look in NVIDIA's wheels, so load their libraries before it."""
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> None:
+        spec = PathFinder.find_spec(fullname) if fullname == "mxnet" else None
+        packages = Path(spec.origin).parents[1] if spec and spec.origin else None
+        if packages and any(packages.glob("mxnet_cu*.dist-info")):
+            for name in _CUDA_LIBRARIES:
+                for library in packages.glob(f"nvidia/*/lib/{name}"):
+                    ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
 
 
 class _GluonCVFinder(MetaPathFinder):

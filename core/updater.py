@@ -1,11 +1,11 @@
 """One update of a detector's weights, and the arrays that it keeps between updates."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-import mxnet as mx
 import numpy as np
+from mxnet import gluon
 
 from .arrays import Arrays
 from .data import Batch
@@ -13,6 +13,8 @@ from .errors import InputError, some_of
 from .gradients import GradientComputer, Penalty, split_parameters
 from .models.detector import Detector
 from .optimizers import WeightAverage, create_optimizer
+from .slices import SliceRunner
+from .workers import Workers
 
 
 class Updater:
@@ -21,10 +23,10 @@ class Updater:
     def __init__(
         self,
         detector: Detector,
-        contexts: Sequence[mx.Context],
+        slices: SliceRunner,
+        workers: Workers,
         optimizer: str,
         options: Mapping[str, Any],
-        accumulate: int,
         clip_norm: float | None,
         ema_decay: float,
         penalty: Penalty | None,
@@ -34,7 +36,7 @@ class Updater:
             raise InputError("every parameter is frozen, so there is nothing to train")
         self.optimizer = create_optimizer(optimizer, trainable, options)
         self._gradient = GradientComputer(
-            detector, contexts, trainable, statistics, accumulate, clip_norm, penalty
+            slices, workers, trainable, statistics, clip_norm, penalty
         )
         self._moving = {**trainable, **statistics}
         weights = {name: parameter.list_data()[0] for name, parameter in self._moving.items()}
@@ -51,10 +53,7 @@ class Updater:
         gradient = self._gradient(batch, update)
         self.optimizer.step(gradient.sums, gradient.scale, lr, update)
         self._average.step(update)
-        for parameter in self._moving.values():
-            first, *others = parameter.list_data()
-            for copy in others:
-                first.copyto(copy)
+        spread(self._moving.values())
         return gradient.losses
 
     def restore(
@@ -68,3 +67,11 @@ class Updater:
                 )
             for name, array in arrays.items():
                 array[:] = saved[name]
+
+
+def spread(parameters: Iterable[gluon.Parameter]) -> None:
+    """From the first context to the others."""
+    for parameter in parameters:
+        first, *others = parameter.list_data()
+        for copy in others:
+            first.copyto(copy)

@@ -12,15 +12,16 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from .errors import InputError, some_of
-from .models.detector import GRAPH_INPUT, Detector, named_parameters
+from .models.detector import Detector, named_parameters
 from .models.layers import HE
+from .preprocessing import GRAPH_INPUT
 
 logger = logging.getLogger(__name__)
 
 _HUB_NAME = re.compile(r"[\w-]+/[\w.-]+")
 _HUB_FILE = "model.safetensors"
 _PYTORCH_NAMES = {"gamma": "weight", "beta": "bias"}
-_PROBE_SHAPE = (1, 128, 128, 3)
+_PROBE_SHAPE = (1, 512, 512, 3)
 
 
 def initialise(detector: Detector, seed: int = 0) -> None:
@@ -37,7 +38,10 @@ def initialise(detector: Detector, seed: int = 0) -> None:
             parameter.shape = shapes.get(parameter.name, parameter.shape)
     mx.random.seed(seed)
     for parameter in fresh:
-        parameter.initialize(ctx=mx.cpu(), default_init=HE, force_reinit=True)
+        # A SymbolBlock's norms come with no initialiser.
+        plain = "ones" if parameter.name.endswith(("gamma", "var")) else "zeros"
+        default = HE if len(parameter.shape) > 1 else plain
+        parameter.initialize(ctx=mx.cpu(), default_init=default, force_reinit=True)
 
 
 def load_pretrained(backbone: gluon.Block, source: str) -> None:
@@ -88,6 +92,13 @@ def transfer(
         trained = weights.get(name)
         if trained is not None and name in rows and trained.shape[1:] == parameter.shape[1:]:
             values = parameter.data().asnumpy()
+            # Rows of no class, such as the background's, are in the same order in both.
+            common = np.setdiff1d(range(len(values)), rows[name])
+            trained_common = np.setdiff1d(range(len(trained)), trained_rows[name])
+            if len(common) != len(trained_common) or trained_rows[name].max() >= len(trained):
+                fresh.append(name)
+                continue
+            values[common] = trained[trained_common]
             for index, label in enumerate(classes):
                 if label in trained_classes:
                     source = trained_rows[name][trained_classes.index(label)]

@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 import sys
 
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import settings
 os.environ["OMP_NUM_THREADS"] = "1"
 pytest.register_assert_rewrite("helpers")
 
-from helpers import TINY_CONFIG, Result, finish, start  # noqa: E402
+from helpers import ROOT, TINY_CONFIG, Result, finish, run, start  # noqa: E402
 from rexdet.core.data.shapes import write_shapes  # noqa: E402
 from rexdet.tools import cli  # noqa: E402
 
@@ -88,3 +89,16 @@ def train(rexdet, shapes, tiny_config):
         return rexdet("train", "--config", config, "--data", data, "--out", out, *given)
 
     return run
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """The working tree's files, as a repository of their own."""
+    listed = run("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).stdout.splitlines()
+    for name in listed:
+        (tmp_path / "clone" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, tmp_path / "clone" / name)
+    git = ["git", "-C", tmp_path / "clone", "-c", "user.name=test", "-c", "user.email=test@test"]
+    for words in (["init"], ["add", "."], ["commit", "-m", "all"]):
+        run(*git, *words)
+    return tmp_path / "clone"

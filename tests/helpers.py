@@ -33,6 +33,23 @@ config = Config(model=model, image_size=64, batch_size=4, epochs=2, loader_worke
 """
 
 
+# The changes that make each shipped detector as small.
+_SMALL = ["model.backbone.name=tiny", "model.backbone.width=8", "model.backbone.weights=none"]
+_SMALL += ["model.channels=16", "freeze=", "image_size=64", "loader_workers=0"]
+_FEW_REGIONS = ["model.hidden=32", "model.regions=32", "model.proposals=32"]
+_FEW_REGIONS += ["model.proposal_candidates=100", "model.anchors.scale=2"]
+SMALL_FAMILY = {
+    "rexdet_r18": _SMALL,
+    "retinanet_r18_fpn": [*_SMALL, "model.anchors.scale=1.5"],
+    "fcos_r18_fpn": _SMALL,
+    "faster_rcnn_r18_fpn": [*_SMALL, *_FEW_REGIONS],
+    "cascade_rcnn_r18_fpn": [*_SMALL, *_FEW_REGIONS],
+    "ssd_r18": [*_SMALL, "model.anchor_scale=1.5"],
+    "yolov3_r18": [*_SMALL, "model.channels=32"],
+    "centernet_r18": _SMALL,
+}
+
+
 @dataclass
 class Result:
     status: int
@@ -57,6 +74,11 @@ def start(command, *arguments, **options):
     line = [sys.executable, ROOT / "tools" / f"{command}.py", *arguments]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen(list(map(str, line)), **{**pipes, **options})
+
+
+def run(*line, **options):
+    line = list(map(str, line))
+    return subprocess.run(line, capture_output=True, text=True, **{"check": True, **options})
 
 
 def finish(process):

@@ -15,7 +15,7 @@ from rexdet.core.detection_module import BatchEndParam, DetModule
 from rexdet.core.errors import RexdetError
 from rexdet.core.models import Detector
 from rexdet.core.models.backbones import Tiny
-from rexdet.core.models.layers import freeze_statistics
+from rexdet.core.models.norms import freeze_statistics
 from rexdet.core.models.rexdet import RexDet
 from rexdet.core.optimizers import create_optimizer
 from rexdet.core.spectral import SpectralPenalty

@@ -4,21 +4,15 @@ import ast
 import os
 import re
 import shutil
-import subprocess
 import sys
 from importlib.util import resolve_name
 
 import pytest
 
-from helpers import ROOT, rows
+from helpers import ROOT, rows, run
 from rexdet.core.startup import allowed_cores
 
 FOLDERS = ["core", "utils", "config", "tools"]
-
-
-def run(*line, **options):
-    line = list(map(str, line))
-    return subprocess.run(line, capture_output=True, text=True, **{"check": True, **options})
 
 
 def imports(path):
@@ -79,19 +73,6 @@ def test_a_wrong_python_ends_with_the_command_that_mends_it(tmp_path):
     assert "found Python 3.13.0" in result.stderr
     assert "uv python install 3.12" in result.stderr
     assert not (tmp_path / "v").exists()
-
-
-@pytest.fixture
-def clone(tmp_path):
-    """The working tree's files, as a repository of their own."""
-    listed = run("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).stdout.splitlines()
-    for name in listed:
-        (tmp_path / "clone" / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, tmp_path / "clone" / name)
-    git = ["git", "-C", tmp_path / "clone", "-c", "user.name=test", "-c", "user.email=test@test"]
-    for words in (["init"], ["add", "."], ["commit", "-m", "all"]):
-        run(*git, *words)
-    return tmp_path / "clone"
 
 
 @pytest.mark.slow

@@ -12,7 +12,10 @@ from importlib import import_module
 from rexdet.core.errors import RexdetError
 from rexdet.core.startup import explain_import_failure, keep_freed_memory
 
-COMMANDS = ("train", "evaluate", "predict", "check", "schedule")
+COMMANDS = (
+    *("train", "evaluate", "predict", "check", "schedule", "find_lr", "report", "export"),
+    *("convert", "launch", "doctor"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

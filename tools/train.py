@@ -19,16 +19,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from rexdet.config.support.build import resolve
+    from rexdet.core import job
     from rexdet.tools._arguments import read_config
     from rexdet.utils.run_folder import RunFolder
 
+    job.serve_if_asked()
     config = read_config(arguments)
     config.out = arguments.out or config.out
     config.init = arguments.init or config.init
-    with RunFolder(resolve(config, Path(arguments.config).stem), arguments.resume) as folder:
-        from rexdet.config.support.training import train
+    out = resolve(config, Path(arguments.config).stem)
+    with job.failing_alone():
+        if job.is_worker():
+            from rexdet.config.support.following import follow
+            from rexdet.core.workers import join
 
-        train(config, folder, arguments.profile)
+            if not join().leads:
+                return follow(config)
+        with RunFolder(out, arguments.resume) as folder:
+            from rexdet.config.support.training import train
+
+            train(config, folder, arguments.profile)
 
 
 if __name__ == "__main__":

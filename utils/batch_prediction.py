@@ -1,5 +1,7 @@
 """Prediction on many files, of which some may be unreadable."""
 
+import csv
+import io
 import logging
 import os
 from collections.abc import Iterable, Iterator
@@ -11,20 +13,28 @@ from typing import Any
 import numpy as np
 
 from ..core.checkpoint import Checkpoint
+from ..core.data import Dataset, Record
 from ..core.data.images import read_image
 from ..core.data.problems import DataError
+from ..core.data.readers.parsing import peek
 from ..core.data.tree import Tree
+from ..core.data.writing import write_coco
+from ..core.detections import Detections
 from ..core.errors import InputError
-from ..core.predictor import MIN_SCORE_SHOWN, Detections, Predictor
+from ..core.files import write_output
+from ..core.predictor import Predictor
 from .drawing import draw_boxes, save_picture
 
 logger = logging.getLogger(__name__)
+
+_MODEL_LABELLED = "Model-labelled by rexdet predict"
 
 
 @dataclass
 class Predictions:
     classes: list[str]
     found: dict[Path, Detections] = field(default_factory=dict)
+    sizes: dict[Path, tuple[int, int]] = field(default_factory=dict)  # width and height
     unreadable: list[Path] = field(default_factory=list)
 
     def as_json(self) -> list[dict[str, Any]]:
@@ -41,6 +51,40 @@ class Predictions:
             )
         ]
 
+    def counts(self, path: Path) -> list[int]:
+        return np.bincount(self.found[path].labels, minlength=len(self.classes)).tolist()
+
+    def write_csv(self, path: Path) -> None:
+        """A row for each picture, and a column for each class."""
+        text = io.StringIO()
+        rows = ([_as_text(str(picture)), *self.counts(picture)] for picture in self.found)
+        csv.writer(text).writerows([["image", *map(_as_text, self.classes)], *rows])
+        write_output(path, text.getvalue().encode(errors="surrogateescape"))
+
+    def write_coco(self, path: Path) -> None:
+        records = []
+        for picture, one in self.found.items():
+            plain, areas = (
+                np.zeros(len(one.boxes), bool),
+                (one.boxes[:, 2:] - one.boxes[:, :2]).prod(1),
+            )
+            records.append(
+                Record(picture, *self.sizes[picture], one.boxes, one.labels, plain, plain, areas)
+            )
+        scores = [one.scores for one in self.found.values()]
+        write_coco(path, Dataset(self.classes, records), _MODEL_LABELLED, scores)
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that begins as a formula does."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def protect_labels(path: Path) -> None:
+    """Predictions replace earlier predictions, and never labels that somebody made."""
+    if path.is_file() and path.stat().st_size and _MODEL_LABELLED.encode() not in peek(path):
+        raise InputError(f"--coco {path} exists and was not written by predict: give another file")
+
 
 def predict_files(
     checkpoint: Checkpoint, given: Iterable[Path], min_score: float | None, draw: Path | None
@@ -48,7 +92,7 @@ def predict_files(
     """`given` are pictures, and folders of them at any depth. Each result is logged."""
     names = _list_pictures(given, draw)
     drawings = _drawing_paths(names, draw) if draw else {}
-    min_score = MIN_SCORE_SHOWN if min_score is None else min_score
+    min_score = checkpoint.suggested_min_score if min_score is None else min_score
     predictor, results = Predictor.of(checkpoint), Predictions(checkpoint.classes)
     for path, image in _read_ahead(list(names)):
         if isinstance(image, DataError):
@@ -56,7 +100,8 @@ def predict_files(
             results.unreadable.append(path)
             continue
         found = results.found[path] = predictor(image).above(min_score)
-        counts = np.bincount(found.labels, minlength=len(results.classes))
+        results.sizes[path] = (image.shape[1], image.shape[0])
+        counts = results.counts(path)
         seen = [f"{n} {name}" for name, n in zip(results.classes, counts, strict=True) if n]
         logger.info("%s: %s", path, ", ".join(seen) or "nothing")
         if draw:

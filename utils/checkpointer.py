@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..core.checkpoint import BEST, LAST, PREVIOUS, Checkpoint, save_checkpoint
+from ..core.evaluation import Scores
 from ..core.hooks import BatchEndParam
 from ..core.state import Snapshot
 
@@ -12,20 +13,24 @@ from ..core.state import Snapshot
 class Checkpointer:
     """Saves every `every` updates, at each epoch's end and when the run ends for any reason.
 
-    `describe` makes a checkpoint of a snapshot. `before_saving` puts the logs on the disk.
+    `describe` makes a checkpoint of a snapshot and a threshold. `before_saving` puts the logs on
+    the disk. `min_score` is the threshold of the checkpoint that is resumed.
     """
 
     def __init__(
         self,
         folder: Path,
         every: int,
-        describe: Callable[[Snapshot], Checkpoint],
+        describe: Callable[[Snapshot, float | None], Checkpoint],
         before_saving: Sequence[Callable[[], None]] = (),
+        min_score: float | None = None,
     ) -> None:
         self._folder = folder
         self._every = every
         self._describe = describe
         self._before_saving = before_saving
+        self._min_score = min_score
+        self.best_scores: Scores | None = None  # those of the best checkpoint, if it wrote that
         self._saved = (0, 0)  # the update and epoch at which the last checkpoint goes on
 
     @property
@@ -40,11 +45,13 @@ class Checkpointer:
             self._save_last(param)
 
     def eval_end(self, param: BatchEndParam) -> None:
-        module = param.locals["self"]
+        module, scores = param.locals["self"], param.locals["scores"]
+        self._min_score = scores.min_score
         if module.state.best_epoch == param.epoch:
+            self.best_scores = scores
             weights = {name: array.asnumpy() for name, array in module.inference_weights().items()}
             snapshot = Snapshot(replace(module.state), weights, {}, {}, {})
-            save_checkpoint(self._folder / BEST, self._describe(snapshot))
+            save_checkpoint(self._folder / BEST, self._describe(snapshot, self._min_score))
 
     def epoch_end(self, param: BatchEndParam) -> None:
         self._save_last(param)
@@ -58,6 +65,6 @@ class Checkpointer:
         if position != self._saved:
             for action in self._before_saving:
                 action()
-            checkpoint = self._describe(module.snapshot())
+            checkpoint = self._describe(module.snapshot(), self._min_score)
             save_checkpoint(self._folder / LAST, checkpoint, keep_old_as=self._folder / PREVIOUS)
             self._saved = position

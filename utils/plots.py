@@ -24,10 +24,28 @@ def plot_schedule(rates: Sequence[float], updates_per_epoch: int, name: str) -> 
     return figure
 
 
-def save_plot(figure: Figure, path: Path) -> None:
+def plot_range_test(
+    rates: Sequence[float], losses: Sequence[float], smoothed: Sequence[float], suggested: float
+) -> Figure:
+    figure = Figure(figsize=(8, 4), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(rates, losses, ".", color="C0", alpha=0.3, label="each update")
+    axes.plot(rates, smoothed, color="C0", label="smoothed")
+    axes.axvline(suggested, color="C1", label=f"suggested: {suggested:g}")
+    axes.set(xlabel="learning rate", ylabel="loss", xscale="log", ylim=(0, 1.6 * smoothed[0]))
+    axes.grid(alpha=0.3)
+    axes.legend()
+    return figure
+
+
+def plot_format(path: Path) -> str:
     kind = path.suffix.lower().removeprefix(".")
     if kind not in _FORMATS:
         raise InputError(f"{path} must end in one of .{', .'.join(_FORMATS)}")
+    return kind
+
+
+def save_plot(figure: Figure, path: Path) -> None:
     encoded = io.BytesIO()
-    figure.savefig(encoded, format=kind, dpi=120)
+    figure.savefig(encoded, format=plot_format(path), dpi=120)
     write_output(path, encoded.getvalue())

@@ -29,11 +29,13 @@ class Profile:
         self._seconds: dict[str, float] = defaultdict(float)
         self._phase, self._since = "updates", time.perf_counter()
         self._updates = 0
+        self.share = loader.share
 
     def __len__(self) -> int:
         return len(self._loader)
 
     def batches(self, epoch: int, start: int) -> Iterator[Batch]:
+        self._loader.share = self.share
         batches = self._loader.batches(epoch, start)
         while True:
             with self._during("waiting for data"):

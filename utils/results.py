@@ -6,7 +6,7 @@ from pathlib import Path
 from ..core.checkpoint import BEST, open_checkpoint
 from ..core.data import Dataset
 from ..core.data.images import read_image
-from ..core.predictor import MIN_SCORE_SHOWN, Predictor
+from ..core.predictor import Predictor
 from ..core.state import TrainState
 from .drawing import draw_fitted, save_picture
 from .run_folder import PREDICTIONS
@@ -22,10 +22,11 @@ def show_results(folder: Path, state: TrainState, dataset: Dataset) -> None:
             "Best validation AP: %.4f, after epoch %d, in %s",
             *(state.best_score, state.best_epoch, folder / BEST),
         )
-    predictor = Predictor.of(open_checkpoint(folder))
+    checkpoint = open_checkpoint(folder)
+    predictor = Predictor.of(checkpoint)
     for record in dataset.records[:: max(1, len(dataset) // _PICTURES)][:_PICTURES]:
         image = read_image(record.image)
-        found = predictor(image).above(MIN_SCORE_SHOWN)
+        found = predictor(image).above(checkpoint.suggested_min_score)
         drawn = draw_fitted(image, found.boxes, found.labels, found.captions(dataset.classes))
         save_picture(drawn, folder / PREDICTIONS / f"{record.image.stem}.jpg")
     logger.info("Drawn predictions are in %s", folder / PREDICTIONS)

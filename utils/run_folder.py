@@ -5,7 +5,7 @@ import json
 import logging
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,8 @@ from ..core.files import atomic_write
 from ..core.state import TrainState
 
 SETTINGS, LOG, METRICS = "config.json", "log.txt", "metrics.jsonl"
-TENSORBOARD, PREDICTIONS = "tensorboard", "predictions"
-_OURS = (LAST, BEST, PREVIOUS, SETTINGS, LOG, METRICS, PREDICTIONS)
+TENSORBOARD, PREDICTIONS, REPORT = "tensorboard", "predictions", "report.html"
+_OURS = (LAST, BEST, PREVIOUS, SETTINGS, LOG, METRICS, PREDICTIONS, REPORT)
 _PROGRESS_LINE = re.compile(rb"[-\d]+ [:\d]+ Epoch\[(\d+)\] (?:Batch \[(\d+)\])?")
 
 
@@ -107,6 +107,15 @@ class RunFolder:
             return True
         settings = self.path / SETTINGS
         return settings.is_file() and b'"checkpoint_every"' in settings.read_bytes()
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each plain setting with its dotted key."""
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
 
 
 class _Log(logging.Handler):

@@ -10,6 +10,7 @@ from ..core.checkpoint import Checkpoint
 from ..core.data import Dataset, load_dataset
 from ..core.errors import InputError, some_of
 from ..core.evaluation import Evaluator, Scores
+from ..core.predictor import Predictor
 
 logger = logging.getLogger(__name__)
 
@@ -24,20 +25,20 @@ def score_checkpoint(
     """Without `data`, on the data set that it was trained on."""
     settings = checkpoint.settings
     if data is None:
+        if not settings.get("data"):
+            raise InputError("this checkpoint was converted, and names no data: give --data PATH")
         data, images = Path(settings["data"]), images or settings["images"]
         if not data.exists():
             raise InputError(f"its data set is no longer at {data}: give --data PATH")
-    rules = {key: settings[key] for key in ("unlabelled", "size_clash")}
+    rules = {key: settings[key] for key in ("unlabelled", "size_clash") if key in settings}
     dataset = load_dataset(data, split, images=images, verify=True, **rules)
     if not dataset.class_counts().any():
         raise InputError(f"the split {split!r} of {data} has no boxes to score against")
     logger.info("Scoring %d pictures of the split %r of %s", len(dataset), split, data)
-    evaluator = Evaluator(
-        _renumbered(dataset, checkpoint.classes),
-        checkpoint.preprocessing["image_size"],
-        max_detections or checkpoint.preprocessing["max_detections"],
-    )
-    scores = evaluator(checkpoint.graph, checkpoint.inference_weights())
+    predictor = Predictor.of(checkpoint, max_detections)
+    how = predictor.preprocessing
+    renumbered = _renumbered(dataset, checkpoint.classes)
+    scores = Evaluator(renumbered, how.image_size, how.max_detections).run(predictor)
     assert scores
     return scores
 

@@ -13,6 +13,7 @@ from ...core.data import Augmentation, Dataset, TrainLoader
 from ...core.data.datasets import Collection, read_collection
 from ...core.data.pictures import ReadOptions
 from ...core.errors import InputError, callable_name
+from ...core.job import is_worker
 from ...utils.lr_scheduler import Schedule, ScheduleConfig, get_scheduler
 from .settings import Config
 
@@ -112,6 +113,8 @@ def fit_arguments(config: Config) -> dict[str, Any]:
         | ({"momentum": given.momentum} if given.name == "sgd" else betas),
         "clip_norm": given.clip_norm,
         "num_epoch": config.epochs,
+        "kvstore": "dist_sync" if is_worker() else "local",
+        "sync_norm": config.norm == "sync",
         **config.model_dump(include={"eval_every", "accumulate", "ema_decay"}),
     }
 

@@ -1,8 +1,9 @@
-"""The settings of detectors. MXNet is imported only when one is built."""
+"""The settings of backbones and of the default detector. MXNet is imported only to build one."""
 
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny
 
 from .section import Section
 
@@ -16,22 +17,26 @@ class BackboneSettings(Section):
     weights: str | None = None  # a name on huggingface.co, or a safetensors file
     width: PositiveInt = 16  # of `tiny`'s first layer
     blocks: list[PositiveInt] | None = Field(None, min_length=3, max_length=4)  # of each stage
+    finest_stride: Literal[4, 8] = 8
 
     def build(self) -> "Backbone":
         from ...core.models.backbones import ResNet, Tiny
 
         if self.name == "tiny":
-            return Tiny(self.width)
-        return ResNet(int(self.name.removeprefix("resnet")), self.blocks)
+            return Tiny(self.width, self.finest_stride)
+        return ResNet(int(self.name.removeprefix("resnet")), self.blocks, self.finest_stride)
 
 
 class ModelSettings(Section):
     """A detector's settings are a subclass with its own fields and `build`."""
 
-    backbone: BackboneSettings = Field(default_factory=BackboneSettings)
+    backbone: SerializeAsAny[BackboneSettings] = Field(default_factory=BackboneSettings)
 
     def build(self, num_classes: int) -> "Detector":
         raise NotImplementedError
+
+    def adopt(self, stored: Mapping[str, Any]) -> None:
+        """Takes what it must from the model's settings in the checkpoint that a run starts from."""
 
 
 class RexDetSettings(ModelSettings):

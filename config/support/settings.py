@@ -94,7 +94,7 @@ class Config(Section):
 
     model: SerializeAsAny[ModelSettings] = Field(default_factory=RexDetSettings)
     freeze: list[str] = Field(default_factory=list)
-    norm: Literal["frozen", "local"] = "local"
+    norm: Literal["frozen", "local", "sync"] = "local"
     image_size: int = Field(416, ge=32, le=8192)
     max_detections: PositiveInt = 100
 

@@ -1,15 +1,19 @@
 """The detector of a run, with the weights that it starts from."""
 
 import logging
-from pathlib import Path
 
-from ...core.checkpoint import open_checkpoint
+import mxnet as mx
+
+from ...core.checkpoint import Checkpoint, open_checkpoint
+from ...core.data.batch import padded_size
+from ...core.data.datasets import Collection
 from ...core.detection_module import DetModule
 from ...core.devices import parse_devices
-from ...core.errors import InputError, some_of
+from ...core.errors import InputError, gist, some_of
 from ...core.models import Detector
 from ...core.models.detector import named_parameters
-from ...core.models.layers import freeze_statistics
+from ...core.models.norms import freeze_statistics
+from ...core.preprocessing import GRAPH_INPUT
 from ...core.spectral import SpectralPenalty
 from ...core.weights import initialise, load_pretrained, transfer
 from .settings import Config
@@ -17,19 +21,34 @@ from .settings import Config
 logger = logging.getLogger(__name__)
 
 
-def build_module(config: Config, classes: list[str], resuming: bool) -> DetModule:
-    """A resumed run's weights are left to `fit`, so it needs no download."""
+def open_start(config: Config, resumed: Checkpoint | None = None) -> Checkpoint | None:
+    """The checkpoint that the run starts from. It may complete the model's settings."""
+    start = resumed or (open_checkpoint(config.init) if config.init else None)
+    if start:
+        config.model.adopt(start.settings["model"])
+    return start
+
+
+def build_module(
+    config: Config, classes: list[str], init: Checkpoint | None = None, load: bool = True
+) -> DetModule:
+    """Without `load` the weights are left to `fit`, so a resumed run needs no download."""
+    mx.random.seed(config.seed)  # some of GluonCV's networks draw their weights as they are built
     detector = config.model.build(len(classes))
     initialise(detector, config.seed)
-    if config.init and not resuming:
-        _start_from(config.init, detector, classes)
-    elif config.model.backbone.weights and not resuming:
-        load_pretrained(detector.backbone, config.model.backbone.weights)
-    elif config.freeze and not resuming:
+    backbone = getattr(detector, "backbone", None)
+    frozen = [name for name in config.freeze if backbone or not name.startswith("backbone.")]
+    if load and init:
+        _start_from(config, init, detector, classes)
+    elif load and backbone and config.model.backbone.weights:
+        load_pretrained(backbone, config.model.backbone.weights)
+    elif load and frozen:
         logger.warning("no weights are loaded, so the layers that `freeze` names stay random")
+    elif load and config.model.backbone.weights:
+        logger.warning("this detector has no `backbone`, so it starts from random weights")
     if config.norm == "frozen":
-        freeze_statistics(detector, lambda layer: True)
-    return DetModule(detector, parse_devices(config.devices), fixed_param=config.freeze)
+        freeze_statistics(detector, lambda norm: True)
+    return DetModule(detector, parse_devices(config.devices), fixed_param=frozen)
 
 
 def build_penalty(config: Config, detector: Detector) -> SpectralPenalty | None:
@@ -51,16 +70,34 @@ def build_penalty(config: Config, detector: Detector) -> SpectralPenalty | None:
     return penalty
 
 
-def _start_from(init: Path, detector: Detector, classes: list[str]) -> None:
-    trained = open_checkpoint(init)
+def check_sizes(module: DetModule, data: Collection, image_size: int) -> None:
+    graph, parameters = module.symbol, named_parameters(module.detector)
+    shapes = {name: parameters[name].shape for name in graph.list_arguments() if name in parameters}
+    sizes = {(r.width, r.height) for split in ("train", "val") for r in data.splits[split]}
+    for width, height in {padded_size(*size, image_size) for size in sizes}:
+        try:
+            graph.infer_shape(**shapes, **{GRAPH_INPUT: (1, height, width, 3)})
+        except mx.MXNetError as error:
+            raise InputError(
+                f"at image_size={image_size} the detector cannot take pictures of "
+                f"{width} x {height}: {gist(error)}"
+            ) from None
+
+
+def _start_from(
+    config: Config, trained: Checkpoint, detector: Detector, classes: list[str]
+) -> None:
     fresh = transfer(detector, classes, trained.inference_weights(), trained.classes)
     names = named_parameters(detector)
     if len(fresh) > len(names) / 2:
+        zoo = trained.settings["model"].get("zoo")
         raise InputError(
-            f"--init {init} is another detector: {len(fresh)} of this one's {len(names)} "
+            f"--init {config.init} is another detector: {len(fresh)} of this one's {len(names)} "
             f"parameters are not in it, or have another shape ({some_of(fresh, 3)})"
+            + (f". It is GluonCV's {zoo}; a wrapped family's own config takes it" if zoo else "")
+            + (". Convert it with --model" if "converted" in trained.origin and not zoo else "")
         )
-    logger.info("Starting from the weights of %s", init)
+    logger.info("Starting from the weights of %s", config.init)
     if new := [name for name in classes if name not in trained.classes]:
         logger.info("Made anew: the outputs for the classes %s", some_of(map(repr, new), 20))
     if dropped := [name for name in trained.classes if name not in classes]:

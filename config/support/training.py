@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,21 +11,23 @@ from ...core.checkpoint import LAST, Checkpoint
 from ...core.data import Dataset
 from ...core.data.inspection import log_summary
 from ...core.devices import arithmetic, device_names, parse_devices
-from ...core.errors import Interrupted
+from ...core.errors import Interrupted, RexdetError
 from ...core.evaluation import Evaluator
-from ...core.predictor import preprocessing
+from ...core.preprocessing import Preprocessing
 from ...core.state import Snapshot, TrainState
+from ...core.workers import current
 from ...utils import run_folder
 from ...utils.callback import EarlyStopping, JsonlLogger, LRMonitor, Speedometer, TensorBoardLogger
 from ...utils.checkpointer import Checkpointer
 from ...utils.profiling import Profile
 from ...utils.progress import ProgressReport
+from ...utils.report import report_run
 from ...utils.results import show_results
 from ...utils.signals import on_stop_signals
 from . import build
-from .resuming import check_same_run
+from .resuming import check_same_job, check_same_run
 from .settings import Config
-from .starting import build_module, build_penalty
+from .starting import build_module, build_penalty, check_sizes, open_start
 
 logger = logging.getLogger(__name__)
 
@@ -38,12 +40,15 @@ def train(config: Config, folder: run_folder.RunFolder, profile: bool = False) -
     train_set, val_set = data.split("train"), data.split("val")
     loader = build.build_loader(config, train_set)
     schedule = build.build_schedule(config, len(loader))
+    resumed, workers = folder.checkpoint_to_resume(), current()
+    init = open_start(config, resumed)
     settings = config.model_dump(mode="json")
-    origin = {"data": train_set.fingerprint(), **arithmetic()}
-    resumed = folder.checkpoint_to_resume()
+    origin = {"data": train_set.fingerprint(), **arithmetic(), "workers": str(workers.size)}
     if resumed:
         check_same_run(resumed, settings, origin, folder.path)
-    module = build_module(config, data.classes, resuming=resumed is not None)
+    module = build_module(config, data.classes, init, load=not resumed)
+    check_sizes(module, data, config.image_size)
+    check_same_job(settings, origin["data"], workers)
     penalty = build_penalty(config, module.detector)
     log_summary(data, config.image_size)
     evaluator = _evaluator(config, val_set)
@@ -52,10 +57,10 @@ def train(config: Config, folder: run_folder.RunFolder, profile: bool = False) -
     folder.claim(settings, start)
     total = config.epochs * len(loader)
     _announce(config, folder, start if resumed else None, total)
-    how = preprocessing(config.image_size, config.max_detections)
+    how = Preprocessing(config.image_size, config.max_detections).as_json()
     describe = partial(Checkpoint, data.classes, settings, how, origin, module.graph)
     progress = ProgressReport(config.epochs)
-    *built_in, saving = _built_in(config, folder.path, progress, describe)
+    *built_in, saving = _built_in(config, folder.path, progress, describe, resumed)
     callbacks = [*own_callbacks, *built_in, saving]
     timed = Profile(loader, evaluator) if profile else None
     with closing(loader), closing(progress), on_stop_signals(module.interrupt) as signals:
@@ -69,6 +74,11 @@ def train(config: Config, folder: run_folder.RunFolder, profile: bool = False) -
                 resume=resumed.snapshot if resumed else None,
                 **build.fit_arguments(config),
             )
+            workers.leave()
+        except RexdetError:
+            with suppress(RexdetError):  # the first failure is the one to tell of
+                report_run(folder.path, saving.best_scores)
+            raise
         finally:
             if module.state.epoch < config.epochs and saving.saved_updates:
                 logger.info(
@@ -76,9 +86,11 @@ def train(config: Config, folder: run_folder.RunFolder, profile: bool = False) -
                     *(folder.path / LAST, saving.saved_updates, total),
                 )
     if signals and module.state.epoch < config.epochs:
+        report_run(folder.path, saving.best_scores)
         raise Interrupted(signals[0])
     if module.state.iter:
         show_results(folder.path, module.state, val_set or train_set)
+        report_run(folder.path, saving.best_scores, evaluator)
 
 
 def _evaluator(config: Config, val_set: Dataset) -> Evaluator | None:
@@ -98,9 +110,11 @@ def _announce(
         logger.info("Resuming at update %d, in epoch %d", resumed.iter, resumed.epoch)
     elif folder.resume:
         logger.info("There is no checkpoint to resume yet, so the run starts from the beginning")
+    size = current().size
     logger.info(
-        "Training for %d epochs (%d updates) on %s, threads: %s, into %s",
-        *(config.epochs, total, config.devices, arithmetic()["threads"], folder.path),
+        "Training for %d epochs (%d updates) on %s%s, threads: %s, into %s",
+        *(config.epochs, total, config.devices, f" in each of {size} workers" * (size > 1)),
+        *(arithmetic()["threads"], folder.path),
     )
 
 
@@ -108,7 +122,8 @@ def _built_in(
     config: Config,
     folder: Path,
     progress: ProgressReport,
-    describe: Callable[[Snapshot], Checkpoint],
+    describe: Callable[[Snapshot, float | None], Checkpoint],
+    resumed: Checkpoint | None,
 ) -> list[Any]:
     loggers: list[JsonlLogger | TensorBoardLogger] = [JsonlLogger(folder / run_folder.METRICS)]
     if config.tensorboard:
@@ -119,5 +134,11 @@ def _built_in(
         Speedometer(config.batch_size, config.log_every),
         progress,
         *loggers,
-        Checkpointer(folder, config.checkpoint_every, describe, [one.sync for one in loggers]),
+        Checkpointer(
+            folder,
+            config.checkpoint_every,
+            describe,
+            [one.sync for one in loggers],
+            resumed.min_score if resumed else None,
+        ),
     ]

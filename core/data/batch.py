@@ -33,9 +33,13 @@ class Sample:
     ignore: np.ndarray
 
 
+def canvas_sides(image_size: int) -> list[int]:
+    return [math.ceil(image_size * share / STRIDE) * STRIDE for share in _SIDES]
+
+
 def padded_size(width: int, height: int, image_size: int) -> tuple[int, int]:
     """The smallest of five canvases that holds a picture fitted to `image_size`."""
-    sides = [math.ceil(image_size * share / STRIDE) * STRIDE for share in _SIDES]
+    sides = canvas_sides(image_size)
     width, height = fitted_size(width, height, image_size)
     return min(s for s in sides if s >= width), min(s for s in sides if s >= height)
 

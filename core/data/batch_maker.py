@@ -34,6 +34,9 @@ class BatchMaker:
 
     def __call__(self, plan: BatchPlan, on_read: Callable[[int], None] | None = None) -> Batch:
         """`on_read` is told the index of each record before its file is opened."""
+        if not plan.members:
+            images = np.zeros((0, plan.size[1], plan.size[0], 3), np.uint8)
+            return Batch(images, np.zeros((0, 0, 4)), np.zeros((0, 0)))
         samples, seeds, files = [], [], []
         for member, position in zip(plan.members, plan.positions, strict=True):
             # The last word keeps this stream apart from the sampler's [seed, epoch], which NumPy

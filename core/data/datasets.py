@@ -84,7 +84,7 @@ def read_collection(given: Path, options: ReadOptions) -> Collection:
     problems = Problems()
     with _gc_paused():
         labels = read_labels(tree, None if path.is_dir() else path, problems)
-        classes, splits = assemble(labels, _finder(tree, options), options, given)
+        classes, splits = assemble(labels, make_finder(tree, options), options, given)
 
     if not splits and not any(problem.severity == "error" for problem in problems):
         causes = "".join(f"\n{line}" for line in summarise(problems))
@@ -108,7 +108,7 @@ def _absolute(given: Path, what: str) -> Path:
     return path
 
 
-def _finder(tree: Tree, options: ReadOptions) -> Finder:
+def make_finder(tree: Tree, options: ReadOptions) -> Finder:
     if options.images:
         folder = _absolute(options.images, "the folder of pictures")
         if not folder.is_dir():

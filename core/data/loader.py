@@ -43,6 +43,7 @@ class TrainLoader:
             raise InputError(f"these pictures are missing: {some_of(missing)}")
         self.batch_size = batch_size
         self.image_size = image_size
+        self.share = (0, 1)  # it makes part i of n of each batch; `fit` sets this
         self._sampler = Sampler(dataset, batch_size, image_size, seed, repeat_threshold)
         self._maker = BatchMaker(
             dataset.records,
@@ -61,7 +62,7 @@ class TrainLoader:
 
     def batches(self, epoch: int, start: int = 0) -> Iterator[Batch]:
         """The batches of `epoch` from number `start` on; those before it are not made."""
-        plans = self._sampler.plan(epoch)[start:]
+        plans = [plan.part(*self.share) for plan in self._sampler.plan(epoch)[start:]]
         return self._from_workers(plans) if self._worker_count else map(self._maker, plans)
 
     def close(self) -> None:

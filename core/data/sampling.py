@@ -18,6 +18,14 @@ class BatchPlan:
     positions: list[int]  # of the members in the epoch; they seed the members' random choices
     size: tuple[int, int]  # padded width and height
 
+    def part(self, index: int, count: int) -> "BatchPlan":
+        """One worker's share, at the whole batch's size. It may be empty."""
+        members, positions = (
+            np.array_split(column, count)[index].tolist()
+            for column in (self.members, self.positions)
+        )
+        return BatchPlan(self.epoch, members, positions, self.size)
+
 
 def repeat_factors(dataset: Dataset, threshold: float) -> np.ndarray:
     """How often each picture is seen in an epoch (LVIS, arXiv 1908.03195).

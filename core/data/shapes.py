@@ -39,7 +39,7 @@ def write_shapes(
         annotations: list[dict[str, Any]] = []
         for number in range(count):
             width, height = sizes[number % len(sizes)]
-            picture, objects = _draw(width, height, rng)
+            picture, objects = draw_shapes(width, height, rng)
             name = f"{split}_{number:04}.png"
             cv2.imencode(".png", picture)[1].tofile(folder / split / name)
             images.append({"id": number, "file_name": name, "width": width, "height": height})
@@ -51,7 +51,7 @@ def write_shapes(
     return folder
 
 
-def _draw(
+def draw_shapes(
     width: int, height: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, list[tuple[int, list[int]]]]:
     """Bright shapes that do not touch, on dark clouds; with each one's class and x, y, w, h."""

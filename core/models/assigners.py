@@ -6,6 +6,7 @@ from typing import NamedTuple
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
+from ..data import Batch
 from .boxes import gather, overlaps
 
 _WINDOW = 5  # cells across the square around a box's centre, on each level, that may learn it
@@ -98,10 +99,15 @@ def _near_places(
     return nd.concat(*near, dim=2), nd.concat(*allowed, dim=2)
 
 
+def trained_labels(batch: Batch) -> NDArray:
+    """(B, M): -1 for an ignored box, as for padding."""
+    return nd.where(batch.ignore, -nd.ones_like(batch.labels), batch.labels)
+
+
 def inside_ignored(
     centres: NDArray, boxes: NDArray, labels: NDArray, ignore: NDArray, num_classes: int
 ) -> NDArray:
-    """(B, A, C): 1 where a place of `centres` (1, A, 2) lies in an ignored box of that class."""
+    """(B, A, C): 1 where a place of `centres` (1 or B, A, 2) is in that class's ignored box."""
     x, y = nd.split(centres, axis=2, num_outputs=2)
     x1, y1, x2, y2 = nd.split(boxes.transpose((0, 2, 1)), axis=1, num_outputs=4)
     inside = (x >= x1) * (x <= x2) * (y >= y1) * (y <= y2)  # (B, A, M)

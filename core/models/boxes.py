@@ -35,19 +35,32 @@ def gather(F: Any, rows: Tensor, indices: Tensor) -> Tensor:
     return F.gather_nd(rows, F.stack(images, indices))
 
 
+def top_rows(F: Any, scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The best of scores (B, A), and their int32 indices. Beside a score of 0 is no true index."""
+    # topk refuses an input shorter than k, as a small picture's would be.
+    filler = F.tile(F.slice_axis(scores, axis=1, begin=0, end=1) * 0, (1, count))
+    best, index = F.topk(F.concat(scores, filler, dim=1), k=count, ret_typ="both", dtype="int32")
+    return best, index
+
+
 def select_detections(
-    F: Any, scores: Tensor, boxes: Tensor, num_classes: int, nms_iou: float, candidates: int
+    F: Any,
+    scores: Tensor,
+    boxes: Tensor,
+    num_classes: int,
+    nms_iou: float = 0.5,
+    candidates: int = 1000,
+    box_per_class: bool = False,
 ) -> Tensor:
     """Per-class NMS over the best `candidates` pairs of a place and a class.
 
     scores (B, A, C) and boxes (B, A, 4) -> (B, candidates, 6), as `Detector.predict` gives them.
+    With `box_per_class`, boxes are (B, A * C, 4).
     """
-    flat = scores.reshape((0, -1))
-    # topk refuses an input shorter than k, as a small picture's would be.
-    filler = F.tile(F.slice_axis(flat, axis=1, begin=0, end=1) * 0, (1, candidates))
-    best, index = F.topk(F.concat(flat, filler, dim=1), k=candidates, ret_typ="both", dtype="int32")
+    best, index = top_rows(F, scores.reshape((0, -1)), candidates)
     labels = F.cast(index % num_classes, "float32")
-    places = F.cast((index - index % num_classes) / num_classes, "float32") * (best > 0)
+    places = index if box_per_class else (index - index % num_classes) / num_classes
+    places = F.cast(places, "float32") * (best > 0)
     rows = F.concat(F.stack(labels, best, axis=2), gather(F, boxes, places), dim=2)
     return F.contrib.box_nms(
         rows, overlap_thresh=nms_iou, valid_thresh=MIN_SCORE, id_index=0, force_suppress=False

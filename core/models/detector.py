@@ -1,6 +1,7 @@
 """The contract between a detector and everything else."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import mxnet as mx
@@ -9,9 +10,9 @@ from mxnet import gluon
 from mxnet.ndarray import NDArray
 
 from ..data import Batch
+from ..preprocessing import GRAPH_INPUT
 
 Tensor = Any  # an NDArray, or a Symbol while a graph is traced
-GRAPH_INPUT = "images"
 
 
 class Detector(gluon.Block):
@@ -54,11 +55,16 @@ def named_parameters(block: gluon.Block) -> dict[str, gluon.Parameter]:
 
 def trace(detector: Detector) -> str:
     """`predict` as MXNet's symbol JSON, with parameters under their structural names."""
-    graph = json.loads(detector.predict(mx.sym.var(GRAPH_INPUT)).tojson())
     structural = {parameter.name: name for name, parameter in named_parameters(detector).items()}
+    return plain_graph(detector.predict(mx.sym.var(GRAPH_INPUT)), structural)
+
+
+def plain_graph(symbol: mx.sym.Symbol, names: Mapping[str, str]) -> str:
+    """As JSON, with its variables renamed, and its operators named by their places."""
+    graph = json.loads(symbol.tojson())
     for number, node in enumerate(graph["nodes"]):
         if node["op"] == "null":
-            node["name"] = structural.get(node["name"], node["name"])
+            node["name"] = names.get(node["name"], node["name"])
             node.pop("attrs", None)  # how it is trained has no place in an inference graph
         else:
             node["name"] = f"node{number}"

@@ -1,6 +1,5 @@
-"""Small blocks and settings of blocks that all detectors use."""
+"""Small blocks that all detectors use."""
 
-from collections.abc import Callable
 from typing import Any
 
 import mxnet as mx
@@ -38,13 +37,20 @@ class ConvNormRelu(gluon.HybridBlock):
 
 
 def bare_conv(in_channels: int, channels: int, kernel: int = 3, stride: int = 1) -> nn.Conv2D:
-    """A convolution that keeps the size, with no bias since a norm follows."""
+    """With no bias, since a norm follows."""
+    return conv(in_channels, channels, kernel, stride, bias=False)
+
+
+def conv(
+    in_channels: int, channels: int, kernel: int = 3, stride: int = 1, bias: bool = True
+) -> nn.Conv2D:
+    """A convolution that keeps the size, but for its stride."""
     return nn.Conv2D(
         channels,
         kernel,
         stride,
         kernel // 2,
-        use_bias=False,
+        use_bias=bias,
         in_channels=in_channels,
         weight_initializer=HE,
     )
@@ -55,13 +61,3 @@ def stack(*blocks: gluon.HybridBlock) -> nn.HybridSequential:
     sequence = nn.HybridSequential()
     sequence.add(*blocks)
     return sequence
-
-
-def freeze_statistics(block: gluon.Block, which: Callable[[nn.BatchNorm], bool]) -> None:
-    """Makes the chosen BatchNorm layers use, and keep, their running statistics in training."""
-
-    def visit(layer: gluon.Block) -> None:
-        if isinstance(layer, nn.BatchNorm) and which(layer):
-            layer._kwargs["use_global_stats"] = True  # Gluon has no setter for it
-
-    block.apply(visit)

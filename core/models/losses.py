@@ -5,7 +5,21 @@ from typing import Any
 from .detector import Tensor
 
 
+def cross_entropy(F: Any, logits: Tensor, targets: Tensor) -> Tensor:
+    """Of the logits' sigmoids."""
+    return F.Activation(logits, "softrelu") - logits * targets
+
+
 def quality_focal_loss(F: Any, logits: Tensor, targets: Tensor) -> Tensor:
     """Focal loss for targets anywhere from 0 to 1, with beta 2 (arXiv 2006.04388)."""
-    cross_entropy = F.Activation(logits, "softrelu") - logits * targets
-    return cross_entropy * F.square(F.sigmoid(logits) - targets)
+    return cross_entropy(F, logits, targets) * F.square(F.sigmoid(logits) - targets)
+
+
+def focal_loss(F: Any, logits: Tensor, targets: Tensor) -> Tensor:
+    """For targets of 0 or 1, with alpha 0.25 and gamma 2 (arXiv 1708.02002)."""
+    return quality_focal_loss(F, logits, targets) * (0.75 - 0.5 * targets)
+
+
+def smooth_l1(F: Any, differences: Tensor, beta: float) -> Tensor:
+    """Quadratic up to `beta`, and linear beyond."""
+    return F.smooth_l1(differences, scalar=beta**-0.5)

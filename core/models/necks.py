@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import mxnet as mx
 from mxnet import gluon
 
 from .detector import Tensor
-from .layers import ConvNormRelu, stack
+from .layers import ConvNormRelu, conv, stack
 
 
 class TopDown(gluon.HybridBlock):
@@ -31,4 +32,35 @@ class TopDown(gluon.HybridBlock):
         for index in reversed(range(len(levels) - 1)):
             above = F.UpSampling(levels[index + 1], scale=2, sample_type="nearest")
             levels[index] = self.blend[index](levels[index] + above)
+        return levels
+
+
+class FPN(gluon.HybridBlock):
+    """The feature pyramid of arXiv 1612.03144, which has no norms and no activations.
+
+    It has at least the backbone's levels. Further ones are strided convolutions of the last.
+    """
+
+    def __init__(
+        self, in_channels: Sequence[int], strides: Sequence[int], channels: int, levels: int
+    ) -> None:
+        super().__init__()
+        self.channels = channels
+        self.strides = tuple(strides[0] * 2**level for level in range(max(levels, len(strides))))
+        self.lateral = stack(*(conv(width, channels, kernel=1) for width in in_channels))
+        self.smooth = stack(*(conv(channels, channels) for _ in in_channels))
+        self.coarser = stack(
+            *(conv(channels, channels, stride=2) for _ in range(len(strides), levels))
+        )
+        for layer in (*self.lateral, *self.smooth, *self.coarser):
+            layer.weight.init = mx.init.Xavier(factor_type="in", magnitude=1)
+
+    def hybrid_forward(self, F: Any, maps: list[Tensor]) -> list[Tensor]:
+        levels = [lateral(x) for lateral, x in zip(self.lateral, maps, strict=True)]
+        for index in reversed(range(len(levels) - 1)):
+            above = F.UpSampling(levels[index + 1], scale=2, sample_type="nearest")
+            levels[index] = levels[index] + above
+        levels = [smooth(x) for smooth, x in zip(self.smooth, levels, strict=True)]
+        for number, halve in enumerate(self.coarser):
+            levels.append(halve(F.Activation(levels[-1], "relu") if number else levels[-1]))
         return levels

@@ -1,6 +1,5 @@
 """RexDet, the default detector: one stage, no anchors, and light enough to train on a CPU."""
 
-import math
 from typing import Any
 
 import mxnet as mx
@@ -10,15 +9,15 @@ from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
 from ..data import Batch
-from .assigners import assign_task_aligned, inside_ignored
+from .assigners import assign_task_aligned, inside_ignored, trained_labels
 from .backbones import Backbone
 from .boxes import cell_centres, gather, overlaps, select_detections
 from .detector import Detector, Tensor
+from .heads import PRIOR_LOGIT, output_conv
 from .layers import bare_conv, normalise, stack
 from .losses import quality_focal_loss
 from .necks import TopDown
 
-_PRIOR_SCORE = 0.01
 _PRIOR_CELLS = 3  # the side of the box that an untrained place predicts
 _BOX_WEIGHT = 2.0
 
@@ -33,12 +32,8 @@ class Head(gluon.HybridBlock):
         self.norms = stack(
             *(stack(*(nn.BatchNorm(in_channels=channels) for _ in range(depth))) for _ in strides)
         )
-        small = mx.init.Normal(0.01)
-        prior = mx.init.Constant(math.log(_PRIOR_SCORE / (1 - _PRIOR_SCORE)))
-        self.scores = nn.Conv2D(
-            num_classes, 1, in_channels=channels, weight_initializer=small, bias_initializer=prior
-        )
-        self.boxes = nn.Conv2D(4, 1, in_channels=channels, weight_initializer=small)
+        self.scores = output_conv(channels, num_classes, kernel=1, bias=PRIOR_LOGIT)
+        self.boxes = output_conv(channels, 4, kernel=1)
 
     def hybrid_forward(self, F: Any, levels: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         """Logits (B, A, C), boxes (B, A, 4) and the places' centres (1, A, 2), in pixels."""
@@ -85,7 +80,7 @@ class RexDet(Detector):
                 logits.sigmoid(),
                 boxes,
                 batch.boxes,
-                nd.where(batch.ignore, -nd.ones_like(batch.labels), batch.labels),
+                trained_labels(batch),
                 batch.images.shape[1:3],
                 self._strides,
             )

@@ -4,6 +4,7 @@ Each has a `DESCRIPTION`, `find(tree, only)`, which gives the files that mark it
 `read(files, tree, problems)`, which gives `Labels`.
 """
 
+import shlex
 from pathlib import Path
 
 from ...errors import InputError, some_of
@@ -14,6 +15,7 @@ from .labels import Labels
 
 # Where a folder holds several formats, the first wins.
 _READERS = (coco, cvat, label_studio, voc, yolo)
+TO_CONVERT = (".rec", ".lst", ".roidb")
 _DESCRIBING = (".json", ".xml", ".yaml", ".yml")
 
 
@@ -21,6 +23,14 @@ def read_labels(tree: Tree, only: Path | None, problems: Problems) -> Labels:
     """Reads the file `only`, or else whatever labels the tree holds."""
     found = [(reader, files) for reader in _READERS if (files := reader.find(tree, only))]
     empty = [f for f in ([only] if only else tree.files(*_DESCRIBING)) if not f.stat().st_size]
+    old = [
+        f for f in ([only] if only else tree.files(*TO_CONVERT)) if f.suffix.lower() in TO_CONVERT
+    ]
+    if old and (only or not found):
+        raise InputError(
+            f"{old[0]} must be converted first: rexdet convert {shlex.quote(str(old[0]))} --out "
+            "FOLDER, and then give --data FOLDER"
+        )
     if empty and not found:
         raise InputError(f"{only or tree.root} is not a data set: {some_of(empty)} is empty")
     if not found:

@@ -1,0 +1,31 @@
+"""The run of a worker that does not lead: it computes its share of each batch, and no more."""
+
+import logging
+from contextlib import closing
+
+from ...core.errors import Interrupted
+from ...core.workers import join
+from ...utils.signals import on_stop_signals
+from . import build
+from .resuming import check_same_job
+from .settings import Config
+from .starting import build_module, build_penalty, open_start
+
+
+def follow(config: Config) -> None:
+    logging.getLogger().setLevel(logging.ERROR)  # the leader says the same
+    data = build.read_training_data(config)
+    loader = build.build_loader(config, data.split("train"))
+    open_start(config)
+    module = build_module(config, data.classes, load=False)
+    check_same_job(config.model_dump(mode="json"), data.split("train").fingerprint(), join())
+    with closing(loader), on_stop_signals(module.interrupt) as signals:
+        module.fit(
+            loader,
+            lr_scheduler=build.build_schedule(config, len(loader)),
+            penalty=build_penalty(config, module.detector),
+            **build.fit_arguments(config),
+        )
+        join().leave()
+    if signals and module.state.epoch < config.epochs:
+        raise Interrupted(signals[0])

@@ -1,0 +1,61 @@
+"""An ONNX graph, written as calls: `g.Add(x, 1.0)` adds a node and gives its output's name."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+END = 2**62  # of a slice that runs to the last element
+FLOAT, INT = TensorProto.FLOAT, TensorProto.INT64
+
+Value = Any  # a tensor's name; or a number, list or array, which becomes a constant
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self._numbers = count()
+
+    def __getattr__(self, operator: str) -> Callable[..., Any]:
+        return partial(self.node, operator)
+
+    def node(
+        self, operator: str, *inputs: Value, outputs: int | list[str] = 1, **attributes: Any
+    ) -> Any:
+        names = [self._name() for _ in range(outputs)] if isinstance(outputs, int) else outputs
+        given = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        self.nodes.append(helper.make_node(operator, given, names, **attributes))
+        return names[0] if outputs == 1 else names
+
+    def constant(self, value: Any, name: str | None = None) -> str:
+        """Python's floats become float32, and its whole numbers int64."""
+        array = np.asarray(value)
+        if array.dtype == float and not isinstance(value, np.ndarray | np.generic):
+            array = array.astype(np.float32)
+        self.constants.append(numpy_helper.from_array(array, name or self._name()))
+        return str(self.constants[-1].name)
+
+    def length(self, x: Value, axis: int) -> str:
+        """(1,) int64"""
+        return str(self.Gather(self.Shape(x), [axis]))
+
+    def part(self, x: Value, axis: int, begin: int, end: int | str) -> str:
+        return str(self.Slice(x, [begin], end if isinstance(end, str) else [end], [axis]))
+
+    def join(self, parts: Sequence[Value], axis: int = 0) -> str:
+        return str(self.Concat(*parts, axis=axis))
+
+    def count_to(self, length: Value) -> str:
+        """0, 1, 2 and so on as float32, for a `length` of shape (1,)."""
+        return str(self.Cast(self.Range(0, self.Squeeze(length), 1), to=FLOAT))
+
+    def best_first(self, scores: Value, most: int) -> str:
+        """The indices of the best of (N,). Of equals, the earlier comes first."""
+        return str(self.TopK(scores, self.Min(self.Shape(scores), [most]), outputs=2)[1])
+
+    def _name(self) -> str:
+        return f"t{next(self._numbers)}"

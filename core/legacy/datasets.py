@@ -1,0 +1,86 @@
+"""An old data file becomes one split of a COCO folder."""
+
+import logging
+import os
+import shutil
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from ..data.assemble import assemble
+from ..data.datasets import Collection, make_finder
+from ..data.pictures import ReadOptions
+from ..data.problems import Problems
+from ..data.readers.labels import Labels
+from ..data.records import Dataset, Record
+from ..data.splits import split_in_file_name
+from ..data.tree import Tree
+from ..data.writing import write_coco
+from ..errors import InputError
+from ..files import writing
+from .classes import ClassNames
+from .lists import read_lst, read_rec
+from .roidb import read_roidb
+
+logger = logging.getLogger(__name__)
+
+
+def convert_data(file: Path, out: Path, names: ClassNames, images: Path | None) -> None:
+    """The split is the one in the file's name, or else `train`. It appears whole or not at all."""
+    split = (split_in_file_name(file) or "train").replace("trainval", "train")
+    target = out / split
+    if os.path.lexists(target):
+        raise InputError(f"{target} exists: give another --out, or name the file for another split")
+    if os.path.lexists(out) and not out.is_dir():
+        raise InputError(f"--out must be a folder for data, and {out} is not")
+    with writing(out):
+        out.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=out, prefix=".partial-") as scratch:
+            made = Path(scratch, split).absolute()
+            dataset = _read(Path(os.path.abspath(file)), names, images, made / "images")
+            records = _copied(dataset.records, made / "images")
+            description = f"Converted from {file.name}"
+            write_coco(made / "annotations.json", Dataset(dataset.classes, records), description)
+            made.rename(target)
+    boxes = dataset.class_counts().sum()
+    logger.info(
+        "%d pictures with %d boxes are in %s: train with --data %s",
+        len(records),
+        boxes,
+        target,
+        out,
+    )
+
+
+def _read(file: Path, names: ClassNames, images: Path | None, unpacked: Path) -> Dataset:
+    kind, problems = file.suffix.lower(), Problems()
+    labels = Labels(kind, problems, lists_everything=True, class_order=names.listed)
+    if kind == ".rec":
+        read_rec(file, labels, names, unpacked)
+    else:
+        (read_lst if kind == ".lst" else read_roidb)(file, labels, names)
+    options = ReadOptions(None if kind == ".rec" else images)
+    classes, splits = assemble(labels, make_finder(Tree(file.parent), options), options, file)
+    found = Collection(file, kind, classes, {"train": [], **splits}, problems)
+    dataset = found.split("train")
+    found.log_problems()
+    if not dataset.records:
+        hint = "" if kind == ".rec" else "; if they are elsewhere, name their folder with --images"
+        raise InputError(f"{file} has no usable pictures{hint}")
+    if names.listed is None:
+        logger.warning("the classes are named by their numbers; --classes FILE gives them names")
+    return dataset
+
+
+def _copied(records: list[Record], folder: Path) -> list[Record]:
+    """With their pictures in `folder`. Namesakes from different folders get a number."""
+    folder.mkdir(parents=True, exist_ok=True)
+    copies = []
+    for place, record in enumerate(records, 1):
+        target = folder / record.image.name
+        if record.image.parent != folder:
+            while target.exists():
+                target = target.with_stem(f"{target.stem}-{place}")
+            shutil.copyfile(record.image, target)
+        copies.append(replace(record, image=target))
+    return copies

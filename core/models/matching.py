@@ -1,0 +1,121 @@
+"""The classic assigners: by overlap for anchors and regions, by distance for FCOS's points."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from mxnet import nd
+from mxnet.ndarray import NDArray
+
+from ..data import Batch
+from .anchors import centres_and_sizes
+from .assigners import inside_ignored, trained_labels
+from .boxes import gather
+
+_CENTRE_RADIUS = 1.5  # strides from a box's centre within which FCOS's points may learn it
+_FAR = 1e12
+
+
+class Match(NamedTuple):
+    """What each of A places learns. A place that is neither object nor background is left out."""
+
+    positive: NDArray  # (B, A) 1 or 0
+    negative: NDArray  # (B, A)
+    labels: NDArray  # (B, A) -1 unless positive
+    boxes: NDArray  # (B, A, 4)
+    weights: NDArray  # (B, A) its box's weight; 1 unless positive
+
+
+def match_by_overlap(
+    batch: Batch, places: NDArray, low: float, high: float, best_too: bool, num_classes: int
+) -> Match:
+    """Places (1 or B, A, 4) are positive from an IoU of `high` on, and negative under `low`.
+
+    With `best_too`, so are those that no other place beats for some box.
+    """
+    real = trained_labels(batch) >= 0
+    boxes = batch.boxes * real.expand_dims(2)  # an empty box overlaps nothing
+    iou = nd.stack(
+        *(nd.contrib.box_iou(places[n % len(places)], boxes[n]) for n in range(len(boxes)))
+    )
+    rows = iou.argmax(2)
+    overlap = nd.pick(iou, rows)
+    positive = overlap >= high
+    if best_too:
+        best = iou.max(1, keepdims=True)
+        tied = nd.batch_dot(iou == best, best > 0, transpose_b=True)
+        positive = nd.maximum(positive, tied[:, :, 0] > 0)
+    negative = (overlap < low) * (1 - positive)
+    return _match(batch, rows, positive, negative, centres_and_sizes(nd, places)[0], num_classes)
+
+
+def match_by_distance(
+    batch: Batch, points: NDArray, strides: NDArray, reach: NDArray, num_classes: int
+) -> Match:
+    """Gives a point the smallest box that it is near the centre of (FCOS, arXiv 2006.09214).
+
+    points (1, A, 2); strides (1, A, 1); reach (1, A, 2): the range in which the distance to the
+    box's furthest side must lie.
+    """
+    x, y = nd.split(points, axis=2, num_outputs=2)
+    centres, sizes = (v.transpose((0, 2, 1)) for v in centres_and_sizes(nd, batch.boxes))
+    off_x, off_y = nd.abs(x - centres[:, :1]), nd.abs(y - centres[:, 1:])  # (B, A, M)
+    half_x, half_y = sizes[:, :1] / 2, sizes[:, 1:] / 2
+    furthest = nd.maximum(off_x + half_x, off_y + half_y)
+    fits = (off_x < half_x) * (off_y < half_y) * (furthest > reach[:, :, :1])
+    fits = fits * (nd.maximum(off_x, off_y) < strides * _CENTRE_RADIUS)
+    fits = fits * (furthest <= reach[:, :, 1:])
+    smallness = (trained_labels(batch) >= 0).expand_dims(1) / (half_x * half_y + 1 / _FAR)
+    claims = fits * smallness
+    rows = claims.argmax(2)
+    positive = nd.pick(claims, rows) > 0
+    return _match(batch, rows, positive, 1 - positive, points, num_classes)
+
+
+def sample(match: Match, count: int, share: float, noise: NDArray) -> tuple[NDArray, NDArray]:
+    """Up to `count` places, of which up to `share` are positive, chosen by `noise` (B, A).
+
+    Returns their indices (B, count), and which of them are not mere padding.
+    """
+    count = min(count, noise.shape[1])
+    most = max(1, round(count * share))
+    chosen = nd.topk(noise * match.positive, k=most, ret_typ="mask") * match.positive
+    priority, indices = nd.topk(
+        noise * (2 * chosen + match.negative) + chosen, k=count, ret_typ="both"
+    )
+    return indices, priority > 0
+
+
+def draw_noise(batch: Batch, places: int, stream: int) -> NDArray:
+    """(B, places) above 0 and up to 1. A value depends on its image's seed and its index alone."""
+    seeds: Sequence[int] = [0] * len(batch.images) if batch.seeds is None else batch.seeds
+    rows = [1 - np.random.default_rng([seed, stream]).random(places) for seed in seeds]
+    return nd.array(np.stack(rows), ctx=batch.images.context)
+
+
+def take(match: Match, indices: NDArray, real: NDArray) -> Match:
+    """The places of a `sample`."""
+    columns = nd.stack(match.positive, match.negative, match.labels, match.weights, axis=2)
+    positive, negative, labels, weights = nd.split(
+        gather(nd, columns, indices), axis=2, num_outputs=4, squeeze_axis=True
+    )
+    return Match(
+        positive * real, negative * real, labels, gather(nd, match.boxes, indices), weights
+    )
+
+
+def _match(
+    batch: Batch,
+    rows: NDArray,
+    positive: NDArray,
+    negative: NDArray,
+    centres: NDArray,
+    num_classes: int,
+) -> Match:
+    if batch.ignore.sum().asscalar():
+        ignored = inside_ignored(centres, batch.boxes, batch.labels, batch.ignore, num_classes)
+        negative = negative * (1 - ignored.max(2))
+    weights = nd.ones_like(batch.labels) if batch.weights is None else batch.weights
+    truth = gather(nd, nd.concat(nd.stack(batch.labels, weights, axis=2), batch.boxes, dim=2), rows)
+    labels, weights = (truth[:, :, 0] + 1) * positive - 1, (truth[:, :, 1] - 1) * positive + 1
+    return Match(positive, negative, labels, truth[:, :, 2:], weights)

@@ -1,0 +1,159 @@
+"""Faster R-CNN on a pyramid (arXiv 1612.03144), and with more stages Cascade (arXiv 1712.00726)."""
+
+from typing import Any, NamedTuple
+
+import mxnet as mx
+import numpy as np
+from mxnet import autograd, nd
+from mxnet.ndarray import NDArray
+
+from ..data import Batch
+from .anchors import Anchors, BoxCoder
+from .assigners import trained_labels
+from .backbones import Backbone
+from .boxes import gather, select_detections
+from .detector import Detector, Tensor
+from .layers import normalise, stack
+from .losses import smooth_l1
+from .matching import Match, draw_noise, match_by_overlap, sample
+from .necks import FPN
+from .regions import (
+    ProposalNetwork,
+    Pyramid,
+    RegionHead,
+    clip,
+    image_extent,
+    proposal_losses,
+    propose,
+)
+
+_OBJECT_SHARE = 0.25
+
+
+class Stage(NamedTuple):
+    iou: float  # from which a region is an object
+    coder: BoxCoder
+    weight: float
+
+
+_STAGES = (
+    Stage(0.5, BoxCoder(0.1, 0.2), 1.0),
+    Stage(0.6, BoxCoder(0.05, 0.1), 0.5),
+    Stage(0.7, BoxCoder(0.033, 0.067), 0.25),
+)
+
+
+class RCNN(Detector):
+    """One stage has a box for each class. A cascade's stages have one box, which they hand on."""
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        num_classes: int,
+        anchors: Anchors,
+        *,
+        channels: int,
+        levels: int,
+        stages: int,
+        hidden: int,
+        regions: int,
+        proposals: int,
+        proposal_candidates: int,
+        roi_samples: int,
+        nms_iou: float,
+        candidates: int,
+    ) -> None:
+        super().__init__()
+        self.num_classes = num_classes
+        self._stages = _STAGES[:stages]
+        self._box_sets = num_classes if stages == 1 else 1
+        self._regions, self._proposals = regions, proposals
+        self._proposal_candidates, self._roi_samples = proposal_candidates, roi_samples
+        self._nms = (nms_iou, candidates)
+        self.backbone = backbone
+        self.neck = FPN(backbone.channels, backbone.strides, channels, levels)
+        self.rpn = ProposalNetwork(self.neck, anchors)
+        self.heads = stack(
+            *(RegionHead(channels, hidden, num_classes, self._box_sets) for _ in self._stages)
+        )
+
+    def losses(self, batch: Batch) -> tuple[dict[str, NDArray], NDArray]:
+        """Every loss is a mean within an image, so the normaliser counts images."""
+        pyramid, outputs, extent = self._first_stage(nd, batch.images)
+        losses = proposal_losses(batch, outputs, self.num_classes)
+        with autograd.pause():
+            regions, real = self._sample_regions(batch, outputs, extent)
+        for number, (stage, head) in enumerate(zip(self._stages, self.heads, strict=True)):
+            logits, changes = self._judge(head, pyramid, regions, regions.shape[1])
+            with autograd.pause():
+                truth = self._match(batch, regions, real, stage)
+                wanted = stage.coder.encode(nd, truth.boxes, regions)
+                own = nd.one_hot(nd.minimum(truth.labels, self._box_sets - 1), self._box_sets)
+                counted = truth.positive * truth.weights + truth.negative
+            scored = -nd.pick(logits.log_softmax(), truth.labels + 1) * counted
+            moved = smooth_l1(nd, changes - wanted.expand_dims(2), 1.0).sum(3) * own
+            suffix, scale = f"{number + 1}" * (len(self._stages) > 1), stage.weight / self._regions
+            losses[f"class{suffix}"] = scored.sum() * scale
+            losses[f"box{suffix}"] = (moved.sum(2) * truth.positive * truth.weights).sum() * scale
+            with autograd.pause():
+                regions = clip(nd, stage.coder.decode(nd, changes[:, :, 0], regions), extent)
+        return losses, nd.array([len(batch.images)], ctx=batch.images.context)
+
+    def predict(self, images: mx.sym.Symbol) -> mx.sym.Symbol:
+        F = mx.sym
+        pyramid, outputs, extent = self._first_stage(F, images)
+        regions, real = propose(F, outputs, extent, self._proposal_candidates, self._proposals)
+        scores = []
+        for stage, head in zip(self._stages, self.heads, strict=True):
+            logits, changes = self._judge(head, pyramid, regions, self._proposals)
+            scores.append(F.slice_axis(logits.softmax(), axis=2, begin=1, end=None))
+            boxes = stage.coder.decode(F, changes, regions.expand_dims(2))
+            regions = clip(F, boxes.reshape((0, -1, 4)), extent)
+        mean = F.broadcast_mul(sum(scores[1:], scores[0]) / len(scores), real.expand_dims(2))
+        return select_detections(
+            F, mean, regions, self.num_classes, *self._nms, box_per_class=self._box_sets > 1
+        )
+
+    def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
+        layers = {
+            f"heads.{n}.scores": np.arange(num_classes)[:, None] + 1
+            for n in range(len(self._stages))
+        }
+        if len(self._stages) == 1:
+            layers["heads.0.boxes"] = np.arange(num_classes * 4).reshape(-1, 4)
+        return {
+            f"{name}.{kind}": rows for name, rows in layers.items() for kind in ("weight", "bias")
+        }
+
+    def _first_stage(self, F: Any, images: Tensor) -> tuple[Pyramid, tuple[Tensor, ...], Tensor]:
+        levels, strides = self.neck(self.backbone(normalise(F, images))), self.neck.strides
+        pooled = len(self.backbone.strides)  # as in the paper, added levels serve the RPN alone
+        pyramid = Pyramid(F, levels[:pooled], strides[:pooled], self._roi_samples)
+        return pyramid, self.rpn(levels), image_extent(F, levels[0], strides[0])
+
+    def _judge(
+        self, head: RegionHead, pyramid: Pyramid, regions: Tensor, count: int
+    ) -> tuple[Tensor, Tensor]:
+        """Logits (B, R, C + 1) and changes (B, R, sets, 4)."""
+        logits, changes = head(pyramid.pool(regions))
+        return (
+            logits.reshape((-1, count, self.num_classes + 1)),
+            changes.reshape((-1, count, self._box_sets, 4)),
+        )
+
+    def _sample_regions(
+        self, batch: Batch, outputs: tuple[NDArray, ...], extent: NDArray
+    ) -> tuple[NDArray, NDArray]:
+        """The true boxes are among the choices, so there are objects from the first update on."""
+        count = max(self._proposals, self._regions)
+        regions, real = propose(nd, outputs, extent, self._proposal_candidates, count)
+        regions = nd.concat(regions, batch.boxes, dim=1)
+        real = nd.concat(real, trained_labels(batch) >= 0, dim=1)
+        match = self._match(batch, regions, real, self._stages[0])
+        noise = draw_noise(batch, regions.shape[1], stream=1)
+        indices, real = sample(match, self._regions, _OBJECT_SHARE, noise)
+        return gather(nd, regions, indices), real
+
+    def _match(self, batch: Batch, regions: NDArray, real: NDArray, stage: Stage) -> Match:
+        match = match_by_overlap(batch, regions, stage.iou, stage.iou, False, self.num_classes)
+        return match._replace(positive=match.positive * real, negative=match.negative * real)

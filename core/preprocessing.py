@@ -1,0 +1,58 @@
+"""How a picture becomes a graph's input. A checkpoint records it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from .data.batch import padded_size
+from .data.images import PAD_VALUE, fit_image
+
+GRAPH_INPUT = "images"
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """The longer side becomes `image_size`, and the picture is padded as in training.
+
+    With `longer_limit` it is GluonCV's way instead: the shorter side becomes `image_size`, unless
+    the longer would pass that limit, by cubic interpolation and with no padding.
+    """
+
+    image_size: int
+    max_detections: int = 100
+    longer_limit: int | None = None
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Preprocessing":
+        return cls(stored["image_size"], stored["max_detections"], stored.get("longer_limit"))
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "image_size": self.image_size,
+            "max_detections": self.max_detections,
+            "input": GRAPH_INPUT,
+            "layout": "NHWC",
+            "channels": "RGB",
+            "range": [0, 255],
+            "pad_value": PAD_VALUE,
+            **({"longer_limit": self.longer_limit} if self.longer_limit else {}),
+        }
+
+    def __call__(self, image: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
+        """The input (1, H, W, 3), and the width and height of the picture in its top left."""
+        height, width = image.shape[:2]
+        if self.longer_limit:
+            scale = min(
+                self.image_size / min(width, height), self.longer_limit / max(width, height)
+            )
+            size = (max(1, round(width * scale)), max(1, round(height * scale)))
+            resized = cv2.resize(image, size, interpolation=cv2.INTER_CUBIC)
+            return resized[None].astype(np.float32), size
+        fitted = fit_image(image, self.image_size)
+        padded_width, padded_height = padded_size(width, height, self.image_size)
+        canvas = np.full((1, padded_height, padded_width, 3), PAD_VALUE, np.float32)
+        canvas[0, : fitted.shape[0], : fitted.shape[1]] = fitted
+        return canvas, (fitted.shape[1], fitted.shape[0])

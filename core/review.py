@@ -1,0 +1,116 @@
+"""Which detections are right, at an IoU of 0.5: for choosing a threshold, and finding mistakes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .data import Dataset, Record
+from .detections import Detections
+
+IOU = 0.5
+THRESHOLDS = np.arange(1, 1000) / 1000
+WRONG, EXCUSED = -1, -2
+
+
+@dataclass(frozen=True)
+class Judged:
+    """One picture. Better detections choose first, so a threshold changes no verdict above it."""
+
+    record: Record
+    found: Detections
+    hits: np.ndarray  # (N,) the row of each one's box; or WRONG; or EXCUSED by an ignored box
+
+    def above(self, min_score: float) -> "Judged":
+        kept = self.found.scores.astype(float) >= min_score
+        return Judged(self.record, self.found.take(kept), self.hits[kept])
+
+    @property
+    def missed(self) -> np.ndarray:
+        """Rows of the record."""
+        return np.setdiff1d(np.flatnonzero(~self.record.ignore), self.hits)
+
+    @property
+    def false_alarms(self) -> np.ndarray:
+        """Rows of the detections."""
+        return np.flatnonzero(self.hits == WRONG)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Precision, recall and F1 at each of THRESHOLDS."""
+
+    precision: np.ndarray  # NaN where nothing scores so high
+    recall: np.ndarray
+    f1: np.ndarray
+
+    def best_threshold(self) -> float | None:
+        """The middle one of equals. None if nothing was found."""
+        best = np.flatnonzero(self.f1 == self.f1.max())
+        return float(THRESHOLDS[best[len(best) // 2]]) if self.f1.any() else None
+
+
+class Review:
+    def __init__(self, dataset: Dataset, detections: Sequence[Detections]) -> None:
+        self.classes = dataset.classes
+        self.pictures = [judge(*pair) for pair in zip(dataset.records, detections, strict=True)]
+        self._scores = np.concatenate([one.scores for one in detections]).astype(float)
+        self._labels = np.concatenate([one.labels for one in detections])
+        self._hits = np.concatenate([one.hits for one in self.pictures])
+        wanted = np.concatenate([record.labels[~record.ignore] for record in dataset.records])
+        self.boxes = np.bincount(wanted.astype(int), minlength=len(self.classes))  # of each class
+
+    def curve(self, label: int | None = None) -> Curve:
+        """Of one class, or of all boxes together."""
+        chosen = True if label is None else self._labels == label
+        right, wrong = (
+            len(scores) - np.searchsorted(np.sort(scores), THRESHOLDS)
+            for scores in (
+                self._scores[chosen & (self._hits >= 0)],
+                self._scores[chosen & (self._hits == WRONG)],
+            )
+        )
+        boxes = self.boxes.sum() if label is None else self.boxes[label]
+        precision = right / np.where(right + wrong, right + wrong, np.nan)
+        return Curve(
+            precision, right / max(boxes, 1), 2 * right / np.maximum(right + wrong + boxes, 1)
+        )
+
+    def confusion(self, min_score: float) -> np.ndarray:
+        """Counts by true and by detected class. The last row and column are the background."""
+        counts = np.zeros((len(self.classes) + 1,) * 2, int)
+        for picture in (one.above(min_score) for one in self.pictures):
+            record, found, missed = picture.record, picture.found, picture.missed
+            right = found.labels[picture.hits >= 0]
+            np.add.at(counts, (right, right), 1)
+            alarms = found.take(picture.false_alarms)
+            mistaken = _claim(_overlaps(alarms.boxes, record.boxes[missed])[0])
+            truths = np.append(record.labels[missed], -1).astype(int)
+            np.add.at(counts, (truths[mistaken], alarms.labels), 1)
+            np.add.at(counts[:, -1], np.delete(truths[:-1], mistaken[mistaken >= 0]), 1)
+        return counts
+
+
+def judge(record: Record, found: Detections) -> Judged:
+    iou, inside = _overlaps(found.boxes, record.boxes)
+    same = found.labels[:, None] == record.labels
+    hits = _claim(iou * (same & ~record.ignore))
+    excused = (np.where(record.crowd, inside, iou) * (same & record.ignore) >= IOU).any(1)
+    return Judged(record, found, np.where((hits == WRONG) & excused, EXCUSED, hits))
+
+
+def _claim(iou: np.ndarray) -> np.ndarray:
+    """Each row in turn takes the free column that it overlaps most."""
+    iou, taken = iou.copy(), np.full(len(iou), WRONG)
+    for row in np.flatnonzero((iou >= IOU).any(1)):
+        if iou[row, column := iou[row].argmax()] >= IOU:
+            taken[row], iou[:, column] = column, 0
+    return taken
+
+
+def _overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(A, B): IoU, and the share of each of `a` that lies inside."""
+    sides = np.minimum(a[:, None, 2:], b[:, 2:]) - np.maximum(a[:, None, :2], b[:, :2])
+    shared = sides.clip(0).prod(2)
+    own, other = (a[:, 2:] - a[:, :2]).prod(1)[:, None], (b[:, 2:] - b[:, :2]).prod(1)
+    return shared / np.maximum(own + other - shared, 1e-9), shared / np.maximum(own, 1e-9)

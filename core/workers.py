@@ -1,0 +1,203 @@
+"""The processes of one job, as one of them sees the others: through MXNet's parameter server.
+
+The server only adds arrays up. Gluon's Trainer is not used: it starts its kvstore during the first
+update, which corrupts the weights with no error. Each key here is made, by all, before it is used.
+"""
+
+import math
+import os
+import threading
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+
+import mxnet as mx
+import numpy as np
+from mxnet import nd
+from mxnet.ndarray import NDArray
+
+from . import job
+from .errors import InputError, RexdetError, some_of
+
+_GO, _BUSY, _COMPARE = 0, 1, 2  # what the leader tells those who wait for it
+
+
+class JobError(RexdetError):
+    """The workers do not agree."""
+
+
+class Workers:
+    """One process alone. Rank 0 leads: it alone evaluates and writes."""
+
+    rank, size = 0, 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def prepare(self, key: str, length: int) -> None:
+        """Makes a key for `gather`, where workers may come to use it in different orders."""
+
+    def gather(self, key: str, values: Sequence[float] | np.ndarray) -> np.ndarray:
+        """(size, len(values)): every worker's values."""
+        return np.array([values], float)
+
+    def add_up(self, arrays: Sequence[NDArray], numbers: Sequence[float]) -> list[float]:
+        """Replaces each array by its sum over the workers, and returns the numbers' sums."""
+        return list(numbers)
+
+    def copy_leader(self, arrays: Sequence[NDArray]) -> None:
+        """Gives each array the values that it has on rank 0."""
+
+    def agree(self, stop: bool, weights: Callable[[], Sequence[NDArray]]) -> bool:
+        """Whether anyone wants to stop. The others wait here for the leader."""
+        return stop
+
+    def keep_waiting(self) -> None:
+        """For the leader in a long task: tells the others that it has not fallen silent."""
+
+    def compare(self, weights: Callable[[], Sequence[NDArray]]) -> None:
+        """For the leader: raises, on every worker, unless all have its weights to the bit."""
+
+    def abandon(self) -> None:
+        """After a failure that the others may not share: nothing waits for them any more."""
+
+    def leave(self) -> None:
+        """Waits for all to leave, which ends the server and the scheduler."""
+
+
+@cache
+def join() -> Workers:
+    """Connects to the job that the environment describes, and waits until all have."""
+    if not job.is_worker():
+        raise InputError("kvstore 'dist_sync' needs a job: start it with `rexdet launch`")
+    return _Connected()
+
+
+def current() -> Workers:
+    """The job that this process was started in, or else the process alone."""
+    return join() if job.is_worker() else Workers()
+
+
+class _Connected(Workers):
+    def __init__(self) -> None:
+        with _waiting():
+            self._store = mx.kv.create("dist_sync")
+        self.size = self._store.num_workers
+        # The server numbers workers by address, which need not put rank 0 beside the run folder.
+        self.rank = int(os.environ.get(job.RANK, self._store.rank))
+        self._keys: set[str] = set()
+        self._lock = threading.Lock()  # synchronised BatchNorm comes here from MXNet's threads
+        self._abandoned = False
+
+    def prepare(self, key: str, length: int) -> None:
+        self._make(key, nd.zeros(self.size * length, dtype="float64"))
+
+    def gather(self, key: str, values: Sequence[float] | np.ndarray) -> np.ndarray:
+        table = np.zeros((self.size, len(values)))
+        table[self.rank] = values
+        summed = self._sum(key, nd.array(table.ravel(), dtype="float64"))
+        return summed.asnumpy().reshape(table.shape)
+
+    def add_up(self, arrays: Sequence[NDArray], numbers: Sequence[float]) -> list[float]:
+        # The server adds in order of arrival, which changes the rounding from three workers on.
+        peaks = _flat([x.abs().max() for x in arrays]).asnumpy() if self.size > 2 else []
+        totals = self.gather("numbers", [*numbers, *peaks]).sum(0).tolist()
+        for array, bound in zip(arrays, totals[len(numbers) :], strict=False):
+            round_for_exact_sums(array, bound)
+        _unflatten(self._sum("gradients", _flat(arrays)), arrays)
+        return totals[: len(numbers)]
+
+    def copy_leader(self, arrays: Sequence[NDArray]) -> None:
+        flat = _flat(arrays)
+        # Only minus zero adds nothing to every number.
+        _unflatten(self._sum("start", flat if self.leads else nd.zeros_like(flat) * -1), arrays)
+        job.report(job.STARTED)
+
+    def agree(self, stop: bool, weights: Callable[[], Sequence[NDArray]]) -> bool:
+        while not self._abandoned:
+            words = self.gather("words", [_GO, stop])
+            if words[0, 0] == _GO:
+                return bool(words[:, 1].any())
+            if words[0, 0] == _COMPARE:
+                self._compare(weights())
+        return True
+
+    def keep_waiting(self) -> None:
+        self.gather("words", [_BUSY, 0])
+
+    def compare(self, weights: Callable[[], Sequence[NDArray]]) -> None:
+        if self.leads and not self._abandoned:
+            self.gather("words", [_COMPARE, 0])
+            self._compare(weights())
+
+    def abandon(self) -> None:
+        self._abandoned = True
+
+    def leave(self) -> None:
+        with _waiting():
+            del self._store
+
+    def _compare(self, weights: Sequence[NDArray]) -> None:
+        checksum = 0
+        for array in weights:
+            checksum = zlib.crc32(array.asnumpy().data, checksum)
+        sums = self.gather("checksums", [checksum])[:, 0]
+        if differing := np.flatnonzero(sums != sums[0]).tolist():
+            self.abandon()
+            raise JobError(
+                f"the weights of worker {some_of(differing)} differ from worker 0's, so they are "
+                "not saved. All workers need the same kind of processor and number of threads"
+            )
+
+    def _make(self, key: str, like: NDArray) -> None:
+        if key not in self._keys:
+            with _waiting():
+                self._store.init(key, nd.zeros_like(like))
+            self._keys.add(key)
+
+    def _sum(self, name: str, flat: NDArray) -> NDArray:
+        key = name if name in self._keys else f"{name} {flat.size}"
+        self._make(key, flat)
+        with _waiting():
+            with self._lock:
+                self._store.push(key, flat)
+                self._store.pull(key, out=flat)
+            flat.wait_to_read()
+        return flat
+
+
+def round_for_exact_sums(array: NDArray, bound: float) -> None:
+    """Rounds to multiples of so large a power of two that sums up to `bound` lose no bit."""
+    if 0 < bound < math.inf:
+        shift = 3 * 2.0 ** math.ceil(math.log2(bound))
+        array += shift
+        array -= shift
+
+
+@contextmanager
+def _waiting() -> Iterator[None]:
+    job.report(job.WAITING)
+    yield
+    job.report(job.ANSWERED)
+
+
+def _flat(arrays: Sequence[NDArray]) -> NDArray:
+    flat = nd.empty(sum(array.size for array in arrays), ctx=arrays[0].context)
+    for array, part in zip(arrays, _parts(flat, arrays), strict=True):
+        array.copyto(part)
+    flat.wait_to_read()  # so that computing does not count as waiting for the others
+    return flat
+
+
+def _unflatten(flat: NDArray, arrays: Sequence[NDArray]) -> None:
+    for array, part in zip(arrays, _parts(flat, arrays), strict=True):
+        part.copyto(array)
+
+
+def _parts(flat: NDArray, arrays: Sequence[NDArray]) -> Iterator[NDArray]:
+    start = 0
+    for array in arrays:
+        yield flat[start : start + array.size].reshape(array.shape)
+        start += array.size

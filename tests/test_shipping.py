@@ -1,0 +1,168 @@
+"""After training: prediction from Python, counts, new labels, ONNX and the range test."""
+
+import csv
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import onnxruntime
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from onnx import TensorProto, checker, helper
+from PIL import Image
+
+from helpers import ROOT, manual_example
+from rexdet.core.checkpoint import open_checkpoint, save_checkpoint
+from rexdet.core.data import load_dataset
+from rexdet.core.data.images import read_image
+from rexdet.core.detections import Detections
+from rexdet.core.errors import InputError
+from rexdet.core.evaluation import Evaluator, score
+from rexdet.core.export import graph, model
+from rexdet.core.export.builder import FLOAT, Builder
+from rexdet.core.predictor import Predictor, TrainedDetector
+from rexdet.core.preprocessing import Preprocessing
+
+
+@pytest.fixture
+def photo(trained, shapes, rexdet, tmp_path):
+    """The paths of the manual's examples."""
+    shutil.copytree(trained, tmp_path / "runs/mine")
+    Image.open(load_dataset(shapes).records[0].image).save("photo.jpg", quality=98)
+    return tmp_path / "photo.jpg"
+
+
+def test_three_lines_of_python_find_what_the_command_does(photo, rexdet, tmp_path):
+    names = {}
+    exec(manual_example("deploying.md", "TrainedDetector("), names)
+    rexdet("predict", "--checkpoint", "runs/mine", photo, "--json", "a.json").ok()
+    expected, found = json.loads((tmp_path / "a.json").read_text()), names["found"]
+    assert found.names
+    assert found.names == [one["label"] for one in expected]
+    assert found.scores.tolist() == [one["score"] for one in expected]
+    np.testing.assert_array_equal(names["detector"](read_image(photo)).boxes, found.boxes)
+    with pytest.raises(InputError, match="uint8 RGB"):
+        names["detector"](np.zeros((3, 9, 9)))
+
+
+def test_the_stored_threshold_has_the_best_f1(trained, shapes):
+    saved = open_checkpoint(trained)
+    review = Evaluator(load_dataset(shapes, "val"), 64).run(Predictor.of(saved)).review
+
+    def f1(threshold):
+        judged = [one.above(threshold) for one in review.pictures]
+        right = sum((one.hits >= 0).sum() for one in judged)
+        return 2 * right / (sum(len(one.hits) for one in judged) + review.boxes.sum())
+
+    assert f1(saved.min_score) == max(map(f1, np.arange(1, 1000) / 1000)) > 0
+    assert TrainedDetector(trained).min_score == saved.min_score
+    assert TrainedDetector(ROOT / "tests/format_1/run").min_score == 0.3
+
+
+def test_counts_have_zeros_and_no_formula(trained, photo, rexdet, tmp_path):
+    renamed = replace(open_checkpoint(trained), classes=["=1+1", "<b>x</b>", 'a,"b"'])
+    save_checkpoint(tmp_path / "a.safetensors", renamed)
+    shutil.copy(photo, "=2+2.jpg")
+    given = ["predict", "--checkpoint", "a.safetensors", "=2+2.jpg", "--csv", "a.csv"]
+    labels = TrainedDetector(trained)(photo).labels.tolist()
+    for more, counts in (([], [labels.count(n) for n in range(3)]), (["--min-score", 1], [0] * 3)):
+        rexdet(*given, *more).ok()
+        with open("a.csv", newline="") as file:
+            assert list(csv.reader(file)) == [
+                ["image", "'=1+1", "<b>x</b>", 'a,"b"'],
+                ["'=2+2.jpg", *map(str, counts)],
+            ]
+
+
+def test_predicted_labels_are_read_back_and_replace_nobodys(trained, shapes, rexdet, tmp_path):
+    for folder, name in (("a", "train_0000"), ("b", "train_0001")):  # namesakes
+        (tmp_path / "new" / folder).mkdir(parents=True)
+        shutil.copy(shapes / f"train/{name}.png", tmp_path / "new" / folder / "x.png")
+    for _ in range(2):
+        rexdet("predict", "--checkpoint", trained, "new", "--coco", "out/labels.json").ok()
+    dataset, detector = (
+        load_dataset("out/labels.json", "all", verify=True),
+        TrainedDetector(trained),
+    )
+    assert len(dataset) == 2
+    for record in dataset.records:
+        found = detector(record.image)
+        np.testing.assert_allclose(record.boxes, found.boxes, atol=0.01)
+        assert [dataset.classes[label] for label in record.labels] == found.names != []
+    shutil.copy(shapes / "val/annotations.json", "theirs.json")
+    rexdet("predict", "--checkpoint", trained, "new", "--coco", "theirs.json").refused("exists")
+
+
+def test_the_onnx_file_scores_as_the_checkpoint_does(photo, rexdet, shapes, tmp_path):
+    rexdet("export", "--checkpoint", "runs/mine", "--onnx", "mine.onnx").ok()
+    checker.check_model("mine.onnx", full_check=True)
+    saved, dataset = open_checkpoint("runs/mine"), load_dataset(shapes)
+    session = onnxruntime.InferenceSession("mine.onnx")
+    assert [(one.name, one.type) for one in session.get_inputs()] == [("image", "tensor(uint8)")]
+    outputs = ["boxes", "labels", "scores"]
+    found = [
+        Detections(*session.run(outputs, {"image": read_image(r.image)})) for r in dataset.records
+    ]
+    expected = Evaluator(dataset, 64).run(Predictor.of(saved)).figures["AP"]
+    assert score(dataset, found).figures["AP"] == pytest.approx(expected, abs=0.005)
+    assert expected > 0.2
+    for shape in ((1, 1, 3), (3000, 2, 3)):
+        assert session.run(outputs, {"image": np.zeros(shape, np.uint8)})[0].shape[1] == 4
+
+    (tmp_path / "mxnet.py").write_text("raise ImportError")
+    line = [sys.executable, "-c", manual_example("deploying.md", "InferenceSession")]
+    printed = subprocess.run(line, capture_output=True, text=True, check=True).stdout
+    assert [row.split()[0] for row in printed.splitlines()] == TrainedDetector("runs/mine")(
+        photo
+    ).names
+
+
+@pytest.fixture(scope="module", params=[Preprocessing(100), Preprocessing(40, longer_limit=90)])
+def resizing(request):
+    g, how = Builder(), request.param
+    fitted = model._fitted_size(g, g.part(g.Shape("image"), 0, 0, 2), how)
+    g.Identity(model._canvas(g, g.Cast("image", to=FLOAT), fitted, how), outputs=["canvas"])
+    ends = [
+        helper.make_tensor_value_info(n, t, None)
+        for n, t in (("image", TensorProto.UINT8), ("canvas", FLOAT))
+    ]
+    made = helper.make_graph(g.nodes, "resize", ends[:1], ends[1:], g.constants)
+    whole = helper.make_model(made, opset_imports=[helper.make_opsetid("", 16)], ir_version=8)
+    return how, onnxruntime.InferenceSession(whole.SerializeToString())
+
+
+@given(st.integers(1, 400), st.integers(1, 400))
+def test_the_file_resizes_as_opencv_does(resizing, width, height):
+    how, session = resizing
+    image = np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
+    np.testing.assert_allclose(session.run(None, {"image": image})[0], how(image)[0][0], atol=1)
+
+
+def test_a_wrong_or_unknown_translation_writes_no_file(trained, rexdet, tmp_path, monkeypatch):
+    given = ["export", "--checkpoint", trained, "--onnx", "a.onnx"]
+    monkeypatch.setitem(graph.TRANSLATIONS, "exp", lambda g, node: g.Softplus(node.x))
+    result = rexdet(*given)
+    assert result.status == 1
+    assert "agree on only" in result.err
+    monkeypatch.delitem(graph.TRANSLATIONS, "exp")
+    rexdet(*given).refused("cannot be exported", "exp")
+    assert not (tmp_path / "a.onnx").exists()
+
+
+def test_the_range_test_ignores_the_configs_rate_and_writes_no_run(
+    rexdet, tiny_config, shapes, tmp_path
+):
+    results = []
+    for rate in (0.00002, 0.2):
+        given = ["--config", tiny_config, "--data", shapes, "--set", f"optimizer.lr={rate}"]
+        said = rexdet("find_lr", *given, "--updates", 60, "--json", "a.json").ok().out
+        results.append(json.loads((tmp_path / "a.json").read_text()))
+        assert f"optimizer.lr={results[-1]['suggested_lr']:g}" in said
+    assert results[0] == results[1]
+    assert 5e-4 < results[0]["suggested_lr"] < 0.05
+    assert sorted(os.listdir()) == ["a.json", "find_lr.png"]

@@ -1,0 +1,48 @@
+"""Train briefly at a rising learning rate, and suggest one. It changes no run."""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    from rexdet.tools._arguments import add_config, add_data, number_within, path
+
+    add_config(parser)
+    add_data(parser)
+    parser.add_argument("--init", type=path, metavar="RUN_OR_FILE", help="start from these weights")
+    parser.add_argument(
+        "--updates",
+        type=number_within(int, 20, 10**5),
+        metavar="N",
+        default=150,
+        help="at most (150)",
+    )
+    parser.add_argument(
+        "--out", type=path, metavar="FILE", default="find_lr.png", help="default: find_lr.png"
+    )
+    parser.add_argument("--json", type=path, metavar="FILE", help="write the curve here too")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from rexdet.config.support.sweeping import sweep_rates
+    from rexdet.core.files import write_json
+    from rexdet.tools._arguments import read_config
+    from rexdet.utils.plots import plot_format, plot_range_test, save_plot
+
+    plot_format(arguments.out)
+    config = read_config(arguments)
+    config.init = arguments.init or config.init
+    test = sweep_rates(config, arguments.updates)
+    suggested = test.suggestion()
+    save_plot(plot_range_test(test.rates, test.losses, test.smoothed(), suggested), arguments.out)
+    if arguments.json:
+        write_json(
+            arguments.json, {"suggested_lr": suggested, "lr": test.rates, "loss": test.losses}
+        )
+    print(f"The loss against the rate is in {arguments.out}")
+    print(f"Suggested: --set optimizer.lr={suggested:g}")
+
+
+if __name__ == "__main__":
+    import _script
+
+    _script.run("find_lr")

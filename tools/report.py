@@ -1,0 +1,25 @@
+"""Write one HTML page for a run, or for several side by side."""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    from rexdet.tools._arguments import add_data, path
+
+    parser.add_argument("runs", type=path, nargs="+", metavar="RUN")
+    parser.add_argument(
+        "--out", type=path, metavar="FILE", help="default: report.html, in the run or else here"
+    )
+    add_data(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from rexdet.utils.report import write_report
+
+    write_report(arguments.runs, arguments.out, arguments.data, arguments.images)
+
+
+if __name__ == "__main__":
+    import _script
+
+    _script.run("report")

@@ -1,0 +1,240 @@
+"""Starts this machine's part of a job, watches it, and leaves nothing running.
+
+It sets the variables that MXNet's dmlc_tracker sets. That tracker's own launchers keep no hold of
+their processes, so they can neither notice a death nor end the rest.
+"""
+
+import ctypes
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..core import job
+from ..core.errors import InputError, RexdetError, some_of
+from ..core.startup import allowed_cores
+from .signals import on_stop_signals
+
+GRACE = 10  # seconds in which a worker that is not waiting may save the run
+_PR_SET_PDEATHSIG = 1
+_TICK = 0.05
+
+
+@dataclass(frozen=True)
+class Job:
+    workers: int  # on each machine
+    machines: int = 1
+    machine: int = 0  # this one's number. 0 has the scheduler, the server and the leading worker
+    address: tuple[str, int] | None = None  # machine 0's; None is a free port on loopback
+    timeout: float = 60  # for which a worker may wait for the others
+    join_timeout: float = 600  # the same, until training has begun
+
+
+class _Process:
+    def __init__(
+        self, name: str, command: Sequence[str], env: dict[str, str], cores: set[int], heard: bool
+    ) -> None:
+        self.name = name
+        self.waiting = 0
+        self.started = False
+        self.last_news = time.monotonic()
+        self._running_at = time.monotonic()
+        self._status, theirs = os.pipe()
+        os.set_blocking(self._status, False)
+        self._output = None if heard else tempfile.TemporaryFile()  # noqa: SIM115
+        die_with_parent = ctypes.CDLL(None).prctl
+
+        def before() -> None:
+            die_with_parent(_PR_SET_PDEATHSIG, signal.SIGKILL)
+            os.sched_setaffinity(0, cores)
+
+        self.process = subprocess.Popen(
+            command,
+            env={**os.environ, **env, job.STATUS: str(theirs)},
+            stdin=subprocess.DEVNULL,
+            stdout=self._output,
+            stderr=self._output,
+            pass_fds=[theirs],
+            start_new_session=True,
+            preexec_fn=before,
+        )
+        os.close(theirs)
+
+    @property
+    def status(self) -> int | None:
+        return self.process.poll()
+
+    def listen(self) -> None:
+        with suppress(BlockingIOError):
+            if news := os.read(self._status, 2**16):
+                self.waiting += news.count(job.WAITING) - news.count(job.ANSWERED)
+                self.started |= job.STARTED in news
+                self.last_news = time.monotonic()
+        if self.status is not None or not self._is_suspended():
+            self._running_at = time.monotonic()
+
+    def suspended_for(self) -> float:
+        return time.monotonic() - self._running_at
+
+    def ending(self) -> str:
+        """How it ended, with its last words if they were not shown."""
+        status = self.process.returncode
+        how = (
+            f"ended with status {status}"
+            if status >= 0
+            else f"died of {signal.Signals(-status).name}"
+        )
+        words = ""
+        if self._output and status > 0:
+            self._output.seek(0)
+            words = "\n".join(self._output.read().decode(errors="replace").splitlines()[-20:])
+        return f"{self.name} {how}" + (f": {words.removeprefix('error: ')}" if words else "")
+
+    def kill(self) -> None:
+        if self.status is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def _is_suspended(self) -> bool:
+        stat = Path(f"/proc/{self.process.pid}/stat").read_text()
+        return stat.rpartition(")")[2].split()[0] in "Tt"
+
+
+def launch(plan: Job, command: Sequence[str]) -> int:
+    """Runs `command` as every process. Returns the status of a job that has said why it ended."""
+    everyone: list[_Process] = []
+    workers: list[_Process] = []
+
+    def pass_on() -> None:
+        for worker in workers:
+            worker.process.send_signal(signals[-1])
+
+    with on_stop_signals(pass_on) as signals:
+        try:
+            for name, env, cores, heard in _roles(plan):
+                everyone.append(_Process(name, command, env, cores, heard))
+                workers += everyone[-1:] if env["DMLC_ROLE"] == "worker" else []
+            fault = _watch(plan, everyone, workers, signals)
+            refused = isinstance(fault, _Process) and fault.status == InputError.exit_status
+            for worker in () if refused else workers:  # else the leader is about to say the same
+                worker.process.terminate()
+            _wind_down(workers)
+        finally:
+            for one in everyone:
+                one.kill()
+    statuses = [worker.process.returncode for worker in workers]
+    leader = statuses[0] if plan.machine == 0 else None
+    if not any(statuses):
+        return 0
+    if signals and not isinstance(fault, str):
+        return 128 + signals[0]
+    if leader == InputError.exit_status:
+        return leader
+    cause = fault.ending() if isinstance(fault, _Process) else fault
+    if InputError.exit_status in statuses:
+        raise InputError(cause)
+    raise RexdetError(f"{cause}\nThe job was ended. --resume goes on from its last checkpoint")
+
+
+def _roles(plan: Job) -> Iterator[tuple[str, dict[str, str], set[int], bool]]:
+    """Each process's name, environment and cores, and whether its output is shown."""
+    host, port, own = _addresses(plan)
+    common = {
+        "DMLC_PS_ROOT_URI": host,
+        "DMLC_PS_ROOT_PORT": str(port),
+        "DMLC_NODE_HOST": own,  # the one address that its processes listen on
+        "DMLC_NUM_SERVER": "1",
+        "DMLC_NUM_WORKER": str(plan.workers * plan.machines),
+    }
+    cores = sorted(os.sched_getaffinity(0))
+    for role in ("scheduler", "server") if plan.machine == 0 else ():
+        yield (
+            f"the {role}",
+            {**common, "DMLC_ROLE": role, "OMP_NUM_THREADS": "1"},
+            set(cores),
+            False,
+        )
+    each = max(1, len(cores) // plan.workers)
+    threads = min(int(os.environ["OMP_NUM_THREADS"]), max(1, allowed_cores() // plan.workers))
+    for index in range(plan.workers):
+        rank = plan.machine * plan.workers + index
+        env = {
+            "DMLC_ROLE": "worker",
+            "OMP_NUM_THREADS": str(threads),
+            job.RANK: str(rank),
+            job.LOCAL_SHARE: f"{index}/{plan.workers}",
+        }
+        share = cores[index * each : (index + 1) * each] if len(cores) >= plan.workers else cores
+        yield f"worker {rank}", {**common, **env}, set(share), rank == 0
+
+
+def _addresses(plan: Job) -> tuple[str, int, str]:
+    """The scheduler's address and port, and this machine's address on the way there."""
+    name, port = plan.address or ("127.0.0.1", 0)
+    try:
+        host = socket.gethostbyname(name)
+        if plan.machine == 0:
+            with socket.create_server((host, port)) as trial:
+                return host, trial.getsockname()[1], host
+        with socket.socket(type=socket.SOCK_DGRAM) as route:
+            route.connect((host, port))  # this sends nothing
+            return host, port, route.getsockname()[0]
+    except (OSError, UnicodeError) as error:
+        use = "listen on" if plan.machine == 0 else "reach"
+        raise InputError(f"--address: this machine cannot {use} {name}:{port}: {error}") from None
+
+
+def _watch(
+    plan: Job, everyone: list[_Process], workers: list[_Process], signals: list[signal.Signals]
+) -> _Process | str | None:
+    """Returns the process that failed, or who fell silent; None once all workers are done."""
+
+    def is_done(one: _Process) -> bool:
+        return one.status in (0, *(128 + number for number in signals))
+
+    while not all(map(is_done, workers)):
+        time.sleep(_TICK)
+        for one in everyone:
+            one.listen()
+            if one.status and not is_done(one):
+                return one
+            if one.suspended_for() > plan.timeout:
+                return f"{one.name} has been suspended for {plan.timeout:g} s"
+        for worker in workers:
+            limit = plan.timeout if worker.started else plan.join_timeout
+            if worker.waiting and time.monotonic() - worker.last_news > limit:
+                return (
+                    f"nothing was heard for {limit:g} s from {_suspects(plan, everyone, workers)}"
+                )
+    return None
+
+
+def _suspects(plan: Job, everyone: list[_Process], workers: list[_Process]) -> str:
+    suspended = [one for one in everyone if one.suspended_for() > 4 * _TICK]
+    if here := suspended or [worker for worker in workers if not worker.waiting]:
+        return some_of(one.name for one in here)
+    if plan.machines == 1:
+        return "the server"
+    ranks = [n for n in range(plan.machines * plan.workers) if n // plan.workers != plan.machine]
+    return f"another machine (worker {some_of(ranks, 16)}): it has failed, or the link is down"
+
+
+def _wind_down(workers: list[_Process]) -> None:
+    """A worker that waits for the others can do nothing more. The rest may save the run."""
+    deadline = time.monotonic() + GRACE
+    while time.monotonic() < deadline:
+        for worker in workers:
+            worker.listen()
+        stuck = [
+            (w.waiting and time.monotonic() - w.last_news > 1) or w.suspended_for() > 1
+            for w in workers
+        ]
+        if all(held or w.status is not None for w, held in zip(workers, stuck, strict=True)):
+            return
+        time.sleep(_TICK)

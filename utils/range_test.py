@@ -1,0 +1,46 @@
+"""The learning-rate range test (arXiv 1506.01186): a schedule, and the callback that reads it."""
+
+import logging
+
+import numpy as np
+
+from ..core.errors import RexdetError
+from ..core.hooks import BatchEndParam
+
+logger = logging.getLogger(__name__)
+
+_LOWEST, _HIGHEST = 1e-5, 3.0
+_WIDTH = 0.15  # of the smoothing, in powers of ten
+_DIVERGED = 2.0  # times the first losses
+_MARGIN = 10  # by which a rate for a whole run stays under the one with the least loss
+
+
+class RangeTest:
+    def __init__(self, updates: int) -> None:
+        self.updates = updates
+        self.rates: list[float] = []
+        self.losses: list[float] = []
+
+    def schedule(self, update: int) -> float:
+        return float(_LOWEST * (_HIGHEST / _LOWEST) ** (update / (self.updates - 1)))
+
+    def __call__(self, param: BatchEndParam) -> None:
+        self.rates.append(param.lr)
+        self.losses.append(sum(param.locals["losses"].values()))
+        if param.iter % 15 == 0:
+            logger.info("rate %.1e: loss %.3f", param.lr, self.losses[-1])
+        diverged = np.median(self.losses[-5:]) > _DIVERGED * np.median(self.losses[:15])
+        if len(self.losses) == self.updates or (diverged and len(self.losses) > 15):
+            param.locals["stop"]()
+
+    def smoothed(self) -> list[float]:
+        """Over neighbours on both sides, so that it does not lag."""
+        places = np.log10(self.rates)
+        logs = np.log(np.maximum(self.losses, 1e-12))
+        near = (np.exp(-0.5 * ((places - place) / _WIDTH) ** 2) for place in places)
+        return [float(np.exp(np.average(logs, weights=weights))) for weights in near]
+
+    def suggestion(self) -> float:
+        if len(self.rates) < 2:
+            raise RexdetError("the loss is not finite even at the lowest rate")
+        return float(f"{self.rates[int(np.argmin(self.smoothed()))] / _MARGIN:.2g}")

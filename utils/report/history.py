@@ -1,0 +1,99 @@
+"""What a run folder's logs and settings tell."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...core.errors import InputError
+from ..run_folder import LOG, METRICS, SETTINGS, flatten
+from .charts import Chart, Series, chart
+
+_SPEED = re.compile(rb"\tIter: (\d+)\t.*\tSpeed: (\d+\.\d+) samples/sec")
+_ABSENT = "\N{EN DASH}"
+
+Row = Mapping[str, Any]
+
+
+@dataclass
+class History:
+    name: str
+    settings: dict[str, Any]  # by dotted key
+    updates: list[Row]
+    evaluations: list[Row]
+    speeds: list[Row]
+
+    @property
+    def best(self) -> Row:
+        return max(self.evaluations, key=lambda row: row["AP"], default={})
+
+
+def read_history(folder: Path, name: str) -> History:
+    try:
+        settings = dict(flatten(json.loads((folder / SETTINGS).read_bytes())))
+        rows = list(_rows(folder / METRICS))
+    except (OSError, ValueError, AttributeError) as error:
+        cause = (
+            f"it has no {Path(error.filename).name}"
+            if isinstance(error, FileNotFoundError | NotADirectoryError)
+            else f"cannot read it: {error}"
+        )
+        raise InputError(f"{folder} is no run folder: {cause}") from None
+    log = (folder / LOG).read_bytes() if (folder / LOG).exists() else b""
+    return History(
+        name,
+        settings,
+        [row for row in rows if "loss" in row],
+        [row for row in rows if "loss" not in row and row.get("AP") is not None],
+        [{"iter": int(update), "speed": float(speed)} for update, speed in _SPEED.findall(log)],
+    )
+
+
+def curves(runs: Sequence[History]) -> list[Chart]:
+    """Of one run, a line for each value; of several, a line for each run."""
+
+    def of(title: str, rows: str, keys: Mapping[str, str], shares: bool = False) -> Chart | None:
+        series = [
+            Series(
+                run.name if len(runs) > 1 else name,
+                [row["iter"] + 1 for row in getattr(run, rows)],
+                [row.get(key) for row in getattr(run, rows)],
+            )
+            for run in runs
+            for key, name in list(keys.items())[: 1 if len(runs) > 1 else None]
+        ]
+        return chart(title, "update", series, shares)
+
+    first = runs[0].updates[0] if runs[0].updates else {}
+    parts = {key: key.removeprefix("loss_") for key in first if key.startswith("loss_")}
+    charts = [
+        of("Validation AP", "evaluations", {key: key for key in ("AP", "AP50", "AP75")}, True),
+        of("Loss", "updates", {"loss": "total", **parts}),
+        of("Learning rate", "updates", {"lr": "rate"}),
+        of("Speed, in pictures a second", "speeds", {"speed": "speed"}),
+    ]
+    return [one for one in charts if one]
+
+
+def settings_table(runs: Sequence[History]) -> list[list[str]]:
+    """All of one run's settings, or those in which several differ."""
+    keys = dict.fromkeys(key for run in runs for key in run.settings)
+    rows = [[key, *(str(run.settings.get(key, _ABSENT)) for run in runs)] for key in keys]
+    return [row for row in rows if len(runs) == 1 or (len(set(row[1:])) > 1 and row[0] != "out")]
+
+
+def class_table(runs: Sequence[History]) -> list[tuple[str, list[float | None]]]:
+    """Each class's AP at each run's best evaluation."""
+    keys = dict.fromkeys(key for run in runs for key in run.best if key.startswith("AP/"))
+    return [(key.removeprefix("AP/"), [run.best.get(key) for run in runs]) for key in keys]
+
+
+def _rows(path: Path) -> Iterator[Row]:
+    with path.open("rb") as lines:
+        for line in lines:
+            with suppress(ValueError):  # the last may be cut short, or still being written
+                if isinstance(row := json.loads(line), dict) and "iter" in row:
+                    yield row
