@@ -27,6 +27,7 @@ from rexdet.core.export import graph, model
 from rexdet.core.export.builder import FLOAT, Builder
 from rexdet.core.predictor import Predictor, TrainedDetector
 from rexdet.core.preprocessing import Preprocessing
+from rexdet.utils.range_test import RangeTest
 
 
 @pytest.fixture
@@ -166,3 +167,10 @@ def test_the_range_test_ignores_the_configs_rate_and_writes_no_run(
     assert results[0] == results[1]
     assert 5e-4 < results[0]["suggested_lr"] < 0.05
     assert sorted(os.listdir()) == ["a.json", "find_lr.png"]
+
+
+def test_the_suggestion_is_a_third_of_the_valleys_middle():
+    test = RangeTest(150)
+    test.rates = list(map(test.schedule, range(150)))
+    test.losses = [2 - (0.003 < rate < 0.03) - 0.5 * (rate > 0.5) for rate in test.rates]
+    assert test.suggestion() == pytest.approx(0.0032, rel=0.1)

@@ -32,6 +32,8 @@ def run(arguments: argparse.Namespace) -> None:
     for given in (file, arguments.classes):
         if given and not given.is_file():
             raise InputError(f"{given} is not a file")
+    if not file.stat().st_size:
+        raise InputError(f"{file} is empty")
     names = ClassNames.read(arguments.classes)
     if kind in TO_CONVERT:
         from rexdet.core.legacy.datasets import convert_data

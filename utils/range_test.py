@@ -12,7 +12,9 @@ logger = logging.getLogger(__name__)
 _LOWEST, _HIGHEST = 1e-5, 3.0
 _WIDTH = 0.15  # of the smoothing, in powers of ten
 _DIVERGED = 2.0  # times the first losses
-_MARGIN = 10  # by which a rate for a whole run stays under the one with the least loss
+_LEAST_FALL = 0.03
+_FLOOR = 0.25  # of the valley's depth
+_MARGIN = 3  # by which a rate for a whole run stays under the valley's middle
 
 
 class RangeTest:
@@ -43,4 +45,13 @@ class RangeTest:
     def suggestion(self) -> float:
         if len(self.rates) < 2:
             raise RexdetError("the loss is not finite even at the lowest rate")
-        return float(f"{self.rates[int(np.argmin(self.smoothed()))] / _MARGIN:.2g}")
+        curve = np.array(self.smoothed())
+        lowest = int(curve.argmin())
+        fall = curve[: lowest + 1].max() - curve[lowest]
+        if fall < _LEAST_FALL * curve[0]:
+            logger.warning("the loss hardly fell at any rate, so the suggestion means little")
+        # The valley's floor is flat and noisy, so its middle is steadier than its lowest point.
+        walls = np.flatnonzero(curve > curve[lowest] + _FLOOR * fall)
+        first = walls[walls < lowest].max(initial=-1) + 1
+        last = walls[walls > lowest].min(initial=len(curve)) - 1
+        return float(f"{(self.rates[first] * self.rates[last]) ** 0.5 / _MARGIN:.2g}")

@@ -59,9 +59,9 @@ def convert_detector(
     settings = {"model": {"zoo": result.zoo}}
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-    origin = {"converted": file.name}
+    origin, graph = {"converted": file.name}, exported.with_skipped_regions_zeroed(result.graph)
     save_checkpoint(
-        path, Checkpoint(result.classes, settings, how.as_json(), origin, result.graph, snapshot)
+        path, Checkpoint(result.classes, settings, how.as_json(), origin, graph, snapshot)
     )
     logger.info(
         "%s is in %s: %d classes, and pictures resized to a shorter side of %d",

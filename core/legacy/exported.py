@@ -12,6 +12,7 @@ import numpy as np
 from ..data.problems import DataError
 from ..data.readers.parsing import read_json
 from ..errors import gist, some_of
+from ..models.detector import plain_graph
 from ..models.layers import normalise
 from ..models.wrapped.base import as_rows
 from ..preprocessing import GRAPH_INPUT
@@ -110,3 +111,37 @@ def _shapes(graph: mx.sym.Symbol, weights: dict[str, np.ndarray]) -> dict[str, A
 def _operator(node: dict[str, Any]) -> str:
     attributes = node.get("attrs") or node.get("attr") or node.get("param") or {}
     return f"Custom ({attributes.get('op_type')})" if node["op"] == "Custom" else node["op"]
+
+
+def with_skipped_regions_zeroed(graph: str) -> str:
+    """GluonCV's pyramid has ROIAlign skip a region by an image number of -1, and expects zeros.
+
+    On a CPU the operator leaves whatever was in that memory, and zeroes a value of another region.
+    """
+    parsed = json.loads(graph)
+    nodes: list[dict[str, Any]] = []
+    moved: dict[int, int] = {}
+
+    def add(op: str, *inputs: list[int], **attrs: str) -> list[int]:
+        nodes.append({"op": op, "name": "", "inputs": inputs, "attrs": attrs})
+        return [len(nodes) - 1, 0, 0]
+
+    for number, node in enumerate(parsed["nodes"]):
+        inputs = [[moved[index], *rest] for index, *rest in node["inputs"]]
+        if node["op"] == "_contrib_ROIAlign" and node["attrs"].get("aligned") != "True":
+            features, rois = inputs
+            images = add("slice_axis", rois, axis="1", begin="0", end="1")
+            wanted = add("_greater_equal_scalar", add("Reshape", images, shape="(-1,)"), scalar="0")
+            harmless = add("where", wanted, rois, add("zeros_like", rois))
+            pooled = add(node["op"], features, harmless, **node["attrs"])
+            add("where", wanted, pooled, add("zeros_like", pooled))
+        else:
+            nodes.append({**node, "inputs": inputs})
+        moved[number] = len(nodes) - 1
+    mended = {
+        "nodes": nodes,
+        "arg_nodes": [moved[index] for index in parsed["arg_nodes"]],
+        "heads": [[moved[index], *rest] for index, *rest in parsed["heads"]],
+        "attrs": parsed["attrs"],
+    }
+    return plain_graph(mx.sym.load_json(json.dumps(mended)), {})
