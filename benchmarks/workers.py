@@ -16,26 +16,26 @@ from common import ROOT, TRAIN
 
 from rexdet.core.data.shapes import write_shapes
 
-_UPDATES, _SKIPPED = 26, 4
+_ROUNDS, _UPDATES, _SKIPPED = 3, 30, 4
+_SHARE = 4  # pictures for each worker
 
 
 def loopback_bytes() -> int:
     return int(Path("/sys/class/net/lo/statistics/tx_bytes").read_text())
 
 
-def measure(config: str, folder: Path, workers: int, batch: int) -> tuple[float, float]:
+def measure(config: str, folder: Path, workers: int) -> tuple[float, float]:
     """The median pictures a second, and the median bytes on loopback for an update."""
-    name = f"{workers}-{batch}"
-    data = write_shapes(folder / name, {"train": batch * _UPDATES, "val": 1}, [(640, 480)])
+    name, batch = tempfile.mkdtemp(dir=folder), workers * _SHARE
+    data = write_shapes(Path(name, "data"), {"train": batch * _UPDATES, "val": 4}, [(640, 480)])
     launch = [sys.executable, str(ROOT / "tools/launch.py"), "--workers", str(workers), "--"]
     line = [*(launch if workers > 1 else TRAIN), "--config", config, "--data", str(data)]
-    line += ["--out", str(folder / f"run-{name}"), "--set", "epochs=1", "log_every=1"]
+    line += ["--out", f"{name}/run", "--set", "epochs=1", "log_every=1"]
     cores = sorted(os.sched_getaffinity(0))[:workers]
     speeds, sent = [], []
     with subprocess.Popen(
-        [*line, f"batch_size={batch}"],
+        ["taskset", "-c", ",".join(map(str, cores)), *line, f"batch_size={batch}"],
         env={**os.environ, "OMP_NUM_THREADS": "1"},
-        preexec_fn=lambda: os.sched_setaffinity(0, cores),
         stdout=subprocess.PIPE,
         text=True,
     ) as process:
@@ -55,14 +55,14 @@ def main() -> None:
     parser.add_argument("--config", default="rexdet_fast")
     config = parser.parse_args().config
     with tempfile.TemporaryDirectory() as folder:
-        alone, _ = measure(config, Path(folder), workers=1, batch=4)
-        print(f"one worker, batch 4: {alone:.2f} pictures a second")
-        for batch in (8, 4):
-            speed, sent = measure(config, Path(folder), workers=2, batch=batch)
+        for _ in range(_ROUNDS):  # in turns, since a machine's speed drifts
+            alone, _ = measure(config, Path(folder), workers=1)
+            speed, sent = measure(config, Path(folder), workers=2)
             print(
-                f"two workers, batch {batch}: {speed:.2f}, which is {speed / (2 * alone):.0%} of "
-                f"twice that; an update takes {batch / speed:.2f} s, and {sent / 2e6:.1f} MB go to "
-                "and from each worker"
+                f"pictures a second: one worker {alone:.2f}, two {speed:.2f}, which is "
+                f"{speed / (2 * alone):.0%} of twice that; an update takes {2 * _SHARE / speed:.2f} "
+                f"s, and {sent / 2e6:.1f} MB go to and from each worker",
+                flush=True,
             )
 
 

@@ -184,20 +184,13 @@ def _waiting() -> Iterator[None]:
 
 
 def _flat(arrays: Sequence[NDArray]) -> NDArray:
-    flat = nd.empty(sum(array.size for array in arrays), ctx=arrays[0].context)
-    for array, part in zip(arrays, _parts(flat, arrays), strict=True):
-        array.copyto(part)
+    flat = nd.concat(*(array.reshape((-1,)) for array in arrays), dim=0)
     flat.wait_to_read()  # so that computing does not count as waiting for the others
     return flat
 
 
 def _unflatten(flat: NDArray, arrays: Sequence[NDArray]) -> None:
-    for array, part in zip(arrays, _parts(flat, arrays), strict=True):
-        part.copyto(array)
-
-
-def _parts(flat: NDArray, arrays: Sequence[NDArray]) -> Iterator[NDArray]:
     start = 0
     for array in arrays:
-        yield flat[start : start + array.size].reshape(array.shape)
+        flat[start : start + array.size].reshape(array.shape).copyto(array)
         start += array.size

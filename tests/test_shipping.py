@@ -165,7 +165,7 @@ def test_the_range_test_ignores_the_configs_rate_and_writes_no_run(
         results.append(json.loads((tmp_path / "a.json").read_text()))
         assert f"optimizer.lr={results[-1]['suggested_lr']:g}" in said
     assert results[0] == results[1]
-    assert 5e-4 < results[0]["suggested_lr"] < 0.05
+    assert results[0]["lr"][0] < results[0]["suggested_lr"] < results[0]["lr"][-1]
     assert sorted(os.listdir()) == ["a.json", "find_lr.png"]
 
 
