@@ -60,8 +60,8 @@ def main() -> None:
             speed, sent = measure(config, Path(folder), workers=2)
             print(
                 f"pictures a second: one worker {alone:.2f}, two {speed:.2f}, which is "
-                f"{speed / (2 * alone):.0%} of twice that; an update takes {2 * _SHARE / speed:.2f} "
-                f"s, and {sent / 2e6:.1f} MB go to and from each worker",
+                f"{speed / (2 * alone):.0%} of twice that; an update takes "
+                f"{2 * _SHARE / speed:.2f} s, and {sent / 2e6:.1f} MB go to and from each worker",
                 flush=True,
             )
 

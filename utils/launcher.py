@@ -4,25 +4,20 @@ It sets the variables that MXNet's dmlc_tracker sets. That tracker's own launche
 their processes, so they can neither notice a death nor end the rest.
 """
 
-import ctypes
 import os
 import signal
 import socket
-import subprocess
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from ..core import job
 from ..core.errors import InputError, RexdetError, some_of
 from ..core.startup import allowed_cores
+from .processes import Process
 from .signals import on_stop_signals
 
 GRACE = 10  # seconds in which a worker that is not waiting may save the run
-_PR_SET_PDEATHSIG = 1
 _TICK = 0.05
 
 
@@ -36,92 +31,22 @@ class Job:
     join_timeout: float = 600  # the same, until training has begun
 
 
-class _Process:
-    def __init__(
-        self, name: str, command: Sequence[str], env: dict[str, str], cores: set[int], heard: bool
-    ) -> None:
-        self.name = name
-        self.waiting = 0
-        self.started = False
-        self.last_news = time.monotonic()
-        self._running_at = time.monotonic()
-        self._status, theirs = os.pipe()
-        os.set_blocking(self._status, False)
-        self._output = None if heard else tempfile.TemporaryFile()  # noqa: SIM115
-        die_with_parent = ctypes.CDLL(None).prctl
-
-        def before() -> None:
-            die_with_parent(_PR_SET_PDEATHSIG, signal.SIGKILL)
-            os.sched_setaffinity(0, cores)
-
-        self.process = subprocess.Popen(
-            command,
-            env={**os.environ, **env, job.STATUS: str(theirs)},
-            stdin=subprocess.DEVNULL,
-            stdout=self._output,
-            stderr=self._output,
-            pass_fds=[theirs],
-            start_new_session=True,
-            preexec_fn=before,
-        )
-        os.close(theirs)
-
-    @property
-    def status(self) -> int | None:
-        return self.process.poll()
-
-    def listen(self) -> None:
-        with suppress(BlockingIOError):
-            if news := os.read(self._status, 2**16):
-                self.waiting += news.count(job.WAITING) - news.count(job.ANSWERED)
-                self.started |= job.STARTED in news
-                self.last_news = time.monotonic()
-        if self.status is not None or not self._is_suspended():
-            self._running_at = time.monotonic()
-
-    def suspended_for(self) -> float:
-        return time.monotonic() - self._running_at
-
-    def ending(self) -> str:
-        """How it ended, with its last words if they were not shown."""
-        status = self.process.returncode
-        how = (
-            f"ended with status {status}"
-            if status >= 0
-            else f"died of {signal.Signals(-status).name}"
-        )
-        words = ""
-        if self._output and status > 0:
-            self._output.seek(0)
-            words = "\n".join(self._output.read().decode(errors="replace").splitlines()[-20:])
-        return f"{self.name} {how}" + (f": {words.removeprefix('error: ')}" if words else "")
-
-    def kill(self) -> None:
-        if self.status is None:
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
-
-    def _is_suspended(self) -> bool:
-        stat = Path(f"/proc/{self.process.pid}/stat").read_text()
-        return stat.rpartition(")")[2].split()[0] in "Tt"
-
-
 def launch(plan: Job, command: Sequence[str]) -> int:
     """Runs `command` as every process. Returns the status of a job that has said why it ended."""
-    everyone: list[_Process] = []
-    workers: list[_Process] = []
+    everyone: list[Process] = []
+    workers: list[Process] = []
 
     def pass_on() -> None:
-        for worker in workers:
-            worker.process.send_signal(signals[-1])
+        for worker in workers:  # one that waits inside MXNet to join would never see a Ctrl-C
+            worker.process.send_signal(signals[-1] if worker.started else signal.SIGTERM)
 
     with on_stop_signals(pass_on) as signals:
         try:
             for name, env, cores, heard in _roles(plan):
-                everyone.append(_Process(name, command, env, cores, heard))
+                everyone.append(Process(name, command, env, cores, heard))
                 workers += everyone[-1:] if env["DMLC_ROLE"] == "worker" else []
             fault = _watch(plan, everyone, workers, signals)
-            refused = isinstance(fault, _Process) and fault.status == InputError.exit_status
+            refused = isinstance(fault, Process) and fault.status == InputError.exit_status
             for worker in () if refused else workers:  # else the leader is about to say the same
                 worker.process.terminate()
             _wind_down(workers)
@@ -136,7 +61,7 @@ def launch(plan: Job, command: Sequence[str]) -> int:
         return 128 + signals[0]
     if leader == InputError.exit_status:
         return leader
-    cause = fault.ending() if isinstance(fault, _Process) else fault
+    cause = fault.ending() if isinstance(fault, Process) else fault
     if InputError.exit_status in statuses:
         raise InputError(cause)
     raise RexdetError(f"{cause}\nThe job was ended. --resume goes on from its last checkpoint")
@@ -191,11 +116,11 @@ def _addresses(plan: Job) -> tuple[str, int, str]:
 
 
 def _watch(
-    plan: Job, everyone: list[_Process], workers: list[_Process], signals: list[signal.Signals]
-) -> _Process | str | None:
+    plan: Job, everyone: list[Process], workers: list[Process], signals: list[signal.Signals]
+) -> Process | str | None:
     """Returns the process that failed, or who fell silent; None once all workers are done."""
 
-    def is_done(one: _Process) -> bool:
+    def is_done(one: Process) -> bool:
         return one.status in (0, *(128 + number for number in signals))
 
     while not all(map(is_done, workers)):
@@ -215,7 +140,7 @@ def _watch(
     return None
 
 
-def _suspects(plan: Job, everyone: list[_Process], workers: list[_Process]) -> str:
+def _suspects(plan: Job, everyone: list[Process], workers: list[Process]) -> str:
     suspended = [one for one in everyone if one.suspended_for() > 4 * _TICK]
     if here := suspended or [worker for worker in workers if not worker.waiting]:
         return some_of(one.name for one in here)
@@ -225,7 +150,7 @@ def _suspects(plan: Job, everyone: list[_Process], workers: list[_Process]) -> s
     return f"another machine (worker {some_of(ranks, 16)}): it has failed, or the link is down"
 
 
-def _wind_down(workers: list[_Process]) -> None:
+def _wind_down(workers: list[Process]) -> None:
     """A worker that waits for the others can do nothing more. The rest may save the run."""
     deadline = time.monotonic() + GRACE
     while time.monotonic() < deadline:

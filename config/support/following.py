@@ -16,7 +16,8 @@ def follow(config: Config) -> None:
     logging.getLogger().setLevel(logging.ERROR)  # the leader says the same
     data = build.read_training_data(config)
     loader = build.build_loader(config, data.split("train"))
-    open_start(config)
+    if config.init and config.init.exists():  # for the model's settings; the leader has the weights
+        open_start(config)
     module = build_module(config, data.classes, load=False)
     check_same_job(config.model_dump(mode="json"), data.split("train").fingerprint(), join())
     with closing(loader), on_stop_signals(module.interrupt) as signals:

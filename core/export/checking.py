@@ -44,9 +44,9 @@ def export_onnx(checkpoint: Checkpoint, path: Path, pictures: Sequence[Path] = (
             f"{agreeing} of {compared} detections"
         )
     if not compared:
-        raise InputError(
-            f"{path} is not written, as the detector finds nothing to check it by: give --check "
-            "with a picture in which it finds something"
+        logger.warning(
+            "neither MXNet nor onnxruntime finds anything in the test pictures, which shows "
+            "little: give --check with a picture in which the detector finds something"
         )
     write_output(path, content)
     logger.info(

@@ -53,7 +53,7 @@ def convert_detector(
     else:
         result = _from_params(file, name, names.listed)
 
-    shorter, longer = zoo.test_sizes(name) if name else _UNKNOWN_SIZES
+    shorter, longer = zoo.prediction_sizes(name) if name else _UNKNOWN_SIZES
     how = Preprocessing(image_size or shorter, longer_limit=max(longer, image_size or 0))
     snapshot = Snapshot(TrainState(), result.weights, {}, {}, {})
     settings = {"model": {"zoo": result.zoo}}

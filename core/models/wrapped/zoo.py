@@ -50,7 +50,7 @@ def _network(name: str, num_classes: int | None) -> gluon.HybridBlock:
     return net
 
 
-def test_sizes(name: str) -> tuple[int, int]:
+def prediction_sizes(name: str) -> tuple[int, int]:
     """The shorter side that GluonCV's own examples resize to, and the limit on the longer."""
     if name.startswith("faster_rcnn_"):
         return (800, 1333) if name.endswith("_coco") else (600, 1000)
