@@ -22,7 +22,7 @@ _SYSTEM_LIBRARIES = ("libquadmath", "libgomp", "libGL.", "libglib", "libgthread"
 _CUDA_LIBRARIES = (  # each after those that it needs
     *("libcudart.so.11.0", "libnvToolsExt.so.1", "libnvrtc.so.11.2", "libcublasLt.so.11"),
     *("libcublas.so.11", "libcufft.so.10", "libcurand.so.10", "libcusolver.so.11"),
-    *("libcudnn.so.8", "libnccl.so.2"),
+    *("libcusparse.so.11", "libcudnn.so.8", "libnccl.so.2"),
 )
 
 

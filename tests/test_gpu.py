@@ -100,7 +100,7 @@ def test_the_cuda_build_installs_and_trains_on_the_cpu_against_the_stub_driver(c
     run = {"cwd": clone, "capture_output": True, "text": True}
     env = {**os.environ, "LD_LIBRARY_PATH": str(tmp_path)}
     made = subprocess.run(["make", "gpu", f"PYTHON={sys.executable}"], env=env, **run)
-    assert "MXNet: CUDA build" in made.stdout, made.stdout + made.stderr
+    assert "MXNet: CUDA build" in made.stdout[-2000:]
     command = clone / ".venv/bin/rexdet"
     said = subprocess.run(
         [command, "train", "--config", "demo", "--set", "epochs=1"], env=env, **run
