@@ -106,13 +106,17 @@ def test_weights_give_gluoncvs_boxes_and_are_trained_on(
 
 
 @pytest.mark.slow
-def test_faster_rcnn_gives_gluoncvs_boxes(rexdet, classes, monkeypatch):
+@pytest.mark.parametrize(
+    "name", ["faster_rcnn_resnet50_v1b_voc", "faster_rcnn_fpn_resnet50_v1b_coco"]
+)
+def test_faster_rcnn_gives_gluoncvs_boxes(name, rexdet, classes, monkeypatch):
     monkeypatch.delitem(vars(mx.nd.contrib), "box_encode")  # see with_skipped_regions_zeroed
-    name = "faster_rcnn_fpn_resnet50_v1b_coco"
     net, x = zoo_network(name, 128)
     net.save_parameters(f"{name}_best.params")
-    rexdet("convert", f"{name}_best.params", "--out", "a", "--image-size", 128, *classes).ok()
-    assert_same_boxes("a", net, x)
+    gluoncv.utils.export_block("pair", net, data_shape=(128, 128, 3))
+    for file, out in ((f"{name}_best.params", "a"), ("pair-symbol.json", "b")):
+        rexdet("convert", file, "--out", out, "--image-size", 128, *classes).ok()
+        assert_same_boxes(out, net, x)
     rexdet("export", "--checkpoint", "a", "--onnx", "a.onnx").refused(name, "cannot be exported")
 
 
