@@ -16,6 +16,7 @@ from pydantic import (
     field_validator,
 )
 
+from ...core.data.augment import Augmentation
 from ...core.data.pictures import SizeClash, Unlabelled
 from ...core.errors import callable_name
 from ...utils.lr_scheduler import schedule_name
@@ -74,13 +75,13 @@ class SpectralSettings(Section):
 
 
 class AugmentSettings(Section):
-    flip: Share = 0.5
-    scale: float = Field(0.3, ge=0, le=10)
-    shift: Share = 0.1
-    hue: Share = 0.015
-    saturation: Share = 0.4
-    brightness: Share = 0.3
-    mosaic: Share = 0.25
+    flip: Share = Augmentation.flip
+    scale: float = Field(Augmentation.scale, ge=0, le=10)
+    shift: Share = Augmentation.shift
+    hue: Share = Augmentation.hue
+    saturation: Share = Augmentation.saturation
+    brightness: Share = Augmentation.brightness
+    mosaic: Share = Augmentation.mosaic
     mosaic_until: Share = 0.8  # of the epochs
 
 
