@@ -43,6 +43,14 @@ class Workers:
         """(size, len(values)): every worker's values."""
         return np.array([values], float)
 
+    def leaders_text(self, text: str) -> str:
+        """What rank 0 gave."""
+        content = np.frombuffer(text.encode(), np.uint8)
+        length = int(self.gather("length", [len(content)])[0, 0])
+        return (
+            self.gather("text", np.resize(content, length))[0].astype(np.uint8).tobytes().decode()
+        )
+
     def add_up(self, arrays: Sequence[NDArray], numbers: Sequence[float]) -> list[float]:
         """Replaces each array by its sum over the workers, and returns the numbers' sums."""
         return list(numbers)

@@ -274,6 +274,13 @@ def test_workers_with_other_settings_are_refused(launch, tiny_config, tmp_path):
 
 
 @pytest.mark.slow
+def test_only_the_leader_needs_the_checkpoint_that_names_the_network(launch):
+    given = ["epochs=1", "image_size=64", "loader_workers=0", "optimizer.lr=1e-4"]
+    finish(launch(*given, "model.zoo=yolo3_mobilenet0.25_voc", "--config", "yolov3_r18")).ok()
+    assert "already finished" in finish(launch(*given, "--config", "yolov3_r18")).ok().out
+
+
+@pytest.mark.slow
 def test_it_trains_under_mxnets_own_tracker(arguments, train, data, tmp_path):
     """In a network namespace, as that tracker's scheduler listens on every address."""
     if subprocess.run(["unshare", "-rn", "true"]).returncode or not shutil.which("ip"):

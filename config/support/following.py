@@ -9,15 +9,14 @@ from ...utils.signals import on_stop_signals
 from . import build
 from .resuming import check_same_job
 from .settings import Config
-from .starting import build_module, build_penalty, open_start
+from .starting import adopt_leaders_model, build_module, build_penalty
 
 
 def follow(config: Config) -> None:
     logging.getLogger().setLevel(logging.ERROR)  # the leader says the same
     data = build.read_training_data(config)
     loader = build.build_loader(config, data.split("train"))
-    if config.init and config.init.exists():  # for the model's settings; the leader has the weights
-        open_start(config)
+    adopt_leaders_model(config, join())
     module = build_module(config, data.classes, load=False)
     check_same_job(config.model_dump(mode="json"), data.split("train").fingerprint(), join())
     with closing(loader), on_stop_signals(module.interrupt) as signals:

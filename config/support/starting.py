@@ -1,5 +1,6 @@
 """The detector of a run, with the weights that it starts from."""
 
+import json
 import logging
 
 import mxnet as mx
@@ -16,6 +17,7 @@ from ...core.models.norms import freeze_statistics
 from ...core.preprocessing import GRAPH_INPUT
 from ...core.spectral import SpectralPenalty
 from ...core.weights import initialise, load_pretrained, transfer
+from ...core.workers import Workers
 from .settings import Config
 
 logger = logging.getLogger(__name__)
@@ -27,6 +29,11 @@ def open_start(config: Config, resumed: Checkpoint | None = None) -> Checkpoint 
     if start:
         config.model.adopt(start.settings["model"])
     return start
+
+
+def adopt_leaders_model(config: Config, workers: Workers) -> None:
+    """Every worker calls this, as only the leader opens the checkpoint that may complete it."""
+    config.model.adopt(json.loads(workers.leaders_text(config.model.model_dump_json())))
 
 
 def build_module(

@@ -27,7 +27,7 @@ from ...utils.signals import on_stop_signals
 from . import build
 from .resuming import check_same_job, check_same_run
 from .settings import Config
-from .starting import build_module, build_penalty, check_sizes, open_start
+from .starting import adopt_leaders_model, build_module, build_penalty, check_sizes, open_start
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +42,7 @@ def train(config: Config, folder: run_folder.RunFolder, profile: bool = False) -
     schedule = build.build_schedule(config, len(loader))
     resumed, workers = folder.checkpoint_to_resume(), current()
     init = open_start(config, resumed)
+    adopt_leaders_model(config, workers)
     settings = config.model_dump(mode="json")
     origin = {"data": train_set.fingerprint(), **arithmetic(), "workers": str(workers.size)}
     if resumed:
