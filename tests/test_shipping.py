@@ -99,6 +99,17 @@ def test_predicted_labels_are_read_back_and_replace_nobodys(trained, shapes, rex
     rexdet("predict", "--checkpoint", trained, "new", "--coco", "theirs.json").refused("exists")
 
 
+@pytest.mark.parametrize("edit", [('"category_id": ', '"category_id": 1'), ("]", "")])
+def test_predicted_labels_that_were_edited_are_kept(edit, trained, shapes, rexdet, tmp_path):
+    line = ["predict", "--checkpoint", trained, shapes / "val", "--coco", "labels.json"]
+    rexdet(*line).ok()
+    labels = tmp_path / "labels.json"
+    edited = labels.read_text().replace(*edit, 1)
+    labels.write_text(edited)
+    rexdet(*line).refused("edited")
+    assert labels.read_text() == edited
+
+
 def test_the_onnx_file_scores_as_the_checkpoint_does(photo, rexdet, shapes, tmp_path):
     rexdet("export", "--checkpoint", "runs/mine", "--onnx", "mine.onnx").ok()
     checker.check_model("mine.onnx", full_check=True)

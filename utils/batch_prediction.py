@@ -18,7 +18,7 @@ from ..core.data.images import read_image
 from ..core.data.problems import DataError
 from ..core.data.readers.parsing import peek
 from ..core.data.tree import Tree
-from ..core.data.writing import write_coco
+from ..core.data.writing import is_unedited, write_coco
 from ..core.detections import Detections
 from ..core.errors import InputError
 from ..core.files import write_output
@@ -81,9 +81,13 @@ def _as_text(cell: str) -> str:
 
 
 def protect_labels(path: Path) -> None:
-    """Predictions replace earlier predictions, and never labels that somebody made."""
-    if path.is_file() and path.stat().st_size and _MODEL_LABELLED.encode() not in peek(path):
+    """Predictions replace earlier predictions, and never labels that somebody made or corrected."""
+    if not path.is_file() or not path.stat().st_size:
+        return
+    if _MODEL_LABELLED.encode() not in peek(path):
         raise InputError(f"--coco {path} exists and was not written by predict: give another file")
+    if not is_unedited(path):
+        raise InputError(f"--coco {path} has been edited since predict wrote it: give another file")
 
 
 def predict_files(

@@ -1,5 +1,7 @@
 """Records as a COCO file."""
 
+import hashlib
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -38,4 +40,17 @@ def write_coco(
             )
     categories = [{"id": number, "name": name} for number, name in enumerate(dataset.classes, 1)]
     content = {"images": images, "categories": categories, "annotations": annotations}
-    write_json(path, {"info": {"description": description}, **content})
+    write_json(path, {"info": {"description": description, "sha256": _digest(content)}, **content})
+
+
+def is_unedited(path: Path) -> bool:
+    """Whether the file's labels are still those that `write_coco` gave it."""
+    try:
+        content = json.loads(path.read_bytes())
+        return bool(content.pop("info")["sha256"] == _digest(content))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return False
+
+
+def _digest(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
