@@ -14,6 +14,7 @@ from safetensors.numpy import load_file
 from rexdet.core.data.shapes import write_shapes
 
 KILLS = 50
+STRIDE = 13  # updates from one kill to the next, which spreads them over the run's 720
 SETTINGS = [
     *("epochs=60", "image_size=64", "model.backbone.width=8", "batch_size=4", "accumulate=2"),
     *("checkpoint_every=2", "eval_every=1", "augment.mosaic=0.7", "spectral.tau=1"),
@@ -24,6 +25,10 @@ def start(folder: Path, out: str, workers: int) -> subprocess.Popen[str]:
     line = [*TRAIN, "--config", "demo", "--data", "data", "--out", out, "--resume", "--set"]
     line += [*SETTINGS, f"loader_workers={workers}"]
     return subprocess.Popen(line, cwd=folder, stdout=subprocess.PIPE, text=True)
+
+
+def updates_made(run: Path) -> int:
+    return sum(log.read_text().count('"loss"') for log in run.glob("metrics.jsonl"))
 
 
 def outcome(run: Path) -> dict[str, bytes]:
@@ -44,13 +49,15 @@ def main() -> None:
             process = start(folder, "broken", workers=kill % 3)
             assert process.stdout
             next(line for line in process.stdout if line.startswith("Training for"))
+            while process.poll() is None and updates_made(folder / "broken") < kill * STRIDE:
+                time.sleep(0.05)
             time.sleep(rng.uniform(0, 0.8))
             process.kill()
             process.communicate()
             if process.returncode != -signal.SIGKILL:
                 sys.exit(f"the run ended by itself before kill {kill + 1}")
             in_a_save += any((folder / "broken").glob(".*.safetensors.partial"))
-        made = (folder / "broken/metrics.jsonl").read_text().count('"loss"')
+        made = updates_made(folder / "broken")
         for out in ("broken", "unbroken"):
             start(folder, out, workers=1).communicate()
         found, expected = outcome(folder / "broken"), outcome(folder / "unbroken")
