@@ -38,7 +38,7 @@ $(BIN)/pip:
 
 $(VENV)/.installed: pyproject.toml setup.py | $(BIN)/pip
 	$(BIN)/python -m pip install --disable-pip-version-check -e .
-	@$(BIN)/python -c 'from rexdet.core.startup import check_imports; check_imports()'
+	@$(BIN)/python -c 'from rexdet.core.runtime.startup import check_imports; check_imports()'
 	@touch $@
 
 $(VENV)/.dev: $(VENV)/.installed

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rexdet.core.startup import allowed_cores
+from rexdet.core.runtime.startup import allowed_cores
 
 ROOT = Path(__file__).resolve().parents[1]
 TRAIN = [sys.executable, str(ROOT / "tools/train.py")]

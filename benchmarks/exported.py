@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from rexdet.core.checkpoint import open_checkpoint
 from rexdet.core.data import load_dataset
 from rexdet.core.detections import Detections
 from rexdet.core.evaluation import score
 from rexdet.core.export.checking import export_onnx
+from rexdet.core.storage.checkpoint import open_checkpoint
 from rexdet.utils.scoring import score_checkpoint
 
 _RUN = """\

@@ -19,10 +19,10 @@ from matplotlib.figure import Figure
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from rexdet.core.checkpoint import open_checkpoint
 from rexdet.core.data import load_dataset
 from rexdet.core.data.images import read_image
 from rexdet.core.predictor import Predictor
+from rexdet.core.storage.checkpoint import open_checkpoint
 
 ENTRANTS = ["yolo11n", "rexdet_fast", "rexdet_r18", "fcos"]
 Rows = list[list[float]]  # for one picture: x1, y1, x2, y2, score, class

@@ -12,8 +12,8 @@ from stepping import step_seconds
 
 from rexdet.config import load_config
 from rexdet.core.models.detector import named_parameters
+from rexdet.core.runtime.startup import keep_freed_memory
 from rexdet.core.spectral import SpectralPenalty, fourier_spectral_penalty
-from rexdet.core.startup import keep_freed_memory
 
 
 def through_autograd(parameters: dict) -> float:

@@ -6,8 +6,8 @@ from common import parser_with_peers, run_peer
 from stepping import step_seconds
 
 from rexdet.config import load_config
-from rexdet.core.gradients import split_parameters
-from rexdet.core.startup import keep_freed_memory
+from rexdet.core.runtime.startup import keep_freed_memory
+from rexdet.core.training.gradients import split_parameters
 
 
 def main() -> None:

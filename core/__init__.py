@@ -1,5 +1,5 @@
 """Data, models, the training loop, evaluation and checkpoints."""
 
-from . import startup
+from .runtime import startup
 
 startup.prepare()

@@ -10,21 +10,21 @@ from typing import Any
 import mxnet as mx
 import numpy as np
 
-from .arrays import Arrays
 from .data import Batch, Dataset
+from .distributed.sync_norm import Synchroniser
+from .distributed.workers import Workers, join
 from .errors import InputError, RexdetError
 from .evaluation import Evaluate, Evaluator, Scores
-from .gradients import Penalty
-from .hooks import BatchEndParam, Callbacks, Figures, Hooks, RunningLosses
 from .models.detector import Detector, named_parameters, trace
 from .models.norms import freeze_statistics
-from .optimizers import Optimizer
-from .slices import SliceRunner
-from .state import Snapshot, TrainState
-from .sync_norm import Synchroniser
-from .updater import Updater, spread
-from .weights import initialise, set_weights
-from .workers import Workers, join
+from .runtime.arrays import Arrays
+from .storage.weights import initialise, set_weights
+from .training.gradients import Penalty
+from .training.hooks import BatchEndParam, Callbacks, Figures, Hooks, RunningLosses
+from .training.optimizers import Optimizer
+from .training.slices import SliceRunner
+from .training.state import Snapshot, TrainState
+from .training.updater import Updater, spread
 
 __all__ = ["BatchEndParam", "DetModule"]
 

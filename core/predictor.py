@@ -9,13 +9,13 @@ from typing import Any
 import mxnet as mx
 import numpy as np
 
-from .checkpoint import Checkpoint, open_checkpoint
 from .data.images import read_image
 from .detections import Detections
-from .devices import usable_gpus
 from .errors import InputError, gist
 from .models.boxes import MIN_SCORE
 from .preprocessing import GRAPH_INPUT, Preprocessing
+from .runtime.devices import usable_gpus
+from .storage.checkpoint import Checkpoint, open_checkpoint
 
 __all__ = ["Found", "TrainedDetector"]
 

@@ -15,10 +15,10 @@ import numpy as np
 from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
-from .arrays import Arrays, blend, dot, sum_of_squares
 from .errors import InputError, nearest
 from .fourier import as_float, fftn, frequencies, plan
 from .models.detector import named_parameters as parameters_of
+from .runtime.arrays import Arrays, blend, dot, sum_of_squares
 
 __all__ = ["SpectralPenalty", "fftn", "fourier_spectral_penalty"]
 

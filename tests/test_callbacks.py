@@ -7,9 +7,9 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from helpers import TINY_CONFIG, assert_same_run, manual_example, rows, updates
-from rexdet.core.checkpoint import read_checkpoint
 from rexdet.core.detection_module import BatchEndParam
-from rexdet.core.hooks import Figures
+from rexdet.core.storage.checkpoint import read_checkpoint
+from rexdet.core.training.hooks import Figures
 from rexdet.utils import callback
 from rexdet.utils.callback import Speedometer
 

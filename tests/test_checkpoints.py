@@ -12,8 +12,8 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from helpers import ROOT, assert_same_run, contents, updates
-from rexdet.core.checkpoint import read_checkpoint
 from rexdet.core.errors import InputError
+from rexdet.core.storage.checkpoint import read_checkpoint
 
 RUN = Path("run")
 LAST = RUN / "last.safetensors"

@@ -19,7 +19,7 @@ from rexdet.core.models.detector import named_parameters
 from rexdet.core.models.norms import freeze_statistics
 from rexdet.core.predictor import Predictor, TrainedDetector
 from rexdet.core.preprocessing import Preprocessing
-from rexdet.core.weights import initialise, transfer
+from rexdet.core.storage.weights import initialise, transfer
 
 STILL = [f"augment.{name}=0" for name in ("flip", "scale", "shift", "mosaic")]
 PLUGINS = """

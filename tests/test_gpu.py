@@ -11,15 +11,15 @@ import pytest
 
 from helpers import SMALL_FAMILY, finish, rows, start
 from rexdet.config import load_config
-from rexdet.core.checkpoint import open_checkpoint
 from rexdet.core.data import TrainLoader, load_dataset
 from rexdet.core.data.images import read_image
 from rexdet.core.detection_module import DetModule
-from rexdet.core.devices import has_cuda, no_gpu_because, usable_gpus
 from rexdet.core.predictor import Predictor
 from rexdet.core.preprocessing import Preprocessing
+from rexdet.core.runtime.devices import has_cuda, no_gpu_because, usable_gpus
 from rexdet.core.spectral import fourier_spectral_penalty
-from rexdet.core.weights import initialise
+from rexdet.core.storage.checkpoint import open_checkpoint
+from rexdet.core.storage.weights import initialise
 
 
 @pytest.fixture(params=[pytest.param("gpu", marks=pytest.mark.gpu), "another cpu"])

@@ -17,8 +17,8 @@ from rexdet.core.models import Detector
 from rexdet.core.models.backbones import Tiny
 from rexdet.core.models.norms import freeze_statistics
 from rexdet.core.models.rexdet import RexDet
-from rexdet.core.optimizers import create_optimizer
 from rexdet.core.spectral import SpectralPenalty
+from rexdet.core.training.optimizers import create_optimizer
 from rexdet.utils.lr_scheduler import LRScheduler, LRSequential
 
 SLOPE = np.array([[3.0, -4.0]], np.float32)

@@ -10,7 +10,7 @@ from importlib.util import resolve_name
 import pytest
 
 from helpers import ROOT, rows, run
-from rexdet.core.startup import allowed_cores
+from rexdet.core.runtime.startup import allowed_cores
 
 FOLDERS = ["core", "utils", "config", "tools"]
 

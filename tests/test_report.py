@@ -10,10 +10,10 @@ import pytest
 from PIL import Image
 
 from helpers import contents, rows
-from rexdet.core.checkpoint import open_checkpoint
 from rexdet.core.data import Dataset, load_dataset
 from rexdet.core.detections import Detections
 from rexdet.core.evaluation import score
+from rexdet.core.storage.checkpoint import open_checkpoint
 from rexdet.utils.report import report_run
 from rexdet.utils.report.spectrum import kernel_spectrum
 

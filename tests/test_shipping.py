@@ -17,7 +17,6 @@ from onnx import TensorProto, checker, helper
 from PIL import Image
 
 from helpers import ROOT, manual_example
-from rexdet.core.checkpoint import open_checkpoint, save_checkpoint
 from rexdet.core.data import load_dataset
 from rexdet.core.data.images import read_image
 from rexdet.core.detections import Detections
@@ -27,6 +26,7 @@ from rexdet.core.export import graph, model
 from rexdet.core.export.builder import FLOAT, Builder
 from rexdet.core.predictor import Predictor, TrainedDetector
 from rexdet.core.preprocessing import Preprocessing
+from rexdet.core.storage.checkpoint import open_checkpoint, save_checkpoint
 from rexdet.utils.range_test import RangeTest
 
 

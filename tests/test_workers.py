@@ -29,11 +29,11 @@ from helpers import (
     wait_until,
 )
 from rexdet.config import load_config
-from rexdet.core.checkpoint import read_checkpoint
 from rexdet.core.data import TrainLoader, load_dataset
 from rexdet.core.data.shapes import write_shapes
 from rexdet.core.detection_module import DetModule
-from rexdet.core.workers import round_for_exact_sums
+from rexdet.core.distributed.workers import round_for_exact_sums
+from rexdet.core.storage.checkpoint import read_checkpoint
 
 SGD = ["epochs=4", "eval_every=4", "optimizer.name=sgd", "optimizer.lr=0.01", "log_every=1"]
 PLUGINS = """

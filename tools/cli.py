@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from rexdet.core.errors import RexdetError
-from rexdet.core.startup import explain_import_failure, keep_freed_memory
+from rexdet.core.runtime.startup import explain_import_failure, keep_freed_memory
 
 COMMANDS = (
     *("train", "evaluate", "predict", "check", "schedule", "find_lr", "report", "export"),

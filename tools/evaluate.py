@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rexdet.core.checkpoint import open_checkpoint
     from rexdet.core.files import write_json
+    from rexdet.core.storage.checkpoint import open_checkpoint
     from rexdet.utils.scoring import score_checkpoint
     from rexdet.utils.tables import print_scores
 

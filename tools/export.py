@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rexdet.core.checkpoint import open_checkpoint
     from rexdet.core.errors import InputError
+    from rexdet.core.storage.checkpoint import open_checkpoint
 
     if arguments.onnx.suffix.lower() == ".safetensors":
         raise InputError(f"--onnx {arguments.onnx} names a checkpoint: end it in .onnx")

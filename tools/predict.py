@@ -21,9 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rexdet.core.checkpoint import open_checkpoint
     from rexdet.core.errors import InputError, some_of
     from rexdet.core.files import write_json
+    from rexdet.core.storage.checkpoint import open_checkpoint
     from rexdet.utils.batch_prediction import predict_files, protect_labels
 
     if arguments.coco:

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from rexdet.config.support.build import resolve
-    from rexdet.core import job
+    from rexdet.core.distributed import job
     from rexdet.tools._arguments import read_config
     from rexdet.utils.run_folder import RunFolder
 
@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
     with job.failing_alone():
         if job.is_worker():
             from rexdet.config.support.following import follow
-            from rexdet.core.workers import join
+            from rexdet.core.distributed.workers import join
 
             if not join().leads:
                 return follow(config)

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from ..core.checkpoint import Checkpoint
 from ..core.data import Dataset, Record
 from ..core.data.images import read_image
 from ..core.data.problems import DataError
@@ -23,6 +22,7 @@ from ..core.detections import Detections
 from ..core.errors import InputError
 from ..core.files import write_output
 from ..core.predictor import Predictor
+from ..core.storage.checkpoint import Checkpoint
 from .drawing import draw_boxes, save_picture
 
 logger = logging.getLogger(__name__)

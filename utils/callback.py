@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.hooks import BatchEndParam
+from ..core.training.hooks import BatchEndParam
 from .loggers import JsonlLogger, TensorBoardLogger
 
 __all__ = ["EarlyStopping", "JsonlLogger", "LRMonitor", "Speedometer", "TensorBoardLogger"]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.files import atomic_write, writing
-from ..core.hooks import BatchEndParam
+from ..core.training.hooks import BatchEndParam
 
 Values = dict[str, float]
 

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from ..core.errors import RexdetError
-from ..core.hooks import BatchEndParam
+from ..core.training.hooks import BatchEndParam
 
 logger = logging.getLogger(__name__)
 

@@ -3,11 +3,11 @@
 import logging
 from pathlib import Path
 
-from ..core.checkpoint import BEST, open_checkpoint
 from ..core.data import Dataset
 from ..core.data.images import read_image
 from ..core.predictor import Predictor
-from ..core.state import TrainState
+from ..core.storage.checkpoint import BEST, open_checkpoint
+from ..core.training.state import TrainState
 from .drawing import draw_fitted, save_picture
 from .run_folder import PREDICTIONS
 

@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..core.checkpoint import BEST, LAST, PREVIOUS, Checkpoint, first_sound, read_checkpoint
 from ..core.errors import InputError
 from ..core.files import atomic_write
-from ..core.state import TrainState
+from ..core.storage.checkpoint import BEST, LAST, PREVIOUS, Checkpoint, first_sound, read_checkpoint
+from ..core.training.state import TrainState
 
 SETTINGS, LOG, METRICS = "config.json", "log.txt", "metrics.jsonl"
 TENSORBOARD, PREDICTIONS, REPORT = "tensorboard", "predictions", "report.html"

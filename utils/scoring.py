@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.checkpoint import Checkpoint
 from ..core.data import Dataset, load_dataset
 from ..core.errors import InputError, some_of
 from ..core.evaluation import Evaluator, Scores
 from ..core.predictor import Predictor
+from ..core.storage.checkpoint import Checkpoint
 
 logger = logging.getLogger(__name__)
 

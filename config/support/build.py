@@ -12,8 +12,8 @@ from typing import Any
 from ...core.data import Augmentation, Dataset, TrainLoader
 from ...core.data.datasets import Collection, read_collection
 from ...core.data.pictures import ReadOptions
+from ...core.distributed.job import is_worker
 from ...core.errors import InputError, callable_name
-from ...core.job import is_worker
 from ...utils.lr_scheduler import Schedule, ScheduleConfig, get_scheduler
 from .settings import Config
 

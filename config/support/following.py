@@ -3,8 +3,8 @@
 import logging
 from contextlib import closing
 
+from ...core.distributed.workers import join
 from ...core.errors import Interrupted
-from ...core.workers import join
 from ...utils.signals import on_stop_signals
 from . import build
 from .resuming import check_same_job

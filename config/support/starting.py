@@ -5,19 +5,19 @@ import logging
 
 import mxnet as mx
 
-from ...core.checkpoint import Checkpoint, open_checkpoint
 from ...core.data.batch import padded_size
 from ...core.data.datasets import Collection
 from ...core.detection_module import DetModule
-from ...core.devices import parse_devices
+from ...core.distributed.workers import Workers
 from ...core.errors import InputError, gist, some_of
 from ...core.models import Detector
 from ...core.models.detector import named_parameters
 from ...core.models.norms import freeze_statistics
 from ...core.preprocessing import GRAPH_INPUT
+from ...core.runtime.devices import parse_devices
 from ...core.spectral import SpectralPenalty
-from ...core.weights import initialise, load_pretrained, transfer
-from ...core.workers import Workers
+from ...core.storage.checkpoint import Checkpoint, open_checkpoint
+from ...core.storage.weights import initialise, load_pretrained, transfer
 from .settings import Config
 
 logger = logging.getLogger(__name__)

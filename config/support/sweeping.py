@@ -4,7 +4,7 @@ import logging
 import math
 from contextlib import closing
 
-from ...core.gradients import NotFiniteError
+from ...core.training.gradients import NotFiniteError
 from ...utils.range_test import RangeTest
 from . import build
 from .settings import Config

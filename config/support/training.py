@@ -7,15 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...core.checkpoint import LAST, Checkpoint
 from ...core.data import Dataset
 from ...core.data.inspection import log_summary
-from ...core.devices import arithmetic, device_names, parse_devices
+from ...core.distributed.workers import current
 from ...core.errors import Interrupted, RexdetError
 from ...core.evaluation import Evaluator
 from ...core.preprocessing import Preprocessing
-from ...core.state import Snapshot, TrainState
-from ...core.workers import current
+from ...core.runtime.devices import arithmetic, device_names, parse_devices
+from ...core.storage.checkpoint import LAST, Checkpoint
+from ...core.training.state import Snapshot, TrainState
 from ...utils import run_folder
 from ...utils.callback import EarlyStopping, JsonlLogger, LRMonitor, Speedometer, TensorBoardLogger
 from ...utils.checkpointer import Checkpointer

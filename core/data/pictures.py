@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ..startup import allowed_cores
+from ..runtime.startup import allowed_cores
 from .finder import AmbiguousPictureError, Finder
 from .images import SUFFIXES, Header, read_header, verify_image
 from .problems import DataError, Problems

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from ..checkpoint import Checkpoint
 from ..data.images import read_image
 from ..data.shapes import draw_shapes
 from ..detections import Detections
 from ..errors import InputError, RexdetError
 from ..files import write_output
 from ..predictor import Predictor
+from ..storage.checkpoint import Checkpoint
 from .model import INPUT, build_model
 
 logger = logging.getLogger(__name__)

@@ -7,11 +7,11 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from ..checkpoint import Checkpoint
 from ..data.batch import canvas_sides
 from ..data.images import PAD_VALUE
 from ..models.boxes import MIN_SCORE
 from ..preprocessing import Preprocessing
+from ..storage.checkpoint import Checkpoint
 from . import arithmetic, detection, layout  # noqa: F401  (they register their translations)
 from .builder import END, FLOAT, INT, Builder
 from .graph import add_graph

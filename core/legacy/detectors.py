@@ -9,7 +9,6 @@ from pathlib import Path
 import mxnet as mx
 import numpy as np
 
-from ..checkpoint import BEST, Checkpoint, save_checkpoint
 from ..data.problems import DataError
 from ..errors import InputError
 from ..files import writing
@@ -17,8 +16,9 @@ from ..models.detector import named_parameters, plain_graph, trace
 from ..models.wrapped import zoo
 from ..models.wrapped.base import class_names
 from ..preprocessing import GRAPH_INPUT, Preprocessing
-from ..state import Snapshot, TrainState
-from ..weights import initialise
+from ..storage.checkpoint import BEST, Checkpoint, save_checkpoint
+from ..storage.weights import initialise
+from ..training.state import Snapshot, TrainState
 from . import exported
 from .classes import ClassNames
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import jinja2
 
-from ...core.checkpoint import BEST, Checkpoint, open_checkpoint
 from ...core.errors import InputError
 from ...core.evaluation import Evaluator, Scores
 from ...core.files import write_output
 from ...core.predictor import Predictor
+from ...core.storage.checkpoint import BEST, Checkpoint, open_checkpoint
 from ..run_folder import REPORT
 from ..scoring import score_checkpoint
 from . import charts, findings, history, spectrum

@@ -17,8 +17,8 @@ import numpy as np
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
+from ..errors import InputError, RexdetError, some_of
 from . import job
-from .errors import InputError, RexdetError, some_of
 
 _GO, _BUSY, _COMPARE = 0, 1, 2  # what the leader tells those who wait for it
 

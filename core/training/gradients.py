@@ -9,13 +9,13 @@ import mxnet as mx
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
-from .arrays import Arrays, sum_of_squares
-from .data import Batch
-from .errors import RexdetError, some_of
-from .models.detector import Detector, named_parameters
-from .models.norms import batch_norms
+from ..data import Batch
+from ..distributed.workers import Workers
+from ..errors import RexdetError, some_of
+from ..models.detector import Detector, named_parameters
+from ..models.norms import batch_norms
+from ..runtime.arrays import Arrays, sum_of_squares
 from .slices import SliceRunner
-from .workers import Workers
 
 _LARGE = 2**16  # from this size on, a call of its own to `dot` beats the fused operator
 

@@ -11,10 +11,10 @@ from mxnet import gluon
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from .errors import InputError, some_of
-from .models.detector import Detector, named_parameters
-from .models.layers import HE
-from .preprocessing import GRAPH_INPUT
+from ..errors import InputError, some_of
+from ..models.detector import Detector, named_parameters
+from ..models.layers import HE
+from ..preprocessing import GRAPH_INPUT
 
 logger = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import mxnet as mx
 import numpy as np
 
-from .errors import RexdetError, callable_name
-from .files import WriteError
+from ..distributed.workers import JobError
+from ..errors import RexdetError, callable_name
+from ..files import WriteError
 from .state import TrainState
-from .workers import JobError
 
 logger = logging.getLogger(__name__)
 

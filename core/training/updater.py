@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from mxnet import gluon
 
-from .arrays import Arrays
-from .data import Batch
-from .errors import InputError, some_of
+from ..data import Batch
+from ..distributed.workers import Workers
+from ..errors import InputError, some_of
+from ..models.detector import Detector
+from ..runtime.arrays import Arrays
 from .gradients import GradientComputer, Penalty, split_parameters
-from .models.detector import Detector
 from .optimizers import WeightAverage, create_optimizer
 from .slices import SliceRunner
-from .workers import Workers
 
 
 class Updater:

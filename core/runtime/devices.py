@@ -10,9 +10,9 @@ from pathlib import Path
 
 import mxnet as mx
 
+from ..distributed.job import local_share
+from ..errors import InputError
 from .cards import list_cards, why_no_gpu
-from .errors import InputError
-from .job import local_share
 
 logger = logging.getLogger(__name__)
 

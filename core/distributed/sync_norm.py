@@ -16,9 +16,9 @@ import numpy as np
 from mxnet import autograd, gluon
 from mxnet.gluon import nn
 
-from .errors import InputError
-from .models.detector import Tensor
-from .models.norms import batch_norms
+from ..errors import InputError
+from ..models.detector import Tensor
+from ..models.norms import batch_norms
 from .workers import Workers
 
 _OPERATOR = "rexdet_pool_moments"

@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
-from .arrays import Arrays, blend, orthogonalise, sum_of_squares
-from .errors import InputError
+from ..errors import InputError
+from ..runtime.arrays import Arrays, blend, orthogonalise, sum_of_squares
 
 _MUON_STEP = 5
 _MUON_NARROWEST = 16

@@ -13,9 +13,9 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from .errors import InputError
-from .files import atomic_write
-from .state import Snapshot, TrainState
+from ..errors import InputError
+from ..files import atomic_write
+from ..training.state import Snapshot, TrainState
 
 logger = logging.getLogger(__name__)
 

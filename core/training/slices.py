@@ -9,9 +9,9 @@ import numpy as np
 from mxnet import autograd, nd
 from mxnet.ndarray import NDArray
 
-from .data import Batch
-from .models.detector import Detector
-from .sync_norm import GRAPH_LOCK, Synchroniser, one_graph_at_a_time
+from ..data import Batch
+from ..distributed.sync_norm import GRAPH_LOCK, Synchroniser, one_graph_at_a_time
+from ..models.detector import Detector
 
 
 class Slice(NamedTuple):

@@ -1,0 +1,1 @@
+"""Several processes in one job: their environment, sums and synchronised BatchNorm."""

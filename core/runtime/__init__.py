@@ -1,0 +1,1 @@
+"""MXNet's start-up and mending, devices and cards, and array helpers."""

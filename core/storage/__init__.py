@@ -1,0 +1,1 @@
+"""Checkpoints and their migrations, and putting weights into a detector."""

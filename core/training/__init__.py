@@ -1,0 +1,1 @@
+"""The parts of the fit loop: its state, callbacks' hooks, gradients and optimisers."""
