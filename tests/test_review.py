@@ -11,7 +11,7 @@ from pycocotools.cocoeval import COCOeval
 
 from rexdet.core.data import Dataset, Record
 from rexdet.core.detections import Detections
-from rexdet.core.review import EXCUSED, WRONG, Review, judge
+from rexdet.core.evaluation.review import EXCUSED, WRONG, Review, judge
 
 
 def record(boxes, labels, crowd=None):

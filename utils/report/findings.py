@@ -11,7 +11,7 @@ import numpy as np
 from ...core.data.images import fit_image, read_image
 from ...core.data.problems import DataError
 from ...core.evaluation import Scores
-from ...core.review import THRESHOLDS, Judged, Review
+from ...core.evaluation.review import THRESHOLDS, Judged, Review
 from .charts import Chart, Series, chart
 
 logger = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .data import Dataset, Record
-from .detections import Detections
+from ..data import Dataset, Record
+from ..detections import Detections
 
 IOU = 0.5
 THRESHOLDS = np.arange(1, 1000) / 1000

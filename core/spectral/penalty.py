@@ -15,12 +15,10 @@ import numpy as np
 from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
-from .errors import InputError, nearest
-from .fourier import as_float, fftn, frequencies, plan
-from .models.detector import named_parameters as parameters_of
-from .runtime.arrays import Arrays, blend, dot, sum_of_squares
-
-__all__ = ["SpectralPenalty", "fftn", "fourier_spectral_penalty"]
+from ..errors import InputError, nearest
+from ..models.detector import named_parameters as parameters_of
+from ..runtime.arrays import Arrays, blend, dot, sum_of_squares
+from .fourier import as_float, frequencies, plan
 
 NamedParameters: TypeAlias = (
     gluon.Block | Mapping[str, gluon.Parameter] | Iterable[tuple[str, gluon.Parameter]]

@@ -9,11 +9,11 @@ import hotcoco
 import mxnet as mx
 import numpy as np
 
-from .data import Dataset
-from .data.images import read_image
-from .detections import Detections
-from .predictor import Predictor
-from .preprocessing import Preprocessing
+from ..data import Dataset
+from ..data.images import read_image
+from ..detections import Detections
+from ..predictor import Predictor
+from ..preprocessing import Preprocessing
 from .review import Review
 
 logger = logging.getLogger(__name__)
