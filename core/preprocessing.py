@@ -7,8 +7,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from .data.batch import padded_size
 from .data.images import PAD_VALUE, fit_image
+from .data.loading.batch import padded_size
 
 GRAPH_INPUT = "images"
 

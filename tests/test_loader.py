@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 import exports
 from helpers import children
 from rexdet.core.data import Augmentation, Dataset, TrainLoader, load_dataset
-from rexdet.core.data.batch import Sample
-from rexdet.core.data.sampling import Sampler
+from rexdet.core.data.loading.batch import Sample
+from rexdet.core.data.loading.sampling import Sampler
 from rexdet.core.errors import RexdetError
 
 

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rexdet.core.data.readers import TO_CONVERT
+    from rexdet.core.data.reading.formats import TO_CONVERT
     from rexdet.core.errors import InputError
     from rexdet.core.legacy.classes import ClassNames
 

@@ -15,9 +15,9 @@ import numpy as np
 from ..core.data import Dataset, Record
 from ..core.data.images import read_image
 from ..core.data.problems import DataError
-from ..core.data.readers.parsing import peek
-from ..core.data.tree import Tree
-from ..core.data.writing import is_unedited, write_coco
+from ..core.data.reading.formats.coco_writing import is_unedited, write_coco
+from ..core.data.reading.parsing import peek
+from ..core.data.reading.tree import Tree
 from ..core.detections import Detections
 from ..core.errors import InputError
 from ..core.files import write_output

@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from ..core.data import Record
-from ..core.data.datasets import Collection
 from ..core.data.images import fit_image, read_image
+from ..core.data.reading.datasets import Collection
 from ..core.files import cache_folder, write_output
 
 _CELL, _COLUMNS = 480, 4

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ...core.data import Augmentation, Dataset, TrainLoader
-from ...core.data.datasets import Collection, read_collection
-from ...core.data.pictures import ReadOptions
+from ...core.data.reading.datasets import Collection, read_collection
+from ...core.data.reading.locating import ReadOptions
 from ...core.distributed.job import is_worker
 from ...core.errors import InputError, callable_name
 from ...utils.lr_scheduler import Schedule, ScheduleConfig, get_scheduler

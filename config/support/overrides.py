@@ -6,7 +6,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from ...core.data.readers.parsing import number
+from ...core.data.reading.parsing import number
 from ...core.errors import InputError, nearest
 from .settings import Config
 

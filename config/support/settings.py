@@ -16,8 +16,8 @@ from pydantic import (
     field_validator,
 )
 
-from ...core.data.augment import Augmentation
-from ...core.data.pictures import SizeClash, Unlabelled
+from ...core.data.loading.augment import Augmentation
+from ...core.data.reading.locating import SizeClash, Unlabelled
 from ...core.errors import callable_name
 from ...utils.lr_scheduler import schedule_name
 from .models import ModelSettings, RexDetSettings

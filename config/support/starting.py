@@ -5,8 +5,8 @@ import logging
 
 import mxnet as mx
 
-from ...core.data.batch import padded_size
-from ...core.data.datasets import Collection
+from ...core.data.loading.batch import padded_size
+from ...core.data.reading.datasets import Collection
 from ...core.detection_module import DetModule
 from ...core.distributed.workers import Workers
 from ...core.errors import InputError, gist, some_of

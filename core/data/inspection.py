@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .datasets import Collection
+from .reading.datasets import Collection
 from .records import Dataset, Record
 from .splits import original_name
 

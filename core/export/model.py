@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from ..data.batch import canvas_sides
 from ..data.images import PAD_VALUE
+from ..data.loading.batch import canvas_sides
 from ..models.boxes import MIN_SCORE
 from ..preprocessing import Preprocessing
 from ..storage.checkpoint import Checkpoint

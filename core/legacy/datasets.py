@@ -7,15 +7,15 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from ..data.assemble import assemble
-from ..data.datasets import Collection, make_finder
-from ..data.pictures import ReadOptions
 from ..data.problems import Problems
-from ..data.readers.labels import Labels
+from ..data.reading.assemble import assemble
+from ..data.reading.datasets import Collection, make_finder
+from ..data.reading.formats.coco_writing import write_coco
+from ..data.reading.labels import Labels
+from ..data.reading.locating import ReadOptions
+from ..data.reading.tree import Tree
 from ..data.records import Dataset, Record
 from ..data.splits import split_in_file_name
-from ..data.tree import Tree
-from ..data.writing import write_coco
 from ..errors import InputError
 from ..files import writing
 from .classes import ClassNames

@@ -10,7 +10,7 @@ import mxnet as mx
 import numpy as np
 
 from ..data.problems import DataError
-from ..data.readers.parsing import read_json
+from ..data.reading.parsing import read_json
 from ..errors import gist, some_of
 from ..models.detector import plain_graph
 from ..models.layers import normalise

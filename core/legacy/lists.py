@@ -14,8 +14,8 @@ import numpy as np
 from PIL import Image
 
 from ..data.problems import DataError
-from ..data.readers.labels import DIFFICULT, PLAIN, Labels, Picture
-from ..data.readers.parsing import number, read_lines
+from ..data.reading.labels import DIFFICULT, PLAIN, Labels, Picture
+from ..data.reading.parsing import number, read_lines
 from ..files import write_output
 from .classes import ClassNames
 

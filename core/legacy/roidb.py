@@ -9,8 +9,8 @@ import numpy as np
 
 from ..data import limits
 from ..data.problems import DataError
-from ..data.readers.labels import Labels, Picture
-from ..data.readers.parsing import stated_size
+from ..data.reading.labels import Labels, Picture
+from ..data.reading.parsing import stated_size
 from .classes import ClassNames
 
 _KEYS = ("image_url", "h", "w", "gt_class", "gt_bbox")

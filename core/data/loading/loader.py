@@ -3,12 +3,12 @@
 import weakref
 from collections.abc import Iterator
 
-from ..errors import InputError, some_of
+from ...errors import InputError, some_of
+from ..limits import MB
+from ..records import Dataset
 from .augment import Augmentation
 from .batch import Batch
 from .batch_maker import BatchMaker
-from .limits import MB
-from .records import Dataset
 from .sampling import BatchPlan, Sampler, class_weights
 from .worker import Worker
 

@@ -7,9 +7,9 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from ..files import cache_folder
-from . import limits
-from .problems import DataError
+from ...files import cache_folder
+from .. import limits
+from ..problems import DataError
 
 
 def unpack(path: Path) -> Path:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import cv2
 
-from ..errors import RexdetError, some_of
+from ...errors import RexdetError, some_of
 from .batch import Batch
 from .batch_maker import BatchMaker
 from .sampling import BatchPlan
@@ -29,7 +29,7 @@ signal.signal(signal.SIGTERM, signal.SIG_IGN)
 del sys.path[0]
 sys.modules["rexdet"] = package = types.ModuleType("rexdet")
 package.__path__ = [sys.argv[1]]
-from rexdet.core.data.worker import serve
+from rexdet.core.data.loading.worker import serve
 serve(int(sys.argv[2]), int(sys.argv[3]))
 """
 
@@ -44,7 +44,7 @@ class Worker:
     def __init__(self) -> None:
         their_jobs, our_jobs = os.pipe()
         our_results, their_results = os.pipe()
-        package = Path(__file__).parents[2]
+        package = Path(__file__).parents[3]
         self._process = subprocess.Popen(
             [sys.executable, "-c", _BOOT, str(package), str(their_jobs), str(their_results)],
             stdin=subprocess.DEVNULL,

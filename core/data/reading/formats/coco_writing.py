@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..files import write_json
-from .records import Dataset
+from ....files import write_json
+from ...records import Dataset
 
 
 def write_coco(

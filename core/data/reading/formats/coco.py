@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
-from ...errors import InputError, some_of
-from ..problems import DataError, Problems
-from ..splits import split_in_file_name
+from ....errors import InputError, some_of
+from ...problems import DataError, Problems
+from ...splits import split_in_file_name
+from ..labels import CROWD, PLAIN, Labels, Picture
+from ..parsing import enclosing_box, number, peek, read_json, stated_size, truth
 from ..tree import Tree
-from .labels import CROWD, PLAIN, Labels, Picture
-from .parsing import enclosing_box, number, peek, read_json, stated_size, truth
 
 DESCRIPTION = "COCO JSON"
 _Scalar = int | float | str | None

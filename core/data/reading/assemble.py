@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import some_of
+from ...errors import some_of
+from ..records import Record
 from .finder import Finder
-from .pictures import Located, ReadOptions, locate
-from .readers.labels import COLUMNS, CROWD, PLAIN, Labels
-from .records import Record
+from .labels import COLUMNS, CROWD, PLAIN, Labels
+from .locating import Located, ReadOptions, locate
 
 _PICTURE, _LABEL, _KIND, _AREA, _PLACE = map(
     COLUMNS.index, ("picture", "label", "kind", "area", "place")

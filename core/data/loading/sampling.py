@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..records import Dataset
 from .batch import padded_size
-from .records import Dataset
 
 _LARGEST_WEIGHT_RATIO = 8  # a class with three boxes must not drown the rest
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from ..errors import InputError
-from . import limits
-from .images import SUFFIXES
-from .splits import split_of_folders
+from ...errors import InputError
+from .. import limits
+from ..images import SUFFIXES
+from ..splits import split_of_folders
 
 
 def is_clutter(name: str) -> bool:

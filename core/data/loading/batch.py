@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .images import fitted_size
+from ..images import fitted_size
 
 STRIDE = 32  # padded sides are multiples of this
 _SIDES = (0.5, 0.75, 1.0)  # of the longer side

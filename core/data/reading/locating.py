@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ..runtime.startup import allowed_cores
+from ...runtime.startup import allowed_cores
+from ..images import SUFFIXES, Header, read_header, verify_image
+from ..problems import DataError, Problems
 from .finder import AmbiguousPictureError, Finder
-from .images import SUFFIXES, Header, read_header, verify_image
-from .problems import DataError, Problems
-from .readers.labels import Labels, Picture
+from .labels import Labels, Picture
 from .tree import is_clutter
 
 logger = logging.getLogger(__name__)

@@ -11,10 +11,10 @@ from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
-from ..errors import some_of
-from .images import SUFFIXES
-from .readers.labels import Picture
-from .splits import split_named
+from ...errors import some_of
+from ..images import SUFFIXES
+from ..splits import split_named
+from .labels import Picture
 from .tree import Tree
 
 # Label Studio puts eight hex digits in front of an upload's name; other tools a UUID or an MD5.

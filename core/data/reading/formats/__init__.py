@@ -7,11 +7,11 @@ Each has a `DESCRIPTION`, `find(tree, only)`, which gives the files that mark it
 import shlex
 from pathlib import Path
 
-from ...errors import InputError, some_of
-from ..problems import Problems
+from ....errors import InputError, some_of
+from ...problems import Problems
+from ..labels import Labels
 from ..tree import Tree
 from . import coco, cvat, label_studio, voc, yolo
-from .labels import Labels
 
 # Where a folder holds several formats, the first wins.
 _READERS = (coco, cvat, label_studio, voc, yolo)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from ..images import PAD_VALUE
 from .batch import Sample
-from .images import PAD_VALUE
 
 _MIN_VISIBLE = 0.2  # a box that is cut to less of its area no longer shows its object
 _MIN_SIDE = 0.5  # pixels

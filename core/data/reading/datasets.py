@@ -8,15 +8,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InputError, some_of
+from ...errors import InputError, some_of
+from ..problems import Problems, summarise
+from ..records import Dataset, Record
+from ..splits import EVERYTHING, hold_out, split_named
 from .archive import unpack
 from .assemble import assemble
 from .finder import Finder
-from .pictures import ReadOptions, SizeClash, Unlabelled
-from .problems import Problems, summarise
-from .readers import read_labels
-from .records import Dataset, Record
-from .splits import EVERYTHING, hold_out, split_named
+from .formats import read_labels
+from .locating import ReadOptions, SizeClash, Unlabelled
 from .tree import Tree
 
 logger = logging.getLogger(__name__)

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..images import fit_image, read_image
+from ..problems import DataError
+from ..records import Record
 from .augment import Augmentation
 from .batch import Batch, Sample, collate
-from .images import fit_image, read_image
-from .problems import DataError
-from .records import Record
 from .sampling import BatchPlan
 
 

@@ -1,0 +1,1 @@
+"""From records to batches: sampling, augmentation and the processes that do it."""
