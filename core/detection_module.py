@@ -16,7 +16,7 @@ from .distributed.workers import Workers, join
 from .errors import InputError, RexdetError
 from .evaluation import Evaluate, Evaluator, Scores
 from .models.detector import Detector, named_parameters, trace
-from .models.norms import freeze_statistics
+from .models.parts.norms import freeze_statistics
 from .runtime.arrays import Arrays
 from .storage.weights import initialise, set_weights
 from .training.gradients import Penalty

@@ -16,7 +16,7 @@ from rexdet.core.data.images import read_image
 from rexdet.core.data.shapes import write_shapes
 from rexdet.core.detection_module import DetModule
 from rexdet.core.models.detector import named_parameters
-from rexdet.core.models.norms import freeze_statistics
+from rexdet.core.models.parts.norms import freeze_statistics
 from rexdet.core.predictor import Predictor, TrainedDetector
 from rexdet.core.preprocessing import Preprocessing
 from rexdet.core.storage.weights import initialise, transfer

@@ -15,7 +15,7 @@ from rexdet.core.detection_module import BatchEndParam, DetModule
 from rexdet.core.errors import RexdetError
 from rexdet.core.models import Detector
 from rexdet.core.models.backbones import Tiny
-from rexdet.core.models.norms import freeze_statistics
+from rexdet.core.models.parts.norms import freeze_statistics
 from rexdet.core.models.rexdet import RexDet
 from rexdet.core.spectral import SpectralPenalty
 from rexdet.core.training.optimizers import create_optimizer

@@ -6,9 +6,9 @@ from safetensors.numpy import save_file
 
 from rexdet.core.data import Batch
 from rexdet.core.errors import InputError
-from rexdet.core.models.assigners import assign_task_aligned
 from rexdet.core.models.backbones import ResNet, Tiny
 from rexdet.core.models.boxes import overlaps, select_detections
+from rexdet.core.models.parts.assigners import assign_task_aligned
 from rexdet.core.models.rexdet import RexDet
 from rexdet.core.storage.weights import initialise, load_pretrained
 

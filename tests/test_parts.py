@@ -7,16 +7,16 @@ from hypothesis import strategies as st
 from mxnet import nd
 
 from rexdet.core.data import Batch
-from rexdet.core.models.anchors import Anchors, BoxCoder
-from rexdet.core.models.losses import focal_loss, smooth_l1
-from rexdet.core.models.matching import (
+from rexdet.core.models.parts.anchors import Anchors, BoxCoder
+from rexdet.core.models.parts.losses import focal_loss, smooth_l1
+from rexdet.core.models.parts.matching import (
     draw_noise,
     match_by_distance,
     match_by_overlap,
     sample,
     take,
 )
-from rexdet.core.models.regions import Pyramid
+from rexdet.core.models.parts.regions import Pyramid
 
 
 def batch(boxes, labels):

@@ -11,7 +11,7 @@ from .section import Section
 
 if TYPE_CHECKING:
     from ...core.models import Detector
-    from ...core.models.anchors import Anchors
+    from ...core.models.parts.anchors import Anchors
     from ...core.models.wrapped.base import Wrapped
 
 IoU = Annotated[float, Field(gt=0, le=1)]
@@ -24,7 +24,7 @@ class AnchorSettings(Section):
     ratios: list[PositiveFloat] = Field(default=[0.5, 1.0, 2.0], min_length=1)
 
     def build(self) -> "Anchors":
-        from ...core.models.anchors import Anchors
+        from ...core.models.parts.anchors import Anchors
 
         return Anchors(**self.model_dump())
 

@@ -12,7 +12,7 @@ from ...core.distributed.workers import Workers
 from ...core.errors import InputError, gist, some_of
 from ...core.models import Detector
 from ...core.models.detector import named_parameters
-from ...core.models.norms import freeze_statistics
+from ...core.models.parts.norms import freeze_statistics
 from ...core.preprocessing import GRAPH_INPUT
 from ...core.runtime.devices import parse_devices
 from ...core.spectral import SpectralPenalty

@@ -18,7 +18,7 @@ from mxnet.gluon import nn
 
 from ..errors import InputError
 from ..models.detector import Tensor
-from ..models.norms import batch_norms
+from ..models.parts.norms import batch_norms
 from .workers import Workers
 
 _OPERATOR = "rexdet_pool_moments"

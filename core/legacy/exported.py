@@ -13,7 +13,7 @@ from ..data.problems import DataError
 from ..data.reading.parsing import read_json
 from ..errors import gist, some_of
 from ..models.detector import plain_graph
-from ..models.layers import normalise
+from ..models.parts.layers import normalise
 from ..models.wrapped.base import as_rows
 from ..preprocessing import GRAPH_INPUT
 

@@ -8,7 +8,7 @@ from gluoncv.model_zoo import resnet18_v1b, resnet50_v1b
 from mxnet import gluon
 
 from .detector import Tensor
-from .layers import ConvNormRelu, stack
+from .parts.layers import ConvNormRelu, stack
 
 
 class Backbone(gluon.HybridBlock):

@@ -11,11 +11,11 @@ from ..data import Batch
 from .backbones import Backbone
 from .boxes import cell_centres, overlaps, select_detections
 from .detector import Detector, Tensor
-from .heads import PRIOR_LOGIT, Tower, output_conv, per_place
-from .layers import normalise
-from .losses import cross_entropy, focal_loss
-from .matching import match_by_distance
-from .necks import FPN
+from .parts.heads import PRIOR_LOGIT, Tower, output_conv, per_place
+from .parts.layers import normalise
+from .parts.losses import cross_entropy, focal_loss
+from .parts.matching import match_by_distance
+from .parts.necks import FPN
 
 _ENDLESS = 1e9
 

@@ -8,16 +8,16 @@ from mxnet import autograd, nd
 from mxnet.ndarray import NDArray
 
 from ..data import Batch
-from .anchors import Anchors, BoxCoder
-from .assigners import trained_labels
 from .backbones import Backbone
 from .boxes import gather, select_detections
 from .detector import Detector, Tensor
-from .layers import normalise, stack
-from .losses import smooth_l1
-from .matching import Match, draw_noise, match_by_overlap, sample
-from .necks import FPN
-from .regions import (
+from .parts.anchors import Anchors, BoxCoder
+from .parts.assigners import trained_labels
+from .parts.layers import normalise, stack
+from .parts.losses import smooth_l1
+from .parts.matching import Match, draw_noise, match_by_overlap, sample
+from .parts.necks import FPN
+from .parts.regions import (
     ProposalNetwork,
     Pyramid,
     RegionHead,

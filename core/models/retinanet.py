@@ -8,15 +8,15 @@ from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
 from ..data import Batch
-from .anchors import Anchors, BoxCoder
 from .backbones import Backbone
 from .boxes import select_detections
 from .detector import Detector, Tensor
-from .heads import PRIOR_LOGIT, Tower, output_conv, per_place
-from .layers import normalise
-from .losses import focal_loss, smooth_l1
-from .matching import match_by_overlap
-from .necks import FPN
+from .parts.anchors import Anchors, BoxCoder
+from .parts.heads import PRIOR_LOGIT, Tower, output_conv, per_place
+from .parts.layers import normalise
+from .parts.losses import focal_loss, smooth_l1
+from .parts.matching import match_by_overlap
+from .parts.necks import FPN
 
 _BACKGROUND_IOU, _OBJECT_IOU = 0.4, 0.5
 _CODER = BoxCoder()

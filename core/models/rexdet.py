@@ -9,14 +9,14 @@ from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
 from ..data import Batch
-from .assigners import assign_task_aligned, inside_ignored, trained_labels
 from .backbones import Backbone
 from .boxes import cell_centres, gather, overlaps, select_detections
 from .detector import Detector, Tensor
-from .heads import PRIOR_LOGIT, output_conv
-from .layers import bare_conv, normalise, stack
-from .losses import quality_focal_loss
-from .necks import TopDown
+from .parts.assigners import assign_task_aligned, inside_ignored, trained_labels
+from .parts.heads import PRIOR_LOGIT, output_conv
+from .parts.layers import bare_conv, normalise, stack
+from .parts.losses import quality_focal_loss
+from .parts.necks import TopDown
 
 _PRIOR_CELLS = 3  # the side of the box that an untrained place predicts
 _BOX_WEIGHT = 2.0

@@ -13,7 +13,7 @@ from safetensors.numpy import load_file
 
 from ..errors import InputError, some_of
 from ..models.detector import Detector, named_parameters
-from ..models.layers import HE
+from ..models.parts.layers import HE
 from ..preprocessing import GRAPH_INPUT
 
 logger = logging.getLogger(__name__)

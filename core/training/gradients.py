@@ -13,7 +13,7 @@ from ..data import Batch
 from ..distributed.workers import Workers
 from ..errors import RexdetError, some_of
 from ..models.detector import Detector, named_parameters
-from ..models.norms import batch_norms
+from ..models.parts.norms import batch_norms
 from ..runtime.arrays import Arrays, sum_of_squares
 from .slices import SliceRunner
 

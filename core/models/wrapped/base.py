@@ -8,10 +8,10 @@ from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
 from ...data import Batch
-from ..assigners import inside_ignored, trained_labels
 from ..backbones import Backbone
 from ..detector import Detector, Tensor
-from ..layers import normalise
+from ..parts.assigners import inside_ignored, trained_labels
+from ..parts.layers import normalise
 
 
 class Wrapped(Detector):

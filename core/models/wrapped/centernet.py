@@ -17,9 +17,9 @@ from ...data.loading.batch import STRIDE
 from ..backbones import Backbone
 from ..boxes import cell_centres
 from ..detector import Tensor
-from ..heads import PRIOR_LOGIT
-from ..layers import HE
-from ..necks import TopDown
+from ..parts.heads import PRIOR_LOGIT
+from ..parts.layers import HE
+from ..parts.necks import TopDown
 from .base import Wrapped, class_names, truth_on_host
 
 _SIZE_WEIGHT = 0.1

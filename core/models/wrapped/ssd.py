@@ -10,10 +10,10 @@ from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
 from ...data import Batch
-from ..assigners import trained_labels
 from ..backbones import Backbone
 from ..detector import Tensor
-from ..layers import ConvNormRelu, stack
+from ..parts.assigners import trained_labels
+from ..parts.layers import ConvNormRelu, stack
 from .base import Wrapped, class_names, padded_far_away
 
 _CERTAIN = 1e4  # a logit that leaves no loss

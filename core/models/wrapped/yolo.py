@@ -11,12 +11,12 @@ from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
 from ...data import Batch
-from ..assigners import trained_labels
 from ..backbones import Backbone
 from ..boxes import cell_centres
 from ..detector import Tensor
-from ..heads import PRIOR_LOGIT
-from ..layers import ConvNormRelu
+from ..parts.assigners import trained_labels
+from ..parts.heads import PRIOR_LOGIT
+from ..parts.layers import ConvNormRelu
 from .base import Wrapped, class_names, padded_far_away, truth_on_host
 
 # The paper's widths and heights, the finest level first.

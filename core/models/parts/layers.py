@@ -6,7 +6,7 @@ import mxnet as mx
 from mxnet import gluon
 from mxnet.gluon import nn
 
-from .detector import Tensor
+from ..detector import Tensor
 
 # ImageNet's statistics, on the scale of 0 to 255.
 MEAN = (123.675, 116.28, 103.53)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
-from ..data import Batch
-from .boxes import gather, overlaps
+from ...data import Batch
+from ..boxes import gather, overlaps
 
 _WINDOW = 5  # cells across the square around a box's centre, on each level, that may learn it
 _TOP = 10  # places that learn one box, at most

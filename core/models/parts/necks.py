@@ -6,7 +6,7 @@ from typing import Any
 import mxnet as mx
 from mxnet import gluon
 
-from .detector import Tensor
+from ..detector import Tensor
 from .layers import ConvNormRelu, conv, stack
 
 

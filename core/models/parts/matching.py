@@ -7,10 +7,10 @@ import numpy as np
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
-from ..data import Batch
+from ...data import Batch
+from ..boxes import gather
 from .anchors import centres_and_sizes
 from .assigners import inside_ignored, trained_labels
-from .boxes import gather
 
 _CENTRE_RADIUS = 1.5  # strides from a box's centre within which FCOS's points may learn it
 _FAR = 1e12

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .detector import Tensor
+from ..detector import Tensor
 
 
 def cross_entropy(F: Any, logits: Tensor, targets: Tensor) -> Tensor:

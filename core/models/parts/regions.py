@@ -8,10 +8,10 @@ from mxnet import autograd, gluon, nd
 from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
-from ..data import Batch
+from ...data import Batch
+from ..boxes import gather, top_rows
+from ..detector import Tensor
 from .anchors import Anchors, BoxCoder, centres_and_sizes
-from .boxes import gather, top_rows
-from .detector import Tensor
 from .heads import output_conv, per_place
 from .layers import HE, conv
 from .losses import cross_entropy, smooth_l1

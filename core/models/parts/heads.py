@@ -7,7 +7,7 @@ import mxnet as mx
 from mxnet import gluon
 from mxnet.gluon import nn
 
-from .detector import Tensor
+from ..detector import Tensor
 from .layers import bare_conv, conv, stack
 
 PRIOR_LOGIT = math.log(0.01 / 0.99)  # so that the background does not swamp the first updates

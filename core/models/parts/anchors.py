@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .boxes import cell_centres
-from .detector import Tensor
+from ..boxes import cell_centres
+from ..detector import Tensor
 
 _LARGEST_GROWTH = math.log(1000 / 16)  # keeps an untrained detector's boxes finite
 _LEAST_SIDE = 1e-3

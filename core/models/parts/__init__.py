@@ -1,0 +1,1 @@
+"""What detectors share: layers, necks, heads, anchors, assigners and losses."""
