@@ -27,7 +27,7 @@ from rexdet.core.export.builder import FLOAT, Builder
 from rexdet.core.predictor import Predictor, TrainedDetector
 from rexdet.core.preprocessing import Preprocessing
 from rexdet.core.storage.checkpoint import open_checkpoint, save_checkpoint
-from rexdet.utils.range_test import RangeTest
+from rexdet.utils.callback.range_test import RangeTest
 
 
 @pytest.fixture

@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from rexdet.core.files import write_json
     from rexdet.core.storage.checkpoint import open_checkpoint
+    from rexdet.utils.display.tables import print_scores
     from rexdet.utils.scoring import score_checkpoint
-    from rexdet.utils.tables import print_scores
 
     scores = score_checkpoint(
         open_checkpoint(arguments.checkpoint),

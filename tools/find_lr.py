@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     from rexdet.config.support.sweeping import sweep_rates
     from rexdet.core.files import write_json
     from rexdet.tools._arguments import read_config
-    from rexdet.utils.plots import plot_format, plot_range_test, save_plot
+    from rexdet.utils.display.plots import plot_format, plot_range_test, save_plot
 
     plot_format(arguments.out)
     config = read_config(arguments)

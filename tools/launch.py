@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from rexdet.core.errors import InputError
-    from rexdet.utils.launcher import Job, launch
+    from rexdet.utils.launch.launcher import Job, launch
 
     if arguments.machine >= arguments.machines:
         raise InputError(

@@ -18,8 +18,8 @@ def run(arguments: argparse.Namespace) -> None:
     from rexdet.config.support.build import planned_rates
     from rexdet.core.files import write_json
     from rexdet.tools._arguments import read_config
-    from rexdet.utils.plots import plot_schedule, save_plot
-    from rexdet.utils.tables import print_table
+    from rexdet.utils.display.plots import plot_schedule, save_plot
+    from rexdet.utils.display.tables import print_table
 
     config = read_config(arguments)
     rates = planned_rates(config)

@@ -23,7 +23,7 @@ from ..core.errors import InputError
 from ..core.files import write_output
 from ..core.predictor import Predictor
 from ..core.storage.checkpoint import Checkpoint
-from .drawing import draw_boxes, save_picture
+from .display.drawing import draw_boxes, save_picture
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from ..core.data.images import read_image
 from ..core.predictor import Predictor
 from ..core.storage.checkpoint import BEST, open_checkpoint
 from ..core.training.state import TrainState
-from .drawing import draw_fitted, save_picture
+from .display.drawing import draw_fitted, save_picture
 from .run_folder import PREDICTIONS
 
 logger = logging.getLogger(__name__)

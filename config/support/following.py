@@ -5,7 +5,7 @@ from contextlib import closing
 
 from ...core.distributed.workers import join
 from ...core.errors import Interrupted
-from ...utils.signals import on_stop_signals
+from ...utils.launch.signals import on_stop_signals
 from . import build
 from .resuming import check_same_job
 from .settings import Config

@@ -5,7 +5,7 @@ import math
 from contextlib import closing
 
 from ...core.training.gradients import NotFiniteError
-from ...utils.range_test import RangeTest
+from ...utils.callback.range_test import RangeTest
 from . import build
 from .settings import Config
 from .starting import build_module, build_penalty, check_sizes, open_start

@@ -18,12 +18,12 @@ from ...core.storage.checkpoint import LAST, Checkpoint
 from ...core.training.state import Snapshot, TrainState
 from ...utils import run_folder
 from ...utils.callback import EarlyStopping, JsonlLogger, LRMonitor, Speedometer, TensorBoardLogger
-from ...utils.checkpointer import Checkpointer
-from ...utils.profiling import Profile
-from ...utils.progress import ProgressReport
+from ...utils.callback.checkpoints import Checkpointer
+from ...utils.callback.profile import Profile
+from ...utils.callback.progress import ProgressReport
+from ...utils.launch.signals import on_stop_signals
 from ...utils.report import report_run
 from ...utils.results import show_results
-from ...utils.signals import on_stop_signals
 from . import build
 from .resuming import check_same_job, check_same_run
 from .settings import Config

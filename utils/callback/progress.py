@@ -8,7 +8,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from ..core.training.hooks import BatchEndParam
+from ...core.training.hooks import BatchEndParam
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ..core.files import atomic_write, writing
-from ..core.training.hooks import BatchEndParam
+from ...core.files import atomic_write, writing
+from ...core.training.hooks import BatchEndParam
 
 Values = dict[str, float]
 

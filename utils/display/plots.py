@@ -6,8 +6,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from ..core.errors import InputError
-from ..core.files import write_output
+from ...core.errors import InputError
+from ...core.files import write_output
 
 _FORMATS = ("png", "svg", "pdf")
 

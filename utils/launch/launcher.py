@@ -11,9 +11,9 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..core.distributed import job
-from ..core.errors import InputError, RexdetError, some_of
-from ..core.runtime.startup import allowed_cores
+from ...core.distributed import job
+from ...core.errors import InputError, RexdetError, some_of
+from ...core.runtime.startup import allowed_cores
 from .processes import Process
 from .signals import on_stop_signals
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..core.data import Record
-from ..core.data.images import fit_image, read_image
-from ..core.data.reading.datasets import Collection
-from ..core.files import cache_folder, write_output
+from ...core.data import Record
+from ...core.data.images import fit_image, read_image
+from ...core.data.reading.datasets import Collection
+from ...core.files import cache_folder, write_output
 
 _CELL, _COLUMNS = 480, 4
 _GOLDEN_TURN = 0.618034

@@ -4,8 +4,8 @@ import logging
 import time
 from typing import Any
 
-from ..core.errors import InputError
-from ..core.training.hooks import BatchEndParam
+from ...core.errors import InputError
+from ...core.training.hooks import BatchEndParam
 from .loggers import JsonlLogger, TensorBoardLogger
 
 __all__ = ["EarlyStopping", "JsonlLogger", "LRMonitor", "Speedometer", "TensorBoardLogger"]

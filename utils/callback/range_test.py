@@ -4,8 +4,8 @@ import logging
 
 import numpy as np
 
-from ..core.errors import RexdetError
-from ..core.training.hooks import BatchEndParam
+from ...core.errors import RexdetError
+from ...core.training.hooks import BatchEndParam
 
 logger = logging.getLogger(__name__)
 

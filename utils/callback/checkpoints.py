@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..core.evaluation import Scores
-from ..core.storage.checkpoint import BEST, LAST, PREVIOUS, Checkpoint, save_checkpoint
-from ..core.training.hooks import BatchEndParam
-from ..core.training.state import Snapshot
+from ...core.evaluation import Scores
+from ...core.storage.checkpoint import BEST, LAST, PREVIOUS, Checkpoint, save_checkpoint
+from ...core.training.hooks import BatchEndParam
+from ...core.training.state import Snapshot
 
 
 class Checkpointer:

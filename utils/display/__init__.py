@@ -1,0 +1,1 @@
+"""What is shown to a person: pictures with boxes, plots and tables."""
