@@ -3,7 +3,7 @@
 from setuptools import find_packages, setup
 
 FOLDERS = ["core", "utils", "config", "tools"]
-TOP_LEVEL = "core/top_level"
+TOP_LEVEL = "tools/top_level"
 
 inner = find_packages(
     include=[*FOLDERS, *(f"{folder}.*" for folder in FOLDERS)],

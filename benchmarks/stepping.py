@@ -7,11 +7,11 @@ from itertools import pairwise
 from pathlib import Path
 
 from rexdet.config import Config
-from rexdet.config.support import build
-from rexdet.config.support.starting import build_module
+from rexdet.config.settings import build
 from rexdet.core.data import load_dataset
 from rexdet.core.data.shapes import CLASSES, write_shapes
 from rexdet.core.detection_module import DetModule
+from rexdet.tools.workflows.training.starting import build_module
 
 
 def step_seconds(config: Config, updates: int = 12) -> tuple[float, DetModule]:

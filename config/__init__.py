@@ -1,6 +1,6 @@
 """Settings, and one short file per detector. `support/` reads them and turns them into a run."""
 
-from .support.family import (
+from .settings.family import (
     AnchorSettings,
     CenterNetSettings,
     FCOSSettings,
@@ -9,9 +9,9 @@ from .support.family import (
     SSDSettings,
     YOLOv3Settings,
 )
-from .support.loading import based_on, load_config
-from .support.models import BackboneSettings, ModelSettings, RexDetSettings
-from .support.settings import Config
+from .settings.loading import based_on, load_config
+from .settings.models import BackboneSettings, ModelSettings, RexDetSettings
+from .settings.run import Config
 
 __all__ = [
     "AnchorSettings",

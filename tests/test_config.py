@@ -6,7 +6,7 @@ import pytest
 
 from helpers import ROOT, TINY_CONFIG, manual_example, updates
 from rexdet.config import Config, load_config
-from rexdet.config.support.loading import shipped_configs
+from rexdet.config.settings.loading import shipped_configs
 from rexdet.core.errors import InputError
 from rexdet.utils import lr_scheduler
 

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rexdet.config.support.build import read_data
+    from rexdet.config.settings.build import read_data
     from rexdet.core.data.inspection import describe
     from rexdet.core.files import write_json
     from rexdet.tools._arguments import read_config

@@ -9,7 +9,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from rexdet.core.errors import RexdetError
-    from rexdet.utils.doctor import examine
+    from rexdet.tools.workflows.diagnosis import examine
 
     broken = []
     for state, subject, text in examine():

@@ -23,9 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rexdet.config.support.sweeping import sweep_rates
     from rexdet.core.files import write_json
     from rexdet.tools._arguments import read_config
+    from rexdet.tools.workflows.rates import sweep_rates
     from rexdet.utils.display.plots import plot_format, plot_range_test, save_plot
 
     plot_format(arguments.out)

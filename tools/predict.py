@@ -24,7 +24,7 @@ def run(arguments: argparse.Namespace) -> None:
     from rexdet.core.errors import InputError, some_of
     from rexdet.core.files import write_json
     from rexdet.core.storage.checkpoint import open_checkpoint
-    from rexdet.utils.batch_prediction import predict_files, protect_labels
+    from rexdet.tools.workflows.prediction import predict_files, protect_labels
 
     if arguments.coco:
         protect_labels(arguments.coco)

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rexdet.config.support.build import planned_rates
+    from rexdet.config.settings.build import planned_rates
     from rexdet.core.files import write_json
     from rexdet.tools._arguments import read_config
     from rexdet.utils.display.plots import plot_schedule, save_plot

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rexdet.config.support.build import resolve
+    from rexdet.config.settings.build import resolve
     from rexdet.core.distributed import job
     from rexdet.tools._arguments import read_config
     from rexdet.utils.run_folder import RunFolder
@@ -30,13 +30,13 @@ def run(arguments: argparse.Namespace) -> None:
     out = resolve(config, Path(arguments.config).stem)
     with job.failing_alone():
         if job.is_worker():
-            from rexdet.config.support.following import follow
             from rexdet.core.distributed.workers import join
+            from rexdet.tools.workflows.training.following import follow
 
             if not join().leads:
                 return follow(config)
         with RunFolder(out, arguments.resume) as folder:
-            from rexdet.config.support.training import train
+            from rexdet.tools.workflows.training.leading import train
 
             train(config, folder, arguments.profile)
 

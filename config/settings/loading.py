@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from ...core.data import limits
 from ...core.errors import InputError, nearest
 from .overrides import apply_override
+from .run import Config
 from .section import explain
-from .settings import Config
 
 _SHIPPED = Path(__file__).parents[1]
 _running: list[Path] = []  # the files that are being run, the outermost first

@@ -9,8 +9,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from ..core.runtime.cards import INSTALL, list_cards, why_no_gpu
-from ..core.runtime.startup import allowed_cores, explain_import_failure
+from ...core.runtime.cards import INSTALL, list_cards, why_no_gpu
+from ...core.runtime.startup import allowed_cores, explain_import_failure
 
 # In a process of its own, since a broken library can take the interpreter with it.
 _PROBE = """\
@@ -19,7 +19,7 @@ del sys.path[0]
 sys.modules["rexdet"] = package = types.ModuleType("rexdet")
 package.__path__ = [sys.argv[1]]
 import rexdet.core, cv2, mxnet, gluoncv
-from rexdet.core.runtime.devices import has_cuda, usable_gpus
+from ...core.runtime.devices import has_cuda, usable_gpus
 assert mxnet.nd.dot(mxnet.nd.ones(3), mxnet.nd.ones(3)).asscalar() == 3
 features = mxnet.runtime.Features()
 print(json.dumps({"cuda": has_cuda(), "gpus": len(usable_gpus()),
@@ -87,7 +87,7 @@ def _gpus(build: dict[str, Any]) -> Iterator[Finding]:
 
 def _probe() -> tuple[dict[str, Any], str]:
     """What MXNet says of itself, or else why it could not."""
-    line = [sys.executable, "-c", _PROBE, str(Path(__file__).parents[1])]
+    line = [sys.executable, "-c", _PROBE, str(Path(__file__).parents[2])]
     done = subprocess.run(line, capture_output=True, text=True, errors="replace")
     if done.returncode:
         last = done.stderr.strip().rpartition("\n")[2]

@@ -7,26 +7,26 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...core.data import Dataset
-from ...core.data.inspection import log_summary
-from ...core.distributed.workers import current
-from ...core.errors import Interrupted, RexdetError
-from ...core.evaluation import Evaluator
-from ...core.preprocessing import Preprocessing
-from ...core.runtime.devices import arithmetic, device_names, parse_devices
-from ...core.storage.checkpoint import LAST, Checkpoint
-from ...core.training.state import Snapshot, TrainState
-from ...utils import run_folder
-from ...utils.callback import EarlyStopping, JsonlLogger, LRMonitor, Speedometer, TensorBoardLogger
-from ...utils.callback.checkpoints import Checkpointer
-from ...utils.callback.profile import Profile
-from ...utils.callback.progress import ProgressReport
-from ...utils.launch.signals import on_stop_signals
-from ...utils.report import report_run
-from ...utils.results import show_results
-from . import build
+from ....config.settings import build
+from ....config.settings.run import Config
+from ....core.data import Dataset
+from ....core.data.inspection import log_summary
+from ....core.distributed.workers import current
+from ....core.errors import Interrupted, RexdetError
+from ....core.evaluation import Evaluator
+from ....core.preprocessing import Preprocessing
+from ....core.runtime.devices import arithmetic, device_names, parse_devices
+from ....core.storage.checkpoint import LAST, Checkpoint
+from ....core.training.state import Snapshot, TrainState
+from ....utils import run_folder
+from ....utils.callback import EarlyStopping, JsonlLogger, LRMonitor, Speedometer, TensorBoardLogger
+from ....utils.callback.checkpoints import Checkpointer
+from ....utils.callback.profile import Profile
+from ....utils.callback.progress import ProgressReport
+from ....utils.launch.signals import on_stop_signals
+from ....utils.report import report_run
+from .results import show_results
 from .resuming import check_same_job, check_same_run
-from .settings import Config
 from .starting import adopt_leaders_model, build_module, build_penalty, check_sizes, open_start
 
 logger = logging.getLogger(__name__)

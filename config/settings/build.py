@@ -15,7 +15,7 @@ from ...core.data.reading.locating import ReadOptions
 from ...core.distributed.job import is_worker
 from ...core.errors import InputError, callable_name
 from ...utils.lr_scheduler import Schedule, ScheduleConfig, get_scheduler
-from .settings import Config
+from .run import Config
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from ...core.data.reading.parsing import number
 from ...core.errors import InputError, nearest
-from .settings import Config
+from .run import Config
 
 _QUOTES = ('""', "''", "\u201c\u201d", "\u2018\u2019")
 _NOTHING = ("", "none", "null")

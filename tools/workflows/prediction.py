@@ -12,18 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from ..core.data import Dataset, Record
-from ..core.data.images import read_image
-from ..core.data.problems import DataError
-from ..core.data.reading.formats.coco_writing import is_unedited, write_coco
-from ..core.data.reading.parsing import peek
-from ..core.data.reading.tree import Tree
-from ..core.detections import Detections
-from ..core.errors import InputError
-from ..core.files import write_output
-from ..core.predictor import Predictor
-from ..core.storage.checkpoint import Checkpoint
-from .display.drawing import draw_boxes, save_picture
+from ...core.data import Dataset, Record
+from ...core.data.images import read_image
+from ...core.data.problems import DataError
+from ...core.data.reading.formats.coco_writing import is_unedited, write_coco
+from ...core.data.reading.parsing import peek
+from ...core.data.reading.tree import Tree
+from ...core.detections import Detections
+from ...core.errors import InputError
+from ...core.files import write_output
+from ...core.predictor import Predictor
+from ...core.storage.checkpoint import Checkpoint
+from ...utils.display.drawing import draw_boxes, save_picture
 
 logger = logging.getLogger(__name__)
 

@@ -3,13 +3,13 @@
 import logging
 from pathlib import Path
 
-from ..core.data import Dataset
-from ..core.data.images import read_image
-from ..core.predictor import Predictor
-from ..core.storage.checkpoint import BEST, open_checkpoint
-from ..core.training.state import TrainState
-from .display.drawing import draw_fitted, save_picture
-from .run_folder import PREDICTIONS
+from ....core.data import Dataset
+from ....core.data.images import read_image
+from ....core.predictor import Predictor
+from ....core.storage.checkpoint import BEST, open_checkpoint
+from ....core.training.state import TrainState
+from ....utils.display.drawing import draw_fitted, save_picture
+from ....utils.run_folder import PREDICTIONS
 
 logger = logging.getLogger(__name__)
 

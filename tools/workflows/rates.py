@@ -4,11 +4,11 @@ import logging
 import math
 from contextlib import closing
 
+from ...config.settings import build
+from ...config.settings.run import Config
 from ...core.training.gradients import NotFiniteError
 from ...utils.callback.range_test import RangeTest
-from . import build
-from .settings import Config
-from .starting import build_module, build_penalty, check_sizes, open_start
+from .training.starting import build_module, build_penalty, check_sizes, open_start
 
 logger = logging.getLogger(__name__)
 

@@ -3,12 +3,12 @@
 import logging
 from contextlib import closing
 
-from ...core.distributed.workers import join
-from ...core.errors import Interrupted
-from ...utils.launch.signals import on_stop_signals
-from . import build
+from ....config.settings import build
+from ....config.settings.run import Config
+from ....core.distributed.workers import join
+from ....core.errors import Interrupted
+from ....utils.launch.signals import on_stop_signals
 from .resuming import check_same_job
-from .settings import Config
 from .starting import adopt_leaders_model, build_module, build_penalty
 
 

@@ -5,20 +5,20 @@ import logging
 
 import mxnet as mx
 
-from ...core.data.loading.batch import padded_size
-from ...core.data.reading.datasets import Collection
-from ...core.detection_module import DetModule
-from ...core.distributed.workers import Workers
-from ...core.errors import InputError, gist, some_of
-from ...core.models import Detector
-from ...core.models.detector import named_parameters
-from ...core.models.parts.norms import freeze_statistics
-from ...core.preprocessing import GRAPH_INPUT
-from ...core.runtime.devices import parse_devices
-from ...core.spectral import SpectralPenalty
-from ...core.storage.checkpoint import Checkpoint, open_checkpoint
-from ...core.storage.weights import initialise, load_pretrained, transfer
-from .settings import Config
+from ....config.settings.run import Config
+from ....core.data.loading.batch import padded_size
+from ....core.data.reading.datasets import Collection
+from ....core.detection_module import DetModule
+from ....core.distributed.workers import Workers
+from ....core.errors import InputError, gist, some_of
+from ....core.models import Detector
+from ....core.models.detector import named_parameters
+from ....core.models.parts.norms import freeze_statistics
+from ....core.preprocessing import GRAPH_INPUT
+from ....core.runtime.devices import parse_devices
+from ....core.spectral import SpectralPenalty
+from ....core.storage.checkpoint import Checkpoint, open_checkpoint
+from ....core.storage.weights import initialise, load_pretrained, transfer
 
 logger = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ...core.distributed.workers import Workers
-from ...core.errors import InputError, some_of
-from ...core.storage.checkpoint import LAST, Checkpoint
-from ...utils.run_folder import flatten
+from ....core.distributed.workers import Workers
+from ....core.errors import InputError, some_of
+from ....core.storage.checkpoint import LAST, Checkpoint
+from ....utils.run_folder import flatten
 
 logger = logging.getLogger(__name__)
 
