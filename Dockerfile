@@ -3,6 +3,7 @@ FROM --platform=linux/amd64 python:3.12-slim-bookworm
 
 RUN apt-get update \
     && apt-get install -y --no-install-recommends libquadmath0 libgomp1 libgl1 libglib2.0-0 \
+        fonts-wqy-microhei \
     && rm -rf /var/lib/apt/lists/*
 COPY . /src
 RUN pip install --no-cache-dir /src

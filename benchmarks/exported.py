@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from rexdet.core.data import load_dataset
-from rexdet.core.detections import Detections
 from rexdet.core.evaluation import score
 from rexdet.core.export.checking import export_onnx
+from rexdet.core.instances import Instances
 from rexdet.core.storage.checkpoint import open_checkpoint
 from rexdet.utils.scoring import score_checkpoint
 
@@ -43,7 +43,7 @@ def main() -> None:
             export_onnx(checkpoint, file := Path(folder, "detector.onnx"))
             line = [arguments.python, "-c", _RUN, file, *(one.image for one in dataset.records)]
             found = [
-                Detections(np.reshape(boxes, (-1, 4)), np.array(labels, int), np.array(scores))
+                Instances(np.reshape(boxes, (-1, 4)), np.array(labels, int), np.array(scores))
                 for boxes, labels, scores in map(
                     json.loads, subprocess.check_output(line).splitlines()
                 )

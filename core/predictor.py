@@ -1,17 +1,16 @@
 """Running an inference graph on pictures."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, overload
 
 import mxnet as mx
 import numpy as np
 
-from .data.images import read_image
-from .detections import Detections
+from .data.images import Picture, as_pixels
 from .errors import InputError, gist
+from .instances import Instances
 from .models.boxes import MIN_SCORE
 from .preprocessing import GRAPH_INPUT, Preprocessing
 from .runtime.devices import usable_gpus
@@ -29,7 +28,9 @@ class Predictor:
         weights: Mapping[str, Any],
         preprocessing: Preprocessing,
         context: mx.Context | None = None,
+        classes: Sequence[str] = (),
     ) -> None:
+        self.classes = classes
         self.preprocessing = preprocessing
         symbol = mx.sym.load_json(graph)
         self._context = context or mx.cpu()
@@ -48,9 +49,11 @@ class Predictor:
         how = Preprocessing.from_json(checkpoint.preprocessing)
         how = replace(how, max_detections=max_detections or how.max_detections)
         context = next(iter(usable_gpus()), None)
-        return cls(checkpoint.graph, checkpoint.inference_weights(), how, context)
+        return cls(
+            checkpoint.graph, checkpoint.inference_weights(), how, context, checkpoint.classes
+        )
 
-    def __call__(self, image: np.ndarray) -> Detections:
+    def __call__(self, image: np.ndarray) -> Instances:
         """image: (height, width, 3) uint8 RGB. Each runs alone, so none affects another's boxes."""
         height, width = image.shape[:2]
         canvas, (fitted_width, fitted_height) = self.preprocessing(image)
@@ -66,19 +69,19 @@ class Predictor:
         rows = rows[np.argsort(-rows[:, 1], kind="stable")]
         scale = (width / fitted_width, height / fitted_height)
         boxes = (rows[:, 2:] * (scale * 2)).clip(0, (width, height) * 2).astype(np.float32)
-        found = Detections(boxes, rows[:, 0].astype(np.int64), rows[:, 1])
+        found = Instances(
+            boxes,
+            rows[:, 0].astype(np.int64),
+            rows[:, 1],
+            classes=self.classes,
+            width=width,
+            height=height,
+        )
         in_picture = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(1))
-        return found.take(in_picture[: self.preprocessing.max_detections])
+        return found[in_picture[: self.preprocessing.max_detections]]
 
 
-@dataclass(frozen=True)
-class Found:
-    """What is in one picture, the best first."""
-
-    boxes: np.ndarray  # (N, 4) x1 y1 x2 y2, pixels of the upright picture
-    names: list[str]
-    scores: np.ndarray
-    labels: np.ndarray  # the names' indices among the detector's classes
+Found = Instances  # an earlier name, which programs may import
 
 
 class TrainedDetector:
@@ -90,20 +93,17 @@ class TrainedDetector:
         self.min_score = checkpoint.suggested_min_score
         self._predictor = Predictor.of(checkpoint)
 
-    def __call__(
-        self, image: str | os.PathLike[str] | np.ndarray, min_score: float | None = None
-    ) -> Found:
-        """`image` is a path, or (height, width, 3) uint8 RGB."""
-        if isinstance(image, str | os.PathLike):
-            image = read_image(Path(image).expanduser())
-        pixels = np.asarray(image)
-        if pixels.ndim == 2:
-            pixels = np.stack([pixels] * 3, axis=2)
-        if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
-            raise InputError(
-                f"a picture is a path or (height, width, 3) uint8 RGB, "
-                f"not {pixels.shape} {pixels.dtype}"
-            )
-        found = self._predictor(pixels).above(self.min_score if min_score is None else min_score)
-        names = [self.classes[label] for label in found.labels]
-        return Found(found.boxes, names, found.scores, found.labels)
+    @overload
+    def __call__(self, image: Picture, min_score: float | None = None) -> Instances: ...
+    @overload
+    def __call__(self, image: list[Picture], min_score: float | None = None) -> list[Instances]: ...
+
+    def __call__(self, image: Any, min_score: float | None = None) -> Any:
+        """`image` is a path, a Pillow image or (height, width, 3) uint8 RGB; or a list of them."""
+        if isinstance(image, list | tuple):
+            return [self(one, min_score) for one in image]
+        found = self._predictor(as_pixels(image))
+        return found.above(self.min_score if min_score is None else min_score)
+
+    def __repr__(self) -> str:
+        return f"TrainedDetector(classes={self.classes}, min_score={self.min_score})"

@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> None:
     from rexdet.core.data.inspection import describe
     from rexdet.core.files import write_json
     from rexdet.tools._arguments import read_config
-    from rexdet.utils.display.drawing import write_sheet
+    from rexdet.utils.display.sheet import write_sheet
     from rexdet.utils.display.tables import print_description
 
     config = read_config(arguments)

@@ -57,4 +57,5 @@ def _renumbered(dataset: Dataset, trained: list[str]) -> Dataset:
         logger.warning("the checkpoint was not trained on %s, which therefore score 0", names)
     classes = trained + unknown
     numbers = np.array([classes.index(n) if n in classes else -1 for n in dataset.classes])
-    return Dataset(classes, [replace(r, labels=numbers[r.labels]) for r in dataset.records])
+    records = [replace(r, labels=numbers[r.labels], classes=classes) for r in dataset.records]
+    return Dataset(classes, records)

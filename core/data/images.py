@@ -3,13 +3,15 @@
 Pillow reads headers, which OpenCV cannot do without decoding; OpenCV decodes.
 """
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
+from ..errors import InputError
 from . import limits
 from .problems import DataError
 
@@ -33,6 +35,9 @@ _TURNS = {
     8: (True, True, False),
 }
 _UPRIGHT = (False, False, False)
+
+
+Picture = str | os.PathLike[str] | np.ndarray | Image.Image  # as a caller may give one
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,26 @@ def read_image(path: Path) -> np.ndarray:
         pixels = pixels.swapaxes(0, 1) if transpose else pixels
         pixels = pixels[:: -1 if rows else 1, :: -1 if columns else 1]
     return np.ascontiguousarray(pixels)
+
+
+def as_pixels(picture: Picture) -> np.ndarray:
+    """(height, width, 3) uint8 RGB. A file or a Pillow image is turned upright."""
+    if isinstance(picture, str | os.PathLike):
+        return read_image(Path(picture).expanduser())
+    if isinstance(picture, Image.Image):
+        upright = ImageOps.exif_transpose(picture)
+        if upright.mode.startswith(("I", "F")):  # more than 8 bits of grey
+            return _to_rgb(np.asarray(upright))
+        return _to_rgb(cv2.cvtColor(np.asarray(upright.convert("RGBA")), cv2.COLOR_RGBA2BGRA))
+    pixels = np.asarray(picture)
+    if pixels.ndim == 2:
+        pixels = np.stack([pixels] * 3, axis=2)
+    if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
+        raise InputError(
+            "a picture is a path, a Pillow image or (height, width, 3) uint8 RGB, "
+            f"not {pixels.shape} {pixels.dtype}"
+        )
+    return pixels
 
 
 def verify_image(path: Path) -> Header:

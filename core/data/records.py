@@ -3,25 +3,43 @@
 import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from ..instances import DERIVED, Instances
 from .problems import Problem
 
 
-@dataclass(eq=False, slots=True)
-class Record:
-    """One picture and its boxes."""
+@dataclass(eq=False, slots=True, init=False, kw_only=True)
+class Record(Instances):
+    """The labelled objects of one picture, with its file and what scoring needs to know."""
 
     image: Path
-    width: int  # of the upright picture
-    height: int
-    boxes: np.ndarray  # (N, 4) float32, x1 y1 x2 y2, pixels of the upright picture
-    labels: np.ndarray  # (N,) indices into the data set's classes
-    ignore: np.ndarray  # (N,) true for crowd regions and `difficult` boxes
     crowd: np.ndarray  # (N,) true for the crowd regions among the ignored
     areas: np.ndarray  # (N,) square pixels: the object's where the labels state it, else the box's
-    left_out: int = 0  # how many more boxes its labels have, which were empty, inverted or outside
+    left_out: int  # how many more boxes its labels have, which were empty, inverted or outside
+
+    def __init__(
+        self,
+        image: Path,
+        width: int,
+        height: int,
+        boxes: np.ndarray,
+        labels: np.ndarray,
+        ignore: np.ndarray = DERIVED,
+        crowd: np.ndarray = DERIVED,
+        areas: np.ndarray = DERIVED,
+        left_out: int = 0,
+        **more: Any,
+    ) -> None:
+        Instances.__init__(self, boxes, labels, ignore=ignore, width=width, height=height, **more)
+        self.image, self.left_out = image, left_out
+        self.crowd = np.zeros(len(boxes), bool) if crowd is None else crowd
+        self.areas = (boxes[:, 2:] - boxes[:, :2]).prod(1) if areas is None else areas
+
+    def __bool__(self) -> bool:
+        return True  # also with no boxes: `if record` asks whether there is one
 
 
 @dataclass(eq=False)

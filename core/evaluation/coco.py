@@ -11,7 +11,7 @@ import numpy as np
 
 from ..data import Dataset
 from ..data.images import read_image
-from ..detections import Detections
+from ..instances import Instances
 from ..predictor import Predictor
 from ..preprocessing import Preprocessing
 from .review import Review
@@ -80,8 +80,8 @@ class Evaluator:
         return score(self.dataset, detections, self.max_detections)
 
 
-def score(dataset: Dataset, detections: Sequence[Detections], max_detections: int = 100) -> Scores:
-    """Scores one `Detections` for each record."""
+def score(dataset: Dataset, detections: Sequence[Instances], max_detections: int = 100) -> Scores:
+    """Scores one `Instances` for each record."""
     caps = [min(1, max_detections), min(10, max_detections), max_detections]
     precision, recall = _match(dataset, detections, caps)
     precision = precision[..., -1]  # (IoU, recall, class, size)
@@ -108,7 +108,7 @@ def _mean(values: np.ndarray) -> float:
 
 
 def _match(
-    dataset: Dataset, detections: Sequence[Detections], caps: list[int]
+    dataset: Dataset, detections: Sequence[Instances], caps: list[int]
 ) -> tuple[np.ndarray, np.ndarray]:
     """COCO's precision (IoU, recall, class, size, cap) and recall (IoU, class, size, cap)."""
     images: list[dict[str, Any]] = []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data import Dataset, Record
-from ..detections import Detections
+from ..instances import Instances
 
 IOU = 0.5
 THRESHOLDS = np.arange(1, 1000) / 1000
@@ -18,12 +18,12 @@ class Judged:
     """One picture. Better detections choose first, so a threshold changes no verdict above it."""
 
     record: Record
-    found: Detections
+    found: Instances
     hits: np.ndarray  # (N,) the row of each one's box; or WRONG; or EXCUSED by an ignored box
 
     def above(self, min_score: float) -> "Judged":
         kept = self.found.scores.astype(float) >= min_score
-        return Judged(self.record, self.found.take(kept), self.hits[kept])
+        return Judged(self.record, self.found[kept], self.hits[kept])
 
     @property
     def missed(self) -> np.ndarray:
@@ -51,7 +51,7 @@ class Curve:
 
 
 class Review:
-    def __init__(self, dataset: Dataset, detections: Sequence[Detections]) -> None:
+    def __init__(self, dataset: Dataset, detections: Sequence[Instances]) -> None:
         self.classes = dataset.classes
         self.pictures = [judge(*pair) for pair in zip(dataset.records, detections, strict=True)]
         self._scores = np.concatenate([one.scores for one in detections]).astype(float)
@@ -83,7 +83,7 @@ class Review:
             record, found, missed = picture.record, picture.found, picture.missed
             right = found.labels[picture.hits >= 0]
             np.add.at(counts, (right, right), 1)
-            alarms = found.take(picture.false_alarms)
+            alarms = found[picture.false_alarms]
             mistaken = _claim(_overlaps(alarms.boxes, record.boxes[missed])[0])
             truths = np.append(record.labels[missed], -1).astype(int)
             np.add.at(counts, (truths[mistaken], alarms.labels), 1)
@@ -91,7 +91,7 @@ class Review:
         return counts
 
 
-def judge(record: Record, found: Detections) -> Judged:
+def judge(record: Record, found: Instances) -> Judged:
     iou, inside = _overlaps(found.boxes, record.boxes)
     same = found.labels[:, None] == record.labels
     hits = _claim(iou * (same & ~record.ignore))

@@ -9,9 +9,9 @@ import onnxruntime
 
 from ..data.images import read_image
 from ..data.shapes import draw_shapes
-from ..detections import Detections
 from ..errors import InputError, RexdetError
 from ..files import write_output
+from ..instances import Instances
 from ..predictor import Predictor
 from ..storage.checkpoint import Checkpoint
 from .model import INPUT, build_model
@@ -35,7 +35,7 @@ def export_onnx(checkpoint: Checkpoint, path: Path, pictures: Sequence[Path] = (
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     predictor, agreeing, compared = Predictor.of(checkpoint), 0, 0
     for image in _pictures(predictor.preprocessing.image_size, pictures):
-        ours, theirs = predictor(image), Detections(*session.run(None, {INPUT: image}))
+        ours, theirs = predictor(image), Instances(*session.run(None, {INPUT: image}))
         for verdicts in (_reappear(ours, theirs), _reappear(theirs, ours)):
             agreeing, compared = agreeing + verdicts.sum(), compared + len(verdicts)
     if agreeing < _LEAST_SHARE * compared:
@@ -64,12 +64,12 @@ def _pictures(image_size: int, given: Sequence[Path]) -> Iterator[np.ndarray]:
     yield from map(read_image, given)
 
 
-def _reappear(found: Detections, among: Detections) -> np.ndarray:
+def _reappear(found: Instances, among: Instances) -> np.ndarray:
     """Whether each of the best is also among the others.
 
     Which of several boxes of equal score are kept is arbitrary, so of those only the score counts.
     """
-    best = found.take(slice(_COMPARED))
+    best = found[:_COMPARED]
     alike = (
         abs(best.scores[:, None] - among.scores) <= _SCORE_TOLERANCE * best.scores[:, None] ** 0.5
     )

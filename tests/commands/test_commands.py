@@ -18,7 +18,7 @@ from safetensors.numpy import load_file
 from helpers import ROOT, assert_same_run, contents, finish, rows, start, updates
 from rexdet.core.data import load_dataset
 from rexdet.core.evaluation import score
-from rexdet.core.predictor import Detections
+from rexdet.core.instances import Instances
 
 
 def read(path):
@@ -49,7 +49,7 @@ def test_it_has_learnt_and_predicts_what_evaluate_scores(rexdet, trained, shapes
         own = [one for one in read("b.json") if one["image"] == str(record.image)]
         boxes = np.array([[x, y, x + w, y + h] for x, y, w, h in (one["bbox"] for one in own)])
         labels = np.array([dataset.classes.index(one["label"]) for one in own])
-        found.append(Detections(boxes, labels, np.array([one["score"] for one in own])))
+        found.append(Instances(boxes, labels, np.array([one["score"] for one in own])))
     assert score(dataset, found).figures["AP"] == pytest.approx(read("a.json")["AP"], abs=2e-3)
 
 

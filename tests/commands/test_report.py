@@ -11,8 +11,8 @@ from PIL import Image
 
 from helpers import contents, rows
 from rexdet.core.data import Dataset, load_dataset
-from rexdet.core.detections import Detections
 from rexdet.core.evaluation import score
+from rexdet.core.instances import Instances
 from rexdet.core.storage.checkpoint import open_checkpoint
 from rexdet.utils.report import report_run
 from rexdet.utils.report.spectrum import kernel_spectrum
@@ -115,7 +115,7 @@ def test_5000_pictures_and_a_long_run_stay_under_10_mb(trained, shapes, tmp_path
         load_dataset(shapes).records[0], image=tmp_path / "noise.png", width=640, height=640
     )
     corners = rng.uniform(0, 500, (100, 2))
-    detections = Detections(
+    detections = Instances(
         np.hstack([corners, corners + 50]), rng.integers(0, 80, 100), np.linspace(1, 0.5, 100)
     )
     scores = score(Dataset([f"class {n}" for n in range(80)], [one] * 5000), [detections] * 5000)

@@ -19,11 +19,11 @@ from PIL import Image
 from helpers import ROOT, manual_example
 from rexdet.core.data import load_dataset
 from rexdet.core.data.images import read_image
-from rexdet.core.detections import Detections
 from rexdet.core.errors import InputError
 from rexdet.core.evaluation import Evaluator, score
 from rexdet.core.export import graph, model
 from rexdet.core.export.builder import FLOAT, Builder
+from rexdet.core.instances import Instances
 from rexdet.core.predictor import Predictor, TrainedDetector
 from rexdet.core.preprocessing import Preprocessing
 from rexdet.core.storage.checkpoint import open_checkpoint, save_checkpoint
@@ -118,7 +118,7 @@ def test_the_onnx_file_scores_as_the_checkpoint_does(photo, rexdet, shapes, tmp_
     assert [(one.name, one.type) for one in session.get_inputs()] == [("image", "tensor(uint8)")]
     outputs = ["boxes", "labels", "scores"]
     found = [
-        Detections(*session.run(outputs, {"image": read_image(r.image)})) for r in dataset.records
+        Instances(*session.run(outputs, {"image": read_image(r.image)})) for r in dataset.records
     ]
     expected = Evaluator(dataset, 64).run(Predictor.of(saved)).figures["AP"]
     assert score(dataset, found).figures["AP"] == pytest.approx(expected, abs=0.005)

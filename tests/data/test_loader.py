@@ -18,6 +18,7 @@ from rexdet.core.data import Augmentation, Dataset, TrainLoader, load_dataset
 from rexdet.core.data.loading.batch import Sample
 from rexdet.core.data.loading.sampling import Sampler
 from rexdet.core.errors import RexdetError
+from rexdet.core.instances import Instances
 
 
 @pytest.fixture(scope="module")
@@ -74,21 +75,19 @@ def test_boxes_stay_on_their_objects_through_augmentation(seed, pictures):
     (x, y), (width, height) = rng.integers(0, 40, 2), rng.integers(8, 24, 2)
     image = np.zeros((64, 96, 3), np.uint8)
     image[y : y + height, x : x + width] = 255
-    source = Sample(
-        image, np.array([[x, y, x + width, y + height]]), np.zeros(1), np.zeros(1, bool)
-    )
+    source = Sample(image, Instances(np.array([[x, y, x + width, y + height]]), np.zeros(1)))
     result = Augmentation(scale=1, shift=0.3, brightness=0)([source] * pictures, (96, 64), rng)
-    assert (result.boxes[:, 2:] > result.boxes[:, :2]).all()
-    assert ((result.boxes >= 0) & (result.boxes <= (96, 64, 96, 64))).all()
-    for x1, y1, x2, y2 in result.boxes:
+    assert (result.objects.boxes[:, 2:] > result.objects.boxes[:, :2]).all()
+    assert ((result.objects.boxes >= 0) & (result.objects.boxes <= (96, 64, 96, 64))).all()
+    for x1, y1, x2, y2 in result.objects.boxes:
         inner = result.image[
             int(y1 + 1.5) : max(0, int(y2 - 0.5)), int(x1 + 1.5) : max(0, int(x2 - 0.5))
         ]
         assert (inner > 180).all()
-    if pictures == 1 and len(result.boxes) and (result.image > 180).any():
+    if pictures == 1 and len(result.objects.boxes) and (result.image > 180).any():
         rows, columns = np.nonzero(result.image[..., 0] > 180)
         lit = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
-        np.testing.assert_allclose(result.boxes[0], lit, atol=1.1)
+        np.testing.assert_allclose(result.objects.boxes[0], lit, atol=1.1)
 
 
 def test_an_error_in_a_worker_names_the_file(shapes, tmp_path):

@@ -9,7 +9,7 @@ from PIL import Image
 from helpers import shared
 from rexdet.core.data import load_dataset
 from rexdet.core.evaluation import score
-from rexdet.core.predictor import Detections
+from rexdet.core.instances import Instances
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ def test_counts_and_a_perfect_score_for_the_labels_themselves(name, classes, cou
         dataset = load_dataset(shared("data", name), split)
         boxes = sum(len(record.boxes) + record.left_out for record in dataset.records)
         assert (len(dataset.classes), len(dataset), boxes) == (classes, *expected)
-        own = [Detections(r.boxes, r.labels, np.ones(len(r.boxes))) for r in dataset.records]
+        own = [Instances(r.boxes, r.labels, np.ones(len(r.boxes))) for r in dataset.records]
         assert score(dataset, own, 300).figures["AP"] == pytest.approx(1)
 
 

@@ -11,7 +11,7 @@ from pycocotools.cocoeval import COCOeval
 from helpers import shared
 from rexdet.core.data import Dataset, Record, load_dataset
 from rexdet.core.evaluation import Evaluator, score
-from rexdet.core.predictor import Detections
+from rexdet.core.instances import Instances
 
 
 def record(boxes, labels=None, ignore=None, crowd=None):
@@ -27,7 +27,7 @@ def record(boxes, labels=None, ignore=None, crowd=None):
 def detections(boxes, labels=None, scores=None):
     found = record(boxes, labels)
     scores = np.linspace(0.9, 0.5, len(found.boxes)) if scores is None else np.array(scores)
-    return Detections(found.boxes, found.labels, scores)
+    return Instances(found.boxes, found.labels, scores)
 
 
 def test_the_twelve_figures_equal_pycocotools_on_cocos_labels():
@@ -37,7 +37,7 @@ def test_the_twelve_figures_equal_pycocotools_on_cocos_labels():
     dataset = load_dataset(truth_file, "all")
     names = {category["id"]: category["name"] for category in truth["categories"]}
     files = {image["id"]: image["file_name"] for image in truth["images"]}
-    # Detections of a class with no labels count in no figure.
+    # Instances of a class with no labels count in no figure.
     rows = json.loads(next(folder.glob("*result*.json")).read_text())
     rows = [row for row in rows if names[row["category_id"]] in dataset.classes]
     found = []

@@ -10,8 +10,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from rexdet.core.data import Dataset, Record
-from rexdet.core.detections import Detections
 from rexdet.core.evaluation.review import EXCUSED, WRONG, Review, judge
+from rexdet.core.instances import Instances
 
 
 def record(boxes, labels, crowd=None):
@@ -26,7 +26,7 @@ def record(boxes, labels, crowd=None):
 
 def found(*rows):
     table = np.array(rows, np.float32).reshape(-1, 6)
-    return Detections(table[:, 2:], table[:, 0].astype(int), table[:, 1])
+    return Instances(table[:, 2:], table[:, 0].astype(int), table[:, 1])
 
 
 def test_a_known_picture():
@@ -55,7 +55,7 @@ def test_the_verdicts_are_pycocotools(seed):
     corners = rng.uniform(0, 12, (30, 2))
     boxes = np.hstack([corners, corners + rng.uniform(15, 25, (30, 2))]).astype(np.float32)
     crowd = (rng.random(8) < 0.1).tolist()
-    detections = Detections(boxes[8:], np.zeros(22, int), np.linspace(0.9, 0.1, 22))
+    detections = Instances(boxes[8:], np.zeros(22, int), np.linspace(0.9, 0.1, 22))
     rows = [
         {
             "id": n + 1,

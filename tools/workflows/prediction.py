@@ -18,12 +18,12 @@ from ...core.data.problems import DataError
 from ...core.data.reading.formats.coco_writing import is_unedited, write_coco
 from ...core.data.reading.parsing import peek
 from ...core.data.reading.tree import Tree
-from ...core.detections import Detections
+from ...core.drawing import save_picture
 from ...core.errors import InputError
 from ...core.files import write_output
+from ...core.instances import Instances
 from ...core.predictor import Predictor
 from ...core.storage.checkpoint import Checkpoint
-from ...utils.display.drawing import draw_boxes, save_picture
 
 logger = logging.getLogger(__name__)
 
@@ -33,8 +33,7 @@ _MODEL_LABELLED = "Model-labelled by rexdet predict"
 @dataclass
 class Predictions:
     classes: list[str]
-    found: dict[Path, Detections] = field(default_factory=dict)
-    sizes: dict[Path, tuple[int, int]] = field(default_factory=dict)  # width and height
+    found: dict[Path, Instances] = field(default_factory=dict)
     unreadable: list[Path] = field(default_factory=list)
 
     def as_json(self) -> list[dict[str, Any]]:
@@ -62,17 +61,11 @@ class Predictions:
         write_output(path, text.getvalue().encode(errors="surrogateescape"))
 
     def write_coco(self, path: Path) -> None:
-        records = []
-        for picture, one in self.found.items():
-            plain, areas = (
-                np.zeros(len(one.boxes), bool),
-                (one.boxes[:, 2:] - one.boxes[:, :2]).prod(1),
-            )
-            records.append(
-                Record(picture, *self.sizes[picture], one.boxes, one.labels, plain, plain, areas)
-            )
-        scores = [one.scores for one in self.found.values()]
-        write_coco(path, Dataset(self.classes, records), _MODEL_LABELLED, scores)
+        records = [
+            Record(picture, one.width, one.height, one.boxes, one.labels, scores=one.scores)
+            for picture, one in self.found.items()
+        ]
+        write_coco(path, Dataset(self.classes, records), _MODEL_LABELLED, with_scores=True)
 
 
 def _as_text(cell: str) -> str:
@@ -104,13 +97,11 @@ def predict_files(
             results.unreadable.append(path)
             continue
         found = results.found[path] = predictor(image).above(min_score)
-        results.sizes[path] = (image.shape[1], image.shape[0])
         counts = results.counts(path)
         seen = [f"{n} {name}" for name, n in zip(results.classes, counts, strict=True) if n]
         logger.info("%s: %s", path, ", ".join(seen) or "nothing")
         if draw:
-            captions = found.captions(results.classes)
-            save_picture(draw_boxes(image, found.boxes, found.labels, captions), drawings[path])
+            save_picture(found.draw(image), drawings[path])
     return results
 
 

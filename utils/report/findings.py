@@ -2,7 +2,7 @@
 
 import base64
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import cv2
@@ -121,7 +121,7 @@ def _picture(judged: Judged, classes: list[str]) -> Picture:
     record, found = judged.record, judged.found
     small = fit_image(read_image(record.image), _PICTURE_SIDE)
     _, jpeg = cv2.imencode(".jpg", small[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 80))
-    scale, captions = small.shape[1] / record.width, found.captions(classes)
+    scale, captions = small.shape[1] / record.width, replace(found, classes=classes).captions()
 
     def box(kind: str, text: str, corners: np.ndarray) -> Box:
         x1, y1, x2, y2 = (corners * scale).tolist()

@@ -1,10 +1,11 @@
 """Training augmentation. Every choice comes from the generator that is passed in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
+from ...instances import Instances
 from ..images import PAD_VALUE
 from .batch import Sample
 
@@ -41,14 +42,9 @@ class Augmentation:
         for source, (x1, y1, x2, y2) in zip(sources, regions, strict=True):
             part = self._place(source, (x2 - x1, y2 - y1), rng)
             canvas[y1:y2, x1:x2] = part.image
-            part.boxes += (x1, y1, x1, y1)
-            parts.append(part)
-        return Sample(
-            self._recolour(canvas, rng),
-            np.concatenate([part.boxes for part in parts]),
-            np.concatenate([part.labels for part in parts]),
-            np.concatenate([part.ignore for part in parts]),
-        )
+            part.objects.boxes += (x1, y1, x1, y1)
+            parts.append(part.objects)
+        return Sample(self._recolour(canvas, rng), Instances.concatenate(parts))
 
     def _place(self, source: Sample, size: tuple[int, int], rng: np.random.Generator) -> Sample:
         """Zooms, moves and perhaps mirrors `source` into a window of `size`."""
@@ -64,13 +60,13 @@ class Augmentation:
         # Boxes run along pixels' edges, while OpenCV maps their centres.
         matrix = np.column_stack([np.diag(gain), offset + (gain - 1) / 2])
         image = cv2.warpAffine(source.image, matrix, size, borderValue=(PAD_VALUE,) * 3)
-        corners = np.sort(source.boxes.reshape(-1, 2, 2) * gain + offset, axis=1)
+        corners = np.sort(source.objects.boxes.reshape(-1, 2, 2) * gain + offset, axis=1)
         inside = corners.clip(0, window)
         sides, whole = inside[:, 1] - inside[:, 0], corners[:, 1] - corners[:, 0]
         # An object that fills the window is kept, however much of it lies outside.
         shown = sides.prod(1) >= _MIN_VISIBLE * np.minimum(whole, window).prod(1)
-        keep = (sides.min(1) >= _MIN_SIDE) & (shown | source.ignore)
-        return Sample(image, inside[keep].reshape(-1, 4), source.labels[keep], source.ignore[keep])
+        keep = (sides.min(1) >= _MIN_SIDE) & (shown | source.objects.ignore)
+        return Sample(image, replace(source.objects, boxes=inside.reshape(-1, 4))[keep])
 
     def _recolour(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         turn, saturation, brightness = rng.uniform(-1, 1, 3) * (

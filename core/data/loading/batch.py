@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...instances import Instances
 from ..images import fitted_size
 
 STRIDE = 32  # padded sides are multiples of this
@@ -25,12 +25,9 @@ class Batch(NamedTuple):
     weights: Any = None  # (B, M) float32; how much each box counts. None: all alike
 
 
-@dataclass
-class Sample:
+class Sample(NamedTuple):
     image: np.ndarray  # (H, W, 3) uint8 RGB
-    boxes: np.ndarray  # (N, 4) x1 y1 x2 y2, pixels of `image`
-    labels: np.ndarray
-    ignore: np.ndarray
+    objects: Instances  # in pixels of `image`
 
 
 def canvas_sides(image_size: int) -> list[int]:
@@ -47,16 +44,16 @@ def padded_size(width: int, height: int, image_size: int) -> tuple[int, int]:
 def collate(
     samples: list[Sample], seeds: list[int], files: list[list[str]], class_weights: np.ndarray
 ) -> Batch:
-    most = max(len(sample.boxes) for sample in samples)
+    most = max(len(sample.objects) for sample in samples)
     rows = max(8, 1 << (most - 1).bit_length())  # a power of two keeps the shapes few
     boxes = np.zeros((len(samples), rows, 4), np.float32)
     labels = np.full((len(samples), rows), -1, np.float32)
     ignore = np.zeros((len(samples), rows), np.float32)
     for i, sample in enumerate(samples):
-        count = len(sample.boxes)
-        boxes[i, :count] = sample.boxes
-        labels[i, :count] = sample.labels
-        ignore[i, :count] = sample.ignore
+        count = len(sample.objects)
+        boxes[i, :count] = sample.objects.boxes
+        labels[i, :count] = sample.objects.labels
+        ignore[i, :count] = sample.objects.ignore
     images = np.stack([sample.image for sample in samples])
     return Batch(
         images, boxes, labels, ignore, np.array(seeds), files, class_weights[labels.astype(int)]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ...instances import Instances
 from ..images import fit_image, read_image
 from ..problems import DataError
 from ..records import Record
@@ -62,7 +63,8 @@ class BatchMaker:
                 self._cache[index] = image
                 self._room -= image.nbytes
         scale = (image.shape[1] / record.width, image.shape[0] / record.height)
-        return Sample(image, record.boxes * (scale * 2), record.labels, record.ignore)
+        boxes = record.boxes * (scale * 2)
+        return Sample(image, Instances(boxes, record.labels, ignore=record.ignore))
 
     def _read(self, record: Record) -> np.ndarray:
         image = read_image(record.image)

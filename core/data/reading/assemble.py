@@ -54,8 +54,20 @@ def assemble(
         index = firsts[split, path]
         place, rows = located[index], slice(bounds[index], bounds[index + 1])
         assert place
-        columns = boxes[rows], names[rows], ignore[rows], crowd[rows], areas[rows]
-        splits[split].append(Record(Path(path), place.width, place.height, *columns, lost[index]))
+        splits[split].append(
+            Record(
+                Path(path),
+                place.width,
+                place.height,
+                boxes[rows],
+                names[rows],
+                ignore[rows],
+                crowd[rows],
+                areas[rows],
+                lost[index],
+                classes=classes,
+            )
+        )
     return classes, dict(splits)
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from ....core.data import Dataset
 from ....core.data.images import read_image
+from ....core.drawing import draw_thumbnail, save_picture
 from ....core.predictor import Predictor
 from ....core.storage.checkpoint import BEST, open_checkpoint
 from ....core.training.state import TrainState
-from ....utils.display.drawing import draw_fitted, save_picture
 from ....utils.run_folder import PREDICTIONS
 
 logger = logging.getLogger(__name__)
@@ -27,6 +27,6 @@ def show_results(folder: Path, state: TrainState, dataset: Dataset) -> None:
     for record in dataset.records[:: max(1, len(dataset) // _PICTURES)][:_PICTURES]:
         image = read_image(record.image)
         found = predictor(image).above(checkpoint.suggested_min_score)
-        drawn = draw_fitted(image, found.boxes, found.labels, found.captions(dataset.classes))
+        drawn = draw_thumbnail(image, found)
         save_picture(drawn, folder / PREDICTIONS / f"{record.image.stem}.jpg")
     logger.info("Drawn predictions are in %s", folder / PREDICTIONS)

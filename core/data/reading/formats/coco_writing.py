@@ -3,19 +3,14 @@
 import hashlib
 import json
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from ....files import write_json
 from ...records import Dataset
 
 
-def write_coco(
-    path: Path, dataset: Dataset, description: str, scores: Sequence[np.ndarray] | None = None
-) -> None:
+def write_coco(path: Path, dataset: Dataset, description: str, with_scores: bool = False) -> None:
     """Pictures are named from the file's own folder. An ignored box becomes a crowd region."""
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
@@ -35,7 +30,7 @@ def write_coco(
                     "bbox": [round(value, 3) for value in (x1, y1, x2 - x1, y2 - y1)],
                     "area": round((x2 - x1) * (y2 - y1), 3),
                     "iscrowd": int(record.ignore[row]),
-                    **({"score": round(float(scores[number - 1][row]), 4)} if scores else {}),
+                    **({"score": round(float(record.scores[row]), 4)} if with_scores else {}),
                 }
             )
     categories = [{"id": number, "name": name} for number, name in enumerate(dataset.classes, 1)]

@@ -1,0 +1,100 @@
+"""Boxes drawn on pictures. Pillow draws them, since OpenCV can write only ASCII."""
+
+import colorsys
+import io
+import logging
+from dataclasses import replace
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from .data.images import fit_image
+from .files import write_output
+from .instances import Instances
+
+logger = logging.getLogger(__name__)
+
+THUMBNAIL = 480  # pixels along the longer side
+_HUE_STEP = 0.618034  # the golden ratio keeps the colours of neighbouring classes far apart
+
+
+def draw_instances(image: np.ndarray, instances: Instances) -> Image.Image:
+    """image: RGB. Captions lie over all lines, and the first object's over the others'."""
+    picture = Image.fromarray(image)
+    pen, scale = ImageDraw.Draw(picture), max(picture.size) / 640
+    colours = [_colour(label) for label in instances.labels]
+    rows = list(zip(instances.boxes.tolist(), colours, _legible_captions(instances), strict=True))
+    for box, colour, _ in reversed(rows):
+        pen.rectangle(box, outline=colour, width=max(1, round(2 * scale)))
+    for box, colour, (text, font_file) in reversed(rows):
+        font = _font(font_file, max(9, round(13 * scale)))
+        _, _, width, height = font.getbbox(text)
+        x, y = max(0, min(box[0], picture.width - width)), max(0, box[1] - height)
+        pen.rectangle((x, y, x + width, y + height), fill=colour)
+        pen.text((x, y), text, fill="black", font=font)
+    return picture
+
+
+def draw_thumbnail(image: np.ndarray, instances: Instances) -> Image.Image:
+    boxes = instances.boxes * (THUMBNAIL / max(image.shape[:2]))
+    return draw_instances(fit_image(image, THUMBNAIL), replace(instances, boxes=boxes))
+
+
+def save_picture(picture: Image.Image, path: Path) -> None:
+    """As PNG if the name says so, and else as JPEG."""
+    encoded = io.BytesIO()
+    picture.save(encoded, "PNG" if path.suffix.lower() == ".png" else "JPEG", quality=90)
+    write_output(path, encoded.getvalue())
+
+
+def _colour(label: int) -> tuple[int, ...]:
+    return tuple(int(255 * part) for part in colorsys.hsv_to_rgb(label * _HUE_STEP % 1, 0.6, 1))
+
+
+def _legible_captions(instances: Instances) -> list[tuple[str, str]]:
+    """Each caption with its font's file. A name that no font can write gives way to a number."""
+    captions = []
+    for caption, name, label in zip(
+        instances.captions(), instances.names, instances.labels, strict=True
+    ):
+        font_file = _font_that_writes(name)
+        text = caption if font_file else f"class {label}{caption.removeprefix(name)}"
+        captions.append((" ".join(text.split()), font_file or _usual_font()))
+    return captions
+
+
+@cache
+def _font_that_writes(name: str) -> str | None:
+    if name.isascii():
+        return _usual_font()
+    from matplotlib import font_manager, ft2font
+
+    for file in [_usual_font(), *sorted(font_manager.findSystemFonts())]:
+        try:
+            font = ft2font.FT2Font(file)
+        except (OSError, RuntimeError):  # a damaged font, or one of bitmaps
+            continue
+        if font.scalable and all(font.get_char_index(ord(c)) for c in "0" + "".join(name.split())):
+            return file
+    logger.warning(
+        "no installed font can write %r, so drawings give its number. On Debian and Ubuntu: "
+        "sudo apt-get install fonts-noto-cjk fonts-noto-core",
+        name,
+    )
+    return None
+
+
+@cache
+def _usual_font() -> str:
+    """Matplotlib's DejaVu Sans, found without the second that importing Matplotlib takes."""
+    spec = find_spec("matplotlib")
+    assert spec
+    return str(Path(str(spec.origin)).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf")
+
+
+@cache
+def _font(file: str, size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(file, size)

@@ -1,0 +1,108 @@
+"""The objects in one picture, labelled or found: the one type from the readers to the drawing."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from .errors import InputError
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+    from .data.images import Picture
+
+_Self = TypeVar("_Self", bound="Instances")
+DERIVED: Any = None  # the default of a column that is filled in from the others
+
+
+@dataclass(eq=False, slots=True)
+class Instances:
+    """Every array has one row for each object. Detections come with the best first."""
+
+    boxes: np.ndarray  # (N, 4) x1 y1 x2 y2, pixels of the upright picture
+    labels: np.ndarray  # (N,) indices into `classes`
+    scores: np.ndarray = DERIVED  # (N,) from 0 to 1; a labelled object has 1
+    ignore: np.ndarray = DERIVED  # (N,) true for crowd regions and `difficult` boxes
+    classes: Sequence[str] = ()
+    width: int = 0  # of the picture; 0 where that plays no part
+    height: int = 0
+    # (N,) as in COCO: for each object a list of polygons, an RLE, or None if it has only a box.
+    segmentations: np.ndarray | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.scores is None:
+            self.scores = np.ones(len(self.boxes), np.float32)
+        if self.ignore is None:
+            self.ignore = np.zeros(len(self.boxes), bool)
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def __getitem__(self: _Self, rows: Any) -> _Self:
+        """By a slice, indices or a boolean array. A single index gives instances of one."""
+        rows = [rows] if isinstance(rows, int | np.integer) else rows
+        return replace(self, **{name: column[rows] for name, column in self._columns()})
+
+    @property
+    def names(self) -> list[str]:
+        """Each object's class."""
+        return [self.classes[label] if self.classes else str(label) for label in self.labels]
+
+    @property
+    def masks(self) -> np.ndarray | None:
+        """(N, height, width) bool, decoded on each access. None if no object has an outline."""
+        if self.segmentations is None:
+            return None
+        from hotcoco import mask
+
+        masks = np.zeros((len(self), self.height, self.width), bool)
+        for row, outline in enumerate(self.segmentations):
+            if isinstance(outline, list):
+                masks[row] = mask.decode(mask.frPyObjects(outline, self.height, self.width)).any(2)
+            elif outline:
+                masks[row] = mask.decode(outline)
+        return masks
+
+    def above(self: _Self, min_score: float) -> _Self:
+        """Those that score `min_score` or more."""
+        return self[self.scores.astype(float) >= min_score]
+
+    def captions(self) -> list[str]:
+        """Each one's class, with a detection's score."""
+        rows = zip(self.names, self.scores, self.ignore, strict=True)
+        return [
+            f"{name} (ignored)" if ignored else name if score == 1 else f"{name} {score:.2f}"
+            for name, score, ignored in rows
+        ]
+
+    def draw(self, picture: "Picture") -> "Image.Image":
+        """A copy of the picture (a path, an RGB array or a Pillow image) with the boxes on it."""
+        from .data.images import as_pixels
+        from .drawing import draw_instances
+
+        return draw_instances(as_pixels(picture), self)
+
+    def to_supervision(self) -> Any:
+        """As the `Detections` of the library supervision, with `class_name` in their data."""
+        try:
+            from supervision import Detections
+        except ModuleNotFoundError:
+            raise InputError("this needs supervision: pip install supervision 'numpy<2'") from None
+        names: Any = {"class_name": np.array(self.names, str)}
+        return Detections(self.boxes, self.masks, self.scores, self.labels, data=names)
+
+    @staticmethod
+    def concatenate(parts: Sequence["Instances"]) -> "Instances":
+        """The boxes of several parts of one picture, without their outlines."""
+        columns = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in ("boxes", "labels", "scores", "ignore")
+        }
+        return Instances(classes=parts[0].classes, **columns)
+
+    def _columns(self) -> Iterator[tuple[str, Any]]:
+        for one in fields(self):
+            if isinstance(value := getattr(self, one.name), np.ndarray):
+                yield one.name, value
