@@ -4,8 +4,10 @@ Pillow reads headers, which OpenCV cannot do without decoding; OpenCV decodes.
 """
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
@@ -20,9 +22,6 @@ SUFFIXES = frozenset(
     | {".tif", ".tiff", ".webp", ".gif", ".heic", ".heif", ".avif"}
 )
 PAD_VALUE = 114  # the grey of padding and of transparent pixels
-
-# Pillow's own limit is below what phones take; `limits.PICTURE_PIXELS` stands in for it.
-Image.MAX_IMAGE_PIXELS = None
 
 # EXIF orientation -> whether to transpose, then to reverse the rows, then the columns.
 _TURNS = {
@@ -48,13 +47,30 @@ class Header:
     format: str
 
 
+def open_unguarded(file: BinaryIO) -> Image.Image:
+    """`Image.open` without Pillow's limit on pixels, which is below what phones take.
+
+    That limit is one for the whole process, so it is not ours to raise. `limits.PICTURE_PIXELS`
+    stands in for it.
+    """
+    Image.init()
+    start = file.read(16)
+    for factory, recognises in list(Image.OPEN.values()):
+        if recognises and start[8:] and recognises(start) is True:
+            file.seek(0)
+            with suppress(SyntaxError):  # a plugin's way to say that the file is not its kind
+                return factory(file, "")
+    raise OSError("not a picture")
+
+
 def read_header(path: Path) -> Header:
     """Reads a picture's size without decoding it, and holds it to the limits."""
     try:
         limits.check_size(path, limits.PICTURE_BYTES)
         if path.stat().st_size == 0:
             raise DataError(path, "the picture file is empty")
-        with Image.open(path) as picture:
+        with path.open("rb") as file:
+            picture = open_unguarded(file)
             width, height = picture.size
             if width * height > limits.PICTURE_PIXELS:
                 raise DataError(
@@ -94,7 +110,7 @@ def as_pixels(picture: Picture) -> np.ndarray:
         upright = ImageOps.exif_transpose(picture)
         if upright.mode.startswith(("I", "F")):  # more than 8 bits of grey
             return _to_rgb(np.asarray(upright))
-        return _to_rgb(cv2.cvtColor(np.asarray(upright.convert("RGBA")), cv2.COLOR_RGBA2BGRA))
+        return _to_rgb(_as_bgra(upright))
     pixels = np.asarray(picture)
     if pixels.ndim == 2:
         pixels = np.stack([pixels] * 3, axis=2)
@@ -129,8 +145,8 @@ def fit_image(image: np.ndarray, longer_side: int) -> np.ndarray:
 def _decode(path: Path, header: Header, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
     try:
         if header.format in ("GIF", "AVIF"):  # which this OpenCV's wheels cannot read
-            with Image.open(path) as picture:
-                return cv2.cvtColor(np.asarray(picture.convert("RGBA")), cv2.COLOR_RGBA2BGRA)
+            with path.open("rb") as file:
+                return _as_bgra(open_unguarded(file))
         pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags)
     except (OSError, RuntimeError, cv2.error) as error:
         raise DataError(path, f"cannot decode the picture: {error}") from error
@@ -139,6 +155,10 @@ def _decode(path: Path, header: Header, flags: int = cv2.IMREAD_UNCHANGED) -> np
             path, "cannot decode the picture: it is cut short, damaged or of an unusual kind"
         )
     return pixels
+
+
+def _as_bgra(picture: Image.Image) -> np.ndarray:
+    return cv2.cvtColor(np.asarray(picture.convert("RGBA")), cv2.COLOR_RGBA2BGRA)
 
 
 def _to_rgb(pixels: np.ndarray) -> np.ndarray:

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
+from ..data.images import open_unguarded
 from ..data.problems import DataError
 from ..data.reading.labels import DIFFICULT, PLAIN, Labels, Picture
 from ..data.reading.parsing import number, read_lines
@@ -76,10 +76,8 @@ def _records(file: Path) -> Iterator[tuple[np.ndarray | float, bytes]]:
 
 def _suffix(content: bytes) -> str:
     try:
-        with Image.open(io.BytesIO(content)) as picture:
-            return (
-                ".jpg" if picture.format in ("JPEG", "MPO") else f".{str(picture.format).lower()}"
-            )
+        kind = str(open_unguarded(io.BytesIO(content)).format).lower()
+        return ".jpg" if kind in ("jpeg", "mpo") else f".{kind}"
     except OSError:
         return ".jpg"  # it is named, and left out, with all other unreadable pictures
 

@@ -33,6 +33,7 @@ def test_sizes_and_pixels_are_of_the_upright_picture(tmp_path, suffix, orientati
     [
         *[("L", "jpg"), ("L", "png"), ("LA", "png"), ("1", "png"), ("P", "png"), ("P", "gif")],
         *[("RGBA", "png"), ("RGBA", "tif"), ("CMYK", "jpg"), ("CMYK", "tif"), ("RGB", "bmp")],
+        *[("RGB", "ppm"), ("L", "pgm"), ("RGB", "jp2")],
     ],
 )
 def test_every_mode_becomes_the_colours_that_a_viewer_shows(tmp_path, mode, suffix):
@@ -52,11 +53,22 @@ def test_what_is_transparent_is_grey(tmp_path):
     near(read_image(tmp_path / "a.png"), np.where((X > 9)[..., None], COLOURS, PAD_VALUE), 0)
 
 
-def test_too_many_pixels_are_refused_from_the_header(tmp_path):
-    Image.new("L", (1, 1)).save(path := tmp_path / "a.png")
+def header_of_size(path, side):
+    Image.new("L", (1, 1)).save(path)
     content = bytearray(path.read_bytes())
-    content[16:24] = struct.pack(">II", 60_000, 60_000)
+    content[16:24] = struct.pack(">II", side, side)
     content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
     path.write_bytes(content)
+    return path
+
+
+def test_too_many_pixels_are_refused_from_the_header(tmp_path):
     with pytest.raises(InputError, match="60000 x 60000 pixels are over the limit"):
-        read_image(path)
+        read_image(header_of_size(tmp_path / "a.png", 60_000))
+
+
+def test_our_limit_is_above_pillows_which_still_guards_the_rest_of_the_process(tmp_path):
+    path = header_of_size(tmp_path / "a.png", 15_000)
+    assert read_header(path).width == 15_000
+    with pytest.raises(Image.DecompressionBombError):
+        Image.open(path)
