@@ -1,9 +1,12 @@
 """Failures that end a command with one message and no traceback."""
 
+import re
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 from itertools import islice
 from signal import Signals
+
+_NEAR = 0.75  # the share of their letters that two names have in common
 
 
 class RexdetError(Exception):
@@ -35,17 +38,21 @@ def some_of(items: Iterable[object], limit: int = 5) -> str:
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
-    """`; did you mean 'x'?`, to end a message with. Nothing if `known` is empty."""
+    """`; did you mean 'x'?`, to end a message with. Nothing if none of `known` is near."""
+    name = name[:200].lower()
 
     def likeness(other: str) -> float:
-        # `lr` is nearest to `optimizer.lr`
-        forms = ((other, 1.0), (other.rpartition(".")[2], 0.99))
+        """Also of a dotted key's ends: `lr` is near `optimizer.lr`, and so is `optimiser`."""
+        other = other.lower()
+        ends = (other.rpartition(".")[2], other.partition(".")[0])
         return max(
-            SequenceMatcher(None, name[:200].lower(), f.lower()).ratio() * w for f, w in forms
+            SequenceMatcher(None, name, other).ratio(),
+            *(0.99 * SequenceMatcher(None, name, end).ratio() for end in ends),
+            _NEAR * (name in re.split(r"[._]", other)),  # `batch` is a word of `batch_size`
         )
 
-    best = max(sorted(known), key=likeness, default=None)
-    return f"; did you mean {best!r}?" if best is not None else ""
+    best = max(sorted(known), key=likeness, default="")
+    return f"; did you mean {best!r}?" if best and likeness(best) >= _NEAR else ""
 
 
 def callable_name(callback: object) -> str:
