@@ -135,10 +135,11 @@ class DetModule:
             if hooks.error:
                 logger.error("%s", hooks.error)
             raise
+        else:
+            hooks.notify("train_end", self._param())
+            self._all_halt()  # the others stay until the leader's last checkpoint
         finally:
             self._interrupted = False
-        hooks.notify("train_end", self._param())
-        self._all_halt()  # the others stay until the leader's last checkpoint
         if hooks.error:
             raise hooks.error
 

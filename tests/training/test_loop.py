@@ -269,3 +269,11 @@ def test_the_manuals_script_runs(shapes, monkeypatch, tmp_path):
     names = {}
     exec(manual_example("python.md", "module.fit("), names)
     assert names["module"].state.best_score is not None
+
+
+def test_a_module_trains_again_after_a_callback_has_raised():
+    module = DetModule(Plane())
+    with pytest.raises(RexdetError, match="ZeroDivisionError"):
+        module.fit([BLANK] * 3, num_epoch=1, batch_end_callback=lambda param: 1 / 0)
+    module.fit([BLANK] * 3, num_epoch=1)
+    assert module.state.iter == 3
