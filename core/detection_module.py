@@ -97,7 +97,8 @@ class DetModule:
         pooled = sync_norm and workers.size * len(self.contexts) > 1
         synchroniser = Synchroniser(self.detector, self.contexts, workers) if pooled else None
 
-        self.state = state = TrainState(iter=begin_epoch * len(train_data), epoch=begin_epoch)
+        first = begin_epoch * len(train_data)
+        self.state = state = TrainState(iter=first, epoch=begin_epoch, first_iter=first)
         self._updater = update = Updater(
             self.detector,
             SliceRunner(self.detector, self.contexts, accumulate, synchroniser),
@@ -120,7 +121,7 @@ class DetModule:
             while not self._all_halt() and state.epoch < num_epoch:
                 for batch in _batches(train_data, state.epoch, state.nbatch):
                     lr = float(self._schedule(state.iter))
-                    losses = update(Batch(*batch), lr, state.iter)
+                    losses = update(Batch(*batch), lr, state)
                     state.count_update(losses)
                     hooks.batch_end(self._param(lr, losses=MappingProxyType(losses)))
                     if self._all_halt():
@@ -219,8 +220,8 @@ class DetModule:
             self._workers.copy_leader([*self._weight_list(), *kept])
             spread(self._parameters.values())
             state = self.state
-            place = self._workers.gather("place", [state.iter, state.epoch, state.nbatch])[0]
-            state.iter, state.epoch, state.nbatch = map(int, place)
+            for name in ("iter", "epoch", "nbatch", "first_iter"):
+                setattr(state, name, int(self._workers.gather(name, [getattr(state, name)])[0, 0]))
 
     def _end_epoch(self, evaluator: Evaluate | None) -> None:
         scores: Scores | None = None

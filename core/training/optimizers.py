@@ -58,7 +58,7 @@ class Optimizer:
         }
 
     def step(self, gradients: Arrays, scale: float, lr: float, update: int) -> None:
-        """Makes update number `update`, from 0, with `gradients` times `scale`."""
+        """Makes its own update number `update`, from 0, with `gradients` times `scale`."""
         for group in self.groups:
             for name in group.names:
                 self._step(name, gradients[name], scale, lr * group.lr_mult, group, update)

@@ -16,6 +16,7 @@ class TrainState:
     loss_sums: dict[str, float] = field(default_factory=dict)  # over those updates
     best_score: float | None = None  # validation AP
     best_epoch: int | None = None
+    first_iter: int = 0  # the update at which the optimiser and the average began
 
     def count_update(self, losses: dict[str, float]) -> None:
         self.iter += 1

@@ -15,6 +15,7 @@ from ..runtime.arrays import Arrays
 from .gradients import GradientComputer, Penalty, split_parameters
 from .optimizers import WeightAverage, create_optimizer
 from .slices import SliceRunner
+from .state import TrainState
 
 
 class Updater:
@@ -46,13 +47,14 @@ class Updater:
     def average(self) -> Arrays:
         return self._average.state
 
-    def __call__(self, batch: Batch, lr: float, update: int) -> dict[str, float]:
+    def __call__(self, batch: Batch, lr: float, state: TrainState) -> dict[str, float]:
         """Returns the losses. If it raises, nothing has changed."""
+        update, age = state.iter, state.iter - state.first_iter
         if not 0 <= lr < math.inf:
             raise InputError(f"the schedule gives update {update} the rate {lr}")
         gradient = self._gradient(batch, update)
-        self.optimizer.step(gradient.sums, gradient.scale, lr, update)
-        self._average.step(update)
+        self.optimizer.step(gradient.sums, gradient.scale, lr, age)
+        self._average.step(age)
         spread(self._moving.values())
         return gradient.losses
 

@@ -277,3 +277,11 @@ def test_a_module_trains_again_after_a_callback_has_raised():
         module.fit([BLANK] * 3, num_epoch=1, batch_end_callback=lambda param: 1 / 0)
     module.fit([BLANK] * 3, num_epoch=1)
     assert module.state.iter == 3
+
+
+def test_a_fresh_adamw_takes_the_same_steps_from_any_epoch_and_over_a_resume():
+    _, expected = trace_plane(optimizer="adamw")
+    told, later = trace_plane(optimizer="adamw", begin_epoch=50, num_epoch=51)
+    snapshot = told[0].locals["self"].snapshot()
+    _, resumed = trace_plane(optimizer="adamw", resume=snapshot, num_epoch=52)
+    np.testing.assert_equal([*later, *resumed[1:]], expected)
