@@ -39,6 +39,7 @@ class Updater:
         self._gradient = GradientComputer(
             slices, workers, trainable, statistics, clip_norm, penalty
         )
+        self._rank = workers.rank
         self._moving = {**trainable, **statistics}
         weights = {name: parameter.list_data()[0] for name, parameter in self._moving.items()}
         self._average = WeightAverage(weights if ema_decay else {}, ema_decay)
@@ -52,6 +53,9 @@ class Updater:
         update, age = state.iter, state.iter - state.first_iter
         if not 0 <= lr < math.inf:
             raise InputError(f"the schedule gives update {update} the rate {lr}")
+        if batch.seeds is None:  # a plain batch: its random choices must still differ each time
+            rng = np.random.default_rng([update, self._rank])
+            batch = batch._replace(seeds=rng.integers(2**31, size=len(batch.images)))
         gradient = self._gradient(batch, update)
         self.optimizer.step(gradient.sums, gradient.scale, lr, age)
         self._average.step(age)

@@ -15,6 +15,7 @@ from rexdet.core.detection_module import BatchEndParam, DetModule
 from rexdet.core.errors import RexdetError
 from rexdet.core.models import Detector
 from rexdet.core.models.backbones import Tiny
+from rexdet.core.models.parts.matching import draw_noise
 from rexdet.core.models.parts.norms import freeze_statistics
 from rexdet.core.models.rexdet import RexDet
 from rexdet.core.spectral import SpectralPenalty
@@ -285,3 +286,16 @@ def test_a_fresh_adamw_takes_the_same_steps_from_any_epoch_and_over_a_resume():
     snapshot = told[0].locals["self"].snapshot()
     _, resumed = trace_plane(optimizer="adamw", resume=snapshot, num_epoch=52)
     np.testing.assert_equal([*later, *resumed[1:]], expected)
+
+
+def test_plain_batches_give_a_detector_new_noise_for_each_picture_and_update():
+    class Sampling(Plane):
+        def losses(self, batch):
+            drawn.extend(draw_noise(batch, 1, stream=0).asnumpy().ravel())
+            return super().losses(batch)
+
+    drawn = []
+    for _ in range(2):
+        DetModule(Sampling()).fit([BLANK[:3]] * 3, num_epoch=1)
+    assert len(set(drawn[:6])) == 6
+    assert drawn[6:] == drawn[:6]
