@@ -84,6 +84,8 @@ class Hooks:
         self._plugins = _as_list(batch_end)
         self._epoch_end = _as_list(epoch_end)
         self._eval_end = _as_list(eval_end)
+        given = (*self._epoch_end, *self._eval_end, *self._plugins)  # the checkpoint comes last
+        self._everyone = list({id(one): one for one in given}.values())
         self._metrics = [RunningLosses(state) for _ in self._plugins]
         self._failed: set[int] = set()
         self.error: CallbackError | None = None
@@ -94,17 +96,19 @@ class Hooks:
 
     def eval_end(self, param: BatchEndParam) -> None:
         for callback in self._eval_end:
-            self._call(callback, callback, param)
+            if not _is_plugin(callback):
+                self._call(callback, callback, param)
         self.notify("eval_end", param)
 
     def epoch_end(self, param: BatchEndParam, as_in_mxnet: Callable[[], tuple[Any, ...]]) -> None:
         for callback in self._epoch_end:
-            self._call(callback, callback, param.epoch, *as_in_mxnet())
+            if not _is_plugin(callback):
+                self._call(callback, callback, param.epoch, *as_in_mxnet())
         self.notify("epoch_end", param)
 
     def notify(self, event: str, param: BatchEndParam) -> None:
-        """Calls the method `event` of each plugin that has it."""
-        for plugin in self._plugins:
+        """Calls the method `event` of each callback that has it, whichever list it came in."""
+        for plugin in self._everyone:
             if method := getattr(plugin, event, None):
                 self._call(plugin, method, param)
 
@@ -153,6 +157,11 @@ class Hooks:
         elif id(callback) not in self._failed:
             logger.error("%s", _blame(callback, cause))
         self._failed.add(id(callback))
+
+
+def _is_plugin(callback: Callback) -> bool:
+    """Calling a plugin means a batch's end, so it hears of the other ends through its methods."""
+    return hasattr(callback, "eval_end") or hasattr(callback, "epoch_end")
 
 
 def _plain(value: Any) -> Any:

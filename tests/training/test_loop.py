@@ -13,6 +13,7 @@ from helpers import manual_example
 from rexdet.core.data import Batch, TrainLoader, load_dataset
 from rexdet.core.detection_module import BatchEndParam, DetModule
 from rexdet.core.errors import RexdetError
+from rexdet.core.evaluation import Scores
 from rexdet.core.models import Detector
 from rexdet.core.models.backbones import Tiny
 from rexdet.core.models.parts.matching import draw_noise
@@ -20,6 +21,7 @@ from rexdet.core.models.parts.norms import freeze_statistics
 from rexdet.core.models.rexdet import RexDet
 from rexdet.core.spectral import SpectralPenalty
 from rexdet.core.training.optimizers import create_optimizer
+from rexdet.utils.callback import EarlyStopping
 from rexdet.utils.lr_scheduler import LRScheduler, LRSequential
 
 SLOPE = np.array([[3.0, -4.0]], np.float32)
@@ -299,3 +301,10 @@ def test_plain_batches_give_a_detector_new_noise_for_each_picture_and_update():
         DetModule(Sampling()).fit([BLANK[:3]] * 3, num_epoch=1)
     assert len(set(drawn[:6])) == 6
     assert drawn[6:] == drawn[:6]
+
+
+@pytest.mark.parametrize("role", ["batch_end_callback", "eval_end_callback", "epoch_end_callback"])
+def test_early_stopping_stops_whichever_argument_it_is_given_as(role):
+    module, unchanging = DetModule(Plane()), lambda *given: Scores({"AP": 0.5}, {}, {})
+    module.fit([BLANK], unchanging, num_epoch=9, **{role: EarlyStopping(2)})
+    assert module.state.epoch == 3
