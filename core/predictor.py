@@ -41,6 +41,7 @@ class Predictor:
             for name in self._order
             if name != GRAPH_INPUT
         }
+        self._outputs = [name.removesuffix("_output") for name in symbol.list_outputs()]
         self._run = mx.nd.CachedOp(symbol)
 
     @classmethod
@@ -59,26 +60,19 @@ class Predictor:
         canvas, (fitted_width, fitted_height) = self.preprocessing(image)
         inputs = {**self._inputs, GRAPH_INPUT: mx.nd.array(canvas, ctx=self._context)}
         try:
-            rows = self._run(*(inputs[name] for name in self._order)).asnumpy()[0]
+            batch = self._run(*(inputs[name] for name in self._order))
+            outputs = {name: x.asnumpy()[0] for name, x in zip(self._outputs, batch, strict=True)}
         except mx.MXNetError as error:
             size = f"{width} x {height}, resized to {fitted_width} x {fitted_height}"
             raise InputError(
                 f"the detector cannot take a picture of {size}: {gist(error)}"
             ) from None
-        rows = rows[rows[:, 1] >= MIN_SCORE]
-        rows = rows[np.argsort(-rows[:, 1], kind="stable")]
         scale = (width / fitted_width, height / fitted_height)
-        boxes = (rows[:, 2:] * (scale * 2)).clip(0, (width, height) * 2).astype(np.float32)
-        found = Instances(
-            boxes,
-            rows[:, 0].astype(np.int64),
-            rows[:, 1],
-            classes=self.classes,
-            width=width,
-            height=height,
-        )
-        in_picture = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(1))
-        return found[in_picture[: self.preprocessing.max_detections]]
+        boxes = (outputs["boxes"] * (scale * 2)).clip(0, (width, height) * 2).astype(np.float32)
+        labels, scores = outputs["labels"].astype(np.int64), outputs["scores"]
+        found = Instances(boxes, labels, scores, classes=self.classes, width=width, height=height)
+        found = found[(scores >= MIN_SCORE) & (boxes[:, 2:] > boxes[:, :2]).all(1)]
+        return found[np.argsort(-found.scores, kind="stable")[: self.preprocessing.max_detections]]
 
 
 Found = Instances  # an earlier name, which programs may import

@@ -7,10 +7,11 @@ from typing import Any
 import cv2
 import numpy as np
 
+from .data.framing import Framing
 from .data.images import PAD_VALUE, fit_image
-from .data.loading.batch import padded_size
 
 GRAPH_INPUT = "images"
+GRAPH_OUTPUTS = ("boxes", "labels", "scores")
 
 
 @dataclass(frozen=True)
@@ -24,14 +25,24 @@ class Preprocessing:
     image_size: int
     max_detections: int = 100
     longer_limit: int | None = None
+    canvas_sides: tuple[int, ...] = ()  # none: those that suit `image_size`
+
+    @property
+    def framing(self) -> Framing:
+        usual = Framing.of(self.image_size)
+        return Framing(self.image_size, self.canvas_sides or usual.canvas_sides)
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Preprocessing":
-        return cls(stored["image_size"], stored["max_detections"], stored.get("longer_limit"))
+        sides = tuple(stored["canvas_sides"])
+        return cls(
+            stored["image_size"], stored["max_detections"], stored.get("longer_limit"), sides
+        )
 
     def as_json(self) -> dict[str, Any]:
         return {
             "image_size": self.image_size,
+            "canvas_sides": list(self.framing.canvas_sides),
             "max_detections": self.max_detections,
             "input": GRAPH_INPUT,
             "layout": "NHWC",
@@ -52,7 +63,7 @@ class Preprocessing:
             resized = cv2.resize(image, size, interpolation=cv2.INTER_CUBIC)
             return resized[None].astype(np.float32), size
         fitted = fit_image(image, self.image_size)
-        padded_width, padded_height = padded_size(width, height, self.image_size)
+        padded_width, padded_height = self.framing.canvas(width, height)
         canvas = np.full((1, padded_height, padded_width, 3), PAD_VALUE, np.float32)
         canvas[0, : fitted.shape[0], : fitted.shape[1]] = fitted
         return canvas, (fitted.shape[1], fitted.shape[0])

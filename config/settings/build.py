@@ -59,6 +59,7 @@ def build_loader(config: Config, dataset: Dataset) -> TrainLoader:
         cache_mb=config.cache_mb,
         repeat_threshold=config.repeat_threshold,
         class_balance=config.class_balance,
+        canvas_size=config.canvas_size,
     )
 
 

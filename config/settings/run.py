@@ -97,6 +97,7 @@ class Config(Section):
     freeze: list[str] = Field(default_factory=list)
     norm: Literal["frozen", "local", "sync"] = "local"
     image_size: int = Field(416, ge=32, le=8192)
+    canvas_size: int | None = Field(None, ge=32, le=8192)  # None: whole pictures
     max_detections: PositiveInt = 100
 
     epochs: PositiveInt = 20
@@ -120,6 +121,12 @@ class Config(Section):
     early_stopping: PositiveInt | None = None  # evaluations without a gain
     tensorboard: bool = True
     callbacks: list[Any] = Field(default_factory=list)
+
+    def as_stored(self) -> dict[str, Any]:
+        """As in `config.json` and in checkpoints, which also name the detector."""
+        stored = self.model_dump(mode="json")
+        detector = type(self.model).__name__.removesuffix("Settings")
+        return {**stored, "model": {"detector": detector, **stored["model"]}}
 
     @field_validator("callbacks")
     @classmethod

@@ -67,8 +67,10 @@ def translates(*operators: str) -> Callable[[Translation], Translation]:
     return register
 
 
-def add_graph(g: Builder, graph: str, weights: Mapping[str, np.ndarray], images: str) -> str:
-    """Returns the name of the graph's output."""
+def add_graph(
+    g: Builder, graph: str, weights: Mapping[str, np.ndarray], images: str
+) -> dict[str, str]:
+    """Returns the ONNX tensor of each of the graph's outputs."""
     parsed = json.loads(graph)
     nodes = parsed["nodes"]
     _refuse({node["op"] for node in nodes} - {"null", *TRANSLATIONS})
@@ -94,8 +96,7 @@ def add_graph(g: Builder, graph: str, weights: Mapping[str, np.ndarray], images:
         except Unsupported as how:
             _refuse([f"{node['op']} {how}"])
         values.append(made if isinstance(made, list) else [made])
-    index, output, *_ = parsed["heads"][0]
-    return values[index][output]
+    return {nodes[index]["name"]: values[index][output] for index, output, *_ in parsed["heads"]}
 
 
 def _refuse(operators: Iterable[str]) -> None:

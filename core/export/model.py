@@ -8,7 +8,6 @@ import onnx
 from onnx import TensorProto, helper
 
 from ..data.images import PAD_VALUE
-from ..data.loading.batch import canvas_sides
 from ..models.boxes import MIN_SCORE
 from ..preprocessing import Preprocessing
 from ..storage.checkpoint import Checkpoint
@@ -30,8 +29,9 @@ def build_model(checkpoint: Checkpoint) -> onnx.ModelProto:
     size = g.part(g.Shape(INPUT), 0, 0, 2)  # height and width, as are all sizes here
     fitted = _fitted_size(g, size, how)
     canvas = _canvas(g, g.Cast(INPUT, to=FLOAT), fitted, how)
-    rows = add_graph(g, checkpoint.graph, checkpoint.inference_weights(), g.Unsqueeze(canvas, [0]))
-    _detections(g, g.Squeeze(rows, [0]), size, fitted, how.max_detections)
+    batch = add_graph(g, checkpoint.graph, checkpoint.inference_weights(), g.Unsqueeze(canvas, [0]))
+    found = {name: g.Squeeze(values, [0]) for name, values in batch.items()}
+    _detections(g, found, size, fitted, how.max_detections)
 
     describe = helper.make_tensor_value_info
     inputs = [describe(INPUT, TensorProto.UINT8, ["height", "width", 3])]
@@ -64,7 +64,7 @@ def _canvas(g: Builder, image: str, fitted: str, how: Preprocessing) -> Any:
         image = resample(g, image, axis, g.Gather(fitted, [axis]))
     if how.longer_limit:
         return g.Clip(g.Round(image), 0.0, 255.0)
-    *smaller, padded = canvas_sides(how.image_size)
+    *smaller, padded = how.framing.canvas_sides
     for side in reversed(smaller):
         padded = g.Where(g.LessOrEqual(fitted, side), side, padded)
     pads = g.join([[0, 0, 0], g.Sub(padded, fitted), [0]])
@@ -75,11 +75,11 @@ def _cubic(g: Builder, image: str, axis: int, length: str) -> Any:
     """OpenCV's INTER_CUBIC. onnxruntime's own refuses a picture whose width stays as it is."""
     old = g.Cast(g.length(image, axis), to=FLOAT)
     step = g.Div(old, g.Cast(length, to=FLOAT))
-    places = g.Sub(g.Mul(g.Add(g.count_to(length), 0.5), step), 0.5)
+    centres = g.Sub(g.Mul(g.Add(g.count_to(length), 0.5), step), 0.5)
     terms = []
     for offset in (-1.0, 0.0, 1.0, 2.0):
-        tap = g.Add(g.Floor(places), offset)
-        distance, weight = g.Abs(g.Sub(tap, places)), 0.0
+        tap = g.Add(g.Floor(centres), offset)
+        distance, weight = g.Abs(g.Sub(tap, centres)), 0.0
         for factor in _CUBIC_NEAR if offset in (0, 1) else _CUBIC_FAR:
             weight = g.Add(g.Mul(weight, distance), factor)
         inside = g.Cast(g.Min(g.Relu(tap), g.Sub(old, 1.0)), to=INT)
@@ -109,13 +109,13 @@ def _area(g: Builder, image: str, axis: int, length: str) -> Any:
     return g.Div(g.Sub(integral(g.Add(begins, width)), integral(begins)), width)
 
 
-def _detections(g: Builder, rows: str, size: str, fitted: str, most: int) -> None:
+def _detections(g: Builder, found: dict[str, str], size: str, fitted: str, most: int) -> None:
     limits, small = (g.Cast(g.Gather(x, [1, 0, 1, 0]), to=FLOAT) for x in (size, fitted))
-    rows = g.Gather(rows, g.best_first(g.Gather(rows, 1, axis=1), END))
-    boxes = g.Min(g.Relu(g.Mul(g.part(rows, 1, 2, 6), g.Div(limits, small))), limits)
+    order = g.best_first(found["scores"], END)
+    boxes, labels, scores = (g.Gather(found[name], order) for name in OUTPUTS)
+    boxes = g.Min(g.Relu(g.Mul(boxes, g.Div(limits, small))), limits)
     low, high = g.Split(boxes, axis=1, outputs=2)
     wide, tall = (g.Gather(g.Greater(high, low), n, axis=1) for n in (0, 1))
-    labels, scores = (g.Gather(rows, n, axis=1) for n in (0, 1))
     wanted = g.And(g.And(wide, tall), g.GreaterOrEqual(scores, MIN_SCORE))
     kept = g.part(g.Reshape(g.NonZero(wanted), [-1]), 0, 0, most)
     for name, values in zip(OUTPUTS, (boxes, g.Cast(labels, to=INT), scores), strict=True):

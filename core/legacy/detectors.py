@@ -56,7 +56,7 @@ def convert_detector(
     shorter, longer = zoo.prediction_sizes(name) if name else _UNKNOWN_SIZES
     how = Preprocessing(image_size or shorter, longer_limit=max(longer, image_size or 0))
     snapshot = Snapshot(TrainState(), result.weights, {}, {}, {})
-    settings = {"model": {"zoo": result.zoo}}
+    settings = {"model": {"detector": "GluonCV", "zoo": result.zoo}}
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
     origin, graph = {"converted": file.name}, exported.with_skipped_regions_zeroed(result.graph)

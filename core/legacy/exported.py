@@ -12,9 +12,9 @@ import numpy as np
 from ..data.problems import DataError
 from ..data.reading.parsing import read_json
 from ..errors import gist, some_of
-from ..models.detector import plain_graph
+from ..models.detector import as_symbol, plain_graph
 from ..models.parts.layers import normalise
-from ..models.wrapped.base import as_rows
+from ..models.wrapped.base import from_gluoncv
 from ..preprocessing import GRAPH_INPUT
 
 logger = logging.getLogger(__name__)
@@ -70,13 +70,14 @@ def as_detector(file: Path, symbol: mx.sym.Symbol, weights: dict[str, np.ndarray
         )
     images = mx.sym.var(GRAPH_INPUT)
     for given in (normalise(mx.sym, images), images):
-        graph = as_rows(list(symbol(**{inputs[0]: given})))
+        graph = as_symbol(from_gluoncv(list(symbol(**{inputs[0]: given}))))
         try:
             shapes = _shapes(graph, weights)
         except mx.MXNetError as error:
             cause = gist(error)
         else:
-            if (shapes[graph.list_outputs()[0]] or ())[2:] == (6,):
+            boxes, labels, scores = (shape or () for shape in shapes.values())
+            if boxes == (*labels, 4) and labels == scores:
                 return graph
             cause = "its outputs are not classes, scores and boxes"
     raise DataError(file, f"it does not run on a picture with these weights: {cause}")

@@ -54,7 +54,7 @@ def select_detections(
 ) -> Tensor:
     """Per-class NMS over the best `candidates` pairs of a place and a class.
 
-    scores (B, A, C) and boxes (B, A, 4) -> (B, candidates, 6), as `Detector.predict` gives them.
+    scores (B, A, C) and boxes (B, A, 4) -> (B, candidates, 6): class, score and box.
     With `box_per_class`, boxes are (B, A * C, 4).
     """
     best, index = top_rows(F, scores.reshape((0, -1)), candidates)

@@ -10,9 +10,11 @@ from mxnet import gluon
 from mxnet.ndarray import NDArray
 
 from ..data import Batch
-from ..preprocessing import GRAPH_INPUT
+from ..errors import InputError
+from ..preprocessing import GRAPH_INPUT, GRAPH_OUTPUTS
 
 Tensor = Any  # an NDArray, or a Symbol while a graph is traced
+Outputs = dict[str, Tensor]
 
 
 class Detector(gluon.Block):
@@ -29,11 +31,13 @@ class Detector(gluon.Block):
         """
         raise NotImplementedError
 
-    def predict(self, images: mx.sym.Symbol) -> mx.sym.Symbol:
+    def predict(self, images: mx.sym.Symbol) -> Outputs:
         """The whole inference graph, for any batch size and any multiple of 32 pixels.
 
         images: (B, H, W, 3) float32 RGB, 0 to 255.
-        Returns (B, N, 6): class, score, x1, y1, x2, y2 in pixels, after NMS; a score of -1 pads.
+        Returns the detections after NMS, by name: `boxes` (B, N, 4), x1 y1 x2 y2 in pixels, and
+        `labels` and `scores` (B, N), where a score of -1 pads. A single symbol is taken for the
+        rows that `named_outputs` splits.
         """
         raise NotImplementedError
 
@@ -53,19 +57,34 @@ def named_parameters(block: gluon.Block) -> dict[str, gluon.Parameter]:
     return dict(unique.values())
 
 
+def named_outputs(rows: Tensor) -> Outputs:
+    """Of (B, N, 6) rows as NMS gives them: class, score, x1, y1, x2, y2."""
+    labels, scores = (rows.slice_axis(axis=2, begin=n, end=n + 1).reshape((0, -1)) for n in (0, 1))
+    return {"boxes": rows.slice_axis(axis=2, begin=2, end=6), "labels": labels, "scores": scores}
+
+
+def as_symbol(outputs: Outputs | mx.sym.Symbol) -> mx.sym.Symbol:
+    """What `predict` gave, as one symbol whose outputs bear their names."""
+    named = outputs if isinstance(outputs, Mapping) else named_outputs(outputs)
+    if missing := [name for name in GRAPH_OUTPUTS if name not in named]:
+        raise InputError(f"the detector's predict gives no {missing[0]!r}")
+    return mx.sym.Group([mx.sym.identity(values, name=name) for name, values in named.items()])
+
+
 def trace(detector: Detector) -> str:
     """`predict` as MXNet's symbol JSON, with parameters under their structural names."""
     structural = {parameter.name: name for name, parameter in named_parameters(detector).items()}
-    return plain_graph(detector.predict(mx.sym.var(GRAPH_INPUT)), structural)
+    return plain_graph(as_symbol(detector.predict(mx.sym.var(GRAPH_INPUT))), structural)
 
 
 def plain_graph(symbol: mx.sym.Symbol, names: Mapping[str, str]) -> str:
-    """As JSON, with its variables renamed, and its operators named by their places."""
+    """As JSON, with its variables renamed, and all operators but the outputs numbered."""
     graph = json.loads(symbol.tojson())
+    outputs = {head[0] for head in graph["heads"]}
     for number, node in enumerate(graph["nodes"]):
         if node["op"] == "null":
             node["name"] = names.get(node["name"], node["name"])
             node.pop("attrs", None)  # how it is trained has no place in an inference graph
-        else:
+        elif number not in outputs:
             node["name"] = f"node{number}"
     return json.dumps(graph, separators=(",", ":"))

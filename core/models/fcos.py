@@ -10,7 +10,7 @@ from mxnet.ndarray import NDArray
 from ..data import Batch
 from .backbones import Backbone
 from .boxes import cell_centres, overlaps, select_detections
-from .detector import Detector, Tensor
+from .detector import Detector, Outputs, Tensor, named_outputs
 from .parts.heads import PRIOR_LOGIT, Tower, output_conv, per_place
 from .parts.layers import normalise
 from .parts.losses import cross_entropy, focal_loss
@@ -93,10 +93,11 @@ class FCOS(Detector):
             "centre": (cross_entropy(nd, centreness.reshape((0, -1)), central) * weights).sum(),
         }, normaliser
 
-    def predict(self, images: mx.sym.Symbol) -> mx.sym.Symbol:
+    def predict(self, images: mx.sym.Symbol) -> Outputs:
         logits, centreness, boxes, _, _ = self._dense(mx.sym, images)
         scores = mx.sym.sqrt(mx.sym.broadcast_mul(logits.sigmoid(), centreness.sigmoid()))
-        return select_detections(mx.sym, scores, boxes, self.num_classes, *self._nms)
+        rows = select_detections(mx.sym, scores, boxes, self.num_classes, *self._nms)
+        return named_outputs(rows)
 
     def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
         rows = np.arange(num_classes)[:, None]

@@ -10,7 +10,7 @@ from mxnet.ndarray import NDArray
 from ..data import Batch
 from .backbones import Backbone
 from .boxes import gather, select_detections
-from .detector import Detector, Tensor
+from .detector import Detector, Outputs, Tensor, named_outputs
 from .parts.anchors import Anchors, BoxCoder
 from .parts.assigners import trained_labels
 from .parts.layers import normalise, stack
@@ -99,7 +99,7 @@ class RCNN(Detector):
                 regions = clip(nd, stage.coder.decode(nd, changes[:, :, 0], regions), extent)
         return losses, nd.array([len(batch.images)], ctx=batch.images.context)
 
-    def predict(self, images: mx.sym.Symbol) -> mx.sym.Symbol:
+    def predict(self, images: mx.sym.Symbol) -> Outputs:
         F = mx.sym
         pyramid, outputs, extent = self._first_stage(F, images)
         regions, real = propose(F, outputs, extent, self._proposal_candidates, self._proposals)
@@ -110,9 +110,10 @@ class RCNN(Detector):
             boxes = stage.coder.decode(F, changes, regions.expand_dims(2))
             regions = clip(F, boxes.reshape((0, -1, 4)), extent)
         mean = F.broadcast_mul(sum(scores[1:], scores[0]) / len(scores), real.expand_dims(2))
-        return select_detections(
+        rows = select_detections(
             F, mean, regions, self.num_classes, *self._nms, box_per_class=self._box_sets > 1
         )
+        return named_outputs(rows)
 
     def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
         layers = {

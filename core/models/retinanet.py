@@ -10,7 +10,7 @@ from mxnet.ndarray import NDArray
 from ..data import Batch
 from .backbones import Backbone
 from .boxes import select_detections
-from .detector import Detector, Tensor
+from .detector import Detector, Outputs, Tensor, named_outputs
 from .parts.anchors import Anchors, BoxCoder
 from .parts.heads import PRIOR_LOGIT, Tower, output_conv, per_place
 from .parts.layers import normalise
@@ -78,10 +78,11 @@ class RetinaNet(Detector):
             "box": (smooth_l1(nd, changes - wanted, 1 / 9) * weights.expand_dims(2)).sum(),
         }, normaliser
 
-    def predict(self, images: mx.sym.Symbol) -> mx.sym.Symbol:
+    def predict(self, images: mx.sym.Symbol) -> Outputs:
         logits, changes, anchors = self._dense(mx.sym, images)
         boxes = _CODER.decode(mx.sym, changes, anchors)
-        return select_detections(mx.sym, logits.sigmoid(), boxes, self.num_classes, *self._nms)
+        rows = select_detections(mx.sym, logits.sigmoid(), boxes, self.num_classes, *self._nms)
+        return named_outputs(rows)
 
     def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
         rows = np.arange(self._per_cell * num_classes).reshape(-1, num_classes).T

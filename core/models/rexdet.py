@@ -11,7 +11,7 @@ from mxnet.ndarray import NDArray
 from ..data import Batch
 from .backbones import Backbone
 from .boxes import cell_centres, gather, overlaps, select_detections
-from .detector import Detector, Tensor
+from .detector import Detector, Outputs, Tensor, named_outputs
 from .parts.assigners import assign_task_aligned, inside_ignored, trained_labels
 from .parts.heads import PRIOR_LOGIT, output_conv
 from .parts.layers import bare_conv, normalise, stack
@@ -103,11 +103,12 @@ class RexDet(Detector):
             "box": ((1 - giou) * weights).sum() * _BOX_WEIGHT,
         }, normaliser
 
-    def predict(self, images: mx.sym.Symbol) -> mx.sym.Symbol:
+    def predict(self, images: mx.sym.Symbol) -> Outputs:
         logits, boxes, _ = self._dense(mx.sym, images)
-        return select_detections(
+        rows = select_detections(
             mx.sym, logits.sigmoid(), boxes, self.num_classes, self._nms_iou, self._candidates
         )
+        return named_outputs(rows)
 
     def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
         rows = np.arange(num_classes)[:, None]

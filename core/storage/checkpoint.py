@@ -16,10 +16,10 @@ from safetensors.numpy import save
 from ..errors import InputError
 from ..files import atomic_write
 from ..training.state import Snapshot, TrainState
+from .migrations import FORMAT_VERSION, migrate
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
 BEST, LAST, PREVIOUS = "best.safetensors", "last.safetensors", "previous.safetensors"
 _PREFIXES = {"model": "model.", "optimizer": "optimizer.", "average": "ema."}
 _JSON_FIELDS = ("classes", "settings", "preprocessing", "origin")
@@ -78,6 +78,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise DamagedError(f"{path} is damaged, or is no checkpoint: {error}") from None
     if metadata.pop("checksum", None) != _checksum(tensors, metadata):
         raise DamagedError(f"{path} is damaged: its content does not match its checksum")
+    metadata = migrate(metadata)
     arrays = {
         field: {n.removeprefix(prefix): a for n, a in tensors.items() if n.startswith(prefix)}
         for field, prefix in _PREFIXES.items()
@@ -85,7 +86,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     state = TrainState(**json.loads(metadata["state"]))
     return Checkpoint(
         graph=metadata["graph"],
-        min_score=json.loads(metadata.get("min_score", "null")),
+        min_score=json.loads(metadata["min_score"]),
         snapshot=Snapshot(state, callbacks=json.loads(metadata["callbacks"]), **arrays),
         **{field: json.loads(metadata[field]) for field in _JSON_FIELDS},
     )
@@ -123,7 +124,7 @@ def first_sound(paths: Iterable[Path]) -> tuple[Path, Checkpoint] | None:
 
 def _check_version(path: Path, metadata: Mapping[str, str]) -> None:
     version = metadata.get("format_version", "")
-    if not version.isdecimal():
+    if not version.isdecimal() or not int(version):
         raise DamagedError(f"{path} is damaged, or is not rexdet's: it has no format version")
     if int(version) > FORMAT_VERSION:
         raise InputError(

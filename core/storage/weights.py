@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from ..errors import InputError, some_of
-from ..models.detector import Detector, named_parameters
+from ..models.detector import Detector, as_symbol, named_parameters
 from ..models.parts.layers import HE
 from ..preprocessing import GRAPH_INPUT
 
@@ -30,7 +30,7 @@ def initialise(detector: Detector, seed: int = 0) -> None:
     fresh = [parameter for parameter in parameters if parameter._data is None]
     if any(not parameter.shape or 0 in parameter.shape for parameter in fresh):
         # Gluon would wait for the first batch to learn these shapes; the graph tells them now.
-        graph = detector.predict(mx.sym.var(GRAPH_INPUT))
+        graph = as_symbol(detector.predict(mx.sym.var(GRAPH_INPUT)))
         arguments, _, statistics = graph.infer_shape(**{GRAPH_INPUT: _PROBE_SHAPE})
         names = graph.list_arguments() + graph.list_auxiliary_states()
         shapes = dict(zip(names, arguments + statistics, strict=True))

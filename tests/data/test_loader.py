@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import exports
 from helpers import children
 from rexdet.core.data import Augmentation, Dataset, TrainLoader, load_dataset
+from rexdet.core.data.framing import Framing
 from rexdet.core.data.loading.batch import Sample
 from rexdet.core.data.loading.sampling import Sampler
 from rexdet.core.errors import RexdetError
@@ -40,14 +41,16 @@ def test_batches_depend_on_neither_workers_nor_the_cache_nor_where_the_epoch_sta
 
 @given(st.integers(1, 20), st.integers(0, 99))
 def test_an_epoch_shows_each_picture_once_in_a_few_shapes(dataset, batch_size, epoch):
-    plans = Sampler(dataset, batch_size, 128, 0, 0).plan(epoch)
+    plans = Sampler(dataset, batch_size, Framing.of(128), 0, 0).plan(epoch)
     assert sorted(index for plan in plans for index in plan.members) == list(range(18))
     assert {side for plan in plans for side in plan.size} <= {64, 96, 128}
 
 
 def test_repeat_factors_show_a_rare_class_more_often(dataset):
     records = [replace(r, labels=r.labels * 0 + (n == 0)) for n, r in enumerate(dataset.records)]
-    sampler = Sampler(Dataset(["common", "rare"], records), 4, 64, 0, repeat_threshold=0.5)
+    sampler = Sampler(
+        Dataset(["common", "rare"], records), 4, Framing.of(64), 0, repeat_threshold=0.5
+    )
     seen = Counter(index for plan in sampler.plan(0) for index in plan.members)
     assert seen == {0: 3, **dict.fromkeys(range(1, 18), 1)}  # sqrt(0.5 / (1 / 18))
 
@@ -127,3 +130,16 @@ def test_data_reads_the_same_in_any_locale(tmp_path):
         [sys.executable, "-c", code], cwd=tmp_path, env=env, text=True
     )
     assert printed.strip() == ascii(exports.CLASSES)
+
+
+def test_a_smaller_canvas_crops_the_pictures_and_keeps_their_scale(dataset):
+    still = Augmentation(scale=0, shift=0, mosaic=0)
+    sides = []
+    for canvas_size in (None, 128):
+        loader = TrainLoader(
+            dataset, 18, 192, augmentation=still, workers=0, canvas_size=canvas_size
+        )
+        [batch] = loader.batches(0)
+        assert batch.images.shape[1:3] == (canvas_size or 192,) * 2
+        sides.append((batch.boxes[..., 2:] - batch.boxes[..., :2]).max())
+    assert sides[1] == pytest.approx(sides[0], rel=0.15)

@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+import mxnet as mx
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,9 +12,11 @@ from hypothesis import strategies as st
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from helpers import ROOT, assert_same_run, contents, updates
+from helpers import ROOT, SMALL_FAMILY, assert_same_run, contents, updates
+from rexdet.config import load_config
 from rexdet.core.errors import InputError
 from rexdet.core.storage.checkpoint import read_checkpoint
+from rexdet.core.storage.migrations import migrate
 
 RUN = Path("run")
 LAST = RUN / "last.safetensors"
@@ -164,3 +167,24 @@ def test_format_1_still_predicts_and_resumes(rexdet, train):
     assert [best["score"], *best["bbox"]] == pytest.approx(expected["best_detection"], abs=0.02)
     assert "Resuming at update 3" in train("--resume", config="config.py", data="data").ok().out
     assert [row["loss"] for row in updates(RUN)] == pytest.approx(expected["losses"], rel=1e-3)
+
+
+def test_format_1_is_migrated_in_memory_and_exports(rexdet):
+    before = contents(FORMAT_1)
+    old = read_checkpoint(FORMAT_1 / LAST)
+    outputs = mx.sym.load_json(old.graph).list_outputs()
+    assert outputs == ["boxes_output", "labels_output", "scores_output"]
+    assert old.settings["model"]["detector"] == "RexDet"
+    assert old.preprocessing["canvas_sides"] == [32, 64, 64]
+    rexdet("export", "--checkpoint", FORMAT_1 / RUN, "--onnx", "a.onnx").ok()
+    assert contents(FORMAT_1) == before
+
+
+@pytest.mark.parametrize("name", SMALL_FAMILY)
+def test_the_migration_names_each_detector_as_a_new_run_does(name):
+    with safe_open(FORMAT_1 / LAST, "numpy") as file:
+        metadata = file.metadata()
+    settings = load_config(name).as_stored()
+    detector = settings["model"].pop("detector")
+    migrated = migrate({**metadata, "settings": json.dumps(settings)})
+    assert json.loads(migrated["settings"])["model"]["detector"] == detector

@@ -41,7 +41,9 @@ class Plane(Detector):
         return {"plane": (self.backbone(x) + self.head(x)).sum()}, nd.array([len(x)])
 
     def predict(self, images):
-        return self.backbone(images) + self.head(images)
+        return dict.fromkeys(
+            ["boxes", "labels", "scores"], self.backbone(images) + self.head(images)
+        )
 
 
 def weights(module):

@@ -1,16 +1,11 @@
-"""A batch, and the few shapes that batches come in."""
+"""A batch, and the samples that it is made of."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...instances import Instances
-from ..images import fitted_size
-
-STRIDE = 32  # padded sides are multiples of this
-_SIDES = (0.5, 0.75, 1.0)  # of the longer side
 
 
 class Batch(NamedTuple):
@@ -28,17 +23,6 @@ class Batch(NamedTuple):
 class Sample(NamedTuple):
     image: np.ndarray  # (H, W, 3) uint8 RGB
     objects: Instances  # in pixels of `image`
-
-
-def canvas_sides(image_size: int) -> list[int]:
-    return [math.ceil(image_size * share / STRIDE) * STRIDE for share in _SIDES]
-
-
-def padded_size(width: int, height: int, image_size: int) -> tuple[int, int]:
-    """The smallest of five canvases that holds a picture fitted to `image_size`."""
-    sides = canvas_sides(image_size)
-    width, height = fitted_size(width, height, image_size)
-    return min(s for s in sides if s >= width), min(s for s in sides if s >= height)
 
 
 def collate(

@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Iterator
 
 from ...errors import InputError, some_of
+from ..framing import Framing
 from ..limits import MB
 from ..records import Dataset
 from .augment import Augmentation
@@ -16,10 +17,11 @@ from .worker import Worker
 class TrainLoader:
     """`DetModule.fit`'s `train_data`. Its batches depend on neither `workers` nor `cache_mb`.
 
-    `image_size` is the longer side. `workers=0` loads in this process. `cache_mb` bounds the
-    resized pictures that all workers together keep. `repeat_threshold` shows more often the
-    classes that are in a smaller share of the pictures than it. `class_balance`, from 0 to 1, makes
-    the boxes of rare classes count for more.
+    `image_size` is a picture's longer side. With a smaller `canvas_size`, a batch shows random
+    crops of that size. `workers=0` loads in this process. `cache_mb` bounds the resized pictures
+    that all workers together keep. `repeat_threshold` shows more often the classes that are in a
+    smaller share of the pictures than it. `class_balance`, from 0 to 1, makes the boxes of rare
+    classes count for more.
     """
 
     def __init__(
@@ -34,6 +36,7 @@ class TrainLoader:
         cache_mb: int = 1024,
         repeat_threshold: float = 0.0,
         class_balance: float = 0.5,
+        canvas_size: int | None = None,
     ) -> None:
         if not dataset.records:
             raise InputError("there are no pictures to train on")
@@ -44,7 +47,8 @@ class TrainLoader:
         self.batch_size = batch_size
         self.image_size = image_size
         self.share = (0, 1)  # it makes part i of n of each batch; `fit` sets this
-        self._sampler = Sampler(dataset, batch_size, image_size, seed, repeat_threshold)
+        framing = Framing.of(image_size, canvas_size)
+        self._sampler = Sampler(dataset, batch_size, framing, seed, repeat_threshold)
         self._maker = BatchMaker(
             dataset.records,
             image_size,

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..framing import Framing
 from ..records import Dataset
-from .batch import padded_size
 
 _LARGEST_WEIGHT_RATIO = 8  # a class with three boxes must not drown the rest
 
@@ -55,13 +55,18 @@ class Sampler:
     """Shuffles an epoch into batches of like-shaped pictures, so that little is padding."""
 
     def __init__(
-        self, dataset: Dataset, batch_size: int, image_size: int, seed: int, repeat_threshold: float
+        self,
+        dataset: Dataset,
+        batch_size: int,
+        framing: Framing,
+        seed: int,
+        repeat_threshold: float,
     ) -> None:
         self._batch_size = batch_size
         self._seed = seed
         self._factors = repeat_factors(dataset, repeat_threshold)
         self._sizes = np.array(
-            [padded_size(record.width, record.height, image_size) for record in dataset.records]
+            [framing.canvas(record.width, record.height) for record in dataset.records]
         )
         self.samples = round(self._factors.sum())
 

@@ -9,7 +9,7 @@ from mxnet.ndarray import NDArray
 
 from ...data import Batch
 from ..backbones import Backbone
-from ..detector import Detector, Tensor
+from ..detector import Detector, Outputs, Tensor
 from ..parts.assigners import inside_ignored, trained_labels
 from ..parts.layers import normalise
 
@@ -25,9 +25,9 @@ class Wrapped(Detector):
         self._raw = (_Raw(net),)  # in a tuple, or Gluon would list the parameters a second time
         self._raw[0].hybridize()
 
-    def predict(self, images: mx.sym.Symbol) -> mx.sym.Symbol:
+    def predict(self, images: mx.sym.Symbol) -> Outputs:
         with autograd.predict_mode():
-            return as_rows(self.net(normalise(mx.sym, images)))
+            return from_gluoncv(self.net(normalise(mx.sym, images)))
 
     def hybridize(self, active: bool = True, **options: Any) -> None:
         super().hybridize(active, **options)
@@ -59,10 +59,10 @@ class _Raw(gluon.HybridBlock):
             return self.net(normalise(F, images))
 
 
-def as_rows(outputs: Sequence[mx.sym.Symbol]) -> mx.sym.Symbol:
-    """GluonCV's classes, scores and boxes as the rows of `Detector.predict`."""
+def from_gluoncv(outputs: Sequence[mx.sym.Symbol]) -> Outputs:
+    """GluonCV's classes, scores and boxes, as `Detector.predict` gives them."""
     labels, scores, boxes = outputs
-    return mx.sym.concat(labels.reshape((0, -1, 1)), scores.reshape((0, -1, 1)), boxes, dim=2)
+    return {"boxes": boxes, "labels": labels.reshape((0, -1)), "scores": scores.reshape((0, -1))}
 
 
 def truth_on_host(batch: Batch) -> list[tuple[Any, Any]]:

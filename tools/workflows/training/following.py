@@ -18,7 +18,7 @@ def follow(config: Config) -> None:
     loader = build.build_loader(config, data.split("train"))
     adopt_leaders_model(config, join())
     module = build_module(config, data.classes, load=False)
-    check_same_job(config.model_dump(mode="json"), data.split("train").fingerprint(), join())
+    check_same_job(config.as_stored(), data.split("train").fingerprint(), join())
     with closing(loader), on_stop_signals(module.interrupt) as signals:
         module.fit(
             loader,

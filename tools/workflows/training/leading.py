@@ -43,7 +43,7 @@ def train(config: Config, folder: run_folder.RunFolder, profile: bool = False) -
     resumed, workers = folder.checkpoint_to_resume(), current()
     init = open_start(config, resumed)
     adopt_leaders_model(config, workers)
-    settings = config.model_dump(mode="json")
+    settings = config.as_stored()
     origin = {"data": train_set.fingerprint(), **arithmetic(), "workers": str(workers.size)}
     if resumed:
         check_same_run(resumed, settings, origin, folder.path)

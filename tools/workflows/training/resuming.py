@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 _FREE = {
     *("data", "images", "unlabelled", "size_clash", "out", "init", "model.backbone.weights"),
     *("loader_workers", "cache_mb", "log_every", "checkpoint_every", "eval_every"),
-    *("early_stopping", "tensorboard", "callbacks", "devices"),
+    *("early_stopping", "tensorboard", "callbacks", "devices", "model.detector"),
 }
 
 

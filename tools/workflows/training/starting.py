@@ -6,7 +6,7 @@ import logging
 import mxnet as mx
 
 from ....config.settings.run import Config
-from ....core.data.loading.batch import padded_size
+from ....core.data.framing import Framing
 from ....core.data.reading.datasets import Collection
 from ....core.detection_module import DetModule
 from ....core.distributed.workers import Workers
@@ -81,7 +81,7 @@ def check_sizes(module: DetModule, data: Collection, image_size: int) -> None:
     graph, parameters = module.symbol, named_parameters(module.detector)
     shapes = {name: parameters[name].shape for name in graph.list_arguments() if name in parameters}
     sizes = {(r.width, r.height) for split in ("train", "val") for r in data.splits[split]}
-    for width, height in {padded_size(*size, image_size) for size in sizes}:
+    for width, height in {Framing.of(image_size).canvas(*size) for size in sizes}:
         try:
             graph.infer_shape(**shapes, **{GRAPH_INPUT: (1, height, width, 3)})
         except mx.MXNetError as error:
