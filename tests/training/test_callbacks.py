@@ -10,8 +10,7 @@ from helpers import TINY_CONFIG, assert_same_run, manual_example, rows, updates
 from rexdet.core.detection_module import BatchEndParam
 from rexdet.core.storage.checkpoint import read_checkpoint
 from rexdet.core.training.hooks import Figures
-from rexdet.utils import callback
-from rexdet.utils.callback import Speedometer
+from rexdet.utils.callback import Speedometer, speed
 
 RUN = Path("run")
 PLUGINS = """
@@ -47,7 +46,7 @@ def saved_state():
 def speedometer_lines(caplog, monkeypatch, times, metric):
     """`times` has each update's (epoch, time)."""
     clock = iter(time for _, time in times)
-    monkeypatch.setattr(callback, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
+    monkeypatch.setattr(speed, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
     speedometer = Speedometer(8, frequent=2)
     with caplog.at_level(logging.INFO):
         for update, (epoch, _) in enumerate(times):
