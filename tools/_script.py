@@ -2,9 +2,9 @@
 
 import importlib.util
 import os
+import runpy
 import shlex
 import sys
-import types
 
 _ROOT = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 
@@ -15,9 +15,8 @@ def run(command: str) -> None:
     if not importlib.util.find_spec("mxnet"):
         _give_up("this Python does not have rexdet's packages")
     del sys.path[0]  # tools/, whose files would hide modules of the same names
-    package = sys.modules["rexdet"] = types.ModuleType("rexdet")
-    package.__path__ = [_ROOT]
     try:
+        runpy.run_path(os.path.join(_ROOT, "core/runtime/bootstrap.py"))["use_this_copy"]()
         status = importlib.import_module("rexdet.tools.cli").main([command, *sys.argv[1:]])
     except ModuleNotFoundError as error:
         _give_up("this Python lacks one of rexdet's packages (" + str(error) + ")")

@@ -9,10 +9,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from rexdet.core.errors import RexdetError
-    from rexdet.tools.workflows.diagnosis import examine
+    from rexdet.tools.workflows.diagnosis import doctor
 
     broken = []
-    for state, subject, text in examine():
+    for state, subject, text in doctor():
         print(f"{state:7}{subject}: {text}", flush=True)
         broken += [subject] * (state == "broken")
     if broken:

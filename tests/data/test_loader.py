@@ -143,3 +143,14 @@ def test_a_smaller_canvas_crops_the_pictures_and_keeps_their_scale(dataset):
         assert batch.images.shape[1:3] == (canvas_size or 192,) * 2
         sides.append((batch.boxes[..., 2:] - batch.boxes[..., :2]).max())
     assert sides[1] == pytest.approx(sides[0], rel=0.15)
+
+
+def test_a_signal_to_the_whole_job_leaves_the_workers_to_the_trainer(dataset):
+    loader = TrainLoader(dataset, 2, 64, workers=1)
+    batches = loader.batches(0)
+    next(batches)
+    [worker] = children(os.getpid())
+    for number in (signal.SIGINT, signal.SIGTERM):
+        os.kill(worker, number)
+    assert len(list(batches)) == 8
+    loader.close()

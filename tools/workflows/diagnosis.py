@@ -3,28 +3,14 @@
 import json
 import platform
 import subprocess
-import sys
 from collections.abc import Iterator
-from importlib import metadata
-from pathlib import Path
+from importlib import import_module, metadata
 from typing import Any, Literal, NamedTuple
 
+from ...core.runtime import bootstrap
 from ...core.runtime.cards import INSTALL, list_cards, why_no_gpu
 from ...core.runtime.startup import allowed_cores, explain_import_failure
 
-# In a process of its own, since a broken library can take the interpreter with it.
-_PROBE = """\
-import json, sys, types
-del sys.path[0]
-sys.modules["rexdet"] = package = types.ModuleType("rexdet")
-package.__path__ = [sys.argv[1]]
-import rexdet.core, cv2, mxnet, gluoncv
-from ...core.runtime.devices import has_cuda, usable_gpus
-assert mxnet.nd.dot(mxnet.nd.ones(3), mxnet.nd.ones(3)).asscalar() == 3
-features = mxnet.runtime.Features()
-print(json.dumps({"cuda": has_cuda(), "gpus": len(usable_gpus()),
-                  **{name: features.is_enabled(name) for name in ("MKLDNN", "DIST_KVSTORE")}}))
-"""
 _REINSTALL = "pip install --force-reinstall --no-deps"
 
 
@@ -34,7 +20,12 @@ class Finding(NamedTuple):
     text: str
 
 
-def examine() -> Iterator[Finding]:
+def doctor() -> list[Finding]:
+    """What is installed and usable, and how to mend what is not."""
+    return list(_examine())
+
+
+def _examine() -> Iterator[Finding]:
     system = f"{platform.system()} on {platform.machine()}"
     yield Finding(
         "ok", "Python", f"{platform.python_version()}, {system}, cores: {allowed_cores()}"
@@ -86,13 +77,25 @@ def _gpus(build: dict[str, Any]) -> Iterator[Finding]:
 
 
 def _probe() -> tuple[dict[str, Any], str]:
-    """What MXNet says of itself, or else why it could not."""
-    line = [sys.executable, "-c", _PROBE, str(Path(__file__).parents[2])]
+    """What MXNet says of itself, or else why it could not. A broken library may kill a process."""
+    line = bootstrap.command(f"{__name__}:_print_build")
     done = subprocess.run(line, capture_output=True, text=True, errors="replace")
     if done.returncode:
         last = done.stderr.strip().rpartition("\n")[2]
         return {}, last or f"importing it ends the process with status {done.returncode}"
     return json.loads(done.stdout.splitlines()[-1]), ""
+
+
+def _print_build(arguments: list[str]) -> None:
+    for name in ("cv2", "mxnet", "gluoncv"):
+        import_module(name)
+    import mxnet as mx
+
+    from ...core.runtime.devices import has_cuda, usable_gpus
+
+    assert mx.nd.dot(mx.nd.ones(3), mx.nd.ones(3)).asscalar() == 3
+    features = {name: mx.runtime.Features().is_enabled(name) for name in ("MKLDNN", "DIST_KVSTORE")}
+    print(json.dumps({"cuda": has_cuda(), "gpus": len(usable_gpus()), **features}))
 
 
 def _version(name: str) -> str:

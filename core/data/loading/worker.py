@@ -8,30 +8,19 @@ closes, so not even a killed trainer leaves one behind.
 import os
 import signal
 import subprocess
-import sys
 import traceback
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 import cv2
 
 from ...errors import RexdetError, some_of
+from ...runtime import bootstrap
 from .batch import Batch
 from .batch_maker import BatchMaker
 from .sampling import BatchPlan
 
-# Schedulers signal every process of a job; the trainer alone decides when to stop. `rexdet` is
-# pinned to the folder that the trainer runs from, which need not be an installed one.
-_BOOT = """\
-import signal, sys, types
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-signal.signal(signal.SIGTERM, signal.SIG_IGN)
-del sys.path[0]
-sys.modules["rexdet"] = package = types.ModuleType("rexdet")
-package.__path__ = [sys.argv[1]]
-from rexdet.core.data.loading.worker import serve
-serve(int(sys.argv[2]), int(sys.argv[3]))
-"""
+# Cluster schedulers signal every process of a job, but the trainer alone decides when to stop.
+_NOT_FOR_WORKERS = {signal.SIGINT, signal.SIGTERM}
 
 
 class LoaderError(RexdetError):
@@ -44,14 +33,18 @@ class Worker:
     def __init__(self) -> None:
         their_jobs, our_jobs = os.pipe()
         our_results, their_results = os.pipe()
-        package = Path(__file__).parents[3]
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", _BOOT, str(package), str(their_jobs), str(their_results)],
-            stdin=subprocess.DEVNULL,
-            pass_fds=(their_jobs, their_results),
-            env={**os.environ, "OMP_NUM_THREADS": "1"},
-            start_new_session=True,
-        )
+        # A new process inherits this mask, so it holds from the worker's first instruction.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, _NOT_FOR_WORKERS)
+        try:
+            self._process = subprocess.Popen(
+                bootstrap.command(f"{__name__}:serve", their_jobs, their_results),
+                stdin=subprocess.DEVNULL,
+                pass_fds=(their_jobs, their_results),
+                env={**os.environ, "OMP_NUM_THREADS": "1"},
+                start_new_session=True,
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
         os.close(their_jobs)
         os.close(their_results)
         self._jobs = Connection(our_jobs, readable=False)
@@ -89,9 +82,10 @@ class Worker:
         return signal.Signals(-status).name if status < 0 else f"exit status {status}"
 
 
-def serve(jobs_fd: int, results_fd: int) -> None:
+def serve(descriptors: list[str]) -> None:
     """The worker's end. It sends a record's index before reading it, then a batch or an error."""
     cv2.setNumThreads(0)
+    jobs_fd, results_fd = map(int, descriptors)
     jobs, results = Connection(jobs_fd, writable=False), Connection(results_fd, readable=False)
     try:
         maker = jobs.recv()
