@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rexdet.core.runtime.startup import allowed_cores
+from joblib import cpu_count
 
 ROOT = Path(__file__).resolve().parents[1]
 TRAIN = [sys.executable, str(ROOT / "tools/train.py")]
@@ -37,7 +37,7 @@ def run_peer(environment: Path, script: str, *arguments: object, **options: Any)
     line = [*isolated, ROOT / "benchmarks/peers" / script, *arguments]
     # Importing rexdet tuned OpenMP's waiting for MXNet; a peer keeps its own.
     env = {k: v for k, v in os.environ.items() if k not in ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT")}
-    env |= {"OMP_NUM_THREADS": str(allowed_cores()), "YOLO_OFFLINE": "1"}
+    env |= {"OMP_NUM_THREADS": str(cpu_count()), "YOLO_OFFLINE": "1"}
     output = subprocess.check_output(list(map(str, line)), env=env, **options)
     return json.loads(output.splitlines()[-1])
 

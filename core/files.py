@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from platformdirs import user_cache_path
+
 from .errors import InputError, RexdetError
 
 
@@ -59,4 +61,4 @@ def write_json(path: Path, value: object) -> None:
 
 def cache_folder() -> Path:
     """Where rexdet keeps what it can make again: unpacked archives and generated pictures."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rexdet"
+    return user_cache_path("rexdet")

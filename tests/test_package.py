@@ -8,9 +8,9 @@ import sys
 from importlib.util import resolve_name
 
 import pytest
+from joblib import cpu_count
 
 from helpers import ROOT, rows, run
-from rexdet.core.runtime.startup import allowed_cores
 
 FOLDERS = ["core", "utils", "config", "tools"]
 
@@ -45,15 +45,7 @@ def test_one_import_mends_mxnet_and_gluoncv_beside_pytorch_2_and_takes_all_cores
     code = """import rexdet.utils.lr_scheduler, os, mxnet, gluoncv, torch
 print(os.environ["OMP_NUM_THREADS"], mxnet.nd.ones(3).sum().asscalar())"""
     env = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
-    assert (
-        run(sys.executable, "-c", code, cwd=tmp_path, env=env).stdout == f"{allowed_cores()} 3.0\n"
-    )
-
-
-def test_a_containers_quota_bounds_the_cores(tmp_path):
-    for quota, expected in (("50000", 1), ("max", len(os.sched_getaffinity(0)))):
-        (tmp_path / "cpu.max").write_text(f"{quota} 100000\n")
-        assert allowed_cores(tmp_path / "cpu.max") == expected
+    assert run(sys.executable, "-c", code, cwd=tmp_path, env=env).stdout == f"{cpu_count()} 3.0\n"
 
 
 def test_a_missing_system_library_ends_with_the_command_that_mends_it(tmp_path):

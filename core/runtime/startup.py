@@ -4,7 +4,6 @@ MXNet is retired, so none of this will be mended upstream.
 """
 
 import ctypes
-import math
 import os
 import sys
 from collections.abc import Sequence
@@ -16,19 +15,29 @@ from types import ModuleType
 
 from .cards import INSTALL
 
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _SYSTEM_LIBRARIES = ("libquadmath", "libgomp", "libGL.", "libglib", "libgthread")
 _CUDA_LIBRARIES = (  # each after those that it needs
-    *("libcudart.so.11.0", "libnvToolsExt.so.1", "libnvrtc.so.11.2", "libcublasLt.so.11"),
-    *("libcublas.so.11", "libcufft.so.10", "libcurand.so.10", "libcusolver.so.11"),
-    *("libcusparse.so.11", "libcudnn.so.8", "libnccl.so.2"),
+    "libcudart.so.11.0",
+    "libnvToolsExt.so.1",
+    "libnvrtc.so.11.2",
+    "libcublasLt.so.11",
+    "libcublas.so.11",
+    "libcufft.so.10",
+    "libcurand.so.10",
+    "libcusolver.so.11",
+    "libcusparse.so.11",
+    "libcudnn.so.8",
+    "libnccl.so.2",
 )
 
 
 def prepare() -> None:
     # Left alone, MXNet takes half the cores. It reads this once, when it is imported.
-    os.environ.setdefault("OMP_NUM_THREADS", str(allowed_cores()))
+    if "OMP_NUM_THREADS" not in os.environ:
+        from joblib import cpu_count  # slow to import, and loader processes are told the number
+
+        os.environ["OMP_NUM_THREADS"] = str(cpu_count())
     if "OMP_WAIT_POLICY" not in os.environ:
         # MXNet has several teams of threads, so OpenMP puts them to sleep at once, and a small
         # operator pays more to wake them than for its work. NMS took ten times as long. A short
@@ -37,16 +46,6 @@ def prepare() -> None:
         os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     _restore_numpy_aliases()
     sys.meta_path[:0] = [_GluonCVFinder(), _CudaFinder()]
-
-
-def allowed_cores(quota_file: Path = _CPU_QUOTA) -> int:
-    """The cores this process may use: its affinity, within a container's CPU quota."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    if quota_file.exists():
-        quota, period = quota_file.read_text().split()
-        if quota != "max":
-            cores = min(cores, math.ceil(int(quota) / int(period)))
-    return cores
 
 
 def keep_freed_memory() -> None:

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import mxnet as mx
 import numpy as np
@@ -70,14 +71,19 @@ def test_predictions_are_the_cpus(other, trained, shapes):
 @pytest.mark.skipif(has_cuda(), reason="it is about MXNet's CPU build")
 @pytest.mark.parametrize(
     ("card", "said"),
-    [("NVIDIA H100 80GB HBM3, 9.0, 580.95.05", "too new"), ("NVIDIA A10, 8.6, 535.1", "make gpu")],
+    [(("NVIDIA H100", (9, 0)), "too new"), (("NVIDIA A10", (8, 6)), "make gpu")],
 )
-def test_doctor_and_training_say_why_a_card_is_not_used(
-    card, said, rexdet, train, tmp_path, monkeypatch
-):
-    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{card}'")
-    (tmp_path / "nvidia-smi").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+def test_doctor_and_training_say_why_a_card_is_not_used(card, said, rexdet, train, monkeypatch):
+    answers = {
+        "nvmlInit": None,
+        "nvmlSystemGetDriverVersion": "535.1",
+        "nvmlDeviceGetCount": 1,
+        "nvmlDeviceGetHandleByIndex": object(),
+        "nvmlDeviceGetName": card[0],
+        "nvmlDeviceGetCudaComputeCapability": card[1],
+    }
+    for name, answer in answers.items():
+        monkeypatch.setattr(f"pynvml.{name}", Mock(return_value=answer))
     assert said in rexdet("doctor").ok().out
     assert said in train("epochs=1").ok().out
     train("devices=gpu:0", out="other").refused("gpu:0", said)

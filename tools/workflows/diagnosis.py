@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from importlib import import_module, metadata
 from typing import Any, Literal, NamedTuple
 
+from joblib import cpu_count
+
 from ...core.runtime import bootstrap
 from ...core.runtime.cards import INSTALL, list_cards, why_no_gpu
-from ...core.runtime.startup import allowed_cores, explain_import_failure
+from ...core.runtime.startup import explain_import_failure
 
 _REINSTALL = "pip install --force-reinstall --no-deps"
 
@@ -27,9 +29,7 @@ def doctor() -> list[Finding]:
 
 def _examine() -> Iterator[Finding]:
     system = f"{platform.system()} on {platform.machine()}"
-    yield Finding(
-        "ok", "Python", f"{platform.python_version()}, {system}, cores: {allowed_cores()}"
-    )
+    yield Finding("ok", "Python", f"{platform.python_version()}, {system}, cores: {cpu_count()}")
     numpy = _version("numpy")
     if numpy.startswith("1."):
         yield Finding("ok", "NumPy", numpy)
@@ -63,8 +63,9 @@ def _gpus(build: dict[str, Any]) -> Iterator[Finding]:
             advice = "train on the CPU or on another card, or try NVIDIA's own MXNet container"
             yield Finding("absent", "card", f"{card.fault}: {advice}")
         else:
+            major, minor = card.capability
             yield Finding(
-                "ok", "card", f"{card.name}, capability {card.capability}, driver {card.driver}"
+                "ok", "card", f"{card.name}, capability {major}.{minor}, driver {card.driver}"
             )
     if build.get("gpus"):
         yield Finding("ok", "GPU", f"MXNet computes on {build['gpus']}")

@@ -11,9 +11,10 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from joblib import cpu_count
+
 from ...core.distributed import job
 from ...core.errors import InputError, RexdetError, some_of
-from ...core.runtime.startup import allowed_cores
 from .processes import Process
 from .signals import on_stop_signals
 
@@ -86,7 +87,7 @@ def _roles(plan: Job) -> Iterator[tuple[str, dict[str, str], set[int], bool]]:
             False,
         )
     each = max(1, len(cores) // plan.workers)
-    threads = min(int(os.environ["OMP_NUM_THREADS"]), max(1, allowed_cores() // plan.workers))
+    threads = min(int(os.environ["OMP_NUM_THREADS"]), max(1, cpu_count() // plan.workers))
     for index in range(plan.workers):
         rank = plan.machine * plan.workers + index
         env = {

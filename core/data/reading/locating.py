@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ...runtime.startup import allowed_cores
+import cv2
+
 from ..images import SUFFIXES, Header, read_header, verify_image
 from ..problems import DataError, Problems
 from .finder import AmbiguousPictureError, Finder
@@ -80,7 +81,7 @@ def locate(
 
     if len(to_open) > _MANY:
         logger.info("Checking %d pictures", len(to_open))
-    with ThreadPoolExecutor(allowed_cores()) as pool:
+    with ThreadPoolExecutor(cv2.getNumberOfCPUs()) as pool:
         headers = pool.map(open_picture, to_open.values())
         for (index, path), header in zip(to_open.items(), headers, strict=True):
             if isinstance(header, DataError):
