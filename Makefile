@@ -14,12 +14,13 @@ test: $(VENV)/.dev
 test-slow: $(VENV)/.dev
 	$(BIN)/python -m pytest -m slow
 
-# mypy finds the package through a link, as the folders get the name `rexdet` only when installed.
+# mypy finds the package through links, as the folders get the name `rexdet` only when installed.
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	mkdir -p build/view && ln -sfn ../.. build/view/rexdet
-	MYPYPATH=build/view $(BIN)/mypy -p rexdet.core -p rexdet.utils -p rexdet.config -p rexdet.tools
+	rm -rf build/view && mkdir -p build/view/rexdet
+	ln -sr core utils config tools tools/top_level/__init__.py build/view/rexdet
+	MYPYPATH=build/view $(BIN)/mypy -p rexdet
 
 install: $(VENV)/.installed
 

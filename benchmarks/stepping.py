@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rexdet.config import Config
 from rexdet.config.settings import build
+from rexdet.config.settings.resolving import resolve
 from rexdet.core.data import load_dataset
 from rexdet.core.data.shapes import CLASSES, write_shapes
 from rexdet.core.detection_module import DetModule
@@ -16,7 +17,7 @@ from rexdet.tools.workflows.training.starting import build_module
 
 def step_seconds(config: Config, updates: int = 12) -> tuple[float, DetModule]:
     """The median time of a whole update on 4:3 pictures, with loading left out."""
-    build.resolve(config, "benchmark")
+    config = resolve(config)
     config.loader_workers, config.epochs = 0, 1
     with tempfile.TemporaryDirectory() as folder:
         data = write_shapes(Path(folder), {"train": config.batch_size, "val": 20}, [(640, 480)])

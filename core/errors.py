@@ -26,7 +26,7 @@ class Interrupted(RexdetError):
 
     def __init__(self, signal: Signals) -> None:
         super().__init__(f"stopped by {signal.name}")
-        self.exit_status = 128 + signal
+        self.signal, self.exit_status = signal, 128 + signal
 
 
 def some_of(items: Iterable[object], limit: int = 5) -> str:

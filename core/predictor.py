@@ -13,7 +13,7 @@ from .errors import InputError, gist
 from .instances import Instances
 from .models.boxes import MIN_SCORE
 from .preprocessing import GRAPH_INPUT, Preprocessing
-from .runtime.devices import usable_gpus
+from .runtime.devices import device_names, usable_gpus
 from .storage.checkpoint import Checkpoint, open_checkpoint
 
 __all__ = ["Found", "TrainedDetector"]
@@ -45,11 +45,16 @@ class Predictor:
         self._run = mx.nd.CachedOp(symbol)
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint, max_detections: int | None = None) -> "Predictor":
-        """On the first usable GPU, or else the CPU."""
+    def of(
+        cls,
+        checkpoint: Checkpoint,
+        max_detections: int | None = None,
+        context: mx.Context | None = None,
+    ) -> "Predictor":
+        """With no `context`, on the first usable GPU, or else the CPU."""
         how = Preprocessing.from_json(checkpoint.preprocessing)
         how = replace(how, max_detections=max_detections or how.max_detections)
-        context = next(iter(usable_gpus()), None)
+        context = context or next(iter(usable_gpus()), None)
         return cls(
             checkpoint.graph, checkpoint.inference_weights(), how, context, checkpoint.classes
         )
@@ -75,17 +80,25 @@ class Predictor:
         return found[np.argsort(-found.scores, kind="stable")[: self.preprocessing.max_detections]]
 
 
+def training_context(checkpoint: Checkpoint) -> mx.Context:
+    """For work that is part of a run: one that kept off the GPUs goes on doing so."""
+    devices = str(checkpoint.settings.get("devices")).split(",")
+    return next((gpu for gpu in usable_gpus() if device_names([gpu]) in devices), mx.cpu())
+
+
 Found = Instances  # an earlier name, which programs may import
 
 
 class TrainedDetector:
     """A checkpoint, or a run folder's best, to call on pictures."""
 
-    def __init__(self, run_or_file: str | os.PathLike[str]) -> None:
+    def __init__(
+        self, run_or_file: str | os.PathLike[str], context: mx.Context | None = None
+    ) -> None:
         checkpoint = open_checkpoint(run_or_file)
         self.classes = checkpoint.classes
         self.min_score = checkpoint.suggested_min_score
-        self._predictor = Predictor.of(checkpoint)
+        self._predictor = Predictor.of(checkpoint, context=context)
 
     @overload
     def __call__(self, image: Picture, min_score: float | None = None) -> Instances: ...

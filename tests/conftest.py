@@ -13,6 +13,7 @@ pytest.register_assert_rewrite("helpers")
 from helpers import ROOT, TINY_CONFIG, Result, finish, run, start  # noqa: E402
 from rexdet.core.data.shapes import write_shapes  # noqa: E402
 from rexdet.tools import cli  # noqa: E402
+from rexdet.utils import lr_scheduler  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -52,6 +53,12 @@ def trained(tmp_path_factory, shapes, tiny_config):
     given = ["--config", tiny_config, "--data", shapes, "--out", run, "--set", *longer]
     finish(start("train", *given)).ok()
     return run
+
+
+@pytest.fixture(autouse=True)
+def own_schedules(monkeypatch):
+    """What a test registers is gone after it."""
+    monkeypatch.setattr(lr_scheduler, "_registry", lr_scheduler.get_registered_schedulers())
 
 
 @pytest.fixture

@@ -3,10 +3,7 @@
 import argparse
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from rexdet.config import Config
+from typing import Any
 
 
 def path(text: str) -> Path:
@@ -60,10 +57,12 @@ def add_checkpoint(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_config(arguments: argparse.Namespace) -> "Config":
-    from rexdet.config import load_config
-
-    config = load_config(arguments.config, arguments.set)
-    config.data = arguments.data or config.data
-    config.images = arguments.images or config.images
-    return config
+def settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    """What `add_config` and `add_data` read, as a workflow's keyword arguments."""
+    images = {"images": arguments.images} if arguments.images else {}
+    return {
+        "config": arguments.config,
+        "data": arguments.data,
+        "overrides": arguments.set,
+        **images,
+    }

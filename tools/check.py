@@ -18,23 +18,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rexdet.config.settings.build import read_data
-    from rexdet.core.data.inspection import describe
+    from rexdet import check
+    from rexdet.core.data.problems import Problem, Problems
     from rexdet.core.files import write_json
-    from rexdet.tools._arguments import read_config
-    from rexdet.utils.display.sheet import write_sheet
+    from rexdet.tools._arguments import settings
     from rexdet.utils.display.tables import print_description
 
-    config = read_config(arguments)
-    data = read_data(config)
-    description = describe(data, config.image_size)
-    sheet = write_sheet(data, arguments.sheet)
+    findings = check(sheet=arguments.sheet, **settings(arguments))
     if arguments.json:
-        write_json(arguments.json, {**description, "sheet": sheet and str(sheet)})
-    print_description(description)
-    if sheet:
-        print(f"Sample pictures with their boxes are in {sheet}")
-    data.problems.raise_errors()
+        write_json(arguments.json, findings)
+    print_description(findings)
+    if findings["sheet"]:
+        print(f"Sample pictures with their boxes are in {findings['sheet']}")
+    Problems(Problem(**one) for one in findings["problems"]).raise_errors()
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
 """The `rexdet` command. Each command's module imports MXNet only when it runs, so help is quick."""
 
 import argparse
-import io
-import logging
 import os
 import signal
 import sys
@@ -11,10 +9,20 @@ from importlib import import_module
 
 from rexdet.core.errors import RexdetError
 from rexdet.core.runtime.startup import explain_import_failure, keep_freed_memory
+from rexdet.utils.display.console import log_to_console
 
 COMMANDS = (
-    *("train", "evaluate", "predict", "check", "schedule", "find_lr", "report", "export"),
-    *("convert", "launch", "doctor"),
+    "train",
+    "evaluate",
+    "predict",
+    "check",
+    "schedule",
+    "find_lr",
+    "report",
+    "export",
+    "convert",
+    "launch",
+    "doctor",
 )
 
 
@@ -30,14 +38,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.set_defaults(run=module.run)
         module.add_arguments(command)
     arguments = parser.parse_args(argv)
-    _log_to_console()
+    log_to_console()
     keep_freed_memory()
     try:
         arguments.run(arguments)
     except RexdetError as error:
         print(f"error: {error}", file=sys.stderr)
         return error.exit_status
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
+        if stop.args:
+            print(f"error: {stop}", file=sys.stderr)
         return 128 + signal.SIGINT
     except BrokenPipeError:  # as in `rexdet check ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -48,29 +58,3 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: {advice}", file=sys.stderr)
         return 2
     return 0
-
-
-class _Console(logging.Handler):
-    """Looks the streams up for each line, as the progress bar replaces them."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        urgent = record.levelno > logging.INFO
-        prefix = f"{record.levelname.lower()}: " if urgent else ""
-        try:
-            print(
-                prefix + self.format(record), file=sys.stderr if urgent else sys.stdout, flush=True
-            )
-        except OSError:
-            return  # a closed pipe or terminal is no reason to lose a run
-
-
-def _log_to_console() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    root = logging.getLogger()  # where MXNet's callbacks, and so users', write
-    if not any(isinstance(handler, _Console) for handler in root.handlers):
-        root.addHandler(_Console())
-    root.setLevel(logging.INFO)
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    for chatty in ("httpx", "httpx2", "matplotlib"):
-        logging.getLogger(chatty).setLevel(logging.ERROR)

@@ -24,27 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rexdet.core.data.reading.formats import TO_CONVERT
-    from rexdet.core.errors import InputError
-    from rexdet.core.legacy.classes import ClassNames
+    from rexdet import convert
 
-    file, kind = arguments.file, arguments.file.suffix.lower()
-    for given in (file, arguments.classes):
-        if given and not given.is_file():
-            raise InputError(f"{given} is not a file")
-    if not file.stat().st_size:
-        raise InputError(f"{file} is empty")
-    names = ClassNames.read(arguments.classes)
-    if kind in TO_CONVERT:
-        from rexdet.core.legacy.datasets import convert_data
-
-        convert_data(file, arguments.out, names, arguments.images)
-    elif kind in (".params", ".json"):
-        from rexdet.core.legacy.detectors import convert_detector
-
-        convert_detector(file, arguments.out, arguments.model, names, arguments.image_size)
-    else:
-        raise InputError(f"{file} is none of .params, -symbol.json, {', '.join(TO_CONVERT)}")
+    options = {
+        name: getattr(arguments, name) for name in ("model", "classes", "images", "image_size")
+    }
+    convert(arguments.file, arguments.out, **options)
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from rexdet import doctor
     from rexdet.core.errors import RexdetError
-    from rexdet.tools.workflows.diagnosis import doctor
 
     broken = []
     for state, subject, text in doctor():

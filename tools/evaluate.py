@@ -19,18 +19,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from rexdet import evaluate
     from rexdet.core.files import write_json
-    from rexdet.core.storage.checkpoint import open_checkpoint
     from rexdet.utils.display.tables import print_scores
-    from rexdet.utils.scoring import score_checkpoint
 
-    scores = score_checkpoint(
-        open_checkpoint(arguments.checkpoint),
+    scores = evaluate(
+        arguments.checkpoint,
         arguments.data,
-        arguments.images,
         arguments.split,
-        arguments.max_detections,
-    ).as_json()
+        images=arguments.images,
+        max_detections=arguments.max_detections,
+    )
     print_scores(scores)
     if arguments.json:
         write_json(arguments.json, scores)

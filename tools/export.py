@@ -1,7 +1,6 @@
 """Write an ONNX file that takes a picture and gives boxes."""
 
 import argparse
-from importlib.util import find_spec
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,16 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rexdet.core.errors import InputError
-    from rexdet.core.storage.checkpoint import open_checkpoint
+    from rexdet import export
 
-    if arguments.onnx.suffix.lower() == ".safetensors":
-        raise InputError(f"--onnx {arguments.onnx} names a checkpoint: end it in .onnx")
-    if not (find_spec("onnx") and find_spec("onnxruntime")):
-        raise InputError("export needs the extra `onnx`: pip install onnx onnxruntime 'numpy<2'")
-    from rexdet.core.export.checking import export_onnx
-
-    export_onnx(open_checkpoint(arguments.checkpoint), arguments.onnx, arguments.check)
+    export(arguments.checkpoint, arguments.onnx, check=arguments.check)
 
 
 if __name__ == "__main__":

@@ -23,23 +23,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from rexdet import find_lr
     from rexdet.core.files import write_json
-    from rexdet.tools._arguments import read_config
-    from rexdet.tools.workflows.rates import sweep_rates
-    from rexdet.utils.display.plots import plot_format, plot_range_test, save_plot
+    from rexdet.tools._arguments import settings
 
-    plot_format(arguments.out)
-    config = read_config(arguments)
-    config.init = arguments.init or config.init
-    test = sweep_rates(config, arguments.updates)
-    suggested = test.suggestion()
-    save_plot(plot_range_test(test.rates, test.losses, test.smoothed(), suggested), arguments.out)
+    found = find_lr(
+        init=arguments.init, updates=arguments.updates, plot=arguments.out, **settings(arguments)
+    )
     if arguments.json:
-        write_json(
-            arguments.json, {"suggested_lr": suggested, "lr": test.rates, "loss": test.losses}
-        )
+        write_json(arguments.json, found)
     print(f"The loss against the rate is in {arguments.out}")
-    print(f"Suggested: --set optimizer.lr={suggested:g}")
+    print(f"Suggested: --set optimizer.lr={found['suggested_lr']:g}")
 
 
 if __name__ == "__main__":

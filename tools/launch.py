@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from pathlib import Path
 
 
 def _address(text: str) -> tuple[str, int]:
@@ -42,18 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rexdet.core.errors import InputError
-    from rexdet.utils.launch.launcher import Job, launch
+    from rexdet import launch
 
-    if arguments.machine >= arguments.machines:
-        raise InputError(
-            f"--machine counts from 0, so it must be under --machines ({arguments.machines})"
-        )
-    if arguments.machines > 1 and not arguments.address:
-        raise InputError("several machines need --address HOST:PORT, where machine 0 listens")
-    plan = Job(**{name: getattr(arguments, name) for name in Job.__dataclass_fields__})
-    script = Path(__file__).with_name("train.py")
-    if status := launch(plan, [sys.executable, str(script), *arguments.train]):
+    names = ("machines", "machine", "address", "timeout", "join_timeout")
+    options = {name: getattr(arguments, name) for name in names}
+    if status := launch(arguments.train, arguments.workers, **options):
         sys.exit(status)
 
 

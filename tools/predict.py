@@ -21,23 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rexdet.core.errors import InputError, some_of
-    from rexdet.core.files import write_json
-    from rexdet.core.storage.checkpoint import open_checkpoint
-    from rexdet.tools.workflows.prediction import predict_files, protect_labels
+    from rexdet import predict
 
-    if arguments.coco:
-        protect_labels(arguments.coco)
-    checkpoint = open_checkpoint(arguments.checkpoint)
-    results = predict_files(checkpoint, arguments.pictures, arguments.min_score, arguments.draw)
-    if arguments.json:
-        write_json(arguments.json, results.as_json())
-    if arguments.csv:
-        results.write_csv(arguments.csv)
-    if arguments.coco:
-        results.write_coco(arguments.coco)
-    if results.unreadable:
-        raise InputError(f"{len(results.found)} done, but not {some_of(results.unreadable)}")
+    outputs = {name: getattr(arguments, name) for name in ("json", "csv", "coco", "draw")}
+    predict(arguments.checkpoint, arguments.pictures, min_score=arguments.min_score, **outputs)
 
 
 if __name__ == "__main__":

@@ -14,9 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rexdet.utils.report import write_report
+    from rexdet import report
 
-    write_report(arguments.runs, arguments.out, arguments.data, arguments.images)
+    report(arguments.runs, arguments.out, data=arguments.data, images=arguments.images)
 
 
 if __name__ == "__main__":

@@ -15,23 +15,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rexdet.config.settings.build import planned_rates
+    from rexdet import schedule
     from rexdet.core.files import write_json
-    from rexdet.tools._arguments import read_config
-    from rexdet.utils.display.plots import plot_schedule, save_plot
+    from rexdet.tools._arguments import settings
     from rexdet.utils.display.tables import print_table
 
-    config = read_config(arguments)
-    rates = planned_rates(config)
-    per_epoch = len(rates) // config.epochs
-    save_plot(plot_schedule(rates, per_epoch, config.schedule.name), arguments.out)
+    rates = schedule(plot=arguments.out, **settings(arguments))
     if arguments.json:
         write_json(arguments.json, rates)
     shown = sorted({(len(rates) - 1) * tenth // 10 for tenth in range(11)})
-    print_table(
-        ["update", "epoch", "rate"], ((n, n // per_epoch, f"{rates[n]:.3g}") for n in shown)
-    )
-    print(f"The curve of {config.schedule.name} over {len(rates)} updates is in {arguments.out}")
+    print_table(["update", "rate"], ((n, f"{rates[n]:.3g}") for n in shown))
+    print(f"The curve is in {arguments.out}")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Train a detector."""
 
 import argparse
-from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,27 +17,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rexdet.config.settings.build import resolve
-    from rexdet.core.distributed import job
-    from rexdet.tools._arguments import read_config
-    from rexdet.utils.run_folder import RunFolder
+    from rexdet import train
+    from rexdet.tools._arguments import settings
 
-    job.serve_if_asked()
-    config = read_config(arguments)
-    config.out = arguments.out or config.out
-    config.init = arguments.init or config.init
-    out = resolve(config, Path(arguments.config).stem)
-    with job.failing_alone():
-        if job.is_worker():
-            from rexdet.core.distributed.workers import join
-            from rexdet.tools.workflows.training.following import follow
-
-            if not join().leads:
-                return follow(config)
-        with RunFolder(out, arguments.resume) as folder:
-            from rexdet.tools.workflows.training.leading import train
-
-            train(config, folder, arguments.profile)
+    train(
+        out=arguments.out,
+        resume=arguments.resume,
+        init=arguments.init,
+        profile=arguments.profile,
+        **settings(arguments),
+    )
 
 
 if __name__ == "__main__":

@@ -200,6 +200,13 @@ def register_scheduler(name: str | Enum) -> Callable[[_AnyFactory], _AnyFactory]
     return register
 
 
+def forget_schedulers(module: str) -> None:
+    """Frees the names that `module` has registered."""
+    for name, factory in list(_registry.items()):
+        if getattr(factory, "__module__", None) == module:
+            del _registry[name]
+
+
 def get_registered_schedulers() -> dict[str, Factory]:
     return dict(_registry)
 

@@ -14,11 +14,17 @@ from ..core.errors import InputError
 from ..core.files import atomic_write
 from ..core.storage.checkpoint import BEST, LAST, PREVIOUS, Checkpoint, first_sound, read_checkpoint
 from ..core.training.state import TrainState
+from .display.console import shown_logger
 
 SETTINGS, LOG, METRICS = "config.json", "log.txt", "metrics.jsonl"
-TENSORBOARD, PREDICTIONS, REPORT = "tensorboard", "predictions", "report.html"
-_OURS = (LAST, BEST, PREVIOUS, SETTINGS, LOG, METRICS, PREDICTIONS, REPORT)
-_PROGRESS_LINE = re.compile(rb"[-\d]+ [:\d]+ Epoch\[(\d+)\] (?:Batch \[(\d+)\])?")
+SPEED, TENSORBOARD = "speed.jsonl", "tensorboard"
+PREDICTIONS, REPORT = "predictions", "report.html"
+_OURS = (LAST, BEST, PREVIOUS, SETTINGS, LOG, METRICS, SPEED, PREDICTIONS, REPORT)
+_BATCH_LINE = re.compile(rb"[-\d]+ [:\d]+ Epoch\[(\d+)\] (?:Batch \[(\d+)\])?")  # counts from 0
+_EPOCH_LINE = re.compile(rb"[-\d]+ [:\d]+ Epoch (\d+) of ")  # counts from 1
+_SPEED_IN_LOG = re.compile(rb"\tIter: (\d+)\t.*\tSpeed: (\d+\.\d+) samples/sec")
+
+Row = dict[str, Any]
 
 
 class RunFolder:
@@ -37,11 +43,11 @@ class RunFolder:
     def __enter__(self) -> "RunFolder":
         if os.path.lexists(self.path):
             self._take(self.resume)
-        logging.getLogger().addHandler(self._log)
+        shown_logger().addHandler(self._log)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        logging.getLogger().removeHandler(self._log)
+        shown_logger().removeHandler(self._log)
         if error:
             self._log.handle(logging.makeLogRecord({"msg": f"Ended: {error}"}))
         self._release()
@@ -61,13 +67,16 @@ class RunFolder:
         return None
 
     def claim(self, settings: Mapping[str, Any], start: TrainState) -> None:
-        """Writes the settings, and cuts the log back to where the run starts."""
+        """Writes the settings, and cuts the log and the speeds back to where the run starts."""
         if self._lock is None:
             self._take(resume=False)  # a run that has appeared here meanwhile is somebody else's
         if self._damaged:  # else the next save would put it in the place of the sound one
             self._damaged.replace(self.path / f"{LAST}.damaged")
         with atomic_write(self.path / SETTINGS) as file:
             file.write(json.dumps(settings, indent=2).encode() + b"\n")
+        speeds = [row for row in read_speeds(self.path) if row["iter"] < start.iter]
+        with atomic_write(self.path / SPEED) as file:
+            file.writelines(json.dumps(row).encode() + b"\n" for row in speeds)
         log = self.path / LOG
         lines = log.read_bytes().splitlines() if log.exists() else []
         with atomic_write(log) as file:
@@ -109,6 +118,23 @@ class RunFolder:
         return settings.is_file() and b'"checkpoint_every"' in settings.read_bytes()
 
 
+def read_rows(path: Path) -> Iterator[Row]:
+    """Of `metrics.jsonl` or `speed.jsonl`."""
+    with path.open("rb") as lines:
+        for line in lines:
+            with suppress(ValueError):  # the last may be cut short, or still being written
+                if isinstance(row := json.loads(line), dict) and "iter" in row:
+                    yield row
+
+
+def read_speeds(folder: Path) -> list[Row]:
+    """A run folder of format 1 has no `speed.jsonl`, so its speeds are migrated from its log."""
+    if (folder / SPEED).exists():
+        return list(read_rows(folder / SPEED))
+    log = (folder / LOG).read_bytes() if (folder / LOG).exists() else b""
+    return [{"iter": int(n), "speed": float(speed)} for n, speed in _SPEED_IN_LOG.findall(log)]
+
+
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Each plain setting with its dotted key."""
     for name, value in settings.items():
@@ -141,7 +167,9 @@ class _Log(logging.Handler):
 
 def _is_after(line: bytes, state: TrainState) -> bool:
     """Whether it tells of an update, or an epoch's end, that `state` has yet to reach."""
-    match = _PROGRESS_LINE.match(line)
+    if match := _EPOCH_LINE.match(line):
+        return int(match[1]) > state.epoch
+    match = _BATCH_LINE.match(line)
     if not match:
         return False
     return (int(match[1]), int(match[2] or state.nbatch)) >= (state.epoch, state.nbatch)

@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+import mxnet as mx
 import numpy as np
 
 from ..core.data import Dataset, load_dataset
@@ -21,12 +22,13 @@ def score_checkpoint(
     images: Path | None,
     split: str,
     max_detections: int | None = None,
+    context: mx.Context | None = None,
 ) -> Scores:
     """Without `data`, on the data set that it was trained on."""
     settings = checkpoint.settings
     if data is None:
         if not settings.get("data"):
-            raise InputError("this checkpoint was converted, and names no data: give --data PATH")
+            raise InputError("this checkpoint names no data: give --data PATH")
         data, images = Path(settings["data"]), images or settings["images"]
         if not data.exists():
             raise InputError(f"its data set is no longer at {data}: give --data PATH")
@@ -35,7 +37,7 @@ def score_checkpoint(
     if not dataset.class_counts().any():
         raise InputError(f"the split {split!r} of {data} has no boxes to score against")
     logger.info("Scoring %d pictures of the split %r of %s", len(dataset), split, data)
-    predictor = Predictor.of(checkpoint, max_detections)
+    predictor = Predictor.of(checkpoint, max_detections, context)
     how = predictor.preprocessing
     renumbered = _renumbered(dataset, checkpoint.classes)
     scores = Evaluator(renumbered, how.image_size, how.max_detections).run(predictor)

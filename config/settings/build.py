@@ -1,12 +1,9 @@
 """Turns settings into the objects of a run."""
 
 import importlib
-import logging
-import math
 import os
 import sys
 from functools import reduce
-from pathlib import Path
 from typing import Any
 
 from ...core.data import Augmentation, Dataset, TrainLoader
@@ -17,12 +14,7 @@ from ...core.errors import InputError, callable_name
 from ...utils.lr_scheduler import Schedule, ScheduleConfig, get_scheduler
 from .run import Config
 
-logger = logging.getLogger(__name__)
-
 _LONGEST_DEFAULT_WARMUP = 500
-_EVALUATIONS = 5
-_ASSUMED_EPOCH = 100
-_SGD_DECAY, _DECOUPLED_DECAY = 1e-4, 0.02
 
 
 def read_data(config: Config) -> Collection:
@@ -92,17 +84,6 @@ def build_schedule(config: Config, updates_per_epoch: int) -> Schedule:
     return schedule
 
 
-def planned_rates(config: Config) -> list[float]:
-    """Every update's rate. The data decides how many there are."""
-    if config.data is None:
-        logger.warning("with no --data, an epoch is taken to be %d updates", _ASSUMED_EPOCH)
-        per_epoch = _ASSUMED_EPOCH
-    else:
-        per_epoch = len(build_loader(config, read_training_data(config).split("train")))
-    schedule = build_schedule(config, per_epoch)
-    return [float(schedule(update)) for update in range(config.epochs * per_epoch)]
-
-
 def fit_arguments(config: Config) -> dict[str, Any]:
     """Those of `DetModule.fit` that are plain settings."""
     given = config.optimizer
@@ -133,25 +114,6 @@ def build_callbacks(config: Config) -> list[Any]:
             name = given if isinstance(given, str) else callable_name(given)
             raise InputError(f"callbacks: cannot use {name}: {error}") from None
     return callbacks
-
-
-def resolve(config: Config, name: str) -> Path:
-    """Fills in the defaults that follow from other settings, and gives the run's folder."""
-    if config.out is None:
-        data = Path(os.path.abspath(config.data or name)).stem
-        config.out = Path("runs", name if data.startswith(name) else f"{name}-{data}")
-    for key in ("data", "images", "out", "init"):
-        if path := getattr(config, key):
-            setattr(config, key, Path(os.path.abspath(path.expanduser())))
-    if config.eval_every is None:
-        config.eval_every = 1 if config.early_stopping else math.ceil(config.epochs / _EVALUATIONS)
-    if config.optimizer.weight_decay is None:
-        config.optimizer.weight_decay = (
-            _SGD_DECAY if config.optimizer.name == "sgd" else _DECOUPLED_DECAY
-        )
-    if config.spectral.enabled is None:
-        config.spectral.enabled = bool(config.spectral.model_fields_set - {"enabled"})
-    return config.out
 
 
 def _import(name: str) -> Any:

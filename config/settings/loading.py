@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from ...core.data import limits
 from ...core.errors import InputError, nearest
+from ...utils.lr_scheduler import forget_schedulers
 from .overrides import apply_override
 from .run import Config
 from .section import explain
@@ -65,6 +66,7 @@ def _run(path: Path) -> Config:
     module.__file__ = str(file)
     sys.modules[module.__name__] = module  # where dataclasses and pydantic look names up
     _running.append(file)
+    forget_schedulers(module.__name__)  # a notebook may run the file again
     try:
         # Not imported: Python would take a cached copy of a file that was edited within a second.
         exec(compile(file.read_bytes(), str(file), "exec", dont_inherit=True), vars(module))

@@ -1,7 +1,8 @@
-"""`--set KEY=VALUE`. The setting's type decides how the text is read; nothing is evaluated."""
+"""Changes to a config: `--set KEY=VALUE`, and the keyword arguments of `rexdet.train`."""
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -9,12 +10,34 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from ...core.data.reading.parsing import number
 from ...core.errors import InputError, nearest
 from .run import Config
+from .section import Section
 
 _QUOTES = ('""', "''", "\u201c\u201d", "\u2018\u2019")
 _NOTHING = ("", "none", "null")
 
 
+def apply_values(section: Section, values: Mapping[str, Any], prefix: str = "") -> None:
+    """A dict changes the settings that it names, and leaves the rest of its group as they are."""
+    for key, value in values.items():
+        name, _, rest = key.partition(".")
+        if isinstance(group := getattr(section, name, None), Section):
+            if rest or isinstance(value, Mapping):
+                apply_values(group, {rest: value} if rest else value, f"{prefix}{name}.")
+                continue
+            value = value.duplicate() if isinstance(value, Section) else value
+        if isinstance(section, Config) and key == "callbacks":
+            value = [*section.callbacks, *(value if isinstance(value, list | tuple) else [value])]
+        if key not in type(section).model_fields:
+            known = dict(section.leaves(prefix))
+            raise InputError(f"unknown setting {prefix + key!r}{nearest(key, known)}")
+        try:
+            setattr(section, key, value)
+        except InputError as error:
+            raise InputError(f"{prefix}{error}") from None
+
+
 def apply_override(config: Config, assignment: str) -> None:
+    """The setting's type decides how the text is read; nothing is evaluated."""
     written, equals, text = _unquote(assignment).partition("=")
     key, leaves = written.strip(), dict(config.leaves())
     if not equals:
@@ -23,10 +46,9 @@ def apply_override(config: Config, assignment: str) -> None:
         raise InputError(f"--set: unknown setting {key!r}{nearest(key, leaves)}")
     section, name = leaves[key]
     try:
-        value = _parse(text, type(section).model_fields[name].annotation)
-        setattr(section, name, [*config.callbacks, *value] if key == "callbacks" else value)
+        apply_values(config, {key: _parse(text, type(section).model_fields[name].annotation)})
     except InputError as error:
-        raise InputError(f"--set: {key.removesuffix(name)}{error}") from None
+        raise InputError(f"--set: {error}") from None
     except ValueError as error:
         raise InputError(f"--set: {key}: {error}") from None
 

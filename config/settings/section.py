@@ -1,11 +1,13 @@
 """A group of typed settings that refuses a wrong key or value in plain words."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ...core.errors import InputError, nearest
+
+_Self = TypeVar("_Self", bound="Section")
 
 
 class Section(BaseModel):
@@ -20,6 +22,14 @@ class Section(BaseModel):
             super().__setattr__(name, value)
         except ValidationError as error:
             raise InputError(explain(error)) from None
+
+    def duplicate(self: _Self) -> _Self:
+        """A copy to change freely. The user's own objects, such as callbacks, are shared."""
+        twin = self.model_copy()
+        for name, value in self:
+            if isinstance(value, Section | list):
+                vars(twin)[name] = value.duplicate() if isinstance(value, Section) else list(value)
+        return twin
 
     def leaves(self, prefix: str = "") -> Iterator[tuple[str, tuple["Section", str]]]:
         """Each plain setting's dotted key, with the section that has it and its name there."""

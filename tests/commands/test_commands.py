@@ -148,7 +148,7 @@ def test_another_run_or_somebodys_files_are_never_overwritten(train, trained):
 
 def test_a_terminal_gets_a_bar_and_a_pipe_plain_lines(train, shapes, tiny_config):
     piped = train().ok().out
-    assert "Epoch[1] Train-" in piped
+    assert "Epoch 2 of 2: Train-" in piped
     assert not {"\x1b", "\r"} & set(piped)
     ours, theirs = pty.openpty()
     env = {**os.environ, "TERM": "xterm"}

@@ -138,8 +138,7 @@ def test_a_long_warm_up_is_an_error_only_if_the_user_set_it(train):
     assert updates(Path("run"))[0]["lr"] == Config().optimizer.lr
 
 
-def test_a_config_file_registers_a_schedule_of_its_own(train, monkeypatch):
-    monkeypatch.setattr(lr_scheduler, "_registry", lr_scheduler.get_registered_schedulers())
+def test_a_config_file_registers_a_schedule_of_its_own(train):
     Path("mine.py").write_text(TINY_CONFIG + manual_example("schedules.md", "@register_scheduler"))
     train("optimizer.lr=0.01", config="mine.py").ok()
     expected = [0.01 / (1 + update) ** 0.5 for update in range(10)]

@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import shared
-from rexdet.utils import lr_scheduler
 from rexdet.utils.lr_scheduler import (
     LRScheduler,
     LRSequential,
@@ -135,8 +134,7 @@ def test_steps_count_from_update_zero():
     assert curve(schedule, 9) == pytest.approx([0, 0.5, 1, 1, 1, 0.1, 0.1, 0.01, 0.01])
 
 
-def test_the_registry(monkeypatch):
-    monkeypatch.setattr(lr_scheduler, "_registry", get_registered_schedulers())
+def test_the_registry():
     assert set(get_registered_schedulers()) == {"constant", *WARM}
     names = enum.Enum("Names", {"MINE": "mine", "REX": "rexWarmup"})
     register_scheduler(names.MINE)(lambda *given: given)

@@ -1,4 +1,64 @@
-"""rexdet trains object detectors. Importing it, or any module of it, makes MXNet importable."""
+"""rexdet trains object detectors. Importing it also makes MXNet and GluonCV importable.
+
+run = rexdet.train(data="my_data")
+run.detector("photo.jpg").draw("photo.jpg")
+"""
 
 # This file is installed as rexdet/__init__.py (see setup.py).
-import rexdet.core  # noqa: F401
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rexdet import core  # noqa: F401
+
+if TYPE_CHECKING:
+    from rexdet.core.errors import InputError as InputError
+    from rexdet.core.errors import RexdetError as RexdetError
+    from rexdet.core.instances import Instances as Instances
+    from rexdet.core.predictor import TrainedDetector as TrainedDetector
+    from rexdet.tools.workflows.checking import check as check
+    from rexdet.tools.workflows.converting import convert as convert
+    from rexdet.tools.workflows.diagnosis import doctor as doctor
+    from rexdet.tools.workflows.evaluation import evaluate as evaluate
+    from rexdet.tools.workflows.evaluation import report as report
+    from rexdet.tools.workflows.exporting import export as export
+    from rexdet.tools.workflows.launching import launch as launch
+    from rexdet.tools.workflows.prediction import load as load
+    from rexdet.tools.workflows.prediction import predict as predict
+    from rexdet.tools.workflows.rates import find_lr as find_lr
+    from rexdet.tools.workflows.rates import schedule as schedule
+    from rexdet.tools.workflows.training import train as train
+    from rexdet.tools.workflows.training.results import Run as Run
+
+__version__ = "0.2.0"
+
+# Each name is imported when it is first used, as most of them need MXNet.
+_HOMES = {
+    "train": "tools.workflows.training",
+    "Run": "tools.workflows.training.results",
+    "evaluate": "tools.workflows.evaluation",
+    "report": "tools.workflows.evaluation",
+    "load": "tools.workflows.prediction",
+    "predict": "tools.workflows.prediction",
+    "check": "tools.workflows.checking",
+    "export": "tools.workflows.exporting",
+    "convert": "tools.workflows.converting",
+    "find_lr": "tools.workflows.rates",
+    "schedule": "tools.workflows.rates",
+    "launch": "tools.workflows.launching",
+    "doctor": "tools.workflows.diagnosis",
+    "Instances": "core.instances",
+    "TrainedDetector": "core.predictor",
+    "InputError": "core.errors",
+    "RexdetError": "core.errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rexdet' has no attribute {name!r}")
+    return getattr(import_module(f"rexdet.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

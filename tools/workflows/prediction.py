@@ -1,4 +1,4 @@
-"""Prediction on many files, of which some may be unreadable."""
+"""Prediction from Python, and on many files, of which some may be unreadable."""
 
 import csv
 import io
@@ -19,15 +19,53 @@ from ...core.data.reading.formats.coco_writing import is_unedited, write_coco
 from ...core.data.reading.parsing import peek
 from ...core.data.reading.tree import Tree
 from ...core.drawing import save_picture
-from ...core.errors import InputError
-from ...core.files import write_output
+from ...core.errors import InputError, some_of
+from ...core.files import write_json, write_output
 from ...core.instances import Instances
-from ...core.predictor import Predictor
-from ...core.storage.checkpoint import Checkpoint
+from ...core.predictor import Predictor, TrainedDetector
+from ...core.storage.checkpoint import Checkpoint, open_checkpoint
+from .calling import PathLike, as_path, as_paths, workflow
 
 logger = logging.getLogger(__name__)
 
 _MODEL_LABELLED = "Model-labelled by rexdet predict"
+
+
+@workflow
+def load(checkpoint: PathLike) -> TrainedDetector:
+    """A checkpoint, or a run folder's best, to call on pictures."""
+    return TrainedDetector(checkpoint)
+
+
+@workflow
+def predict(
+    checkpoint: PathLike,
+    pictures: PathLike | Iterable[PathLike],
+    *,
+    min_score: float | None = None,
+    json: PathLike | None = None,
+    csv: PathLike | None = None,
+    coco: PathLike | None = None,
+    draw: PathLike | None = None,
+) -> list[dict[str, Any]]:
+    """The detections in pictures and folders of them, as rows of the command's JSON.
+
+    If a picture is unreadable, the files are written for the rest before that is raised.
+    """
+    if coco:
+        protect_labels(as_path(coco))
+    opened = open_checkpoint(checkpoint)
+    results = predict_files(opened, as_paths(pictures), min_score, as_path(draw))
+    rows = results.as_json()
+    if json:
+        write_json(as_path(json), rows)
+    if csv:
+        results.write_csv(as_path(csv))
+    if coco:
+        results.write_coco(as_path(coco))
+    if results.unreadable:
+        raise InputError(f"{len(results.found)} done, but not {some_of(results.unreadable)}")
+    return rows
 
 
 @dataclass

@@ -1,36 +1,76 @@
-"""A range test on the detector and data that the settings describe."""
+"""Choosing a learning rate before training: the schedule's curve, and the range test."""
 
 import logging
 import math
-from contextlib import closing
+from collections.abc import Iterable
+from typing import Any
 
 from ...config.settings import build
-from ...config.settings.run import Config
-from ...core.training.gradients import NotFiniteError
-from ...utils.callback.range_test import RangeTest
-from .training.starting import build_module, build_penalty, check_sizes, open_start
+from ...config.settings.resolving import ConfigSource, configure, resolve
+from ...utils.display.plots import plot_format, plot_range_test, plot_schedule, save_plot
+from .calling import PathLike, as_path, workflow
 
 logger = logging.getLogger(__name__)
 
+_ASSUMED_EPOCH = 100  # updates
 
-def sweep_rates(config: Config, updates: int) -> RangeTest:
-    """Neither `optimizer.lr` nor the schedule plays a part."""
-    build.resolve(config, "find_lr")
-    data = build.read_training_data(config)
-    config.augment.mosaic_until = 1.0  # the batches must stay alike throughout
-    config.epochs = math.ceil(updates / len(build.build_loader(config, data.split("train"))))
-    module = build_module(config, data.classes, open_start(config))
-    check_sizes(module, data, config.image_size)
+
+@workflow
+def schedule(
+    config: ConfigSource = "rexdet_r18",
+    data: PathLike | None = None,
+    *,
+    plot: PathLike | None = None,
+    overrides: Iterable[str] = (),
+    **settings: Any,
+) -> list[float]:
+    """The rate of every update that such a run would make. `plot` is a file to draw them in."""
+    given = configure(config, overrides, settings, data=data)
+    if given.data is None:
+        logger.warning("with no --data, an epoch is taken to be %d updates", _ASSUMED_EPOCH)
+        per_epoch = _ASSUMED_EPOCH
+    else:
+        per_epoch = len(build.build_loader(given, build.read_training_data(given).split("train")))
+    rate = build.build_schedule(given, per_epoch)
+    rates = [float(rate(update)) for update in range(given.epochs * per_epoch)]
+    logger.info("%s, over %d epochs of %d updates", given.schedule.name, given.epochs, per_epoch)
+    if plot:
+        save_plot(plot_schedule(rates, per_epoch, given.schedule.name), as_path(plot))
+    return rates
+
+
+@workflow
+def find_lr(
+    config: ConfigSource = "rexdet_r18",
+    data: PathLike | None = None,
+    *,
+    init: PathLike | None = None,
+    updates: int = 150,
+    plot: PathLike | None = None,
+    overrides: Iterable[str] = (),
+    **settings: Any,
+) -> dict[str, Any]:
+    """Trains briefly at a rising rate. Gives `suggested_lr`, and each update's `lr` and `loss`."""
+    from ...core.training.gradients import NotFiniteError
+    from ...utils.callback.range_test import RangeTest
+    from .training.setup import Setup
+
+    if plot:
+        plot_format(as_path(plot))
+    given = resolve(configure(config, overrides, settings, data=data, init=init))
     test = RangeTest(updates)
-    with closing(build.build_loader(config, data.split("train"))) as loader:
-        try:
-            module.fit(
-                loader,
-                batch_end_callback=test,
-                lr_scheduler=test.schedule,
-                penalty=build_penalty(config, module.detector),
-                **{**build.fit_arguments(config), "ema_decay": 0},
-            )
-        except NotFiniteError:
-            logger.info("The loss is no longer finite, which ends the test")
-    return test
+    # The batches must stay alike throughout, and the config's own schedule plays no part.
+    given.augment.mosaic_until, given.epochs, given.ema_decay = 1.0, updates, 0
+    given.schedule = type(given.schedule)()
+    setup = Setup(given)
+    epochs = math.ceil(updates / len(setup.loader))
+    try:
+        setup.fit(batch_end_callback=test, lr_scheduler=test.schedule, num_epoch=epochs)
+    except NotFiniteError:
+        logger.info("The loss is no longer finite, which ends the test")
+    suggested = test.suggestion()
+    if plot:
+        save_plot(
+            plot_range_test(test.rates, test.losses, test.smoothed(), suggested), as_path(plot)
+        )
+    return {"suggested_lr": suggested, "lr": test.rates, "loss": test.losses}

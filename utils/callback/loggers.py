@@ -7,16 +7,15 @@ import time
 from pathlib import Path
 from typing import Any
 
+from ...core.evaluation import Scores
 from ...core.files import atomic_write, writing
 from ...core.training.hooks import BatchEndParam
 
 Values = dict[str, float]
 
 
-class _Logger:
+class Logger:
     """Gathers the values. It comes after the callbacks whose `log(name, value)` it is to see."""
-
-    path: Path
 
     def __call__(self, param: BatchEndParam) -> None:
         losses = param.locals["losses"]
@@ -24,31 +23,39 @@ class _Logger:
         self._record(param, {"lr": param.lr, "loss": sum(losses.values()), **each})
 
     def eval_end(self, param: BatchEndParam) -> None:
-        scores = param.locals["scores"]
-        per_class = {f"AP/{name}": value for name, value in scores.per_class.items()}
-        self._record(param, {**scores.figures, **per_class})
+        self._record(param, scalars(param.locals["scores"]))
 
     def epoch_end(self, param: BatchEndParam) -> None:
         if param.locals["logged"]:
             self._record(param, {})
 
     def sync(self) -> None:
-        """Puts all that has been logged on the disk, as is due before a checkpoint."""
-        with writing(self.path), self.path.open("ab") as file:
-            os.fsync(file.fileno())
+        """Makes all that has been logged safe, as is due before a checkpoint."""
+
+    def write(self, iter: int, epoch: int, values: Values) -> None:
+        raise NotImplementedError
 
     def _record(self, param: BatchEndParam, values: Values) -> None:
-        self._append(self._encode(param, {**values, **param.locals["logged"]}))
+        self.write(param.iter, param.epoch, {**values, **param.locals["logged"]})
 
-    def _encode(self, param: BatchEndParam, values: Values) -> bytes:
-        raise NotImplementedError
+
+def scalars(scores: Scores) -> Values:
+    return {**scores.figures, **{f"AP/{name}": ap for name, ap in scores.per_class.items()}}
+
+
+class _FileLogger(Logger):
+    path: Path
+
+    def sync(self) -> None:
+        with writing(self.path), self.path.open("ab") as file:
+            os.fsync(file.fileno())
 
     def _append(self, record: bytes) -> None:
         with writing(self.path), self.path.open("ab") as file:
             file.write(record)
 
 
-class JsonlLogger(_Logger):
+class JsonlLogger(_FileLogger):
     """One JSON row for each update, and one without `loss` for each evaluation.
 
     When training begins it drops the file's rows from that update on, so each stands once.
@@ -64,9 +71,9 @@ class JsonlLogger(_Logger):
         with atomic_write(self.path) as file:
             file.writelines(line + b"\n" for line in lines if _is_before(line, param))
 
-    def _encode(self, param: BatchEndParam, values: Values) -> bytes:
+    def write(self, iter: int, epoch: int, values: Values) -> None:
         finite = {name: value if math.isfinite(value) else None for name, value in values.items()}
-        return json.dumps({"iter": param.iter, "epoch": param.epoch, **finite}).encode() + b"\n"
+        self._append(json.dumps({"iter": iter, "epoch": epoch, **finite}).encode() + b"\n")
 
 
 def _is_before(line: bytes, param: BatchEndParam) -> bool:
@@ -77,7 +84,7 @@ def _is_before(line: bytes, param: BatchEndParam) -> bool:
         return False  # cut short by a kill or a full disk
 
 
-class TensorBoardLogger(_Logger):
+class TensorBoardLogger(_FileLogger):
     """The same values as TensorBoard's scalars, in a new file of `folder` for each start.
 
     It writes the records itself: tensorboardX's writer hands them to a thread, and would block
@@ -97,11 +104,11 @@ class TensorBoardLogger(_Logger):
         restart = _event(step=param.iter + 1, session_log=SessionLog(status=SessionLog.START))
         self._append(_event(file_version="brain.Event:2") + restart)
 
-    def _encode(self, param: BatchEndParam, values: Values) -> bytes:
+    def write(self, iter: int, epoch: int, values: Values) -> None:
         from tensorboardX.proto.summary_pb2 import Summary
 
-        scalars = [Summary.Value(tag=name, simple_value=value) for name, value in values.items()]
-        return _event(step=param.iter, summary=Summary(value=scalars))
+        entries = [Summary.Value(tag=name, simple_value=value) for name, value in values.items()]
+        self._append(_event(step=iter, summary=Summary(value=entries)))
 
 
 def _event(**fields: Any) -> bytes:

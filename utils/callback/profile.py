@@ -17,14 +17,15 @@ from ..display.tables import print_table
 
 _FIRST, _LAST = 3, 13  # the updates between which operators are timed; the first ones compile
 _OPERATORS_SHOWN = 12
+_BULKING = "MXNET_EXEC_BULK_EXEC_TRAIN"  # with it, MXNet runs many operators as one nameless job
 
 
 class Profile:
     """Stands in for the loader and the evaluator, and stands around the callbacks."""
 
     def __init__(self, loader: TrainLoader, evaluator: Evaluator | None) -> None:
-        # MXNet would run many operators as one nameless job.
-        os.environ["MXNET_EXEC_BULK_EXEC_TRAIN"] = "0"
+        self._bulking = os.environ.get(_BULKING, "1")
+        os.environ[_BULKING] = "0"
         self._loader, self._evaluator = loader, evaluator
         self._seconds: dict[str, float] = defaultdict(float)
         self._phase, self._since = "updates", time.perf_counter()
@@ -49,11 +50,15 @@ class Profile:
         with self._during("evaluation"):
             return self._evaluator(*arguments)
 
-    def around(self, callbacks: list[Any]) -> list[Any]:
+    def fit_arguments(self, callbacks: list[Any]) -> dict[str, Any]:
         """`callbacks` ends with the checkpointer."""
         *others, saving = callbacks
         marks = [_Mark(self, phase) for phase in ("callbacks", "checkpoints", "updates")]
-        return [marks[0], *others, marks[1], saving, marks[2], self]
+        return {
+            "train_data": self,
+            "eval_data": self.evaluate if self._evaluator else None,
+            "batch_end_callback": [marks[0], *others, marks[1], saving, marks[2], self],
+        }
 
     def __call__(self, param: BatchEndParam) -> None:
         self._updates += 1
@@ -65,7 +70,8 @@ class Profile:
             self._print_operators()
 
     def train_end(self, param: BatchEndParam) -> None:
-        if _FIRST < self._updates < _LAST:
+        os.environ[_BULKING] = self._bulking
+        if _FIRST <= self._updates < _LAST:
             self._print_operators()
         self.enter("updates")
         total = sum(self._seconds.values())
@@ -87,7 +93,7 @@ class Profile:
         mx.nd.waitall()
         mx.profiler.set_state("stop")
         found = json.loads(mx.profiler.dumps(reset=True, format="json"))["Time"]["operator"]
-        times = {name: one["Total"] / (self._updates - _FIRST) for name, one in found.items()}
+        times = {name: one["Total"] / max(self._updates - _FIRST, 1) for name, one in found.items()}
         ranked = sorted(times.items(), key=lambda item: -item[1])
         rest = ("all others", sum(ms for _, ms in ranked[_OPERATORS_SHOWN:]))
         rows = [

@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from ...core.errors import RexdetError
+from ...core.errors import InputError, RexdetError
 from ...core.training.hooks import BatchEndParam
 
 logger = logging.getLogger(__name__)
@@ -19,6 +19,8 @@ _MARGIN = 3  # by which a rate for a whole run stays under the valley's middle
 
 class RangeTest:
     def __init__(self, updates: int) -> None:
+        if updates < 20:
+            raise InputError(f"a range test needs 20 updates or more, not {updates}")
         self.updates = updates
         self.rates: list[float] = []
         self.losses: list[float] = []
@@ -37,9 +39,9 @@ class RangeTest:
 
     def smoothed(self) -> list[float]:
         """Over neighbours on both sides, so that it does not lag."""
-        places = np.log10(self.rates)
+        powers = np.log10(self.rates)
         logs = np.log(np.maximum(self.losses, 1e-12))
-        near = (np.exp(-0.5 * ((places - place) / _WIDTH) ** 2) for place in places)
+        near = (np.exp(-0.5 * ((powers - power) / _WIDTH) ** 2) for power in powers)
         return [float(np.exp(np.average(logs, weights=weights))) for weights in near]
 
     def suggestion(self) -> float:

@@ -1,9 +1,12 @@
 """The speed of training."""
 
+import json
 import logging
 import time
+from pathlib import Path
 
 from ...core.errors import InputError
+from ...core.files import writing
 from ...core.training.hooks import BatchEndParam
 
 logger = logging.getLogger(__name__)
@@ -48,3 +51,16 @@ class Speedometer:
             values = "".join(f"{n}={v:f},\t" for n, v in param.eval_metric.get_name_value())
             line = f"Iter: {param.iter}\tLr: {param.lr:.5f}\t{line}\tTrain-{values}"
         logger.info("%s\t%s", place, line)
+
+
+class RecordingSpeedometer(Speedometer):
+    """Also appends each speed to a file. The loggers get none, as their rows repeat to the bit."""
+
+    def __init__(self, batch_size: int, frequent: int, path: Path) -> None:
+        super().__init__(batch_size, frequent)
+        self._path = path
+
+    def _log(self, param: BatchEndParam, speed: float) -> None:
+        super()._log(param, speed)
+        with writing(self._path), self._path.open("a") as file:
+            print(json.dumps({"iter": param.iter, "speed": round(speed, 2)}), file=file)

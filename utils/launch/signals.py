@@ -1,6 +1,7 @@
 """Ctrl-C and SIGTERM, turned into a request to stop."""
 
 import signal
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -20,7 +21,9 @@ def on_stop_signals(action: Callable[[], None]) -> Iterator[list[signal.Signals]
         action()
 
     ignored = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else []  # nohup
-    before = {one: signal.signal(one, handle) for one in _STOPPING if one not in ignored}
+    # Python gives signals to the main thread alone.
+    handled = _STOPPING if threading.current_thread() is threading.main_thread() else ()
+    before = {one: signal.signal(one, handle) for one in handled if one not in ignored}
     try:
         yield received
     finally:

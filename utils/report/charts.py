@@ -20,7 +20,7 @@ class Series:
     name: str
     x: Sequence[float] | np.ndarray
     y: Sequence[float | None] | np.ndarray
-    colour: int | None = None  # None: its place among the others
+    colour: int | None = None  # None: its position among the others
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,15 @@ def chart(title: str, x_label: str, series: Sequence[Series], shares: bool = Fal
 
     lines = []
     for number, one, xy in tables:
-        places = list(zip(across(xy[:, 0]), down(xy[:, 1]), strict=True))
+        points = list(zip(across(xy[:, 0]), down(xy[:, 1]), strict=True))
         told = (f"{one.name}: {y:.3g} at {x_label} {x:g}" for x, y in xy)
         marks = (
-            [(*place, text) for place, text in zip(places, told, strict=True)]
+            [(*point, text) for point, text in zip(points, told, strict=True)]
             if len(xy) <= _MARKED
             else []
         )
         colour = number if one.colour is None else one.colour
-        lines.append(Line(one.name, colour, " ".join(f"{x},{y}" for x, y in places), marks))
+        lines.append(Line(one.name, colour, " ".join(f"{x},{y}" for x, y in points), marks))
     return Chart(
         title,
         x_label,

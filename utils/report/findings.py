@@ -44,7 +44,8 @@ class Picture:
 @dataclass
 class Findings:
     pictures: int
-    min_score: float
+    min_score: float  # the detector's
+    best_threshold: float | None  # on these pictures
     overall: dict[str, float]  # precision, recall and F1 at `min_score`
     classes: list[dict[str, Any]]
     charts: list[Chart]
@@ -84,6 +85,7 @@ def find(scores: Scores, min_score: float) -> Findings:
     return Findings(
         len(review.pictures),
         min_score,
+        scores.min_score,
         {name: float(values[at]) for name, values in figures.items()},
         classes,
         [one for one in charts if one],
@@ -98,10 +100,10 @@ def _matrix(
     """The rarer classes are put together."""
     names = [review.classes[label] for label in shown]
     names += ["(other classes)"] * (len(shown) < len(review.classes)) + ["(background)"]
-    places = np.full(len(review.classes) + 1, len(shown))
-    places[shown], places[-1] = range(len(shown)), len(names) - 1
+    positions = np.full(len(review.classes) + 1, len(shown))
+    positions[shown], positions[-1] = range(len(shown)), len(names) - 1
     matrix = np.zeros((len(names), len(names)), int)
-    np.add.at(matrix, np.ix_(places, places), review.confusion(min_score))
+    np.add.at(matrix, np.ix_(positions, positions), review.confusion(min_score))
     return names, matrix.tolist()
 
 

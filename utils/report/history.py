@@ -1,21 +1,16 @@
 """What a run folder's logs and settings tell."""
 
 import json
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError
-from ..run_folder import LOG, METRICS, SETTINGS, flatten
+from ..run_folder import METRICS, SETTINGS, Row, flatten, read_rows, read_speeds
 from .charts import Chart, Series, chart
 
-_SPEED = re.compile(rb"\tIter: (\d+)\t.*\tSpeed: (\d+\.\d+) samples/sec")
 _ABSENT = "\N{EN DASH}"
-
-Row = Mapping[str, Any]
 
 
 @dataclass
@@ -34,7 +29,7 @@ class History:
 def read_history(folder: Path, name: str) -> History:
     try:
         settings = dict(flatten(json.loads((folder / SETTINGS).read_bytes())))
-        rows = list(_rows(folder / METRICS))
+        rows = list(read_rows(folder / METRICS))
     except (OSError, ValueError, AttributeError) as error:
         cause = (
             f"it has no {Path(error.filename).name}"
@@ -42,13 +37,12 @@ def read_history(folder: Path, name: str) -> History:
             else f"cannot read it: {error}"
         )
         raise InputError(f"{folder} is no run folder: {cause}") from None
-    log = (folder / LOG).read_bytes() if (folder / LOG).exists() else b""
     return History(
         name,
         settings,
         [row for row in rows if "loss" in row],
         [row for row in rows if "loss" not in row and row.get("AP") is not None],
-        [{"iter": int(update), "speed": float(speed)} for update, speed in _SPEED.findall(log)],
+        read_speeds(folder),
     )
 
 
@@ -89,11 +83,3 @@ def class_table(runs: Sequence[History]) -> list[tuple[str, list[float | None]]]
     """Each class's AP at each run's best evaluation."""
     keys = dict.fromkeys(key for run in runs for key in run.best if key.startswith("AP/"))
     return [(key.removeprefix("AP/"), [run.best.get(key) for run in runs]) for key in keys]
-
-
-def _rows(path: Path) -> Iterator[Row]:
-    with path.open("rb") as lines:
-        for line in lines:
-            with suppress(ValueError):  # the last may be cut short, or still being written
-                if isinstance(row := json.loads(line), dict) and "iter" in row:
-                    yield row

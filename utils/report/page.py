@@ -10,9 +10,9 @@ from typing import Any
 import jinja2
 
 from ...core.errors import InputError
-from ...core.evaluation import Evaluator, Scores
+from ...core.evaluation import Scores
 from ...core.files import write_output
-from ...core.predictor import Predictor
+from ...core.predictor import training_context
 from ...core.storage.checkpoint import BEST, Checkpoint, open_checkpoint
 from ..run_folder import REPORT
 from ..scoring import score_checkpoint
@@ -23,18 +23,17 @@ logger = logging.getLogger(__name__)
 _NO_SCORES = "The run was not scored here. With validation data, `rexdet report` adds that."
 
 
-def report_run(folder: Path, best: Scores | None, evaluator: Evaluator | None = None) -> None:
-    """At a run's end. `evaluator` scores the best checkpoint if an earlier process wrote that."""
-    run = history.read_history(folder, folder.name)
-    checkpoint = open_checkpoint(folder) if (folder / BEST).exists() or evaluator else None
-    if checkpoint and evaluator and not best:
-        best = evaluator.run(Predictor.of(checkpoint))
-    _write(folder / REPORT, [run], checkpoint, best, _NO_SCORES)
+def report_run(folder: Path, best: Scores | None) -> None:
+    """At a run's end, with its best checkpoint's scores if they are at hand."""
+    checkpoint = open_checkpoint(folder) if (folder / BEST).exists() else None
+    _write(
+        folder / REPORT, [history.read_history(folder, folder.name)], checkpoint, best, _NO_SCORES
+    )
 
 
 def write_report(
     folders: Sequence[Path], out: Path | None, data: Path | None, images: Path | None
-) -> None:
+) -> Path:
     """Several runs are compared by their logs. One is scored again, if its data can be found."""
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out} must end in .html")
@@ -43,7 +42,9 @@ def write_report(
     if len(runs) == 1:
         try:
             checkpoint = open_checkpoint(folders[0])
-            scores = score_checkpoint(checkpoint, data, images, "val")
+            scores = score_checkpoint(
+                checkpoint, data, images, "val", context=training_context(checkpoint)
+            )
         except InputError as error:
             if data or images:
                 raise
@@ -53,6 +54,7 @@ def write_report(
     if note and not out and path.exists() and b'id="mistakes"' in path.read_bytes():
         raise InputError(f"{path} has findings that this report would lack: give --data or --out")
     _write(path, runs, checkpoint, scores, note)
+    return path
 
 
 def _names(folders: Sequence[Path]) -> list[str]:
@@ -78,7 +80,7 @@ def _write(
     template = pages.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
     found = None
     if checkpoint and scores:
-        found = findings.find(scores, scores.min_score or checkpoint.suggested_min_score)
+        found = findings.find(scores, checkpoint.suggested_min_score)
     page = template.render(
         frame=charts,
         runs=runs,

@@ -1,1 +1,59 @@
-"""A training run, from its settings to its results."""
+"""A training run, from its settings to its results. MXNet is imported once the folder is ours."""
+
+import signal
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from ....config.settings.resolving import ConfigSource, configure, default_folder, resolve
+from ....core.distributed import job
+from ....core.errors import Interrupted
+from ....utils.run_folder import RunFolder
+from ..calling import PathLike, workflow
+
+if TYPE_CHECKING:
+    from ....config import Config
+    from .results import Run
+
+
+@workflow
+def train(
+    config: ConfigSource = "rexdet_r18",
+    data: PathLike | None = None,
+    out: PathLike | None = None,
+    *,
+    resume: bool = False,
+    init: PathLike | None = None,
+    profile: bool = False,
+    overrides: Iterable[str] = (),
+    **settings: Any,
+) -> "Run":
+    """Trains a detector, as the command does.
+
+    `config` is a shipped config's name, a file or a `Config`. Every setting is a keyword, and a
+    group of them a dict: `epochs=30, optimizer={"lr": 0.01}`. `overrides` are texts as for `--set`.
+    After Ctrl-C or a notebook's interrupt the run is saved, and `resume=True` goes on with it.
+    """
+    job.serve_if_asked()
+    given = configure(config, overrides, settings, data=data, out=out, init=init)
+    given.out = given.out or default_folder(given, config)
+    try:
+        with job.failing_alone():
+            return _train(resolve(given), resume, profile)
+    except Interrupted as stop:
+        if stop.signal == signal.SIGINT:  # so that `except Exception` around a sweep lets it pass
+            raise KeyboardInterrupt(str(stop)) from None
+        raise
+
+
+def _train(config: "Config", resume: bool, profile: bool) -> "Run":
+    assert config.out
+    if job.is_worker():
+        from ....core.distributed.workers import join
+        from .leading import follow
+
+        if not join().leads:
+            return follow(config)
+    with RunFolder(config.out, resume) as folder:
+        from .leading import lead
+
+        return lead(config, folder, profile)

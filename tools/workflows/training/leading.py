@@ -1,145 +1,128 @@
-"""A whole training run, from its settings."""
+"""The run of the process that evaluates and writes, and that of the workers which follow it."""
 
 import logging
-from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
+from ....config import Config
 from ....config.settings import build
-from ....config.settings.run import Config
-from ....core.data import Dataset
 from ....core.data.inspection import log_summary
-from ....core.distributed.workers import current
-from ....core.errors import Interrupted, RexdetError
+from ....core.errors import RexdetError
 from ....core.evaluation import Evaluator
 from ....core.preprocessing import Preprocessing
-from ....core.runtime.devices import arithmetic, device_names, parse_devices
 from ....core.storage.checkpoint import LAST, Checkpoint
-from ....core.training.state import Snapshot, TrainState
+from ....core.training.state import TrainState
 from ....utils import run_folder
-from ....utils.callback import EarlyStopping, JsonlLogger, LRMonitor, Speedometer, TensorBoardLogger
+from ....utils.callback import EarlyStopping, JsonlLogger, LRMonitor, TensorBoardLogger
 from ....utils.callback.checkpoints import Checkpointer
+from ....utils.callback.loggers import Logger
 from ....utils.callback.profile import Profile
 from ....utils.callback.progress import ProgressReport
-from ....utils.launch.signals import on_stop_signals
+from ....utils.callback.speed import RecordingSpeedometer
 from ....utils.report import report_run
-from .results import show_results
-from .resuming import check_same_job, check_same_run
-from .starting import adopt_leaders_model, build_module, build_penalty, check_sizes, open_start
+from ....utils.run_folder import RunFolder
+from .results import Run, conclude
+from .setup import Setup
 
 logger = logging.getLogger(__name__)
 
 
-def train(config: Config, folder: run_folder.RunFolder, profile: bool = False) -> None:
+def follow(config: Config) -> Run:
+    """Computes this worker's share of each batch, and no more."""
+    logging.getLogger("rexdet").setLevel(logging.ERROR)  # the leader says the same
+    setup = Setup(config)
+    with setup.stopping_on_signals():
+        setup.fit()
+    assert config.out
+    return Run(config.out, {}, [])
+
+
+def lead(config: Config, folder: RunFolder, profile: bool) -> Run:
     """All that can be refused is refused before the folder is written to."""
     own_callbacks = build.build_callbacks(config)
-    config.devices = device_names(parse_devices(config.devices))
-    data = build.read_training_data(config)
-    train_set, val_set = data.split("train"), data.split("val")
-    loader = build.build_loader(config, train_set)
-    schedule = build.build_schedule(config, len(loader))
-    resumed, workers = folder.checkpoint_to_resume(), current()
-    init = open_start(config, resumed)
-    adopt_leaders_model(config, workers)
-    settings = config.as_stored()
-    origin = {"data": train_set.fingerprint(), **arithmetic(), "workers": str(workers.size)}
-    if resumed:
-        check_same_run(resumed, settings, origin, folder.path)
-    module = build_module(config, data.classes, init, load=not resumed)
-    check_sizes(module, data, config.image_size)
-    check_same_job(settings, origin["data"], workers)
-    penalty = build_penalty(config, module.detector)
-    log_summary(data, config.image_size)
-    evaluator = _evaluator(config, val_set)
-
-    start = resumed.snapshot.state if resumed else TrainState()
-    folder.claim(settings, start)
-    total = config.epochs * len(loader)
-    _announce(config, folder, start if resumed else None, total)
-    how = Preprocessing(config.image_size, config.max_detections).as_json()
-    describe = partial(Checkpoint, data.classes, settings, how, origin, module.graph)
-    progress = ProgressReport(config.epochs)
-    *built_in, saving = _built_in(config, folder.path, progress, describe, resumed)
-    callbacks = [*own_callbacks, *built_in, saving]
-    timed = Profile(loader, evaluator) if profile else None
-    with closing(loader), closing(progress), on_stop_signals(module.interrupt) as signals:
-        try:
-            module.fit(
-                timed or loader,
-                timed.evaluate if timed and evaluator else evaluator,
-                batch_end_callback=timed.around(callbacks) if timed else callbacks,
-                lr_scheduler=schedule,
-                penalty=penalty,
-                resume=resumed.snapshot if resumed else None,
-                **build.fit_arguments(config),
-            )
-            workers.leave()
-        except RexdetError:
-            with suppress(RexdetError):  # the first failure is the one to tell of
-                report_run(folder.path, saving.best_scores)
-            raise
-        finally:
-            if module.state.epoch < config.epochs and saving.saved_updates:
-                logger.info(
-                    "%s holds the run after %d of %d updates; --resume goes on from there",
-                    *(folder.path / LAST, saving.saved_updates, total),
-                )
-    if signals and module.state.epoch < config.epochs:
-        report_run(folder.path, saving.best_scores)
-        raise Interrupted(signals[0])
-    if module.state.iter:
-        show_results(folder.path, module.state, val_set or train_set)
-        report_run(folder.path, saving.best_scores, evaluator)
-
-
-def _evaluator(config: Config, val_set: Dataset) -> Evaluator | None:
-    if not val_set.class_counts().any():
-        logger.warning("there are no boxes to validate on, so the run has no best checkpoint")
-        return None
-    return Evaluator(val_set, config.image_size, config.max_detections)
-
-
-def _announce(
-    config: Config, folder: run_folder.RunFolder, resumed: TrainState | None, total: int
-) -> None:
-    if resumed and resumed.epoch >= config.epochs:
-        logger.info("%s has already finished", folder.path)
-        return
-    if resumed:
-        logger.info("Resuming at update %d, in epoch %d", resumed.iter, resumed.epoch)
-    elif folder.resume:
-        logger.info("There is no checkpoint to resume yet, so the run starts from the beginning")
-    size = current().size
-    logger.info(
-        "Training for %d epochs (%d updates) on %s%s, threads: %s, into %s",
-        *(config.epochs, total, config.devices, f" in each of {size} workers" * (size > 1)),
-        *(arithmetic()["threads"], folder.path),
-    )
-
-
-def _built_in(
-    config: Config,
-    folder: Path,
-    progress: ProgressReport,
-    describe: Callable[[Snapshot, float | None], Checkpoint],
-    resumed: Checkpoint | None,
-) -> list[Any]:
-    loggers: list[JsonlLogger | TensorBoardLogger] = [JsonlLogger(folder / run_folder.METRICS)]
-    if config.tensorboard:
-        loggers.append(TensorBoardLogger(folder / run_folder.TENSORBOARD))
-    return [
+    setup = Setup(config, folder.checkpoint_to_resume())
+    config, resumed = setup.config, setup.resumed
+    log_summary(setup.data, config.image_size)
+    evaluator = _evaluator(setup)
+    loggers = _loggers(config, folder, own_callbacks)
+    progress, saving = ProgressReport(config.epochs), _checkpointer(setup, folder, loggers)
+    callbacks = [
+        *(one for one in own_callbacks if not isinstance(one, Logger)),
         *([EarlyStopping(config.early_stopping)] if config.early_stopping else []),
         LRMonitor(),
-        Speedometer(config.batch_size, config.log_every),
+        RecordingSpeedometer(config.batch_size, config.log_every, folder.path / run_folder.SPEED),
         progress,
         *loggers,
-        Checkpointer(
-            folder,
-            config.checkpoint_every,
-            describe,
-            [one.sync for one in loggers],
-            resumed.min_score if resumed else None,
-        ),
+        saving,
     ]
+
+    folder.claim(config.as_stored(), resumed.snapshot.state if resumed else TrainState())
+    total = config.epochs * len(setup.loader)
+    _announce(setup, folder, total)
+    arguments = {"eval_data": evaluator, "batch_end_callback": callbacks}
+    if profile:
+        arguments = Profile(setup.loader, evaluator).fit_arguments(callbacks)
+    try:
+        with closing(progress), setup.stopping_on_signals():
+            setup.fit(**arguments)
+    except RexdetError:
+        with suppress(RexdetError):  # the first failure is the one to tell of
+            report_run(folder.path, saving.best_scores)
+        raise
+    finally:
+        if not setup.finished and saving.saved_updates:
+            logger.info(
+                "%s holds the run after %d of %d updates; --resume goes on from there",
+                folder.path / LAST,
+                saving.saved_updates,
+                total,
+            )
+    return conclude(setup, folder.path, evaluator, saving)
+
+
+def _evaluator(setup: Setup) -> Evaluator | None:
+    if not setup.val_set.class_counts().any():
+        logger.warning("there are no boxes to validate on, so the run has no best checkpoint")
+        return None
+    return Evaluator(setup.val_set, setup.config.image_size, setup.config.max_detections)
+
+
+def _loggers(config: Config, folder: RunFolder, own_callbacks: list[Any]) -> list[Logger]:
+    loggers: list[Logger] = [JsonlLogger(folder.path / run_folder.METRICS)]
+    if config.tensorboard:
+        loggers.append(TensorBoardLogger(folder.path / run_folder.TENSORBOARD))
+    return loggers + [one for one in own_callbacks if isinstance(one, Logger)]
+
+
+def _checkpointer(setup: Setup, folder: RunFolder, loggers: list[Logger]) -> Checkpointer:
+    config = setup.config
+    how = Preprocessing(config.image_size, config.max_detections).as_json()
+    describe = partial(
+        Checkpoint, setup.data.classes, config.as_stored(), how, setup.origin, setup.module.graph
+    )
+    min_score = setup.resumed.min_score if setup.resumed else None
+    return Checkpointer(folder.path, config.checkpoint_every, describe, loggers, min_score)
+
+
+def _announce(setup: Setup, folder: RunFolder, total: int) -> None:
+    config, workers = setup.config, setup.workers.size
+    if setup.resumed:
+        state = setup.resumed.snapshot.state
+        if state.epoch >= config.epochs:
+            logger.info("%s has already finished", folder.path)
+            return
+        logger.info(
+            "Resuming at update %d, in epoch %d of %d", state.iter, state.epoch + 1, config.epochs
+        )
+    elif folder.resume:
+        logger.info("There is no checkpoint to resume yet, so the run starts from the beginning")
+    devices = config.devices + f" in each of {workers} workers" * (workers > 1)
+    logger.info(
+        "Training for %d epochs (%d updates) on %s, threads: %s, into %s",
+        config.epochs,
+        total,
+        devices,
+        setup.origin["threads"],
+        folder.path,
+    )

@@ -1,6 +1,5 @@
 """The detector of a run, with the weights that it starts from."""
 
-import json
 import logging
 
 import mxnet as mx
@@ -9,7 +8,6 @@ from ....config.settings.run import Config
 from ....core.data.framing import Framing
 from ....core.data.reading.datasets import Collection
 from ....core.detection_module import DetModule
-from ....core.distributed.workers import Workers
 from ....core.errors import InputError, gist, some_of
 from ....core.models import Detector
 from ....core.models.detector import named_parameters
@@ -17,23 +15,10 @@ from ....core.models.parts.norms import freeze_statistics
 from ....core.preprocessing import GRAPH_INPUT
 from ....core.runtime.devices import parse_devices
 from ....core.spectral import SpectralPenalty
-from ....core.storage.checkpoint import Checkpoint, open_checkpoint
+from ....core.storage.checkpoint import Checkpoint
 from ....core.storage.weights import initialise, load_pretrained, transfer
 
 logger = logging.getLogger(__name__)
-
-
-def open_start(config: Config, resumed: Checkpoint | None = None) -> Checkpoint | None:
-    """The checkpoint that the run starts from. It may complete the model's settings."""
-    start = resumed or (open_checkpoint(config.init) if config.init else None)
-    if start:
-        config.model.adopt(start.settings["model"])
-    return start
-
-
-def adopt_leaders_model(config: Config, workers: Workers) -> None:
-    """Every worker calls this, as only the leader opens the checkpoint that may complete it."""
-    config.model.adopt(json.loads(workers.leaders_text(config.model.model_dump_json())))
 
 
 def build_module(

@@ -1,0 +1,45 @@
+"""What every workflow does for its caller."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import wraps
+from pathlib import Path
+from typing import ParamSpec, TypeVar, overload
+
+from ...core.errors import InputError
+from ...core.runtime.startup import explain_import_failure
+from ...utils.display.console import showing_messages
+
+PathLike = str | os.PathLike[str]
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def workflow(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Shows the function's messages, and turns a missing system library into advice."""
+
+    @wraps(function)
+    def call(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        try:
+            with showing_messages():
+                return function(*arguments, **options)
+        except (ImportError, OSError) as error:
+            if advice := explain_import_failure(error):
+                raise InputError(advice) from None
+            raise
+
+    return call
+
+
+@overload
+def as_path(given: PathLike) -> Path: ...
+@overload
+def as_path(given: PathLike | None) -> Path | None: ...
+
+
+def as_path(given: PathLike | None) -> Path | None:
+    return None if given is None else Path(given).expanduser()
+
+
+def as_paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
+    return [as_path(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)]
