@@ -120,6 +120,7 @@ class Config(Section):
     eval_every: PositiveInt | None = None  # epochs; None: about five times in a run
     early_stopping: PositiveInt | None = None  # evaluations without a gain
     tensorboard: bool = True
+    mlflow: bool = False
     callbacks: list[Any] = Field(default_factory=list)
 
     def as_stored(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 import logging
 import re
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -121,3 +122,25 @@ def test_early_stopping_ends_a_run_that_no_longer_gains_and_it_stays_ended(train
         assert "Stopping early" in said.ok().out
         assert [row["epoch"] for row in rows(RUN) if "AP" in row] == [0, 1, 2]
         assert saved_state().epoch == 3
+
+
+def test_mlflow_gets_one_run_with_each_value_once_over_a_resume(
+    train, plugins, shapes, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
+    from mlflow import MlflowClient
+
+    for file in shutil.copytree(shapes, Path("data")).rglob("*.json"):
+        file.write_text(file.read_text().replace("circle", "../<b>x</b>."))
+    train("mlflow=true", "callbacks=plugins:stop_at_6", data="data").ok()
+    (RUN / "last.safetensors").unlink()  # as after a kill, two updates are made again
+    train("mlflow=true", "--resume", data="data").ok()
+    client = MlflowClient()
+    [run] = client.search_runs([client.get_experiment_by_name("rexdet").experiment_id])
+    assert (run.info.status, run.data.params["optimizer.name"]) == ("FINISHED", "adamw")
+    for key in ("loss", "lr-AdamW/group0", "AP"):
+        logged = client.get_metric_history(run.info.run_id, key)
+        expected = [(row["iter"], row[key]) for row in rows(RUN) if key in row]
+        assert sorted((one.step, one.value) for one in logged) == expected
+    assert sum(key.startswith("AP/") for key in run.data.metrics) == 3

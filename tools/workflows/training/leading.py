@@ -14,7 +14,13 @@ from ....core.preprocessing import Preprocessing
 from ....core.storage.checkpoint import LAST, Checkpoint
 from ....core.training.state import TrainState
 from ....utils import run_folder
-from ....utils.callback import EarlyStopping, JsonlLogger, LRMonitor, TensorBoardLogger
+from ....utils.callback import (
+    EarlyStopping,
+    JsonlLogger,
+    LRMonitor,
+    MLflowLogger,
+    TensorBoardLogger,
+)
 from ....utils.callback.checkpoints import Checkpointer
 from ....utils.callback.loggers import Logger
 from ....utils.callback.profile import Profile
@@ -92,6 +98,9 @@ def _loggers(config: Config, folder: RunFolder, own_callbacks: list[Any]) -> lis
     loggers: list[Logger] = [JsonlLogger(folder.path / run_folder.METRICS)]
     if config.tensorboard:
         loggers.append(TensorBoardLogger(folder.path / run_folder.TENSORBOARD))
+    if config.mlflow:
+        params = dict(run_folder.flatten(config.as_stored()))
+        loggers.append(MLflowLogger(run_name=folder.path.name, params=params))
     return loggers + [one for one in own_callbacks if isinstance(one, Logger)]
 
 

@@ -15,11 +15,26 @@ from ....utils.run_folder import flatten
 logger = logging.getLogger(__name__)
 
 # These change no weight, or as `devices` only the rounding. The data counts by its content, so it
-# may move.
+# may move, and the detector by its settings, so its class may be renamed.
 _FREE = {
-    *("data", "images", "unlabelled", "size_clash", "out", "init", "model.backbone.weights"),
-    *("loader_workers", "cache_mb", "log_every", "checkpoint_every", "eval_every"),
-    *("early_stopping", "tensorboard", "callbacks", "devices", "model.detector"),
+    "data",
+    "images",
+    "unlabelled",
+    "size_clash",
+    "out",
+    "init",
+    "model.backbone.weights",
+    "model.detector",
+    "devices",
+    "loader_workers",
+    "cache_mb",
+    "log_every",
+    "checkpoint_every",
+    "eval_every",
+    "early_stopping",
+    "tensorboard",
+    "mlflow",
+    "callbacks",
 }
 
 
@@ -48,7 +63,9 @@ def check_same_run(
             logger.warning(
                 "the run had %s %s and now has %s, so it goes on from the same state, but it is "
                 "inexact: its rounding will differ from an unbroken run's",
-                *(key, had[key], has[key]),
+                key,
+                had[key],
+                has[key],
             )
 
 
