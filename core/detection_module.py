@@ -2,8 +2,10 @@
 
 import copy
 import logging
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
@@ -17,7 +19,9 @@ from .errors import InputError, RexdetError
 from .evaluation import Evaluate, Evaluator, Scores
 from .models.detector import Detector, named_parameters, trace
 from .models.parts.norms import freeze_statistics
+from .preprocessing import Preprocessing
 from .runtime.arrays import Arrays
+from .storage.checkpoint import Checkpoint, save_checkpoint
 from .storage.weights import initialise, set_weights
 from .training.gradients import Penalty
 from .training.hooks import BatchEndParam, Callbacks, Figures, Hooks, RunningLosses
@@ -55,6 +59,9 @@ class DetModule:
         self._updater: Updater | None = None
         self._workers = Workers()
         self._interrupted = False
+        self._preprocessing: Preprocessing | None = None  # these three are for `save_checkpoint`
+        self._min_score: float | None = None
+        self._longest_side = 0
         initialise(detector)
         self._freeze(_strings(fixed_param), _strings(excluded_param))
         for parameter in self._parameters.values():
@@ -94,6 +101,7 @@ class DetModule:
         self._schedule = _take_schedule(options, lr_scheduler)
         self._total_iter = num_epoch * len(train_data)
         evaluator = _as_evaluator(eval_data, train_data) if workers.leads else None
+        self._preprocessing, self._min_score = _preprocessing(train_data, evaluator), None
         pooled = sync_norm and workers.size * len(self.contexts) > 1
         synchroniser = Synchroniser(self.detector, self.contexts, workers) if pooled else None
 
@@ -121,7 +129,8 @@ class DetModule:
             while not self._all_halt() and state.epoch < num_epoch:
                 for batch in _batches(train_data, state.epoch, state.nbatch):
                     lr = float(self._schedule(state.iter))
-                    losses = update(Batch(*batch), lr, state)
+                    losses = update(batch := Batch(*batch), lr, state)
+                    self._longest_side = max(self._longest_side, *batch.images.shape[1:3])
                     state.count_update(losses)
                     hooks.batch_end(self._param(lr, losses=MappingProxyType(losses)))
                     if self._all_halt():
@@ -172,6 +181,32 @@ class DetModule:
             _to_host(self._updater.average),
             self._hooks.state_dict(),
         )
+
+    def save_checkpoint(
+        self, path: str | os.PathLike[str], classes: Sequence[str], image_size: int | None = None
+    ) -> None:
+        """Writes the averaged weights, for `predict`, `evaluate`, `export` and `--init`.
+
+        `image_size` is the longer side to predict at. By default it is that of the last `fit`.
+        """
+        how = Preprocessing(image_size) if image_size else self._preprocessing
+        how = how or Preprocessing(self._longest_side)
+        if not how.image_size:
+            raise InputError("give image_size, as this module has not seen a batch yet")
+        if len(classes) != (count := getattr(self.detector, "num_classes", len(classes))):
+            raise InputError(f"the detector has {count} classes, but {len(classes)} are named")
+        snapshot = Snapshot(copy.deepcopy(self.state), _to_host(self.inference_weights()))
+        settings = {"model": {"detector": type(self.detector).__name__}}
+        checkpoint = Checkpoint(
+            list(map(str, classes)),
+            settings,
+            how.as_json(),
+            {},
+            self.graph,
+            snapshot,
+            self._min_score,
+        )
+        save_checkpoint(Path(path).expanduser(), checkpoint)
 
     @property
     def optimizer(self) -> Optimizer:
@@ -232,6 +267,7 @@ class DetModule:
             if scores is None:
                 return  # interrupted; a resume evaluates again
             self.state.count_score(scores.figures["AP"])
+            self._min_score = scores.min_score
             param = self._param(scores=scores)
             self._hooks.eval_end(param._replace(eval_metric=Figures(scores.figures)))
         param = self._param(scores=scores)
@@ -302,6 +338,12 @@ def _as_evaluator(eval_data: Evaluate | Dataset | None, train_data: Any) -> Eval
     if not hasattr(train_data, "image_size"):
         raise InputError("train_data has no image_size: give eval_data as Evaluator(dataset, size)")
     return Evaluator(eval_data, train_data.image_size)
+
+
+def _preprocessing(train_data: Any, evaluator: Evaluate | None) -> Preprocessing | None:
+    if isinstance(evaluator, Evaluator):
+        return Preprocessing(evaluator.image_size, evaluator.max_detections)
+    return Preprocessing(train_data.image_size) if hasattr(train_data, "image_size") else None
 
 
 def _batches(train_data: Any, epoch: int, start: int) -> Iterable[Any]:

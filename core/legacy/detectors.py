@@ -11,7 +11,6 @@ import numpy as np
 
 from ..data.problems import DataError
 from ..errors import InputError
-from ..files import writing
 from ..models.detector import named_parameters, plain_graph, trace
 from ..models.wrapped import zoo
 from ..models.wrapped.base import class_names
@@ -55,10 +54,8 @@ def convert_detector(
 
     shorter, longer = zoo.prediction_sizes(name) if name else _UNKNOWN_SIZES
     how = Preprocessing(image_size or shorter, longer_limit=max(longer, image_size or 0))
-    snapshot = Snapshot(TrainState(), result.weights, {}, {}, {})
+    snapshot = Snapshot(TrainState(), result.weights)
     settings = {"model": {"detector": "GluonCV", "zoo": result.zoo}}
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
     origin, graph = {"converted": file.name}, exported.with_skipped_regions_zeroed(result.graph)
     save_checkpoint(
         path, Checkpoint(result.classes, settings, how.as_json(), origin, graph, snapshot)

@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from ..errors import InputError
-from ..files import atomic_write
+from ..files import atomic_write, writing
 from ..training.state import Snapshot, TrainState
 from .migrations import FORMAT_VERSION, migrate
 
@@ -64,6 +64,8 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint, keep_old_as: Path | None
         **{field: json.dumps(getattr(checkpoint, field)) for field in _JSON_FIELDS},
     }
     metadata["checksum"] = _checksum(tensors, metadata)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path, keep_old_as) as file:
         file.write(save(tensors, metadata))
 

@@ -38,6 +38,6 @@ class Snapshot:
 
     state: TrainState
     model: dict[str, np.ndarray]
-    optimizer: dict[str, np.ndarray]
-    average: dict[str, np.ndarray]  # of the weights that training moves; empty if none is kept
-    callbacks: dict[str, Any]
+    optimizer: dict[str, np.ndarray] = field(default_factory=dict)
+    average: dict[str, np.ndarray] = field(default_factory=dict)  # of the weights that move
+    callbacks: dict[str, Any] = field(default_factory=dict)

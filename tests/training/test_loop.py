@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from mxnet import gluon, nd
 
+import rexdet
 from helpers import manual_example
 from rexdet.core.data import Batch, TrainLoader, load_dataset
 from rexdet.core.detection_module import BatchEndParam, DetModule
@@ -20,6 +21,7 @@ from rexdet.core.models.parts.matching import draw_noise
 from rexdet.core.models.parts.norms import freeze_statistics
 from rexdet.core.models.rexdet import RexDet
 from rexdet.core.spectral import SpectralPenalty
+from rexdet.core.storage.checkpoint import open_checkpoint
 from rexdet.core.training.optimizers import create_optimizer
 from rexdet.utils.callback import EarlyStopping
 from rexdet.utils.lr_scheduler import LRScheduler, LRSequential
@@ -310,3 +312,27 @@ def test_early_stopping_stops_whichever_argument_it_is_given_as(role):
     module, unchanging = DetModule(Plane()), lambda *given: Scores({"AP": 0.5}, {}, {})
     module.fit([BLANK], unchanging, num_epoch=9, **{role: EarlyStopping(2)})
     assert module.state.epoch == 3
+
+
+def test_a_saved_module_predicts_evaluates_and_exports(loader, shapes, tmp_path):
+    module, told = tiny(), []
+    classes, path = load_dataset(shapes).classes, tmp_path / "new/mine.safetensors"
+    with pytest.raises(RexdetError, match="give image_size"):
+        module.save_checkpoint(path, classes)
+    val = load_dataset(shapes, "val")
+    module.fit(loader, val, num_epoch=2, ema_decay=0.9, eval_end_callback=told.append)
+    with pytest.raises(RexdetError, match="3 classes, but 2"):
+        module.save_checkpoint(path, classes[:2])
+    module.save_checkpoint(path, classes)
+    scores = told[-1].locals["scores"]
+    assert rexdet.evaluate(path, shapes) == scores.as_json()
+    found = rexdet.load(path)(val.records[0].image, min_score=0)
+    np.testing.assert_array_equal(found.boxes, scores.review.pictures[0].found.boxes)
+    assert rexdet.export(path, tmp_path / "mine.onnx").exists()
+
+
+def test_a_module_trained_on_plain_batches_is_saved_for_their_size(tmp_path):
+    module = tiny()
+    module.fit([BLANK[:3]], num_epoch=1)
+    module.save_checkpoint(tmp_path / "a.safetensors", "abc")
+    assert open_checkpoint(tmp_path / "a.safetensors").preprocessing["image_size"] == 32

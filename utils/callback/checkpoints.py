@@ -55,7 +55,7 @@ class Checkpointer:
     def save_best(self, module: DetModule, scores: Scores) -> None:
         self.best_scores = scores
         weights = {name: array.asnumpy() for name, array in module.inference_weights().items()}
-        snapshot = Snapshot(replace(module.state), weights, {}, {}, {})
+        snapshot = Snapshot(replace(module.state), weights)
         save_checkpoint(self._folder / BEST, self._describe(snapshot, scores.min_score))
 
     def epoch_end(self, param: BatchEndParam) -> None:
