@@ -18,8 +18,13 @@ from rexdet.core.data.images import read_image
 from rexdet.core.predictor import TrainedDetector
 
 FAMILY = [
-    *("retinanet_r18_fpn", "fcos_r18_fpn", "faster_rcnn_r18_fpn", "cascade_rcnn_r18_fpn"),
-    *("ssd_r18", "yolov3_r18", "centernet_r18"),
+    "retinanet_r18_fpn",
+    "fcos_r18_fpn",
+    "faster_rcnn_r18_fpn",
+    "cascade_rcnn_r18_fpn",
+    "ssd_r18",
+    "yolov3_r18",
+    "centernet_r18",
 ]
 
 

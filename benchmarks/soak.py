@@ -16,8 +16,15 @@ from rexdet.core.data.shapes import write_shapes
 KILLS = 50
 STRIDE = 13  # updates from one kill to the next, which spreads them over the run's 720
 SETTINGS = [
-    *("epochs=60", "image_size=64", "model.backbone.width=8", "batch_size=4", "accumulate=2"),
-    *("checkpoint_every=2", "eval_every=1", "augment.mosaic=0.7", "spectral.tau=1"),
+    "epochs=60",
+    "image_size=64",
+    "model.backbone.width=8",
+    "batch_size=4",
+    "accumulate=2",
+    "checkpoint_every=2",
+    "eval_every=1",
+    "augment.mosaic=0.7",
+    "spectral.tau=1",
 ]
 
 

@@ -147,7 +147,7 @@ class DetModule:
             raise
         else:
             hooks.notify("train_end", self._param())
-            self._all_halt()  # the others stay until the leader's last checkpoint
+            self._all_halt()  # the other workers wait here for the leader's last checkpoint
         finally:
             self._interrupted = False
         if hooks.error:
@@ -349,7 +349,7 @@ def _preprocessing(train_data: Any, evaluator: Evaluate | None) -> Preprocessing
 def _batches(train_data: Any, epoch: int, start: int) -> Iterable[Any]:
     if hasattr(train_data, "batches"):
         return train_data.batches(epoch, start)
-    return () if start else train_data  # a start past 0 is the epoch's end: see _restore
+    return () if start else train_data  # _restore allows only 0, or the epoch's end
 
 
 def _strings(given: Iterable[str] | None) -> list[str]:

@@ -53,7 +53,7 @@ class ScheduleSettings(Section):
     power: PositiveFloat = 2.0
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """A length is in updates or in epochs, and the later word holds."""
+        """A length is in updates or in epochs, and setting one clears the other."""
         super().__setattr__(name, value)
         for pair in (("warmup_steps", "warmup_epochs"), ("steps", "step_epochs")):
             if name in pair:

@@ -22,8 +22,8 @@ from ..models.parts.norms import batch_norms
 from .workers import Workers
 
 _OPERATOR = "rexdet_pool_moments"
-_meetings: "WeakValueDictionary[str, _Meeting]" = WeakValueDictionary()  # an operator takes text
-_numbers = count()
+_meetings: "WeakValueDictionary[str, _Meeting]" = WeakValueDictionary()
+_numbers = count()  # a custom operator takes only text, so it finds its meeting by a name
 GRAPH_LOCK = threading.RLock()
 
 
@@ -31,7 +31,7 @@ GRAPH_LOCK = threading.RLock()
 def one_graph_at_a_time() -> Iterator[None]:
     """Threads take turns to queue their graphs, which still run side by side.
 
-    Gluon's tracing is not thread-safe, and a custom operator's shapes come back as garbage.
+    Gluon's tracing is not thread-safe: two at once corrupt a custom operator's inferred shapes.
     """
     call = gluon.HybridBlock._call_cached_op
 
@@ -54,7 +54,7 @@ class Synchroniser:
 
     def __init__(self, detector: gluon.Block, contexts: Sequence[mx.Context], workers: Workers):
         self.contexts, self.workers = list(contexts), workers
-        self.pictures: dict[mx.Context, int] = {}  # 0 for a stand-in
+        self.pictures: dict[mx.Context, int] = {}  # 0 for a dummy slice
         self._meetings = []
         for index, norm in enumerate(n for n in batch_norms(detector) if not n.frozen):
             if norm.layer is None:

@@ -63,7 +63,7 @@ class Workers:
         return stop
 
     def keep_waiting(self) -> None:
-        """For the leader in a long task: tells the others that it has not fallen silent."""
+        """For the leader in a long task: keeps the others from reaching the launcher's timeout."""
 
     def compare(self, weights: Callable[[], Sequence[NDArray]]) -> None:
         """For the leader: raises, on every worker, unless all have its weights to the bit."""
@@ -119,25 +119,25 @@ class _Connected(Workers):
 
     def copy_leader(self, arrays: Sequence[NDArray]) -> None:
         flat = _flat(arrays)
-        # Only minus zero adds nothing to every number.
+        # The others add -0.0, the one value that keeps every float's bits: -0.0 + 0.0 is 0.0.
         _unflatten(self._sum("start", flat if self.leads else nd.zeros_like(flat) * -1), arrays)
         job.report(job.STARTED)
 
     def agree(self, stop: bool, weights: Callable[[], Sequence[NDArray]]) -> bool:
         while not self._abandoned:
-            words = self.gather("words", [_GO, stop])
-            if words[0, 0] == _GO:
-                return bool(words[:, 1].any())
-            if words[0, 0] == _COMPARE:
+            control = self.gather("control", [_GO, stop])
+            if control[0, 0] == _GO:
+                return bool(control[:, 1].any())
+            if control[0, 0] == _COMPARE:
                 self._compare(weights())
         return True
 
     def keep_waiting(self) -> None:
-        self.gather("words", [_BUSY, 0])
+        self.gather("control", [_BUSY, 0])
 
     def compare(self, weights: Callable[[], Sequence[NDArray]]) -> None:
         if self.leads and not self._abandoned:
-            self.gather("words", [_COMPARE, 0])
+            self.gather("control", [_COMPARE, 0])
             self._compare(weights())
 
     def abandon(self) -> None:

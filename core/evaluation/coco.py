@@ -24,7 +24,7 @@ _IOU_50, _IOU_75 = 0, 5  # positions among COCO's thresholds
 
 @dataclass(frozen=True)
 class Scores:
-    """As in COCO, a figure with no labels to stand on is -1."""
+    """As in COCO, a figure with no ground truth is -1."""
 
     figures: dict[str, float]  # the twelve, in COCO's order
     per_class: dict[str, float]  # AP
@@ -55,7 +55,9 @@ class Evaluator:
             logger.warning(
                 "%d of the pictures to score have more boxes (up to %d) than max_detections (%d), "
                 "so some of their objects must be missed",
-                *(crowded, max(counts), max_detections),
+                crowded,
+                max(counts),
+                max_detections,
             )
 
     def __call__(

@@ -10,20 +10,20 @@ from ..instances import Instances
 
 IOU = 0.5
 THRESHOLDS = np.arange(1, 1000) / 1000
-WRONG, EXCUSED = -1, -2
+FALSE_POSITIVE, IGNORED = -1, -2
 
 
 @dataclass(frozen=True)
-class Judged:
-    """One picture. Better detections choose first, so a threshold changes no verdict above it."""
+class Matches:
+    """One picture. Detections are matched best first, so a threshold changes none above it."""
 
     record: Record
     found: Instances
-    hits: np.ndarray  # (N,) the row of each one's box; or WRONG; or EXCUSED by an ignored box
+    hits: np.ndarray  # (N,) each one's ground-truth row, FALSE_POSITIVE or IGNORED
 
-    def above(self, min_score: float) -> "Judged":
+    def above(self, min_score: float) -> "Matches":
         kept = self.found.scores.astype(float) >= min_score
-        return Judged(self.record, self.found[kept], self.hits[kept])
+        return Matches(self.record, self.found[kept], self.hits[kept])
 
     @property
     def missed(self) -> np.ndarray:
@@ -33,7 +33,7 @@ class Judged:
     @property
     def false_alarms(self) -> np.ndarray:
         """Rows of the detections."""
-        return np.flatnonzero(self.hits == WRONG)
+        return np.flatnonzero(self.hits == FALSE_POSITIVE)
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Curve:
     f1: np.ndarray
 
     def best_threshold(self) -> float | None:
-        """The middle one of equals. None if nothing was found."""
+        """The one with the best F1, or the middle of several. None if nothing was found."""
         best = np.flatnonzero(self.f1 == self.f1.max())
         return float(THRESHOLDS[best[len(best) // 2]]) if self.f1.any() else None
 
@@ -53,7 +53,7 @@ class Curve:
 class Review:
     def __init__(self, dataset: Dataset, detections: Sequence[Instances]) -> None:
         self.classes = dataset.classes
-        self.pictures = [judge(*pair) for pair in zip(dataset.records, detections, strict=True)]
+        self.pictures = [match(*pair) for pair in zip(dataset.records, detections, strict=True)]
         self._scores = np.concatenate([one.scores for one in detections]).astype(float)
         self._labels = np.concatenate([one.labels for one in detections])
         self._hits = np.concatenate([one.hits for one in self.pictures])
@@ -67,7 +67,7 @@ class Review:
             len(scores) - np.searchsorted(np.sort(scores), THRESHOLDS)
             for scores in (
                 self._scores[chosen & (self._hits >= 0)],
-                self._scores[chosen & (self._hits == WRONG)],
+                self._scores[chosen & (self._hits == FALSE_POSITIVE)],
             )
         )
         boxes = self.boxes.sum() if label is None else self.boxes[label]
@@ -84,24 +84,24 @@ class Review:
             right = found.labels[picture.hits >= 0]
             np.add.at(counts, (right, right), 1)
             alarms = found[picture.false_alarms]
-            mistaken = _claim(_overlaps(alarms.boxes, record.boxes[missed])[0])
+            mistaken = _match_greedily(_overlaps(alarms.boxes, record.boxes[missed])[0])
             truths = np.append(record.labels[missed], -1).astype(int)
             np.add.at(counts, (truths[mistaken], alarms.labels), 1)
             np.add.at(counts[:, -1], np.delete(truths[:-1], mistaken[mistaken >= 0]), 1)
         return counts
 
 
-def judge(record: Record, found: Instances) -> Judged:
+def match(record: Record, found: Instances) -> Matches:
     iou, inside = _overlaps(found.boxes, record.boxes)
     same = found.labels[:, None] == record.labels
-    hits = _claim(iou * (same & ~record.ignore))
-    excused = (np.where(record.crowd, inside, iou) * (same & record.ignore) >= IOU).any(1)
-    return Judged(record, found, np.where((hits == WRONG) & excused, EXCUSED, hits))
+    hits = _match_greedily(iou * (same & ~record.ignore))
+    ignored = (np.where(record.crowd, inside, iou) * (same & record.ignore) >= IOU).any(1)
+    return Matches(record, found, np.where((hits == FALSE_POSITIVE) & ignored, IGNORED, hits))
 
 
-def _claim(iou: np.ndarray) -> np.ndarray:
+def _match_greedily(iou: np.ndarray) -> np.ndarray:
     """Each row in turn takes the free column that it overlaps most."""
-    iou, taken = iou.copy(), np.full(len(iou), WRONG)
+    iou, taken = iou.copy(), np.full(len(iou), FALSE_POSITIVE)
     for row in np.flatnonzero((iou >= IOU).any(1)):
         if iou[row, column := iou[row].argmax()] >= IOU:
             taken[row], iou[:, column] = column, 0

@@ -51,9 +51,9 @@ def _nms(g: Builder, node: Node) -> Any:
 
 @translates("_contrib_box_decode")
 def _box_decode(g: Builder, node: Node) -> Any:
-    changes, anchors = node.inputs
+    deltas, anchors = node.inputs
     spreads = [float(node.get(f"std{n}", 1)) for n in range(4)]
-    shift, growth = g.Split(g.Mul(changes, spreads), axis=-1, outputs=2)
+    shift, growth = g.Split(g.Mul(deltas, spreads), axis=-1, outputs=2)
     origin, unit = g.Split(anchors, axis=-1, outputs=2)
     if node.get("format", "center") == "corner":
         origin, unit = g.Mul(g.Add(origin, unit), 0.5), g.Sub(unit, origin)

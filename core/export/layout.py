@@ -114,8 +114,8 @@ def _repeat(g: Builder, node: Node) -> Any:
     if axis is None:
         x, axis = g.Reshape(x, [-1]), 0
     times = node.get("repeats")
-    places = g.Range(0, g.Squeeze(g.Mul(g.length(x, axis), times)), 1)
-    return g.Gather(x, g.Div(places, times), axis=axis)
+    indices = g.Range(0, g.Squeeze(g.Mul(g.length(x, axis), times)), 1)
+    return g.Gather(x, g.Div(indices, times), axis=axis)
 
 
 @translates("zeros_like")

@@ -32,7 +32,7 @@ class _Converted:
     graph: str
     weights: dict[str, np.ndarray]
     classes: list[str]
-    zoo: str | None  # the network that has these weights' names
+    zoo: str | None  # the zoo network whose parameter names these weights have
 
 
 def convert_detector(
@@ -62,7 +62,10 @@ def convert_detector(
     )
     logger.info(
         "%s is in %s: %d classes, and pictures resized to a shorter side of %d",
-        *(name or "The detector", path, len(result.classes), how.image_size),
+        name or "The detector",
+        path,
+        len(result.classes),
+        how.image_size,
     )
 
 

@@ -36,7 +36,7 @@ def gather(F: Any, rows: Tensor, indices: Tensor) -> Tensor:
 
 
 def top_rows(F: Any, scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The best of scores (B, A), and their int32 indices. Beside a score of 0 is no true index."""
+    """The best of scores (B, A), and their int32 indices. An index with score 0 is padding."""
     # topk refuses an input shorter than k, as a small picture's would be.
     filler = F.tile(F.slice_axis(scores, axis=1, begin=0, end=1) * 0, (1, count))
     best, index = F.topk(F.concat(scores, filler, dim=1), k=count, ret_typ="both", dtype="int32")
@@ -52,16 +52,16 @@ def select_detections(
     candidates: int = 1000,
     box_per_class: bool = False,
 ) -> Tensor:
-    """Per-class NMS over the best `candidates` pairs of a place and a class.
+    """Per-class NMS over the best `candidates` pairs of a box and a class.
 
     scores (B, A, C) and boxes (B, A, 4) -> (B, candidates, 6): class, score and box.
     With `box_per_class`, boxes are (B, A * C, 4).
     """
     best, index = top_rows(F, scores.reshape((0, -1)), candidates)
     labels = F.cast(index % num_classes, "float32")
-    places = index if box_per_class else (index - index % num_classes) / num_classes
-    places = F.cast(places, "float32") * (best > 0)
-    rows = F.concat(F.stack(labels, best, axis=2), gather(F, boxes, places), dim=2)
+    anchors = index if box_per_class else (index - index % num_classes) / num_classes
+    anchors = F.cast(anchors, "float32") * (best > 0)
+    rows = F.concat(F.stack(labels, best, axis=2), gather(F, boxes, anchors), dim=2)
     return F.contrib.box_nms(
         rows, overlap_thresh=nms_iou, valid_thresh=MIN_SCORE, id_index=0, force_suppress=False
     )

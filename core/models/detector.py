@@ -84,7 +84,7 @@ def plain_graph(symbol: mx.sym.Symbol, names: Mapping[str, str]) -> str:
     for number, node in enumerate(graph["nodes"]):
         if node["op"] == "null":
             node["name"] = names.get(node["name"], node["name"])
-            node.pop("attrs", None)  # how it is trained has no place in an inference graph
+            node.pop("attrs", None)  # such as lr_mult, which inference does not need
         elif number not in outputs:
             node["name"] = f"node{number}"
     return json.dumps(graph, separators=(",", ":"))

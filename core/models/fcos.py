@@ -11,7 +11,7 @@ from ..data import Batch
 from .backbones import Backbone
 from .boxes import cell_centres, overlaps, select_detections
 from .detector import Detector, Outputs, Tensor, named_outputs
-from .parts.heads import PRIOR_LOGIT, Tower, output_conv, per_place
+from .parts.heads import PRIOR_LOGIT, Tower, output_conv, per_anchor
 from .parts.layers import normalise
 from .parts.losses import cross_entropy, focal_loss
 from .parts.matching import match_by_distance
@@ -37,7 +37,7 @@ class Head(gluon.HybridBlock):
         boxes, points, strides = [], [], []
         for number, (x, stride) in enumerate(zip(towered, self._strides, strict=True)):
             scale = F.slice_axis(scales, axis=0, begin=number, end=number + 1).reshape((1, 1, 1))
-            raw = F.broadcast_mul(per_place(F, self.sides, [x], 4), scale)
+            raw = F.broadcast_mul(per_anchor(F, self.sides, [x], 4), scale)
             before, after = F.split(F.exp(F.minimum(raw, 8.0)) * stride, axis=2, num_outputs=2)
             points.append(cell_centres(F, x, stride))
             boxes.append(
@@ -45,8 +45,8 @@ class Head(gluon.HybridBlock):
             )
             strides.append(F.ones_like(F.slice_axis(points[-1], axis=2, begin=0, end=1)) * stride)
         return (
-            per_place(F, self.scores, self.score_tower(levels), self._num_classes),
-            per_place(F, self.centreness, towered, 1),
+            per_anchor(F, self.scores, self.score_tower(levels), self._num_classes),
+            per_anchor(F, self.centreness, towered, 1),
             *(F.concat(*parts, dim=1) for parts in (boxes, points, strides)),
         )
 
@@ -81,15 +81,15 @@ class FCOS(Detector):
             nearest = strides * (self._reach / 2) * (strides > self.neck.strides[0])
             furthest = strides * self._reach + (strides == self.neck.strides[-1]) * _ENDLESS
             reach = nd.concat(nearest, furthest, dim=2)
-            truth = match_by_distance(batch, points, strides, reach, self.num_classes)
-            classes = nd.one_hot(truth.labels, self.num_classes)
-            central = _centreness(points, truth.boxes)
-            weights = truth.positive * truth.weights
-            counted = (weights + truth.negative).expand_dims(2)
+            matched = match_by_distance(batch, points, strides, reach, self.num_classes)
+            classes = nd.one_hot(matched.labels, self.num_classes)
+            central = _centreness(points, matched.boxes)
+            weights = matched.positive * matched.weights
+            class_weights = (weights + matched.negative).expand_dims(2)
             normaliser = weights.sum()
         return {
-            "class": (focal_loss(nd, logits, classes) * counted).sum(),
-            "box": ((1 - overlaps(nd, boxes, truth.boxes)[1]) * weights).sum(),
+            "class": (focal_loss(nd, logits, classes) * class_weights).sum(),
+            "box": ((1 - overlaps(nd, boxes, matched.boxes)[1]) * weights).sum(),
             "centre": (cross_entropy(nd, centreness.reshape((0, -1)), central) * weights).sum(),
         }, normaliser
 

@@ -82,34 +82,35 @@ class RCNN(Detector):
         pyramid, outputs, extent = self._first_stage(nd, batch.images)
         losses = proposal_losses(batch, outputs, self.num_classes)
         with autograd.pause():
-            regions, real = self._sample_regions(batch, outputs, extent)
+            regions, valid = self._sample_regions(batch, outputs, extent)
         for number, (stage, head) in enumerate(zip(self._stages, self.heads, strict=True)):
-            logits, changes = self._judge(head, pyramid, regions, regions.shape[1])
+            logits, deltas = self._run_head(head, pyramid, regions, regions.shape[1])
             with autograd.pause():
-                truth = self._match(batch, regions, real, stage)
-                wanted = stage.coder.encode(nd, truth.boxes, regions)
-                own = nd.one_hot(nd.minimum(truth.labels, self._box_sets - 1), self._box_sets)
-                counted = truth.positive * truth.weights + truth.negative
-            scored = -nd.pick(logits.log_softmax(), truth.labels + 1) * counted
-            moved = smooth_l1(nd, changes - wanted.expand_dims(2), 1.0).sum(3) * own
+                matched = self._match(batch, regions, valid, stage)
+                target_deltas = stage.coder.encode(nd, matched.boxes, regions)
+                own_box = nd.one_hot(nd.minimum(matched.labels, self._box_sets - 1), self._box_sets)
+                class_weights = matched.positive * matched.weights + matched.negative
+            class_loss = -nd.pick(logits.log_softmax(), matched.labels + 1) * class_weights
+            box_loss = smooth_l1(nd, deltas - target_deltas.expand_dims(2), 1.0).sum(3) * own_box
             suffix, scale = f"{number + 1}" * (len(self._stages) > 1), stage.weight / self._regions
-            losses[f"class{suffix}"] = scored.sum() * scale
-            losses[f"box{suffix}"] = (moved.sum(2) * truth.positive * truth.weights).sum() * scale
+            losses[f"class{suffix}"] = class_loss.sum() * scale
+            box_weights = matched.positive * matched.weights
+            losses[f"box{suffix}"] = (box_loss.sum(2) * box_weights).sum() * scale
             with autograd.pause():
-                regions = clip(nd, stage.coder.decode(nd, changes[:, :, 0], regions), extent)
+                regions = clip(nd, stage.coder.decode(nd, deltas[:, :, 0], regions), extent)
         return losses, nd.array([len(batch.images)], ctx=batch.images.context)
 
     def predict(self, images: mx.sym.Symbol) -> Outputs:
         F = mx.sym
         pyramid, outputs, extent = self._first_stage(F, images)
-        regions, real = propose(F, outputs, extent, self._proposal_candidates, self._proposals)
+        regions, valid = propose(F, outputs, extent, self._proposal_candidates, self._proposals)
         scores = []
         for stage, head in zip(self._stages, self.heads, strict=True):
-            logits, changes = self._judge(head, pyramid, regions, self._proposals)
+            logits, deltas = self._run_head(head, pyramid, regions, self._proposals)
             scores.append(F.slice_axis(logits.softmax(), axis=2, begin=1, end=None))
-            boxes = stage.coder.decode(F, changes, regions.expand_dims(2))
+            boxes = stage.coder.decode(F, deltas, regions.expand_dims(2))
             regions = clip(F, boxes.reshape((0, -1, 4)), extent)
-        mean = F.broadcast_mul(sum(scores[1:], scores[0]) / len(scores), real.expand_dims(2))
+        mean = F.broadcast_mul(sum(scores[1:], scores[0]) / len(scores), valid.expand_dims(2))
         rows = select_detections(
             F, mean, regions, self.num_classes, *self._nms, box_per_class=self._box_sets > 1
         )
@@ -132,14 +133,14 @@ class RCNN(Detector):
         pyramid = Pyramid(F, levels[:pooled], strides[:pooled], self._roi_samples)
         return pyramid, self.rpn(levels), image_extent(F, levels[0], strides[0])
 
-    def _judge(
+    def _run_head(
         self, head: RegionHead, pyramid: Pyramid, regions: Tensor, count: int
     ) -> tuple[Tensor, Tensor]:
-        """Logits (B, R, C + 1) and changes (B, R, sets, 4)."""
-        logits, changes = head(pyramid.pool(regions))
+        """Logits (B, R, C + 1) and deltas (B, R, sets, 4)."""
+        logits, deltas = head(pyramid.pool(regions))
         return (
             logits.reshape((-1, count, self.num_classes + 1)),
-            changes.reshape((-1, count, self._box_sets, 4)),
+            deltas.reshape((-1, count, self._box_sets, 4)),
         )
 
     def _sample_regions(
@@ -147,14 +148,14 @@ class RCNN(Detector):
     ) -> tuple[NDArray, NDArray]:
         """The true boxes are among the choices, so there are objects from the first update on."""
         count = max(self._proposals, self._regions)
-        regions, real = propose(nd, outputs, extent, self._proposal_candidates, count)
+        regions, valid = propose(nd, outputs, extent, self._proposal_candidates, count)
         regions = nd.concat(regions, batch.boxes, dim=1)
-        real = nd.concat(real, trained_labels(batch) >= 0, dim=1)
-        match = self._match(batch, regions, real, self._stages[0])
+        valid = nd.concat(valid, trained_labels(batch) >= 0, dim=1)
+        match = self._match(batch, regions, valid, self._stages[0])
         noise = draw_noise(batch, regions.shape[1], stream=1)
-        indices, real = sample(match, self._regions, _OBJECT_SHARE, noise)
-        return gather(nd, regions, indices), real
+        indices, valid = sample(match, self._regions, _OBJECT_SHARE, noise)
+        return gather(nd, regions, indices), valid
 
-    def _match(self, batch: Batch, regions: NDArray, real: NDArray, stage: Stage) -> Match:
+    def _match(self, batch: Batch, regions: NDArray, valid: NDArray, stage: Stage) -> Match:
         match = match_by_overlap(batch, regions, stage.iou, stage.iou, False, self.num_classes)
-        return match._replace(positive=match.positive * real, negative=match.negative * real)
+        return match._replace(positive=match.positive * valid, negative=match.negative * valid)

@@ -12,7 +12,7 @@ from .backbones import Backbone
 from .boxes import select_detections
 from .detector import Detector, Outputs, Tensor, named_outputs
 from .parts.anchors import Anchors, BoxCoder
-from .parts.heads import PRIOR_LOGIT, Tower, output_conv, per_place
+from .parts.heads import PRIOR_LOGIT, Tower, output_conv, per_anchor
 from .parts.layers import normalise
 from .parts.losses import focal_loss, smooth_l1
 from .parts.matching import match_by_overlap
@@ -32,10 +32,10 @@ class Head(gluon.HybridBlock):
         self.boxes = output_conv(neck.channels, len(anchors) * 4)
 
     def hybrid_forward(self, F: Any, levels: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        """Logits (B, A, C), changes (B, A, 4) and the anchors (1, A, 4)."""
+        """Logits (B, A, C), deltas (B, A, 4) and the anchors (1, A, 4)."""
         return (
-            per_place(F, self.scores, self.score_tower(levels), self._num_classes),
-            per_place(F, self.boxes, self.box_tower(levels), 4),
+            per_anchor(F, self.scores, self.score_tower(levels), self._num_classes),
+            per_anchor(F, self.boxes, self.box_tower(levels), 4),
             self._anchors(F, levels, self._strides),
         )
 
@@ -63,24 +63,24 @@ class RetinaNet(Detector):
         self.head = Head(num_classes, self.neck, head_depth, head_norm, anchors)
 
     def losses(self, batch: Batch) -> tuple[dict[str, NDArray], NDArray]:
-        logits, changes, anchors = self._dense(nd, batch.images)
+        logits, deltas, anchors = self._dense(nd, batch.images)
         with autograd.pause():
-            truth = match_by_overlap(
+            matched = match_by_overlap(
                 batch, anchors, _BACKGROUND_IOU, _OBJECT_IOU, True, self.num_classes
             )
-            classes = nd.one_hot(truth.labels, self.num_classes)
-            wanted = _CODER.encode(nd, truth.boxes, anchors)
-            weights = truth.positive * truth.weights
-            counted = (weights + truth.negative).expand_dims(2)
+            classes = nd.one_hot(matched.labels, self.num_classes)
+            target_deltas = _CODER.encode(nd, matched.boxes, anchors)
+            weights = matched.positive * matched.weights
+            class_weights = (weights + matched.negative).expand_dims(2)
             normaliser = weights.sum()
         return {
-            "class": (focal_loss(nd, logits, classes) * counted).sum(),
-            "box": (smooth_l1(nd, changes - wanted, 1 / 9) * weights.expand_dims(2)).sum(),
+            "class": (focal_loss(nd, logits, classes) * class_weights).sum(),
+            "box": (smooth_l1(nd, deltas - target_deltas, 1 / 9) * weights.expand_dims(2)).sum(),
         }, normaliser
 
     def predict(self, images: mx.sym.Symbol) -> Outputs:
-        logits, changes, anchors = self._dense(mx.sym, images)
-        boxes = _CODER.decode(mx.sym, changes, anchors)
+        logits, deltas, anchors = self._dense(mx.sym, images)
+        boxes = _CODER.decode(mx.sym, deltas, anchors)
         rows = select_detections(mx.sym, logits.sigmoid(), boxes, self.num_classes, *self._nms)
         return named_outputs(rows)
 

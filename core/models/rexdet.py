@@ -18,7 +18,7 @@ from .parts.layers import bare_conv, normalise, stack
 from .parts.losses import quality_focal_loss
 from .parts.necks import TopDown
 
-_PRIOR_CELLS = 3  # the side of the box that an untrained place predicts
+_PRIOR_CELLS = 3  # the side of the box that an untrained anchor point predicts
 _BOX_WEIGHT = 2.0
 
 
@@ -36,7 +36,7 @@ class Head(gluon.HybridBlock):
         self.boxes = output_conv(channels, 4, kernel=1)
 
     def hybrid_forward(self, F: Any, levels: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        """Logits (B, A, C), boxes (B, A, 4) and the places' centres (1, A, 2), in pixels."""
+        """Logits (B, A, C), boxes (B, A, 4) and the anchor points (1, A, 2), in pixels."""
         logits, boxes, centres = [], [], []
         for x, norms, stride in zip(levels, self.norms, self._strides, strict=True):
             for conv, norm in zip(self.convs, norms, strict=True):
@@ -76,7 +76,7 @@ class RexDet(Detector):
     def losses(self, batch: Batch) -> tuple[dict[str, NDArray], NDArray]:
         logits, boxes, centres = self._dense(nd, batch.images)
         with autograd.pause():
-            truth = assign_task_aligned(
+            assigned = assign_task_aligned(
                 logits.sigmoid(),
                 boxes,
                 batch.boxes,
@@ -84,22 +84,25 @@ class RexDet(Detector):
                 batch.images.shape[1:3],
                 self._strides,
             )
-            classes = nd.one_hot(truth.labels, self.num_classes)
-            targets = classes * truth.quality.expand_dims(2)
-            counted = nd.ones_like(targets)
-            weights = truth.quality
+            classes = nd.one_hot(assigned.labels, self.num_classes)
+            targets = classes * assigned.quality.expand_dims(2)
+            class_weights = nd.ones_like(targets)
+            weights = assigned.quality
             if batch.weights is not None:
-                of_box = gather(nd, batch.weights.expand_dims(2), truth.rows)
-                counted, weights = 1 + classes * (of_box - 1), weights * of_box[:, :, 0]
-            if batch.ignore.sum().asscalar():  # rare, and dearer than all the rest
+                box_weights = gather(nd, batch.weights.expand_dims(2), assigned.rows)
+                class_weights, weights = (
+                    1 + classes * (box_weights - 1),
+                    weights * box_weights[:, :, 0],
+                )
+            if batch.ignore.sum().asscalar():  # rare, and slower than the rest of the loss
                 ignored = inside_ignored(
                     centres, batch.boxes, batch.labels, batch.ignore, self.num_classes
                 )
-                counted = counted * nd.maximum(1 - ignored, classes)
+                class_weights = class_weights * nd.maximum(1 - ignored, classes)
             normaliser = weights.sum()
-        _, giou = overlaps(nd, boxes, truth.boxes)
+        _, giou = overlaps(nd, boxes, assigned.boxes)
         return {
-            "class": (quality_focal_loss(nd, logits, targets) * counted).sum(),
+            "class": (quality_focal_loss(nd, logits, targets) * class_weights).sum(),
             "box": ((1 - giou) * weights).sum() * _BOX_WEIGHT,
         }, normaliser
 

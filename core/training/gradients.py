@@ -17,7 +17,7 @@ from ..models.parts.norms import batch_norms
 from ..runtime.arrays import Arrays, sum_of_squares
 from .slices import SliceRunner
 
-_LARGE = 2**16  # from this size on, a call of its own to `dot` beats the fused operator
+_LARGE = 2**16  # elements, from which `dot` is faster than the fused `multi_sum_sq`
 
 
 class NotFiniteError(RexdetError):
@@ -36,7 +36,7 @@ class Penalty(Protocol):
 @dataclass
 class Gradient:
     sums: Arrays  # on the first context
-    scale: float  # times `sums` is the gradient: it both divides and clips
+    scale: float  # the gradient is scale * sums; the factor both normalises and clips
     losses: dict[str, float]
 
 
@@ -70,7 +70,7 @@ class GradientComputer:
 
     def _compute(self, batch: Batch, update: int) -> Gradient:
         sums, totals, normaliser = self._add_up(batch)
-        divisor = max(normaliser, 1.0)  # a batch of background alone has none
+        divisor = max(normaliser, 1.0)  # a batch with no objects has a normaliser of 0
         losses = {name: total / divisor for name, total in totals.items()}
         if self._penalty:
             losses[self._penalty.name] = float(self._penalty.add_gradient(sums, divisor).asscalar())

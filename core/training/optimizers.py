@@ -15,8 +15,8 @@ from mxnet.ndarray import NDArray
 from ..errors import InputError
 from ..runtime.arrays import Arrays, blend, orthogonalise, sum_of_squares
 
-_MUON_STEP = 5
-_MUON_NARROWEST = 16
+_MUON_STEP = 5  # times the rate: a step's size as a share of the layer's norm
+_MUON_NARROWEST = 16  # rows or columns; a narrower layer is left to AdamW
 
 
 @dataclass
@@ -44,7 +44,7 @@ def group_parameters(
 
 
 class Optimizer:
-    """Updates weights in place. It keeps no clock: the loop says which update this is."""
+    """Updates weights in place. It counts no steps: the loop says which update this is."""
 
     name: ClassVar[str]
 
@@ -163,7 +163,7 @@ class Muon(AdamW):
         blend(mean, self._beta1, grad, scale)
         ahead = nd.sgd_update(mean, grad, lr=1.0, wd=1 - self._beta1, rescale_grad=-scale)
         matrix = ahead.reshape((weight.shape[0], -1))
-        # The floor lets a layer leave zero.
+        # The 1e-4 lets a layer of zeros move at all.
         size = nd.sqrt(sum_of_squares(weight) / min(matrix.shape) + 1e-4)
         step = orthogonalise(matrix, size).reshape(weight.shape)
         blend(weight, 1 - lr * group.weight_decay, step, -lr * _MUON_STEP)

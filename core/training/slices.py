@@ -18,7 +18,7 @@ class Slice(NamedTuple):
     """Its gradients are in the parameters' arrays on `context`, until the next round."""
 
     context: mx.Context
-    pictures: int  # 0 for a stand-in, which counts for nothing
+    pictures: int  # 0 for a dummy slice, whose losses and gradients are zero
     losses: dict[str, NDArray]
     normaliser: NDArray
 
@@ -62,7 +62,7 @@ class SliceRunner:
         return [future.result() for future in futures]
 
     def _run(self, batch: Batch, rows: np.ndarray, context: mx.Context) -> Slice:
-        part = _to_device(batch if len(rows) else _stand_in(batch), rows, context)
+        part = _to_device(batch if len(rows) else _dummy(batch), rows, context)
         with autograd.record():
             losses, normaliser = self._detector.losses(part)
             heads = [loss if len(rows) else loss * 0 for loss in losses.values()]
@@ -71,7 +71,7 @@ class SliceRunner:
         return Slice(context, len(rows), losses, normaliser)
 
 
-def _stand_in(batch: Batch) -> Batch:
+def _dummy(batch: Batch) -> Batch:
     image = np.zeros((1, *batch.images.shape[1:]), batch.images.dtype)
     return Batch(image, np.zeros((1, 8, 4)), np.full((1, 8), -1), seeds=np.zeros(1, int))
 

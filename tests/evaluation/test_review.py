@@ -10,7 +10,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from rexdet.core.data import Dataset, Record
-from rexdet.core.evaluation.review import EXCUSED, WRONG, Review, judge
+from rexdet.core.evaluation.review import FALSE_POSITIVE, IGNORED, Review, match
 from rexdet.core.instances import Instances
 
 
@@ -36,7 +36,7 @@ def test_a_known_picture():
         [0, 0.9, *a], [0, 0.8, 5, 60, 9, 70], [0, 0.7, *b], [1, 0.6, *c], [0, 0.2, *a]
     )
     review = Review(Dataset(["x", "y"], [truth]), [detections])
-    assert review.pictures[0].hits.tolist() == [0, EXCUSED, WRONG, 2, WRONG]
+    assert review.pictures[0].hits.tolist() == [0, IGNORED, FALSE_POSITIVE, 2, FALSE_POSITIVE]
     assert review.curve().best_threshold() == pytest.approx(0.4, abs=0.002)
     assert review.curve().f1.max() == pytest.approx(2 / 3)
     assert review.confusion(0.1).tolist() == [[1, 0, 0], [1, 1, 0], [1, 0, 0]]
@@ -75,5 +75,5 @@ def test_the_verdicts_are_pycocotools(seed):
     evaluation = COCOeval(*both, "bbox")
     evaluation.evaluate()
     theirs = evaluation.evalImgs[0]
-    expected = np.where(theirs["dtIgnore"][0], EXCUSED, theirs["dtMatches"][0] - 1)
-    assert judge(record(boxes[:8], [0] * 8, crowd), detections).hits.tolist() == expected.tolist()
+    expected = np.where(theirs["dtIgnore"][0], IGNORED, theirs["dtMatches"][0] - 1)
+    assert match(record(boxes[:8], [0] * 8, crowd), detections).hits.tolist() == expected.tolist()

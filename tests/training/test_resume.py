@@ -11,9 +11,17 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from helpers import assert_same_run, children, finish, is_running, start, updates, wait_until
 
 SETTINGS = [
-    *("epochs=3", "checkpoint_every=2", "log_every=1", "schedule.warmup_steps=4", "accumulate=2"),
-    *("augment.mosaic=0.7", "ema_decay=0.9", "optimizer.name=adamw", "callbacks=trouble:Trouble"),
-    *("spectral.tau=1", "spectral.lambda_fsp=0.001"),
+    "epochs=3",
+    "checkpoint_every=2",
+    "log_every=1",
+    "schedule.warmup_steps=4",
+    "accumulate=2",
+    "augment.mosaic=0.7",
+    "ema_decay=0.9",
+    "optimizer.name=adamw",
+    "callbacks=trouble:Trouble",
+    "spectral.tau=1",
+    "spectral.lambda_fsp=0.001",
 ]
 
 # TROUBLE says when the process kills itself, or waits for the test to send it a signal.

@@ -10,11 +10,11 @@ from ...core.training.hooks import BatchEndParam
 logger = logging.getLogger(__name__)
 
 _LOWEST, _HIGHEST = 1e-5, 3.0
-_WIDTH = 0.15  # of the smoothing, in powers of ten
-_DIVERGED = 2.0  # times the first losses
-_LEAST_FALL = 0.03
-_FLOOR = 0.25  # of the valley's depth
-_MARGIN = 3  # by which a rate for a whole run stays under the valley's middle
+_WIDTH = 0.15  # of the smoothing window, in powers of ten of the rate
+_DIVERGED = 2.0  # the test ends once the loss is so many times the first losses
+_LEAST_FALL = 0.03  # a loss that falls by a smaller share than this says nothing about the rate
+_FLOOR = 0.25  # losses in this lowest share of the fall count as the valley's floor
+_MARGIN = 3  # a whole run needs a rate so many times lower than the valley's middle
 
 
 class RangeTest:

@@ -47,6 +47,8 @@ class EarlyStopping:
         if self._stale >= self.patience:
             logger.info(
                 "Stopping early: %s has not risen above %.4f in %d evaluations",
-                *(self.metric, self._best, self._stale),
+                self.metric,
+                self._best,
+                self._stale,
             )
             param.locals["stop"]()

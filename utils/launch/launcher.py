@@ -43,12 +43,12 @@ def launch(plan: Job, command: Sequence[str]) -> int:
 
     with on_stop_signals(pass_on) as signals:
         try:
-            for name, env, cores, heard in _roles(plan):
-                everyone.append(Process(name, command, env, cores, heard))
+            for name, env, cores, shown in _roles(plan):
+                everyone.append(Process(name, command, env, cores, shown))
                 workers += everyone[-1:] if env["DMLC_ROLE"] == "worker" else []
             fault = _watch(plan, everyone, workers, signals)
             refused = isinstance(fault, Process) and fault.status == InputError.exit_status
-            for worker in () if refused else workers:  # else the leader is about to say the same
+            for worker in () if refused else workers:  # after a refusal, the leader ends by itself
                 worker.process.terminate()
             _wind_down(workers)
         finally:

@@ -16,10 +16,10 @@ _PR_SET_PDEATHSIG = 1
 
 
 class Process:
-    """It dies with its launcher. Unless it is `heard`, its output is kept for `ending`."""
+    """It dies with its launcher. Unless it is `shown`, its output is kept for `ending`."""
 
     def __init__(
-        self, name: str, command: Sequence[str], env: dict[str, str], cores: set[int], heard: bool
+        self, name: str, command: Sequence[str], env: dict[str, str], cores: set[int], shown: bool
     ) -> None:
         self.name = name
         self.waiting = 0
@@ -28,7 +28,7 @@ class Process:
         self._running_at = time.monotonic()
         self._status, theirs = os.pipe()
         os.set_blocking(self._status, False)
-        self._output = None if heard else tempfile.TemporaryFile()  # noqa: SIM115
+        self._output = None if shown else tempfile.TemporaryFile()  # noqa: SIM115
         die_with_parent = ctypes.CDLL(None).prctl
 
         def before() -> None:
@@ -64,7 +64,7 @@ class Process:
         return time.monotonic() - self._running_at
 
     def ending(self) -> str:
-        """How it ended, with its last words if they were not shown."""
+        """How it ended, with the end of its output if that was not shown."""
         status = self.process.returncode
         how = (
             f"ended with status {status}"

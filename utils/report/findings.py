@@ -11,7 +11,7 @@ import numpy as np
 from ...core.data.images import fit_image, read_image
 from ...core.data.problems import DataError
 from ...core.evaluation import Scores
-from ...core.evaluation.review import THRESHOLDS, Judged, Review
+from ...core.evaluation.review import THRESHOLDS, Matches, Review
 from .charts import Chart, Series, chart
 
 logger = logging.getLogger(__name__)
@@ -108,19 +108,19 @@ def _matrix(
 
 
 def _worst(review: Review, min_score: float) -> list[Picture]:
-    judged = [one.above(min_score) for one in review.pictures]
-    faults = np.array([len(one.missed) + len(one.false_alarms) for one in judged])
+    matches = [one.above(min_score) for one in review.pictures]
+    faults = np.array([len(one.missed) + len(one.false_alarms) for one in matches])
     pictures = []
     for index in np.argsort(-faults, kind="stable")[: min(_PICTURES, (faults > 0).sum())]:
         try:
-            pictures.append(_picture(judged[index], review.classes))
+            pictures.append(_picture(matches[index], review.classes))
         except DataError as error:
             logger.warning("%s", error)
     return pictures
 
 
-def _picture(judged: Judged, classes: list[str]) -> Picture:
-    record, found = judged.record, judged.found
+def _picture(matches: Matches, classes: list[str]) -> Picture:
+    record, found = matches.record, matches.found
     small = fit_image(read_image(record.image), _PICTURE_SIDE)
     _, jpeg = cv2.imencode(".jpg", small[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 80))
     scale, captions = small.shape[1] / record.width, replace(found, classes=classes).captions()
@@ -129,15 +129,15 @@ def _picture(judged: Judged, classes: list[str]) -> Picture:
         x1, y1, x2, y2 = (corners * scale).tolist()
         return Box(kind, text, *(round(value, 1) for value in (x1, y1, x2 - x1, y2 - y1)))
 
-    boxes = [box("right", captions[n], found.boxes[n]) for n in np.flatnonzero(judged.hits >= 0)]
-    boxes += [box("false", captions[n], found.boxes[n]) for n in judged.false_alarms]
-    boxes += [box("missed", classes[record.labels[n]], record.boxes[n]) for n in judged.missed]
+    boxes = [box("right", captions[n], found.boxes[n]) for n in np.flatnonzero(matches.hits >= 0)]
+    boxes += [box("false", captions[n], found.boxes[n]) for n in matches.false_alarms]
+    boxes += [box("missed", classes[record.labels[n]], record.boxes[n]) for n in matches.missed]
     return Picture(
         record.image.name,
         base64.b64encode(jpeg.tobytes()).decode(),
         small.shape[1],
         small.shape[0],
-        len(judged.missed),
-        len(judged.false_alarms),
+        len(matches.missed),
+        len(matches.false_alarms),
         boxes[-_BOXES_DRAWN:],
     )

@@ -40,7 +40,7 @@ class BatchMaker:
             return Batch(images, np.zeros((0, 0, 4)), np.zeros((0, 0)))
         samples, seeds, files = [], [], []
         for member, position in zip(plan.members, plan.positions, strict=True):
-            # The last word keeps this stream apart from the sampler's [seed, epoch], which NumPy
+            # The final 1 keeps this stream apart from the sampler's [seed, epoch], which NumPy
             # pads with zeros.
             rng = np.random.default_rng([self._seed, plan.epoch, position, 1])
             seeds.append(int(rng.integers(2**31)))

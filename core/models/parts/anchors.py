@@ -1,4 +1,4 @@
-"""Anchors, and boxes written as changes to them (Faster R-CNN, arXiv 1506.01497)."""
+"""Anchors, and boxes encoded as deltas from them (Faster R-CNN, arXiv 1506.01497)."""
 
 import math
 from collections.abc import Sequence
@@ -59,9 +59,9 @@ class BoxCoder:
         growth = F.log(F.broadcast_div(size, unit))
         return F.concat(shift / self.shift, growth / self.growth, dim=-1)
 
-    def decode(self, F: Any, changes: Tensor, references: Tensor) -> Tensor:
+    def decode(self, F: Any, deltas: Tensor, references: Tensor) -> Tensor:
         origin, unit = centres_and_sizes(F, references)
-        shift, growth = F.split(changes, axis=-1, num_outputs=2)
+        shift, growth = F.split(deltas, axis=-1, num_outputs=2)
         centre = F.broadcast_add(F.broadcast_mul(shift * self.shift, unit), origin)
         half = F.broadcast_mul(F.exp(F.minimum(growth * self.growth, _LARGEST_GROWTH)), unit) / 2
         return F.concat(centre - half, centre + half, dim=-1)

@@ -1,4 +1,4 @@
-"""Assigners decide which places of the feature maps learn which box."""
+"""Task-aligned assignment: which anchor point learns which ground-truth box."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,15 +10,15 @@ from ...data import Batch
 from ..boxes import gather, overlaps
 
 _WINDOW = 5  # cells across the square around a box's centre, on each level, that may learn it
-_TOP = 10  # places that learn one box, at most
+_TOP = 10  # points that learn one box, at most
 _SCORE_POWER, _IOU_POWER = 0.5, 3
 
 
 class Assignment(NamedTuple):
-    labels: NDArray  # (B, A) the class that each place learns; -1 for background
+    labels: NDArray  # (B, A) the class that each point learns; -1 for background
     boxes: NDArray  # (B, A, 4) the box that it learns
     quality: NDArray  # (B, A) the score that it should give; 0 for background
-    rows: NDArray  # (B, A) that box's row among the truth
+    rows: NDArray  # (B, A) that box's row in the ground truth
 
 
 def assign_task_aligned(
@@ -29,54 +29,58 @@ def assign_task_aligned(
     size: tuple[int, int],
     strides: Sequence[int],
 ) -> Assignment:
-    """Gives each box to the places that already predict it best (TOOD, arXiv 2108.07755).
+    """Gives each box to the anchor points that already predict it best (TOOD, arXiv 2108.07755).
 
-    Only places near a box's centre compete. That is far cheaper than comparing every box with
-    every place, and leaves no box without a place, however small it is.
+    Only the points near a box's centre are candidates. That is far cheaper than comparing every box
+    with every point, and even the smallest box has a candidate.
 
     scores (B, A, C) and predicted (B, A, 4) are the detector's, level by level and row by row, on
-    images of `size` (height, width). boxes (B, M, 4) and labels (B, M) are the truth; a label of
-    -1 is skipped.
+    images of `size` (height, width). boxes (B, M, 4) and labels (B, M) are the ground truth; a
+    label of -1 is skipped.
     """
-    batch, places, _ = scores.shape
-    near, allowed = _near_places(boxes, size, strides)  # (B, M, K)
+    batch, points, _ = scores.shape
+    candidates, allowed = _candidates(boxes, size, strides)  # (B, M, K)
     allowed = allowed * (labels >= 0).expand_dims(2)
-    flat = near.reshape((batch, -1))
+    flat = candidates.reshape((batch, -1))
     iou, _ = overlaps(
-        nd, gather(nd, predicted, flat).reshape((*near.shape, 4)), boxes.expand_dims(2)
+        nd, gather(nd, predicted, flat).reshape((*candidates.shape, 4)), boxes.expand_dims(2)
     )
-    images = nd.arange(batch, ctx=near.context).reshape((-1, 1, 1)).broadcast_like(near)
-    own_class = nd.relu(labels).expand_dims(2).broadcast_like(near)
-    score = nd.gather_nd(scores, nd.stack(images, near, own_class))
+    images = nd.arange(batch, ctx=candidates.context).reshape((-1, 1, 1)).broadcast_like(candidates)
+    own_class = nd.relu(labels).expand_dims(2).broadcast_like(candidates)
+    score = nd.gather_nd(scores, nd.stack(images, candidates, own_class))
 
     # The floor keeps a box that nothing overlaps yet, or a tiny one, from being left out.
     iou = nd.maximum(iou, 0.01) * allowed
     alignment = nd.maximum(score, 1e-6) ** _SCORE_POWER * iou**_IOU_POWER
     top = nd.topk(alignment, k=_TOP, ret_typ="mask") * allowed
 
-    # A place that several boxes want goes to the one that it overlaps most. Claims that are not
-    # made all go to one spare place, so that no two real ones are written to the same spot.
-    rows = nd.arange(boxes.shape[1], ctx=near.context).reshape((1, -1, 1)).broadcast_like(near)
-    spots = nd.stack(images, nd.where(top, near, nd.ones_like(near) * places), rows)
-    claims = nd.scatter_nd(iou * top, spots, shape=(batch, places + 1, boxes.shape[1]))
+    # A point that several boxes choose goes to the one with the highest IoU. Candidates that are
+    # not chosen are scattered to one extra point, so that they overwrite no chosen one.
+    rows = (
+        nd.arange(boxes.shape[1], ctx=candidates.context)
+        .reshape((1, -1, 1))
+        .broadcast_like(candidates)
+    )
+    indices = nd.stack(images, nd.where(top, candidates, nd.ones_like(candidates) * points), rows)
+    claims = nd.scatter_nd(iou * top, indices, shape=(batch, points + 1, boxes.shape[1]))
     owner = nd.topk(claims, k=1).reshape((batch, -1))  # (B, A + 1)
-    won = top * (nd.gather_nd(owner, spots[:2]) == rows)
+    won = top * (nd.gather_nd(owner, indices[:2]) == rows)
 
-    # A box's best place should score that box's best IoU, and the others less, by alignment.
+    # The target score is the alignment, scaled so that a box's best point has its best IoU.
     alignment = alignment * won
     scale = (iou * won).max(2, keepdims=True) / (alignment.max(2, keepdims=True) + 1e-30)
-    spots = nd.stack(images, nd.where(won, near, nd.ones_like(near) * places))
-    quality = nd.scatter_nd(alignment * scale, spots, shape=(batch, places + 1))[:, :places]
-    owner = owner[:, :places]
-    truth = gather(nd, nd.concat(labels.expand_dims(2), boxes, dim=2), owner)
-    classes = nd.where(quality > 0, truth[:, :, 0], -nd.ones_like(quality))
-    return Assignment(classes, truth[:, :, 1:], quality, owner)
+    indices = nd.stack(images, nd.where(won, candidates, nd.ones_like(candidates) * points))
+    quality = nd.scatter_nd(alignment * scale, indices, shape=(batch, points + 1))[:, :points]
+    owner = owner[:, :points]
+    matched = gather(nd, nd.concat(labels.expand_dims(2), boxes, dim=2), owner)
+    classes = nd.where(quality > 0, matched[:, :, 0], -nd.ones_like(quality))
+    return Assignment(classes, matched[:, :, 1:], quality, owner)
 
 
-def _near_places(
+def _candidates(
     boxes: NDArray, size: tuple[int, int], strides: Sequence[int]
 ) -> tuple[NDArray, NDArray]:
-    """(B, M, K): the places around each box's centre, and whether each may learn that box."""
+    """(B, M, K): the points around each box's centre, and whether each may learn that box."""
     steps = nd.arange(_WINDOW, ctx=boxes.context).reshape((1, 1, -1)) - _WINDOW // 2
     x1, y1, x2, y2 = nd.split(boxes, axis=2, num_outputs=4)
 
@@ -86,17 +90,17 @@ def _near_places(
         inside = nd.maximum((centre > low) * (centre < high), (steps == 0) * (stride == strides[0]))
         return cell.clip(0, cells - 1), inside * (cell >= 0) * (cell < cells)
 
-    near, allowed, first = [], [], 0
+    candidates, allowed, first = [], [], 0
     for stride in strides:
         height, width = size[0] // stride, size[1] // stride
         columns, columns_ok = along(x1, x2, stride, width)
         rows, rows_ok = along(y1, y2, stride, height)
-        near.append(
+        candidates.append(
             (rows.expand_dims(3) * width + columns.expand_dims(2) + first).reshape(0, 0, -1)
         )
         allowed.append((rows_ok.expand_dims(3) * columns_ok.expand_dims(2)).reshape(0, 0, -1))
         first += height * width
-    return nd.concat(*near, dim=2), nd.concat(*allowed, dim=2)
+    return nd.concat(*candidates, dim=2), nd.concat(*allowed, dim=2)
 
 
 def trained_labels(batch: Batch) -> NDArray:
@@ -107,7 +111,7 @@ def trained_labels(batch: Batch) -> NDArray:
 def inside_ignored(
     centres: NDArray, boxes: NDArray, labels: NDArray, ignore: NDArray, num_classes: int
 ) -> NDArray:
-    """(B, A, C): 1 where a place of `centres` (1 or B, A, 2) is in that class's ignored box."""
+    """(B, A, C): 1 where a point of `centres` (1 or B, A, 2) is in that class's ignored box."""
     x, y = nd.split(centres, axis=2, num_outputs=2)
     x1, y1, x2, y2 = nd.split(boxes.transpose((0, 2, 1)), axis=1, num_outputs=4)
     inside = (x >= x1) * (x <= x2) * (y >= y1) * (y <= y2)  # (B, A, M)

@@ -49,7 +49,7 @@ def output_conv(in_channels: int, channels: int, kernel: int = 3, bias: float = 
     )
 
 
-def per_place(F: Any, layer: gluon.HybridBlock, levels: list[Tensor], width: int) -> Tensor:
+def per_anchor(F: Any, layer: gluon.HybridBlock, levels: list[Tensor], width: int) -> Tensor:
     """`layer` on each level, as (B, A, width): level by level, row by row, then within the cell."""
     rows = (layer(x).transpose((0, 2, 3, 1)).reshape((0, -1, width)) for x in levels)
     return F.concat(*rows, dim=1)

@@ -17,7 +17,7 @@ _FAR = 1e12
 
 
 class Match(NamedTuple):
-    """What each of A places learns. A place that is neither object nor background is left out."""
+    """The target of each of A anchors. One that is neither positive nor negative has no loss."""
 
     positive: NDArray  # (B, A) 1 or 0
     negative: NDArray  # (B, A)
@@ -27,16 +27,16 @@ class Match(NamedTuple):
 
 
 def match_by_overlap(
-    batch: Batch, places: NDArray, low: float, high: float, best_too: bool, num_classes: int
+    batch: Batch, anchors: NDArray, low: float, high: float, best_too: bool, num_classes: int
 ) -> Match:
-    """Places (1 or B, A, 4) are positive from an IoU of `high` on, and negative under `low`.
+    """Anchors or proposals (1 or B, A, 4) are positive from IoU `high` on, negative under `low`.
 
-    With `best_too`, so are those that no other place beats for some box.
+    With `best_too`, each ground-ground_truth box's best anchors are positive at any IoU.
     """
-    real = trained_labels(batch) >= 0
-    boxes = batch.boxes * real.expand_dims(2)  # an empty box overlaps nothing
+    valid = trained_labels(batch) >= 0
+    boxes = batch.boxes * valid.expand_dims(2)  # an empty box overlaps nothing
     iou = nd.stack(
-        *(nd.contrib.box_iou(places[n % len(places)], boxes[n]) for n in range(len(boxes)))
+        *(nd.contrib.box_iou(anchors[n % len(anchors)], boxes[n]) for n in range(len(boxes)))
     )
     rows = iou.argmax(2)
     overlap = nd.pick(iou, rows)
@@ -46,7 +46,7 @@ def match_by_overlap(
         tied = nd.batch_dot(iou == best, best > 0, transpose_b=True)
         positive = nd.maximum(positive, tied[:, :, 0] > 0)
     negative = (overlap < low) * (1 - positive)
-    return _match(batch, rows, positive, negative, centres_and_sizes(nd, places)[0], num_classes)
+    return _match(batch, rows, positive, negative, centres_and_sizes(nd, anchors)[0], num_classes)
 
 
 def match_by_distance(
@@ -73,7 +73,7 @@ def match_by_distance(
 
 
 def sample(match: Match, count: int, share: float, noise: NDArray) -> tuple[NDArray, NDArray]:
-    """Up to `count` places, of which up to `share` are positive, chosen by `noise` (B, A).
+    """Up to `count` anchors, of which up to `share` are positive, chosen by `noise` (B, A).
 
     Returns their indices (B, count), and which of them are not mere padding.
     """
@@ -86,21 +86,21 @@ def sample(match: Match, count: int, share: float, noise: NDArray) -> tuple[NDAr
     return indices, priority > 0
 
 
-def draw_noise(batch: Batch, places: int, stream: int) -> NDArray:
-    """(B, places) above 0 and up to 1. A value depends on its image's seed and its index alone."""
+def draw_noise(batch: Batch, count: int, stream: int) -> NDArray:
+    """(B, count) above 0 and up to 1. A value depends on its image's seed and its index alone."""
     seeds: Sequence[int] = [0] * len(batch.images) if batch.seeds is None else batch.seeds
-    rows = [1 - np.random.default_rng([seed, stream]).random(places) for seed in seeds]
+    rows = [1 - np.random.default_rng([seed, stream]).random(count) for seed in seeds]
     return nd.array(np.stack(rows), ctx=batch.images.context)
 
 
-def take(match: Match, indices: NDArray, real: NDArray) -> Match:
-    """The places of a `sample`."""
+def take(match: Match, indices: NDArray, valid: NDArray) -> Match:
+    """The anchors of a `sample`."""
     columns = nd.stack(match.positive, match.negative, match.labels, match.weights, axis=2)
     positive, negative, labels, weights = nd.split(
         gather(nd, columns, indices), axis=2, num_outputs=4, squeeze_axis=True
     )
     return Match(
-        positive * real, negative * real, labels, gather(nd, match.boxes, indices), weights
+        positive * valid, negative * valid, labels, gather(nd, match.boxes, indices), weights
     )
 
 
@@ -116,6 +116,11 @@ def _match(
         ignored = inside_ignored(centres, batch.boxes, batch.labels, batch.ignore, num_classes)
         negative = negative * (1 - ignored.max(2))
     weights = nd.ones_like(batch.labels) if batch.weights is None else batch.weights
-    truth = gather(nd, nd.concat(nd.stack(batch.labels, weights, axis=2), batch.boxes, dim=2), rows)
-    labels, weights = (truth[:, :, 0] + 1) * positive - 1, (truth[:, :, 1] - 1) * positive + 1
-    return Match(positive, negative, labels, truth[:, :, 2:], weights)
+    ground_truth = gather(
+        nd, nd.concat(nd.stack(batch.labels, weights, axis=2), batch.boxes, dim=2), rows
+    )
+    labels, weights = (
+        (ground_truth[:, :, 0] + 1) * positive - 1,
+        (ground_truth[:, :, 1] - 1) * positive + 1,
+    )
+    return Match(positive, negative, labels, ground_truth[:, :, 2:], weights)

@@ -1,4 +1,4 @@
-"""The parts of two-stage detectors: proposing regions, pooling their features and judging them."""
+"""The parts of two-stage detectors: proposing regions, pooling their features, classifying them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from ...data import Batch
 from ..boxes import gather, top_rows
 from ..detector import Tensor
 from .anchors import Anchors, BoxCoder, centres_and_sizes
-from .heads import output_conv, per_place
+from .heads import output_conv, per_anchor
 from .layers import HE, conv
 from .losses import cross_entropy, smooth_l1
 from .matching import draw_noise, match_by_overlap, sample, take
@@ -37,11 +37,11 @@ class ProposalNetwork(gluon.HybridBlock):
         self.boxes = output_conv(neck.channels, len(anchors) * 4, kernel=1)
 
     def hybrid_forward(self, F: Any, levels: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        """Logits (B, A, 1), changes (B, A, 4) and the anchors (1, A, 4)."""
+        """Logits (B, A, 1), deltas (B, A, 4) and the anchors (1, A, 4)."""
         hidden = [F.Activation(self.conv(x), "relu") for x in levels]
         return (
-            per_place(F, self.scores, hidden, 1),
-            per_place(F, self.boxes, hidden, 4),
+            per_anchor(F, self.scores, hidden, 1),
+            per_anchor(F, self.boxes, hidden, 4),
             self._anchors(F, levels, self._strides),
         )
 
@@ -50,18 +50,18 @@ def proposal_losses(
     batch: Batch, outputs: Sequence[NDArray], num_classes: int
 ) -> dict[str, NDArray]:
     """Each image's mean over a sample of its anchors, summed over the images."""
-    logits, changes, anchors = outputs
+    logits, deltas, anchors = outputs
     with autograd.pause():
         match = match_by_overlap(batch, anchors, _BACKGROUND_IOU, _OBJECT_IOU, True, num_classes)
         noise = draw_noise(batch, anchors.shape[1], stream=0)
-        indices, real = sample(match, _ANCHORS_PER_IMAGE, 0.5, noise)
-        truth = take(match, indices, real)
-        wanted = _CODER.encode(nd, truth.boxes, nd.take(anchors[0], indices))
-    scored = cross_entropy(nd, gather(nd, logits, indices).reshape((0, -1)), truth.positive)
-    moved = smooth_l1(nd, gather(nd, changes, indices) - wanted, 1 / 9).sum(2)
+        indices, valid = sample(match, _ANCHORS_PER_IMAGE, 0.5, noise)
+        matched = take(match, indices, valid)
+        target_deltas = _CODER.encode(nd, matched.boxes, nd.take(anchors[0], indices))
+    class_loss = cross_entropy(nd, gather(nd, logits, indices).reshape((0, -1)), matched.positive)
+    box_loss = smooth_l1(nd, gather(nd, deltas, indices) - target_deltas, 1 / 9).sum(2)
     return {
-        "rpn_class": (scored * real).sum() / _ANCHORS_PER_IMAGE,
-        "rpn_box": (moved * truth.positive).sum() / _ANCHORS_PER_IMAGE,
+        "rpn_class": (class_loss * valid).sum() / _ANCHORS_PER_IMAGE,
+        "rpn_box": (box_loss * matched.positive).sum() / _ANCHORS_PER_IMAGE,
     }
 
 
@@ -69,10 +69,10 @@ def propose(
     F: Any, outputs: Sequence[Tensor], extent: Tensor, candidates: int, count: int
 ) -> tuple[Tensor, Tensor]:
     """The best regions after NMS (B, count, 4), and which of them are not padding (B, count)."""
-    logits, changes, anchors = outputs
+    logits, deltas, anchors = outputs
     scores, indices = top_rows(F, logits.sigmoid().reshape((0, -1)), max(candidates, count))
     indices = F.cast(indices, "float32") * (scores > 0)
-    boxes = clip(F, gather(F, _CODER.decode(F, changes, anchors), indices), extent)
+    boxes = clip(F, gather(F, _CODER.decode(F, deltas, anchors), indices), extent)
     scores = scores * (centres_and_sizes(F, boxes)[1].min(axis=2) >= 1)
     rows = F.contrib.box_nms(
         F.concat(scores.expand_dims(2), boxes, dim=2),
@@ -82,8 +82,8 @@ def propose(
         coord_start=1,
     )
     rows = F.slice_axis(rows, axis=1, begin=0, end=count)
-    real = F.slice_axis(rows, axis=2, begin=0, end=1).reshape((0, -1)) > 0
-    return F.relu(F.slice_axis(rows, axis=2, begin=1, end=5)), real
+    valid = F.slice_axis(rows, axis=2, begin=0, end=1).reshape((0, -1)) > 0
+    return F.relu(F.slice_axis(rows, axis=2, begin=1, end=5)), valid
 
 
 def image_extent(F: Any, level: Tensor, stride: int) -> Tensor:
@@ -97,14 +97,14 @@ def clip(F: Any, boxes: Tensor, extent: Tensor) -> Tensor:
 
 
 class Pyramid:
-    """Levels laid one below the other, so that one ROIAlign pools each region from its own.
+    """The levels stacked into one tall map, so that one ROIAlign pools each region from its own.
 
     MXNet's operator cannot skip a region, so a call for each level would pool all on every one.
     """
 
     def __init__(self, F: Any, levels: Sequence[Tensor], strides: Sequence[int], samples: int):
         self._F, self._strides, self._samples = F, strides, samples
-        rows, self._tops = [], [_cells(F, levels[0], 2) * 0]
+        rows, self._first_rows = [], [_cells(F, levels[0], 2) * 0]
         for number, x in enumerate(levels):
             # Repeating the last column and the outer rows does what ROIAlign does at an edge.
             if number:
@@ -113,8 +113,8 @@ class Pyramid:
                 x = F.slice_like(wide, levels[0], axes=(3,))
             first, last = (F.slice_axis(x, axis=2, begin=b, end=e) for b, e in ((0, 1), (-1, None)))
             rows += [first, x, last]
-            self._tops.append(self._tops[-1] + _cells(F, x, 2) + 2)
-        self._sheet = F.concat(*rows, dim=2)
+            self._first_rows.append(self._first_rows[-1] + _cells(F, x, 2) + 2)
+        self._stacked = F.concat(*rows, dim=2)
 
     def pool(self, regions: Tensor) -> Tensor:
         """(B, R, 4) in pixels -> (B * R, C, 7, 7)"""
@@ -127,17 +127,17 @@ class Pyramid:
         side = F.sqrt(centres_and_sizes(F, regions)[1].prod(axis=2, keepdims=True))
         level = F.floor(F.log(side / (_FINEST_SIDE * self._strides[0])) / 0.6931472 + 1e-5)
         level = F.clip(level, 0, len(self._strides) - 1)
-        tops = F.take(F.concat(*self._tops, dim=2).reshape((-1,)), level) + 1
+        tops = F.take(F.concat(*self._first_rows, dim=2).reshape((-1,)), level) + 1
         cells = F.broadcast_div(regions, F.take(self._units(), level))
         cells = cells + F.concat(tops * 0, tops, tops * 0, tops, dim=2)
         images = F.broadcast_like(F.contrib.arange_like(side, axis=0).reshape((-1, 1, 1)), side)
         rois = F.stop_gradient(F.concat(images, cells, dim=2).reshape((-1, 5)))
         return F.contrib.ROIAlign(
-            self._sheet, rois, (_BINS, _BINS), 1.0, self._samples, aligned=True
+            self._stacked, rois, (_BINS, _BINS), 1.0, self._samples, aligned=True
         )
 
     def _units(self) -> Tensor:
-        zero = self._tops[0].reshape((1,))
+        zero = self._first_rows[0].reshape((1,))
         return self._F.concat(*(zero + stride for stride in self._strides), dim=0)
 
 
@@ -159,5 +159,5 @@ class RegionHead(gluon.HybridBlock):
 
 def _cells(F: Any, level: Tensor, axis: int) -> Tensor:
     """(1, 1, 1): the length of that axis."""
-    places = F.contrib.arange_like(level, axis=axis)
-    return F.stop_gradient(F.slice_axis(places, axis=0, begin=-1, end=None).reshape((1, 1, 1)) + 1)
+    indices = F.contrib.arange_like(level, axis=axis)
+    return F.stop_gradient(F.slice_axis(indices, axis=0, begin=-1, end=None).reshape((1, 1, 1)) + 1)

@@ -71,19 +71,20 @@ class CenterNet(Wrapped):
         with autograd.pause():
             make = CenterNetTargetGenerator(self.num_classes, heat.shape[3], heat.shape[2])
             each = [make(boxes / self.net.scale, labels) for boxes, labels in truth_on_host(batch)]
-            wanted, true_sizes, mask, true_offsets, _ = (
+            target_heat, true_sizes, mask, true_offsets, _ = (
                 nd.stack(*column).as_in_context(heat.context) for column in zip(*each, strict=True)
             )
             ignored = self.ignored(batch, cell_centres(nd, heat, self.net.scale))
             if ignored is not None:  # the loss takes 1 for an object, and less for background
-                wanted = (
-                    wanted + ignored.transpose((0, 2, 1)).reshape(heat.shape) * (wanted < 1) * 2
+                target_heat = (
+                    target_heat
+                    + ignored.transpose((0, 2, 1)).reshape(heat.shape) * (target_heat < 1) * 2
                 )
-            peaks = (wanted == 1).sum()
+            peaks = (target_heat == 1).sum()
             # GluonCV's losses divide by these. A box has two entries in the mask.
             by_peaks, by_mask = nd.maximum(peaks, 1), nd.maximum(mask.sum(), 1) / 2
         return {
-            "heat": HeatmapFocalLoss(from_logits=True)(heat, wanted) * by_peaks,
+            "heat": HeatmapFocalLoss(from_logits=True)(heat, target_heat) * by_peaks,
             "size": MaskedL1Loss(_SIZE_WEIGHT)(sizes, true_sizes, mask) * by_mask,
             "offset": MaskedL1Loss()(offsets, true_offsets, mask) * by_mask,
         }, peaks

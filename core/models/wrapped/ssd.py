@@ -59,18 +59,18 @@ class SSD(Wrapped):
         return cls(net, backbone)
 
     def losses(self, batch: Batch) -> tuple[dict[str, NDArray], NDArray]:
-        logits, changes, anchors = self.raw_outputs(batch.images)
+        logits, deltas, anchors = self.raw_outputs(batch.images)
         with autograd.pause():
             labels = trained_labels(batch).expand_dims(2)
-            classes, wanted, _ = _MAKE_TARGETS(anchors, None, padded_far_away(batch), labels)
+            classes, target_deltas, _ = _MAKE_TARGETS(anchors, None, padded_far_away(batch), labels)
             objects = (classes > 0).sum()
             ignored = self.ignored(batch, anchors[:, :, :2])
         if ignored is not None:
-            excused = nd.one_hot(ignored.max(2) * (classes == 0) - 1, self.num_classes + 1)
-            logits = logits + excused * _CERTAIN
-        _, [scored], [moved] = _LOSS(logits, changes, classes, wanted)
+            as_background = nd.one_hot(ignored.max(2) * (classes == 0) - 1, self.num_classes + 1)
+            logits = logits + as_background * _CERTAIN
+        _, [class_loss], [box_loss] = _LOSS(logits, deltas, classes, target_deltas)
         divisor = nd.maximum(objects, 1)  # GluonCV has divided by it
-        return {"class": scored.sum() * divisor, "box": moved.sum() * divisor}, objects
+        return {"class": class_loss.sum() * divisor, "box": box_loss.sum() * divisor}, objects
 
     def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
         return {
