@@ -40,6 +40,12 @@ def test_imports_run_one_way(folder, forbidden):
     assert [pair for pair in found if re.match(forbidden, pair[1])] == []
 
 
+def test_no_folder_of_the_source_holds_more_than_it_shows_at_a_glance():
+    for top in ("core", "utils", "config/settings", "tools/workflows"):
+        for package in (ROOT / top).rglob("__init__.py"):
+            assert len(list(package.parent.glob("[!_]*.py"))) <= 12, package.parent
+
+
 def test_one_import_mends_mxnet_and_gluoncv_beside_pytorch_2_and_takes_all_cores(tmp_path):
     (tmp_path / "torch.py").write_text("__version__ = '2.5.0'")
     code = """import rexdet.utils.lr_scheduler, os, mxnet, gluoncv, torch

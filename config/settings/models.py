@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 class BackboneSettings(Section):
     name: Literal["resnet18", "resnet50", "tiny"] = "resnet18"
-    weights: str | None = None  # a name on huggingface.co, or a safetensors file
+    weights: str | None = None  # a name on the Hugging Face Hub, or a safetensors file
     width: PositiveInt = 16  # of `tiny`'s first layer
     blocks: list[PositiveInt] | None = Field(None, min_length=3, max_length=4)  # of each stage
     finest_stride: Literal[4, 8] = 8

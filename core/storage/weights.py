@@ -129,7 +129,7 @@ def _fetch(source: str) -> Path:
     except Exception as error:  # the types differ between the client's versions
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"cannot get the weights {source} from huggingface.co: {cause}\n"
-            f"Download https://huggingface.co/{source}/resolve/main/{_HUB_FILE} elsewhere, and "
+            f"cannot get the weights {source} from the Hugging Face Hub: {cause}\n"
+            f"Download its {_HUB_FILE} elsewhere, and "
             "give it as --set model.backbone.weights=FILE"
         ) from None

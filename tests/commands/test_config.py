@@ -7,6 +7,7 @@ import pytest
 from helpers import ROOT, TINY_CONFIG, manual_example, updates
 from rexdet.config import Config, load_config
 from rexdet.config.settings.loading import shipped_configs
+from rexdet.config.settings.overrides import apply_override
 from rexdet.core.errors import InputError
 from rexdet.utils import lr_scheduler
 
@@ -108,9 +109,13 @@ def test_shipped_configs_build_their_detectors(name):
     assert load_config(name).model.build(5).num_classes == 5
 
 
-def test_the_manual_lists_every_setting_and_no_other():
-    table = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs/settings.md").read_text())
-    assert set(re.findall(r"`([\w.]+)`", " ".join(table))) == set(dict(Config().leaves()))
+def test_the_manual_lists_every_setting_with_its_default():
+    table = re.findall(r"(?m)^\| `([\w.]+)` \| (.*?) \|", (ROOT / "docs/settings.md").read_text())
+    assert sorted(key for key, _ in table) == sorted(dict(Config().leaves()))
+    stated = Config()
+    for key, default in table:
+        apply_override(stated, f"{key}={default}")
+    assert stated.model_dump() == Config().model_dump()
 
 
 def test_the_manuals_config_file_loads(tmp_path):

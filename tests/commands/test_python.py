@@ -175,10 +175,11 @@ def test_in_a_notebook_there_is_a_bar_and_the_run_shows_its_scores(tiny_config, 
     assert "Epoch 2 of 2" in "".join(one.get("text", "") for one in outputs)
 
 
-def test_the_readmes_python_runs(fit, shapes, tiny_config, monkeypatch):
+def test_the_manuals_first_examples_run(fit, shapes, tiny_config, monkeypatch):
     Path("my_data").symlink_to(shapes)
     Image.open(load_dataset(shapes).records[0].image).save("photo.jpg")
     monkeypatch.setattr("rexdet.config.settings.resolving.load_config", lambda name: tiny)
     tiny = load_config(tiny_config)
     exec(manual_example(ROOT / "README.md", "rexdet.train("), {})
+    exec(manual_example("python.md", "rexdet.train(").replace("epochs=10", "out='b'"), {})
     assert {"found.jpg", "mine.onnx"} < set(os.listdir())

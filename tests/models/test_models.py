@@ -31,7 +31,7 @@ def test_the_pretrained_backbone_gives_timms_outputs():
     except InputError as error:
         if "cannot get" not in str(error):
             raise
-        pytest.skip("huggingface.co cannot be reached")
+        pytest.skip("the Hugging Face Hub cannot be reached")
     for found, (means, deviation) in zip(backbone(x), TIMM, strict=True):
         np.testing.assert_allclose(found.asnumpy().reshape(4, -1).mean(1), means, atol=1e-4)
         assert found.asnumpy().std(ddof=1) == pytest.approx(deviation, abs=1e-4)
