@@ -2,7 +2,7 @@
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow lint install gpu peers
+.PHONY: demo test test-slow test-seeds lint install gpu peers
 .DELETE_ON_ERROR:
 
 demo: install
@@ -13,6 +13,10 @@ test: $(VENV)/.dev
 
 test-slow: $(VENV)/.dev
 	$(BIN)/python -m pytest -m slow
+
+# Prints each trained score beside its floor, for a test whose margin is in doubt.
+test-seeds: $(VENV)/.dev
+	for seed in 1 2 3; do $(BIN)/python -m pytest -q -s -m learns --seed $$seed || exit; done
 
 # mypy finds the package through links, as the folders get the name `rexdet` only when installed.
 lint: $(VENV)/.dev

@@ -19,6 +19,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seed", default="0", help="of the runs that the tests marked `learns` train")
+
+
+@pytest.fixture(scope="session")
+def seed(request):
+    return f"seed={request.config.getoption('--seed')}"
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     """Tests leave nothing in the user's cache, but share its downloaded weights."""
@@ -45,10 +54,10 @@ def tiny_config(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory, shapes, tiny_config):
+def trained(tmp_path_factory, shapes, tiny_config, seed):
     """A finished run that has learnt its pictures. Tests must not change it."""
     run = tmp_path_factory.mktemp("trained") / "run"
-    longer = ["epochs=30", "optimizer.name=muon", "optimizer.lr=0.01"]
+    longer = [seed, "epochs=60", "eval_every=20", "optimizer.name=muon", "optimizer.lr=0.01"]
     longer += ["model.channels=32", "model.backbone.width=8", "augment.mosaic=0", "augment.scale=0"]
     given = ["--config", tiny_config, "--data", shapes, "--out", run, "--set", *longer]
     finish(start("train", *given)).ok()

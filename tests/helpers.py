@@ -1,6 +1,7 @@
 """What several test files need."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -139,3 +140,9 @@ def wait_until(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
+
+
+def assert_learnt(score, floor):
+    """A trained score moves with the seed and the CPU. `make test-seeds` shows by how much."""
+    print(f"{os.environ['PYTEST_CURRENT_TEST']}: {score:.3f} against {floor}", file=sys.__stdout__)
+    assert score > floor

@@ -15,7 +15,7 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load_file
 
-from helpers import ROOT, assert_same_run, contents, finish, rows, start, updates
+from helpers import ROOT, assert_learnt, assert_same_run, contents, finish, rows, start, updates
 from rexdet.core.data import load_dataset
 from rexdet.core.evaluation import score
 from rexdet.core.instances import Instances
@@ -28,7 +28,7 @@ def read(path):
 def test_a_run_folder(trained):
     names = {"config.json", "log.txt", "metrics.jsonl", "last.safetensors", "best.safetensors"}
     assert names < {path.name for path in trained.iterdir()}
-    assert [row["iter"] for row in updates(trained)] == list(range(150))
+    assert [row["iter"] for row in updates(trained)] == list(range(300))
     assert read(trained / "config.json")["optimizer"]["weight_decay"] == 0.02
     assert "Data: COCO, 3 classes; train: 18 pictures" in (trained / "log.txt").read_text()
     assert len(list((trained / "predictions").iterdir())) == 4
@@ -40,9 +40,10 @@ def test_evaluate_gives_the_best_score_of_the_run(rexdet, trained):
     assert list(read("a.json")["per_class"]) == ["circle", "square", "triangle"]
 
 
+@pytest.mark.learns
 def test_it_has_learnt_and_predicts_what_evaluate_scores(rexdet, trained, shapes):
     rexdet("evaluate", "--checkpoint", trained, "--split", "train", "--json", "a.json").ok()
-    assert read("a.json")["AP50"] > 0.15
+    assert_learnt(read("a.json")["AP50"], 0.15)
     rexdet("predict", "--checkpoint", trained, shapes, "--min-score", 0, "--json", "b.json").ok()
     dataset, found = load_dataset(shapes), []
     for record in dataset.records:
@@ -172,11 +173,12 @@ def test_profile_says_where_the_time_goes_and_changes_no_result(train, shapes, t
     assert_same_run(Path("timed"), Path("run"))
 
 
-def test_the_penalty_leaves_less_energy_in_high_frequencies_than_plain_l2(train):
+@pytest.mark.learns
+def test_the_penalty_leaves_less_energy_in_high_frequencies_than_plain_l2(train, seed):
     shares = []
     for tau in ("0", "none"):
         spectral = [f"spectral.tau={tau}", "spectral.axes=spatial", "spectral.lambda_fsp=0.01"]
-        said = train(*spectral, "optimizer.lr=0.02", out=tau).ok().out
+        said = train(*spectral, seed, "optimizer.lr=0.02", out=tau).ok().out
         assert ("100.00% of their" in said) == (tau == "none")
         assert all(row["loss_spectral"] > 0 for row in updates(Path(tau)))
         kernels = [
@@ -185,7 +187,7 @@ def test_the_penalty_leaves_less_energy_in_high_frequencies_than_plain_l2(train)
             if name.startswith("model.") and array.shape[2:] == (3, 3)
         ]
         shares.append(np.vstack(kernels)[:, 1:].sum() / np.vstack(kernels).sum())
-    assert shares[0] < shares[1] - 0.05
+    assert_learnt(shares[1] - shares[0], 0.05)
 
 
 def test_a_script_runs_its_own_clones_code(tmp_path):

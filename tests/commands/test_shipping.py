@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from onnx import TensorProto, checker, helper
 from PIL import Image
 
-from helpers import ROOT, manual_example
+from helpers import ROOT, assert_learnt, manual_example
 from rexdet.core.data import load_dataset
 from rexdet.core.data.images import read_image
 from rexdet.core.errors import InputError
@@ -40,7 +40,7 @@ def photo(trained, shapes, rexdet, tmp_path):
 
 def test_three_lines_of_python_find_what_the_command_does(photo, rexdet, tmp_path):
     names = {}
-    exec(manual_example("deploying.md", "TrainedDetector("), names)
+    exec(manual_example("deploying.md", "rexdet.load("), names)
     rexdet("predict", "--checkpoint", "runs/mine", photo, "--json", "a.json").ok()
     expected, found = json.loads((tmp_path / "a.json").read_text()), names["found"]
     assert found.names
@@ -110,6 +110,7 @@ def test_predicted_labels_that_were_edited_are_kept(edit, trained, shapes, rexde
     assert labels.read_text() == edited
 
 
+@pytest.mark.learns
 def test_the_onnx_file_scores_as_the_checkpoint_does(photo, rexdet, shapes, tmp_path):
     rexdet("export", "--checkpoint", "runs/mine", "--onnx", "mine.onnx").ok()
     checker.check_model("mine.onnx", full_check=True)
@@ -122,7 +123,7 @@ def test_the_onnx_file_scores_as_the_checkpoint_does(photo, rexdet, shapes, tmp_
     ]
     expected = Evaluator(dataset, 64).run(Predictor.of(saved)).figures["AP"]
     assert score(dataset, found).figures["AP"] == pytest.approx(expected, abs=0.005)
-    assert expected > 0.2
+    assert_learnt(expected, 0.2)
     for shape in ((1, 1, 3), (3000, 2, 3)):
         assert session.run(outputs, {"image": np.zeros(shape, np.uint8)})[0].shape[1] == 4
 

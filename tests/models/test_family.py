@@ -9,7 +9,15 @@ import pytest
 from mxnet import autograd, nd
 from safetensors.numpy import load_file
 
-from helpers import ROOT, SMALL_FAMILY, assert_same_run, manual_example, rows, updates
+from helpers import (
+    ROOT,
+    SMALL_FAMILY,
+    assert_learnt,
+    assert_same_run,
+    manual_example,
+    rows,
+    updates,
+)
 from rexdet.config import load_config
 from rexdet.core.data import Batch, TrainLoader, load_dataset
 from rexdet.core.data.images import read_image
@@ -51,7 +59,10 @@ def few(tmp_path_factory):
 
 
 @each_detector
-def test_it_overfits_and_is_saved_loaded_and_exported_whole(name, train, rexdet, few, tmp_path):
+@pytest.mark.learns
+def test_it_overfits_and_is_saved_loaded_and_exported_whole(
+    name, train, rexdet, few, tmp_path, seed
+):
     (tmp_path / "plugins.py").write_text(PLUGINS)
     copies = json.loads((few / "train/annotations.json").read_text())
     epochs = 130 if name == "yolov3_r18" else 70
@@ -61,8 +72,8 @@ def test_it_overfits_and_is_saved_loaded_and_exported_whole(name, train, rexdet,
         "optimizer.lr=0.01",
         "callbacks=plugins:keep",
     ]
-    train(*SMALL_FAMILY[name], *STILL, *longer, "ema_decay=0", config=name, data=few).ok()
-    assert rows(tmp_path / "run")[-1]["AP50"] > 0.8
+    train(*SMALL_FAMILY[name], *STILL, *longer, seed, "ema_decay=0", config=name, data=few).ok()
+    assert_learnt(rows(tmp_path / "run")[-1]["AP50"], 0.8)
 
     from plugins import seen
 
@@ -162,7 +173,8 @@ def test_a_size_that_a_detector_cannot_take_is_refused_before_training(train, tm
 
 
 @pytest.mark.parametrize("marker", ["class Points(Detector)", "class Plain(Backbone)"])
-def test_the_manuals_own_detector_and_backbone_learn(marker, train, rexdet, few, tmp_path):
+@pytest.mark.learns
+def test_the_manuals_own_detector_and_backbone_learn(marker, train, rexdet, few, tmp_path, seed):
     (mine := tmp_path / "mine.py").write_text(manual_example("detectors.md", marker))
     given = [
         "epochs=60",
@@ -171,10 +183,10 @@ def test_the_manuals_own_detector_and_backbone_learn(marker, train, rexdet, few,
         "loader_workers=0",
         "model.backbone.width=8",
     ]
-    train(*given, *STILL, "optimizer.lr=0.01", config=mine, data=few).ok()
+    train(*given, *STILL, seed, "optimizer.lr=0.01", config=mine, data=few).ok()
     mine.unlink()
     rexdet("evaluate", "--checkpoint", "run", "--json", "scores.json").ok()
-    assert json.loads((tmp_path / "scores.json").read_text())["AP50"] > 0.5
+    assert_learnt(json.loads((tmp_path / "scores.json").read_text())["AP50"], 0.5)
 
 
 def test_configs_are_short_and_no_detector_is_named_outside_its_own_files():
@@ -186,7 +198,14 @@ def test_configs_are_short_and_no_detector_is_named_outside_its_own_files():
         )
         <= 22
     )
-    general = [*ROOT.glob("core/*.py"), *ROOT.glob("core/data/*.py"), *ROOT.glob("tools/*.py")]
+    rooms = (
+        "core/*.py",
+        "core/data/**/*.py",
+        "core/training/*.py",
+        "tools/**/*.py",
+        "utils/**/*.py",
+    )
+    general = [path for room in rooms for path in ROOT.glob(room)]
     named = re.compile(r"retina|fcos|r-?cnn|\bssd|yolov3|center_?net", re.IGNORECASE)
     assert [path for path in general if named.search(path.read_text())] == []
 
