@@ -53,7 +53,9 @@ def _examine() -> Iterator[Finding]:
     if all(found := [_version(name) for name in ("onnx", "onnxruntime")]):
         yield Finding("ok", "rexdet export", "onnx {}, onnxruntime {}".format(*found))
     else:
-        yield Finding("absent", "rexdet export", "pip install onnx onnxruntime 'numpy<2'")
+        yield Finding(
+            "absent", "rexdet export and rexdet_dino", "pip install onnx onnxruntime 'numpy<2'"
+        )
 
 
 def _gpus(build: dict[str, Any]) -> Iterator[Finding]:

@@ -1,7 +1,6 @@
 """The way out to ONNX."""
 
 from collections.abc import Iterable
-from importlib.util import find_spec
 from pathlib import Path
 
 from ...core.errors import InputError
@@ -18,8 +17,6 @@ def export(checkpoint: PathLike, onnx: PathLike, *, check: Iterable[PathLike] = 
     path = as_path(onnx)
     if path.suffix.lower() == ".safetensors":
         raise InputError(f"--onnx {path} names a checkpoint: end it in .onnx")
-    if not (find_spec("onnx") and find_spec("onnxruntime")):
-        raise InputError("export needs the extra `onnx`: pip install onnx onnxruntime 'numpy<2'")
     from ...core.export.checking import export_onnx
 
     export_onnx(open_checkpoint(checkpoint), path, as_paths(check))
