@@ -8,7 +8,7 @@ from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
 from ..data import Batch
-from .backbones import Backbone
+from .backbones.base import Backbone, feature_maps
 from .boxes import cell_centres, overlaps, select_detections
 from .detector import Detector, Outputs, Tensor, named_outputs
 from .parts.heads import PRIOR_LOGIT, Tower, output_conv, per_anchor
@@ -76,7 +76,9 @@ class FCOS(Detector):
         self.head = Head(num_classes, self.neck, head_depth, head_norm)
 
     def losses(self, batch: Batch) -> tuple[dict[str, NDArray], NDArray]:
-        logits, centreness, boxes, points, strides = self._dense(nd, batch.images)
+        logits, centreness, boxes, points, strides = self.head(
+            self.neck(feature_maps(self.backbone, batch))
+        )
         with autograd.pause():
             nearest = strides * (self._reach / 2) * (strides > self.neck.strides[0])
             furthest = strides * self._reach + (strides == self.neck.strides[-1]) * _ENDLESS
@@ -94,7 +96,9 @@ class FCOS(Detector):
         }, normaliser
 
     def predict(self, images: mx.sym.Symbol) -> Outputs:
-        logits, centreness, boxes, _, _ = self._dense(mx.sym, images)
+        logits, centreness, boxes, _, _ = self.head(
+            self.neck(self.backbone(normalise(mx.sym, images)))
+        )
         scores = mx.sym.sqrt(mx.sym.broadcast_mul(logits.sigmoid(), centreness.sigmoid()))
         rows = select_detections(mx.sym, scores, boxes, self.num_classes, *self._nms)
         return named_outputs(rows)
@@ -102,9 +106,6 @@ class FCOS(Detector):
     def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
         rows = np.arange(num_classes)[:, None]
         return {"head.scores.weight": rows, "head.scores.bias": rows}
-
-    def _dense(self, F: Any, images: Tensor) -> tuple[Tensor, ...]:
-        return self.head(self.neck(self.backbone(normalise(F, images))))
 
 
 def _centreness(points: NDArray, boxes: NDArray) -> NDArray:

@@ -8,7 +8,7 @@ from mxnet import autograd, nd
 from mxnet.ndarray import NDArray
 
 from ..data import Batch
-from .backbones import Backbone
+from .backbones.base import Backbone, feature_maps
 from .boxes import gather, select_detections
 from .detector import Detector, Outputs, Tensor, named_outputs
 from .parts.anchors import Anchors, BoxCoder
@@ -79,7 +79,7 @@ class RCNN(Detector):
 
     def losses(self, batch: Batch) -> tuple[dict[str, NDArray], NDArray]:
         """Every loss is a mean within an image, so the normaliser counts images."""
-        pyramid, outputs, extent = self._first_stage(nd, batch.images)
+        pyramid, outputs, extent = self._first_stage(nd, feature_maps(self.backbone, batch))
         losses = proposal_losses(batch, outputs, self.num_classes)
         with autograd.pause():
             regions, valid = self._sample_regions(batch, outputs, extent)
@@ -102,7 +102,7 @@ class RCNN(Detector):
 
     def predict(self, images: mx.sym.Symbol) -> Outputs:
         F = mx.sym
-        pyramid, outputs, extent = self._first_stage(F, images)
+        pyramid, outputs, extent = self._first_stage(F, self.backbone(normalise(F, images)))
         regions, valid = propose(F, outputs, extent, self._proposal_candidates, self._proposals)
         scores = []
         for stage, head in zip(self._stages, self.heads, strict=True):
@@ -127,8 +127,10 @@ class RCNN(Detector):
             f"{name}.{kind}": rows for name, rows in layers.items() for kind in ("weight", "bias")
         }
 
-    def _first_stage(self, F: Any, images: Tensor) -> tuple[Pyramid, tuple[Tensor, ...], Tensor]:
-        levels, strides = self.neck(self.backbone(normalise(F, images))), self.neck.strides
+    def _first_stage(
+        self, F: Any, maps: list[Tensor]
+    ) -> tuple[Pyramid, tuple[Tensor, ...], Tensor]:
+        levels, strides = self.neck(maps), self.neck.strides
         pooled = len(self.backbone.strides)  # as in the paper, added levels serve the RPN alone
         pyramid = Pyramid(F, levels[:pooled], strides[:pooled], self._roi_samples)
         return pyramid, self.rpn(levels), image_extent(F, levels[0], strides[0])

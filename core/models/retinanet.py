@@ -8,7 +8,7 @@ from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
 from ..data import Batch
-from .backbones import Backbone
+from .backbones.base import Backbone, feature_maps
 from .boxes import select_detections
 from .detector import Detector, Outputs, Tensor, named_outputs
 from .parts.anchors import Anchors, BoxCoder
@@ -63,7 +63,7 @@ class RetinaNet(Detector):
         self.head = Head(num_classes, self.neck, head_depth, head_norm, anchors)
 
     def losses(self, batch: Batch) -> tuple[dict[str, NDArray], NDArray]:
-        logits, deltas, anchors = self._dense(nd, batch.images)
+        logits, deltas, anchors = self.head(self.neck(feature_maps(self.backbone, batch)))
         with autograd.pause():
             matched = match_by_overlap(
                 batch, anchors, _BACKGROUND_IOU, _OBJECT_IOU, True, self.num_classes
@@ -79,7 +79,7 @@ class RetinaNet(Detector):
         }, normaliser
 
     def predict(self, images: mx.sym.Symbol) -> Outputs:
-        logits, deltas, anchors = self._dense(mx.sym, images)
+        logits, deltas, anchors = self.head(self.neck(self.backbone(normalise(mx.sym, images))))
         boxes = _CODER.decode(mx.sym, deltas, anchors)
         rows = select_detections(mx.sym, logits.sigmoid(), boxes, self.num_classes, *self._nms)
         return named_outputs(rows)
@@ -87,6 +87,3 @@ class RetinaNet(Detector):
     def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
         rows = np.arange(self._per_cell * num_classes).reshape(-1, num_classes).T
         return {"head.scores.weight": rows, "head.scores.bias": rows}
-
-    def _dense(self, F: Any, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return self.head(self.neck(self.backbone(normalise(F, images))))

@@ -44,19 +44,19 @@ def initialise(detector: Detector, seed: int = 0) -> None:
         parameter.initialize(ctx=mx.cpu(), default_init=default, force_reinit=True)
 
 
-def load_pretrained(backbone: gluon.Block, source: str) -> None:
-    """Loads timm's or torchvision's weights from a safetensors file, or a Hugging Face name."""
-    path = _fetch(source)
+def load_pretrained(backbone: gluon.Block, source: str, setting: str = "weights") -> None:
+    """Loads PyTorch's weights from a safetensors file, or a Hugging Face name."""
+    path = _fetch(source, setting)
     try:
         tensors = load_file(path)
     except (SafetensorError, OSError, TypeError) as error:
         raise InputError(
             f"the weights {path} are not a readable safetensors file: {error}"
         ) from None
-    renamed = {}
+    renamed, rename = {}, getattr(backbone, "pretrained_name", str)
     for name in named_parameters(backbone):
-        module, _, kind = name.rpartition(".")
-        theirs = f"{module}.{_PYTORCH_NAMES.get(kind, kind)}"
+        module, dot, kind = rename(name).rpartition(".")
+        theirs = module + dot + _PYTORCH_NAMES.get(kind, kind)
         if theirs in tensors:
             renamed[name] = tensors[theirs]
     set_weights(backbone, renamed, f"the weights {source}")
@@ -111,7 +111,7 @@ def transfer(
     return fresh
 
 
-def _fetch(source: str) -> Path:
+def _fetch(source: str, setting: str) -> Path:
     path = Path(source).expanduser()
     if path.exists():
         return path / _HUB_FILE if path.is_dir() else path
@@ -131,5 +131,5 @@ def _fetch(source: str) -> Path:
         raise InputError(
             f"cannot get the weights {source} from the Hugging Face Hub: {cause}\n"
             f"Download its {_HUB_FILE} elsewhere, and "
-            "give it as --set model.backbone.weights=FILE"
+            f"give it as --set model.backbone.{setting}=FILE"
         ) from None

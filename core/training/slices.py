@@ -91,4 +91,12 @@ def _to_device(batch: Batch, rows: np.ndarray, context: mx.Context) -> Batch:
         None if batch.seeds is None else batch.seeds[part],
         batch.files[part],
         None if batch.weights is None else move(batch.weights),
+        [_copied(x[part], context) for x in batch.features],
     )
+
+
+def _copied(array: np.ndarray, context: mx.Context) -> NDArray:
+    """`nd.array` would copy it twice."""
+    copy = nd.empty(array.shape, context)
+    copy._sync_copyfrom(array)
+    return copy

@@ -18,6 +18,7 @@ class Batch(NamedTuple):
     seeds: Any = None  # (B,) for a detector's own random choices; always NumPy
     files: Sequence[Sequence[str]] = ()  # the pictures that each image was made from
     weights: Any = None  # (B, M) float32; how much each box counts. None: all alike
+    features: Sequence[Any] = ()  # (B, C, h, w) float32 each: the backbone's cached features
 
 
 class Sample(NamedTuple):

@@ -1,0 +1,1 @@
+"""A backbone's frozen part: cut from the graph, run by onnxruntime, and its outputs cached."""

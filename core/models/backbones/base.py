@@ -1,0 +1,46 @@
+"""What every backbone is to a detector."""
+
+from typing import Any
+
+from mxnet import gluon, nd
+
+from ...data import Batch
+from ...features.graph import mark_features
+from ..detector import Tensor, named_parameters
+from ..parts.layers import normalise
+
+
+class Backbone(gluon.HybridBlock):
+    """Gives one map for each entry of `channels` and `strides`; each stride doubles the last.
+
+    A subclass has a `hybrid_forward` of its own, or else the three methods below. With those, what
+    its frozen part computes can be cached.
+    """
+
+    channels: tuple[int, ...]
+    strides: tuple[int, ...]
+    cached = False  # whether the graph marks the frozen part's outputs; set before it is traced
+
+    def has_frozen_part(self) -> bool:
+        return False
+
+    def frozen_part(self, F: Any, x: Tensor) -> list[Tensor]:
+        raise NotImplementedError
+
+    def trained_part(self, F: Any, features: list[Tensor]) -> list[Tensor]:
+        raise NotImplementedError
+
+    def hybrid_forward(self, F: Any, x: Tensor) -> list[Tensor]:
+        features = self.frozen_part(F, x)
+        return self.trained_part(F, mark_features(F, features) if self.cached else features)
+
+
+def feature_maps(backbone: gluon.Block, batch: Batch) -> list[Tensor]:
+    """In training: from the batch's cached features if it has them, and else from its images."""
+    if batch.features and isinstance(backbone, Backbone):
+        return backbone.trained_part(nd, list(batch.features))
+    return backbone(normalise(nd, batch.images))
+
+
+def is_frozen(*blocks: gluon.Block) -> bool:
+    return all(p.grad_req == "null" for block in blocks for p in named_parameters(block).values())
