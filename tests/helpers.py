@@ -49,6 +49,10 @@ SMALL_FAMILY = {
     "yolov3_r18": [*_SMALL, "model.channels=32"],
     "centernet_r18": _SMALL,
 }
+SMALL_DINO = ["model.backbone.width=64", "model.backbone.blocks=1", "model.backbone.channels=16"]
+SMALL_DINO += ["model.backbone.weights=none", "model.backbone.detail_weights=none"]
+SMALL_DINO += ["model.channels=16", "model.candidates=50", "image_size=96", "canvas_size=64"]
+SMALL_DINO += ["batch_size=4", "epochs=2", "tensorboard=false"]
 
 
 @dataclass
@@ -146,3 +150,15 @@ def assert_learnt(score, floor):
     """A trained score moves with the seed and the CPU. `make test-seeds` shows by how much."""
     print(f"{os.environ['PYTEST_CURRENT_TEST']}: {score:.3f} against {floor}", file=sys.__stdout__)
     assert score > floor
+
+
+def load_from_hub(network, name):
+    from rexdet.core.errors import InputError
+    from rexdet.core.storage.weights import load_pretrained
+
+    try:
+        load_pretrained(network, name)
+    except InputError as error:
+        if "cannot get" not in str(error):
+            raise
+        pytest.skip("the Hugging Face Hub cannot be reached")

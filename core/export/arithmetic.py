@@ -118,6 +118,8 @@ def _activation(g: Builder, node: Node) -> Any:
 
 @translates("LeakyReLU")
 def _leaky_relu(g: Builder, node: Node) -> Any:
+    if node.get("act_type") == "gelu":
+        return g.Mul(g.Mul(node.x, g.Add(g.Erf(g.Div(node.x, 2**0.5)), 1.0)), 0.5)
     node.only(act_type="leaky")
     return g.LeakyRelu(node.x, alpha=float(node.get("slope", 0.25)))
 
@@ -128,6 +130,35 @@ def _batch_norm(g: Builder, node: Node) -> Any:
     x, gamma, *others = node.inputs
     scale = np.ones(node.shapes[1], np.float32) if node.get("fix_gamma", True) else gamma
     return g.BatchNormalization(x, scale, *others, epsilon=float(node.get("eps", 1e-3)))
+
+
+@translates("LayerNorm")
+def _layer_norm(g: Builder, node: Node) -> Any:
+    """Opset 16 has no such operator. onnxruntime knows these nodes, and fuses them."""
+    node.only(axis=-1)
+    x, gamma, beta = node.inputs
+    centred = g.Sub(x, g.ReduceMean(x, axes=[-1]))
+    variance = g.ReduceMean(g.Pow(centred, 2.0), axes=[-1])
+    normed = g.Div(centred, g.Sqrt(g.Add(variance, float(node.get("eps", 1e-5)))))
+    return g.Add(g.Mul(normed, gamma), beta)
+
+
+@translates("batch_dot")
+def _batch_dot(g: Builder, node: Node) -> Any:
+    swapped = [*range(node.rank - 2), node.rank - 1, node.rank - 2]
+    factors = [
+        g.Transpose(x, perm=swapped) if node.get(f"transpose_{side}", False) else x
+        for x, side in zip(node.inputs, "ab", strict=True)
+    ]
+    return g.MatMul(*factors)
+
+
+@translates("_contrib_BilinearResize2D")
+def _bilinear_resize(g: Builder, node: Node) -> Any:
+    if node.get("align_corners", True) or not node.get("scale_height"):
+        raise Unsupported("with aligned corners, or to a fixed size")
+    scales = [1.0, 1.0, float(node.get("scale_height")), float(node.get("scale_width"))]
+    return g.Resize(node.x, "", scales, mode="linear", coordinate_transformation_mode="half_pixel")
 
 
 @translates("L2Normalization")
@@ -178,7 +209,9 @@ def _pooling(g: Builder, node: Node) -> Any:
 
 @translates("FullyConnected")
 def _dense(g: Builder, node: Node) -> Any:
-    node.only(flatten=True)
+    if not node.get("flatten", True):
+        product = g.MatMul(node.x, g.Transpose(node.inputs[1], perm=[1, 0]))
+        return g.Add(product, node.inputs[2]) if node.inputs[2:] else product
     return g.Gemm(g.Flatten(node.x), *node.inputs[1:], transB=1)
 
 

@@ -1,6 +1,7 @@
 """The whole file: what `Predictor` does around a graph, as ONNX nodes around its translation."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from onnx import TensorProto, helper
 
 from ..data.images import PAD_VALUE
 from ..models.boxes import MIN_SCORE
-from ..preprocessing import Preprocessing
+from ..preprocessing import GRAPH_INPUT, Preprocessing
 from ..storage.checkpoint import Checkpoint
 from . import arithmetic, detection, layout  # noqa: F401  (they register their translations)
 from .builder import END, FLOAT, INT, Builder
@@ -37,17 +38,29 @@ def build_model(checkpoint: Checkpoint) -> onnx.ModelProto:
     inputs = [describe(INPUT, TensorProto.UINT8, ["height", "width", 3])]
     kinds: list[tuple[int, list[str | int]]] = [(FLOAT, ["N", 4]), (INT, ["N"]), (FLOAT, ["N"])]
     outputs = [describe(name, *kind) for name, kind in zip(OUTPUTS, kinds, strict=True)]
+    model = _as_model(g, inputs, outputs)
+    facts = {"classes": checkpoint.classes, "min_score": checkpoint.suggested_min_score}
+    helper.set_model_props(model, {name: json.dumps(value) for name, value in facts.items()})
+    return model
+
+
+def build_frozen_part(graph: str, weights: Mapping[str, np.ndarray]) -> onnx.ModelProto:
+    """From one canvas to its features, as float16."""
+    g, describe = Builder(), helper.make_tensor_value_info
+    features = add_graph(g, graph, weights, GRAPH_INPUT).values()
+    inputs = [describe(GRAPH_INPUT, FLOAT, [1, "height", "width", 3])]
+    return _as_model(g, inputs, [describe(name, TensorProto.FLOAT16, None) for name in features])
+
+
+def _as_model(g: Builder, inputs: list[Any], outputs: list[Any]) -> onnx.ModelProto:
     used = {name for node in g.nodes for name in node.input}
     constants = [constant for constant in g.constants if constant.name in used]
-    model = helper.make_model(
+    return helper.make_model(
         helper.make_graph(g.nodes, "detector", inputs, outputs, constants),
         producer_name="rexdet",
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
     )
-    facts = {"classes": checkpoint.classes, "min_score": checkpoint.suggested_min_score}
-    helper.set_model_props(model, {name: json.dumps(value) for name, value in facts.items()})
-    return model
 
 
 def _fitted_size(g: Builder, size: str, how: Preprocessing) -> Any:
