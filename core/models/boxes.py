@@ -6,6 +6,7 @@ from .detector import Tensor
 
 MIN_SCORE = 0.001
 _EPSILON = 1e-7
+_VOTED = 100  # only so many of the best detections are voted on, as each costs a row of IoUs
 
 
 def overlaps(F: Any, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
@@ -51,17 +52,40 @@ def select_detections(
     nms_iou: float = 0.5,
     candidates: int = 1000,
     box_per_class: bool = False,
+    voting: bool = False,
 ) -> Tensor:
     """Per-class NMS over the best `candidates` pairs of a box and a class.
 
     scores (B, A, C) and boxes (B, A, 4) -> (B, candidates, 6): class, score and box.
-    With `box_per_class`, boxes are (B, A * C, 4).
+    With `box_per_class`, boxes are (B, A * C, 4). With `voting`, a box that NMS keeps moves to
+    the weighted mean of those that overlap it by `nms_iou` (arXiv 1505.01749).
     """
     best, index = top_rows(F, scores.reshape((0, -1)), candidates)
     labels = F.cast(index % num_classes, "float32")
     anchors = index if box_per_class else (index - index % num_classes) / num_classes
     anchors = F.cast(anchors, "float32") * (best > 0)
     rows = F.concat(F.stack(labels, best, axis=2), gather(F, boxes, anchors), dim=2)
-    return F.contrib.box_nms(
+    kept = F.contrib.box_nms(
         rows, overlap_thresh=nms_iou, valid_thresh=MIN_SCORE, id_index=0, force_suppress=False
     )
+    return _voted(F, kept, rows, nms_iou, candidates) if voting else kept
+
+
+def _voted(F: Any, kept: Tensor, voters: Tensor, least_iou: float, candidates: int) -> Tensor:
+    """Both are (B, candidates, 6). A vote counts by its IoU and the square of its score."""
+
+    def columns(rows: Tensor, begin: int, end: int) -> Tensor:
+        return F.slice_axis(rows, axis=2, begin=begin, end=end)
+
+    best = F.slice_axis(kept, axis=1, begin=0, end=min(_VOTED, candidates))
+    boxes = columns(voters, 2, 6)
+    iou, _ = overlaps(F, columns(best, 2, 6).expand_dims(2), boxes.expand_dims(1))
+    same_class = F.broadcast_equal(columns(best, 0, 1), columns(voters, 0, 1).transpose((0, 2, 1)))
+    weights = columns(voters, 1, 2).square()
+    votes = F.concat(F.broadcast_mul(boxes, weights), weights, dim=2)
+    sums = F.batch_dot(iou * (iou >= least_iou) * same_class, votes)
+    means = F.broadcast_div(columns(sums, 0, 4), F.maximum(columns(sums, 4, 5), 1e-12))
+    best = F.concat(columns(best, 0, 2), means, dim=2)
+    if candidates <= _VOTED:
+        return best
+    return F.concat(best, F.slice_axis(kept, axis=1, begin=_VOTED, end=None), dim=1)

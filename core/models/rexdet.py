@@ -1,6 +1,6 @@
 """RexDet, the default detector: one stage, no anchors, and light enough to train on a CPU."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import mxnet as mx
 import numpy as np
@@ -9,46 +9,86 @@ from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
 from ..data import Batch
-from .backbones import Backbone
+from .backbones.base import Backbone, feature_maps
 from .boxes import cell_centres, gather, overlaps, select_detections
 from .detector import Detector, Outputs, Tensor, named_outputs
 from .parts.assigners import assign_task_aligned, inside_ignored, trained_labels
 from .parts.heads import PRIOR_LOGIT, output_conv
 from .parts.layers import bare_conv, normalise, stack
-from .parts.losses import quality_focal_loss
+from .parts.losses import distribution_focal_loss, quality_focal_loss
 from .parts.necks import TopDown
 
 _PRIOR_CELLS = 3  # the side of the box that an untrained anchor point predicts
-_BOX_WEIGHT = 2.0
+_PRIOR_SLOPE = 0.4  # of the bins' first logits, which gives a box of about that size too
+_BOX_WEIGHT, _DISTRIBUTION_WEIGHT = 2.0, 0.5
+
+
+class Dense(NamedTuple):
+    """For each of A anchor points, level by level and row by row. Lengths are in pixels."""
+
+    logits: Tensor  # (B, A, C)
+    boxes: Tensor  # (B, A, 4)
+    centres: Tensor  # (1, A, 2)
+    strides: Tensor  # (1, A, 1)
+    raw: Tensor  # (B, A, 4), or with bins (B, A, 4 * bins): what the boxes were decoded from
+
+
+class _FallingLogits(mx.init.Initializer):
+    """For the four sides' bins. MXNet's `Constant` can initialise an array only once."""
+
+    def _init_weight(self, name: str, array: NDArray) -> None:
+        array[:] = np.tile(np.arange(array.size // 4), 4) * -_PRIOR_SLOPE
 
 
 class Head(gluon.HybridBlock):
-    """Scores and a box for every cell. The levels share convolutions, but not their statistics."""
+    """Scores and a box for every cell. The levels share convolutions, but not their statistics.
 
-    def __init__(self, num_classes: int, channels: int, depth: int, strides: tuple[int, ...]):
+    With `bins`, each side's distance from the anchor point is a distribution over 0 to bins - 1
+    strides. Without, a box is a shift and the logarithm of its size.
+    """
+
+    def __init__(
+        self, num_classes: int, channels: int, depth: int, strides: tuple[int, ...], bins: int
+    ) -> None:
         super().__init__()
-        self._strides = strides
+        self._strides, self._bins = strides, bins
         self.convs = stack(*(bare_conv(channels, channels) for _ in range(depth)))
         self.norms = stack(
             *(stack(*(nn.BatchNorm(in_channels=channels) for _ in range(depth))) for _ in strides)
         )
         self.scores = output_conv(channels, num_classes, kernel=1, bias=PRIOR_LOGIT)
-        self.boxes = output_conv(channels, 4, kernel=1)
+        self.boxes = output_conv(channels, 4 * max(bins, 1), kernel=1)
+        if bins:
+            self.boxes.bias.init = _FallingLogits()
+            self.boxes.weight.orthogonalised = False  # Muon's steps are a share of its small norm
 
-    def hybrid_forward(self, F: Any, levels: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        """Logits (B, A, C), boxes (B, A, 4) and the anchor points (1, A, 2), in pixels."""
-        logits, boxes, centres = [], [], []
+    def hybrid_forward(self, F: Any, levels: list[Tensor]) -> list[Tensor]:
+        """The fields of `Dense`."""
+        each = []
         for x, norms, stride in zip(levels, self.norms, self._strides, strict=True):
             for conv, norm in zip(self.convs, norms, strict=True):
                 x = F.Activation(norm(conv(x)), "relu")
-            logits.append(self.scores(x).reshape((0, 0, -1)).transpose((0, 2, 1)))
+            logits = self.scores(x).reshape((0, 0, -1)).transpose((0, 2, 1))
             raw = self.boxes(x).reshape((0, 0, -1)).transpose((0, 2, 1))
-            shift, log_size = F.split(raw, axis=2, num_outputs=2)
-            centres.append(cell_centres(F, x, stride))
-            middle = F.broadcast_add(shift * stride, centres[-1])
-            half = F.exp(F.minimum(log_size, 8.0)) * (stride * _PRIOR_CELLS / 2)
-            boxes.append(F.concat(middle - half, middle + half, dim=2))
-        return F.concat(*logits, dim=1), F.concat(*boxes, dim=1), F.concat(*centres, dim=1)
+            centres = cell_centres(F, x, stride)
+            strides = F.ones_like(centres.slice_axis(axis=2, begin=0, end=1)) * stride
+            each.append(Dense(logits, self._decode(F, raw, centres, stride), centres, strides, raw))
+        return [F.concat(*field, dim=1) for field in zip(*each, strict=True)]
+
+    def _decode(self, F: Any, raw: Tensor, centres: Tensor, stride: int) -> Tensor:
+        if self._bins:
+            chances = raw.reshape((0, -1, self._bins)).softmax()
+            lengths = F.arange(0, self._bins).reshape((1, -1, 1)) * stride
+            lengths = F.broadcast_like(lengths, chances, lhs_axes=0, rhs_axes=0)
+            sides = F.batch_dot(chances, F.stop_gradient(lengths)).reshape((0, -1, 4))
+            before, after = F.split(sides, axis=2, num_outputs=2)
+            return F.concat(
+                F.broadcast_sub(centres, before), F.broadcast_add(centres, after), dim=2
+            )
+        shift, log_size = F.split(raw, axis=2, num_outputs=2)
+        middle = F.broadcast_add(shift * stride, centres)
+        half = F.exp(F.minimum(log_size, 8.0)) * (stride * _PRIOR_CELLS / 2)
+        return F.concat(middle - half, middle + half, dim=2)
 
 
 class RexDet(Detector):
@@ -63,18 +103,22 @@ class RexDet(Detector):
         head_depth: int = 2,
         nms_iou: float = 0.6,
         candidates: int = 1000,
+        bins: int = 0,
+        voting: bool = False,
     ) -> None:
         super().__init__()
         self.num_classes = num_classes
         self._nms_iou = nms_iou
         self._candidates = candidates
+        self._bins, self._voting = bins, voting
         self._strides = (*backbone.strides, *(s for s in (16, 32) if s > backbone.strides[-1]))
         self.backbone = backbone
         self.neck = TopDown(backbone.channels, channels, len(self._strides))
-        self.head = Head(num_classes, channels, head_depth, self._strides)
+        self.head = Head(num_classes, channels, head_depth, self._strides, bins)
 
     def losses(self, batch: Batch) -> tuple[dict[str, NDArray], NDArray]:
-        logits, boxes, centres = self._dense(nd, batch.images)
+        dense = Dense(*self.head(self.neck(feature_maps(self.backbone, batch))))
+        logits, boxes, centres = dense[:3]
         with autograd.pause():
             assigned = assign_task_aligned(
                 logits.sigmoid(),
@@ -101,15 +145,24 @@ class RexDet(Detector):
                 class_weights = class_weights * nd.maximum(1 - ignored, classes)
             normaliser = weights.sum()
         _, giou = overlaps(nd, boxes, assigned.boxes)
-        return {
+        losses = {
             "class": (quality_focal_loss(nd, logits, targets) * class_weights).sum(),
             "box": ((1 - giou) * weights).sum() * _BOX_WEIGHT,
-        }, normaliser
+        }
+        if self._bins:
+            losses["dfl"] = self._distribution_loss(dense, assigned.boxes, weights)
+        return losses, normaliser
 
     def predict(self, images: mx.sym.Symbol) -> Outputs:
-        logits, boxes, _ = self._dense(mx.sym, images)
+        logits, boxes, *_ = self.head(self.neck(self.backbone(normalise(mx.sym, images))))
         rows = select_detections(
-            mx.sym, logits.sigmoid(), boxes, self.num_classes, self._nms_iou, self._candidates
+            mx.sym,
+            logits.sigmoid(),
+            boxes,
+            self.num_classes,
+            self._nms_iou,
+            self._candidates,
+            voting=self._voting,
         )
         return named_outputs(rows)
 
@@ -117,5 +170,14 @@ class RexDet(Detector):
         rows = np.arange(num_classes)[:, None]
         return {"head.scores.weight": rows, "head.scores.bias": rows}
 
-    def _dense(self, F: Any, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return self.head(self.neck(self.backbone(normalise(F, images))))
+    def _distribution_loss(self, dense: Dense, boxes: NDArray, weights: NDArray) -> NDArray:
+        """Over the few anchor points that have a box."""
+        with autograd.pause():
+            before, after = dense.centres - boxes[:, :, :2], boxes[:, :, 2:] - dense.centres
+            sides = nd.concat(before, after, dim=2) / dense.strides
+            most = max(1, int((weights > 0).sum(1).max().asscalar()))
+            weights, points = nd.topk(weights, k=most, ret_typ="both")
+            targets = gather(nd, sides, points)
+        logits = gather(nd, dense.raw, points).reshape((0, 0, 4, -1))
+        each = distribution_focal_loss(nd, logits, targets, self._bins).mean(2)
+        return (each * weights).sum() * _DISTRIBUTION_WEIGHT

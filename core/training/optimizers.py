@@ -24,6 +24,7 @@ class ParameterGroup:
     lr_mult: float
     weight_decay: float
     names: list[str] = field(default_factory=list)
+    not_orthogonalised: list[str] = field(default_factory=list)  # those that Muon leaves to AdamW
 
 
 def group_parameters(
@@ -40,6 +41,8 @@ def group_parameters(
         decay = weight_decay * parameter.wd_mult if len(parameter.shape) > 1 else 0.0
         key = (math.prod(factors) * parameter.lr_mult, decay)
         groups.setdefault(key, ParameterGroup(*key)).names.append(name)
+        if not getattr(parameter, "orthogonalised", True):
+            groups[key].not_orthogonalised.append(name)
     return sorted(groups.values(), key=lambda g: (g.lr_mult != 1, -g.lr_mult, -g.weight_decay))
 
 
@@ -50,6 +53,7 @@ class Optimizer:
 
     def __init__(self, weights: Arrays, groups: list[ParameterGroup]) -> None:
         self.groups = groups
+        self._exempt = {name for group in groups for name in group.not_orthogonalised}
         self._weights = weights
         self.state: Arrays = {
             f"{slot}.{name}": nd.zeros_like(weight)
@@ -152,7 +156,7 @@ class Muon(AdamW):
 
     def _is_matrix(self, name: str) -> bool:
         rows, *others = self._weights[name].shape
-        return min(rows, math.prod(others)) >= _MUON_NARROWEST
+        return min(rows, math.prod(others)) >= _MUON_NARROWEST and name not in self._exempt
 
     def _step(
         self, name: str, grad: NDArray, scale: float, lr: float, group: ParameterGroup, update: int

@@ -4,11 +4,13 @@ import pytest
 from mxnet import autograd, nd
 from safetensors.numpy import save_file
 
+from helpers import load_from_hub
 from rexdet.core.data import Batch
 from rexdet.core.errors import InputError
 from rexdet.core.models.backbones import ResNet, Tiny
 from rexdet.core.models.boxes import overlaps, select_detections
 from rexdet.core.models.parts.assigners import assign_task_aligned
+from rexdet.core.models.parts.losses import distribution_focal_loss
 from rexdet.core.models.rexdet import RexDet
 from rexdet.core.storage.weights import initialise, load_pretrained
 
@@ -26,12 +28,7 @@ def test_the_pretrained_backbone_gives_timms_outputs():
     backbone.initialize()
     x = nd.array(np.random.RandomState(0).standard_normal((1, 3, 64, 96)))
     backbone(x)
-    try:
-        load_pretrained(backbone, "timm/resnet18.a1_in1k")
-    except InputError as error:
-        if "cannot get" not in str(error):
-            raise
-        pytest.skip("the Hugging Face Hub cannot be reached")
+    load_from_hub(backbone, "timm/resnet18.a1_in1k")
     for found, (means, deviation) in zip(backbone(x), TIMM, strict=True):
         np.testing.assert_allclose(found.asnumpy().reshape(4, -1).mean(1), means, atol=1e-4)
         assert found.asnumpy().std(ddof=1) == pytest.approx(deviation, abs=1e-4)
@@ -71,13 +68,13 @@ def test_an_ignored_box_is_neither_object_nor_background_for_its_class():
     assert gradient[1] == 0
 
 
-def test_each_of_300_boxes_is_learnt_by_some_place_however_small():
+def test_each_of_300_boxes_is_learnt_by_some_anchor_point_however_small():
     corners = np.array([(x, y) for x in range(20) for y in range(15)]) * 16.0 + 1
     boxes = np.hstack([corners, corners + np.linspace(0.5, 14, 300)[:, None]]).astype(np.float32)
-    places = 40**2 + 20**2 + 10**2
+    points = 40**2 + 20**2 + 10**2
     truth = assign_task_aligned(
-        nd.ones((1, places, 1)) * 0.01,
-        nd.array([[0, 0, 1, 1]]).repeat(places, 0).expand_dims(0),
+        nd.ones((1, points, 1)) * 0.01,
+        nd.array([[0, 0, 1, 1]]).repeat(points, 0).expand_dims(0),
         nd.array(boxes[None]),
         nd.zeros((1, 300)),
         (320, 320),
@@ -99,3 +96,19 @@ def test_nms_suppresses_within_a_class_only():
     rows = select_detections(mx.nd, scores, boxes, 2, 0.5, 10).asnumpy()[0]
     expected = [[0, 0.9, 0, 0, 10, 10], [1, 0.7, 0, 0, 10, 9], [0, 0.6, 20, 20, 30, 30]]
     np.testing.assert_allclose(rows[rows[:, 1] > 0], expected)
+
+
+def test_voting_moves_a_box_to_the_weighted_mean_of_its_classs_overlapping_boxes():
+    boxes = nd.array([[[0, 0, 10, 10], [0, 0, 10, 8], [0, 0, 10, 9], [0, 0, 10, 4]]])
+    scores = nd.array([[[0.8, 0], [0.4, 0], [0, 0.7], [0.6, 0]]])
+    rows = select_detections(mx.nd, scores, boxes, 2, 0.6, 120, voting=True).asnumpy()[0]
+    bottom = np.average([10, 8], weights=[0.8**2, 0.4**2 * 0.8])
+    expected = [[0, 0.8, 0, 0, 10, bottom], [1, 0.7, 0, 0, 10, 9], [0, 0.6, 0, 0, 10, 4]]
+    np.testing.assert_allclose(rows[rows[:, 1] > 0], expected, rtol=1e-5)
+
+
+def test_the_distribution_focal_loss_is_the_cross_entropy_with_the_two_nearest_bins():
+    chances = np.array([0.1, 0.2, 0.3, 0.4])
+    found = distribution_focal_loss(nd, nd.array([np.log(chances)] * 3), nd.array([1.25, -2, 9]), 4)
+    shares = [[0, 0.75, 0.25, 0], [1, 0, 0, 0], [0, 0, 0.01, 0.99]]
+    np.testing.assert_allclose(found.asnumpy(), -np.dot(shares, np.log(chances)), rtol=1e-5)

@@ -23,3 +23,11 @@ def focal_loss(F: Any, logits: Tensor, targets: Tensor) -> Tensor:
 def smooth_l1(F: Any, differences: Tensor, beta: float) -> Tensor:
     """Quadratic up to `beta`, and linear beyond."""
     return F.smooth_l1(differences, scalar=beta**-0.5)
+
+
+def distribution_focal_loss(F: Any, logits: Tensor, targets: Tensor, bins: int) -> Tensor:
+    """Cross-entropy with the two bins on the last axis around each target (arXiv 2006.04388)."""
+    targets = F.clip(targets, 0, bins - 1.01)
+    below, log_chances = F.floor(targets), F.log_softmax(logits)
+    share = targets - below
+    return -(F.pick(log_chances, below) * (1 - share) + F.pick(log_chances, below + 1) * share)
