@@ -10,6 +10,9 @@ import numpy as np
 
 from .data.images import Picture, as_pixels
 from .errors import InputError, gist
+from .features.cache import FeatureCache
+from .features.encoder import Encoder
+from .features.graph import cut
 from .instances import Instances
 from .models.boxes import MIN_SCORE
 from .preprocessing import GRAPH_INPUT, Preprocessing
@@ -29,17 +32,22 @@ class Predictor:
         preprocessing: Preprocessing,
         context: mx.Context | None = None,
         classes: Sequence[str] = (),
+        cache: FeatureCache | None = None,
     ) -> None:
+        """On a CPU, the graph's frozen part is run apart, or looked up in `cache`."""
         self.classes = classes
         self.preprocessing = preprocessing
-        symbol = mx.sym.load_json(graph)
         self._context = context or mx.cpu()
+        self._halves = cut(graph) if self._context.device_type == "cpu" else None
+        if self._halves:
+            self._encode = cache.features_of if cache else Encoder(self._halves.frozen, weights)
+        symbol = mx.sym.load_json(self._halves.trained if self._halves else graph)
         self._order = symbol.list_inputs()
         # Copies, since inference turns a convolution's weights into oneDNN's layout in place.
         self._inputs = {
             name: mx.nd.array(weights[name], ctx=self._context)
             for name in self._order
-            if name != GRAPH_INPUT
+            if name in weights
         }
         self._outputs = [name.removesuffix("_output") for name in symbol.list_outputs()]
         self._run = mx.nd.CachedOp(symbol)
@@ -50,20 +58,27 @@ class Predictor:
         checkpoint: Checkpoint,
         max_detections: int | None = None,
         context: mx.Context | None = None,
+        cache: FeatureCache | None = None,
     ) -> "Predictor":
         """With no `context`, on the first usable GPU, or else the CPU."""
         how = Preprocessing.from_json(checkpoint.preprocessing)
         how = replace(how, max_detections=max_detections or how.max_detections)
         context = context or next(iter(usable_gpus()), None)
-        return cls(
-            checkpoint.graph, checkpoint.inference_weights(), how, context, checkpoint.classes
-        )
+        weights = checkpoint.inference_weights()
+        return cls(checkpoint.graph, weights, how, context, checkpoint.classes, cache)
 
     def __call__(self, image: np.ndarray) -> Instances:
         """image: (height, width, 3) uint8 RGB. Each runs alone, so none affects another's boxes."""
         height, width = image.shape[:2]
         canvas, (fitted_width, fitted_height) = self.preprocessing(image)
-        inputs = {**self._inputs, GRAPH_INPUT: mx.nd.array(canvas, ctx=self._context)}
+        given = {GRAPH_INPUT: canvas}
+        if self._halves:
+            given |= zip(
+                self._halves.names, (x[None] for x in self._encode(canvas[0])), strict=True
+            )
+        inputs = self._inputs | {
+            name: mx.nd.array(x, self._context, "float32") for name, x in given.items()
+        }
         try:
             batch = self._run(*(inputs[name] for name in self._order))
             outputs = {name: x.asnumpy()[0] for name, x in zip(self._outputs, batch, strict=True)}

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..data import Dataset
 from ..data.images import read_image
+from ..features.cache import FeatureCache
 from ..instances import Instances
 from ..predictor import Predictor
 from ..preprocessing import Preprocessing
@@ -50,6 +51,7 @@ class Evaluator:
         self.dataset = dataset
         self.image_size = image_size
         self.max_detections = max_detections
+        self.cache: FeatureCache | None = None  # of the frozen features, where a run has one
         counts = [int((~record.ignore).sum()) for record in dataset.records]
         if crowded := sum(count > max_detections for count in counts):
             logger.warning(
@@ -69,7 +71,7 @@ class Evaluator:
     ) -> Scores | None:
         """None if `cancelled`, which is asked before each picture, said so."""
         how = Preprocessing(self.image_size, self.max_detections)
-        return self.run(Predictor(graph, weights, how, context), cancelled)
+        return self.run(Predictor(graph, weights, how, context, cache=self.cache), cancelled)
 
     def run(
         self, predictor: Predictor, cancelled: Callable[[], bool] = lambda: False
