@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import exports
 from helpers import children
-from rexdet.core.data import Augmentation, Dataset, TrainLoader, load_dataset
+from rexdet.core.data import Augmentation, Dataset, Record, TrainLoader, load_dataset
 from rexdet.core.data.framing import Framing
 from rexdet.core.data.loading.batch import Sample
 from rexdet.core.data.loading.sampling import Sampler
@@ -154,3 +155,45 @@ def test_a_signal_to_the_whole_job_leaves_the_workers_to_the_trainer(dataset):
         os.kill(worker, number)
     assert len(list(batches)) == 8
     loader.close()
+
+
+def test_a_filled_last_batch_is_whole_and_every_picture_is_still_seen(shapes):
+    dataset = load_dataset(shapes)
+    plain = Augmentation(mosaic=0)
+    loader = TrainLoader(dataset, 4, 64, augmentation=plain, workers=0, fill_last_batch=True)
+    batches = list(loader.batches(0))
+    assert [len(batch.images) for batch in batches] == [4] * 5
+    seen = {file for batch in batches for [file] in batch.files}
+    assert seen == {str(record.image) for record in dataset.records}
+
+
+class Corners:
+    """Its features are the canvas's own pixels at strides 8 and 16."""
+
+    def get(self, picture, canvas):
+        pixels = canvas()
+        maps = (pixels[::n, ::n].transpose(2, 0, 1) for n in (8, 16))
+        return [pixels, *(np.ascontiguousarray(x, np.float16) for x in maps)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_pixels_features_and_boxes_of_views_stay_together(seed, tmp_path):
+    records = []
+    for number, (width, height) in enumerate([(200, 120), (90, 200), (150, 150), (200, 40)]):
+        box = np.array([[0.1 * width, 0.2 * height, 0.5 * width, 0.9 * height]]).round()
+        pixels = np.random.default_rng(number).integers(1, 60, (height, width, 3), np.uint8)
+        x1, y1, x2, y2 = box[0].astype(int)
+        pixels[y1:y2, x1:x2] = 255
+        Image.fromarray(pixels).save(path := tmp_path / f"{number}.png")
+        records.append(Record(path, width, height, box.astype(np.float32), np.array([0])))
+    options = {"augmentation": Augmentation(mosaic=0.5), "seed": seed, "canvas_size": 128}
+    loader = TrainLoader(Dataset(["white"], records), 4, 192, **options)
+    loader.use_views(Corners()).views = 8
+    [batch] = loader.batches(0)
+    for stride, features in zip((8, 16), batch.features, strict=True):
+        pixels = batch.images[:, ::stride, ::stride].transpose(0, 3, 1, 2)
+        assert ((features == pixels) | ((features == 0) & (pixels == 114))).all()
+    assert (batch.labels >= 0).any()
+    for image, boxes, labels in zip(batch.images, batch.boxes, batch.labels, strict=True):
+        for x1, y1, x2, y2 in boxes[labels >= 0].round().astype(int):
+            assert (image[y1 + 1 : y2 - 1, x1 + 1 : x2 - 1] > 200).all()

@@ -23,6 +23,7 @@ class Augmentation:
     brightness: float = 0.3  # multiply by 1 +- this
     mosaic: float = 0.25  # chance that an image is made of four pictures
     mosaic_epochs: int | None = None  # no mosaic from this epoch on
+    dropout: float = 0.0  # share of the cached features' channels that each image goes without
 
     def wants_mosaic(self, epoch: int, rng: np.random.Generator) -> bool:
         allowed = self.mosaic_epochs is None or epoch < self.mosaic_epochs
@@ -36,7 +37,7 @@ class Augmentation:
         regions = [(0, 0, width, height)]
         if len(sources) > 1:
             x, y = (int(side * rng.uniform(0.25, 0.75)) for side in size)
-            regions = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
+            regions = quarters(x, y, width, height)
         canvas = np.empty((height, width, 3), np.uint8)
         parts = []
         for source, (x1, y1, x2, y2) in zip(sources, regions, strict=True):
@@ -61,12 +62,8 @@ class Augmentation:
         matrix = np.column_stack([np.diag(gain), offset + (gain - 1) / 2])
         image = cv2.warpAffine(source.image, matrix, size, borderValue=(PAD_VALUE,) * 3)
         corners = np.sort(source.objects.boxes.reshape(-1, 2, 2) * gain + offset, axis=1)
-        inside = corners.clip(0, window)
-        sides, whole = inside[:, 1] - inside[:, 0], corners[:, 1] - corners[:, 0]
-        # An object that fills the window is kept, however much of it lies outside.
-        shown = sides.prod(1) >= _MIN_VISIBLE * np.minimum(whole, window).prod(1)
-        keep = (sides.min(1) >= _MIN_SIDE) & (shown | source.objects.ignore)
-        return Sample(image, replace(source.objects, boxes=inside.reshape(-1, 4))[keep])
+        moved = replace(source.objects, boxes=corners.reshape(-1, 4))
+        return Sample(image, clip_to_window(moved, window))
 
     def _recolour(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         turn, saturation, brightness = rng.uniform(-1, 1, 3) * (
@@ -87,3 +84,19 @@ class Augmentation:
         )
         hsv = cv2.LUT(cv2.cvtColor(image, cv2.COLOR_RGB2HSV), table.astype(np.uint8)[None])
         return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)
+
+
+def quarters(x: int, y: int, width: int, height: int) -> list[tuple[int, int, int, int]]:
+    """A mosaic's four regions, which meet at (x, y)."""
+    return [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
+
+
+def clip_to_window(objects: Instances, window: np.ndarray) -> Instances:
+    """Those that still show in a window of that width and height, cut to it."""
+    corners = objects.boxes.reshape(-1, 2, 2)
+    inside = corners.clip(0, window)
+    sides, whole = inside[:, 1] - inside[:, 0], corners[:, 1] - corners[:, 0]
+    # An object that fills the window is kept, however much of it lies outside.
+    shown = sides.prod(1) >= _MIN_VISIBLE * np.minimum(whole, window).prod(1)
+    keep = (sides.min(1) >= _MIN_SIDE) & (shown | objects.ignore)
+    return replace(objects, boxes=inside.reshape(-1, 4))[keep]

@@ -36,13 +36,10 @@ class BatchMaker:
     def __call__(self, plan: BatchPlan, on_read: Callable[[int], None] | None = None) -> Batch:
         """`on_read` is told the index of each record before its file is opened."""
         if not plan.members:
-            images = np.zeros((0, plan.size[1], plan.size[0], 3), np.uint8)
-            return Batch(images, np.zeros((0, 0, 4)), np.zeros((0, 0)))
+            return empty_batch(plan)
         samples, seeds, files = [], [], []
         for member, position in zip(plan.members, plan.positions, strict=True):
-            # The final 1 keeps this stream apart from the sampler's [seed, epoch], which NumPy
-            # pads with zeros.
-            rng = np.random.default_rng([self._seed, plan.epoch, position, 1])
+            rng = sample_generator(self._seed, plan.epoch, position)
             seeds.append(int(rng.integers(2**31)))
             indices = [member]
             if self._augmentation.wants_mosaic(plan.epoch, rng):
@@ -58,7 +55,7 @@ class BatchMaker:
         if image is None:
             if on_read:
                 on_read(index)
-            image = self._read(record)
+            image = read_fitted(record, self._image_size)
             if image.nbytes <= self._room:
                 self._cache[index] = image
                 self._room -= image.nbytes
@@ -66,13 +63,25 @@ class BatchMaker:
         boxes = record.boxes * (scale * 2)
         return Sample(image, Instances(boxes, record.labels, ignore=record.ignore))
 
-    def _read(self, record: Record) -> np.ndarray:
-        image = read_image(record.image)
-        height, width = image.shape[:2]
-        if (width, height) != (record.width, record.height):
-            raise DataError(
-                record.image,
-                f"the picture is {width} x {height}, but its labels are for "
-                f"{record.width} x {record.height}",
-            )
-        return fit_image(image, self._image_size)
+
+def sample_generator(seed: int, epoch: int, position: int) -> np.random.Generator:
+    # The final 1 keeps this stream apart from the sampler's [seed, epoch], which NumPy pads with 0.
+    return np.random.default_rng([seed, epoch, position, 1])
+
+
+def empty_batch(plan: BatchPlan) -> Batch:
+    """The share of a worker for which no picture is left."""
+    images = np.zeros((0, plan.size[1], plan.size[0], 3), np.uint8)
+    return Batch(images, np.zeros((0, 0, 4)), np.zeros((0, 0)))
+
+
+def read_fitted(record: Record, image_size: int) -> np.ndarray:
+    image = read_image(record.image)
+    height, width = image.shape[:2]
+    if (width, height) != (record.width, record.height):
+        raise DataError(
+            record.image,
+            f"the picture is {width} x {height}, but its labels are for "
+            f"{record.width} x {record.height}",
+        )
+    return fit_image(image, image_size)

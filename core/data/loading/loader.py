@@ -11,6 +11,7 @@ from .augment import Augmentation
 from .batch import Batch
 from .batch_maker import BatchMaker
 from .sampling import BatchPlan, Sampler, class_weights
+from .views import Cache, ViewMaker
 from .worker import Worker
 
 
@@ -21,7 +22,7 @@ class TrainLoader:
     crops of that size. `workers=0` loads in this process. `cache_mb` bounds the resized pictures
     that all workers together keep. `repeat_threshold` shows more often the classes that are in a
     smaller share of the pictures than it. `class_balance`, from 0 to 1, makes the boxes of rare
-    classes count for more.
+    classes count for more. `fill_last_batch` repeats some pictures so that every batch is whole.
     """
 
     def __init__(
@@ -37,6 +38,7 @@ class TrainLoader:
         repeat_threshold: float = 0.0,
         class_balance: float = 0.5,
         canvas_size: int | None = None,
+        fill_last_batch: bool = False,
     ) -> None:
         if not dataset.records:
             raise InputError("there are no pictures to train on")
@@ -48,15 +50,16 @@ class TrainLoader:
         self.image_size = image_size
         self.share = (0, 1)  # it makes part i of n of each batch; `fit` sets this
         framing = Framing.of(image_size, canvas_size)
-        self._sampler = Sampler(dataset, batch_size, framing, seed, repeat_threshold)
-        self._maker = BatchMaker(
-            dataset.records,
-            image_size,
-            augmentation or Augmentation(),
-            seed,
-            cache_mb * MB // max(workers, 1),
-            class_weights(dataset, class_balance),
+        self._sampler = Sampler(
+            dataset, batch_size, framing, seed, repeat_threshold, fill_last_batch
         )
+        self._augmentation, self._seed = augmentation or Augmentation(), seed
+        self._class_weights = class_weights(dataset, class_balance)
+        cache_bytes = cache_mb * MB // max(workers, 1)
+        self._maker = BatchMaker(
+            dataset.records, image_size, self._augmentation, seed, cache_bytes, self._class_weights
+        )
+        self._view_maker: ViewMaker | None = None
         self._worker_count = workers
         self._workers: list[Worker] = []
         weakref.finalize(self, _close_all, self._workers)
@@ -64,9 +67,23 @@ class TrainLoader:
     def __len__(self) -> int:
         return len(self._sampler)
 
+    def use_views(self, cache: Cache) -> ViewMaker:
+        """From now on, batches are cut from fixed views. That is quick, so no worker does it."""
+        self._view_maker = ViewMaker(
+            self._maker.records,
+            self.image_size,
+            cache,
+            self._augmentation,
+            self._seed,
+            self._class_weights,
+        )
+        return self._view_maker
+
     def batches(self, epoch: int, start: int = 0) -> Iterator[Batch]:
         """The batches of `epoch` from number `start` on; those before it are not made."""
         plans = [plan.part(*self.share) for plan in self._sampler.plan(epoch)[start:]]
+        if self._view_maker:
+            return map(self._view_maker, plans)
         return self._from_workers(plans) if self._worker_count else map(self._maker, plans)
 
     def close(self) -> None:

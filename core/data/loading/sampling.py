@@ -61,6 +61,7 @@ class Sampler:
         framing: Framing,
         seed: int,
         repeat_threshold: float,
+        fill_last_batch: bool = False,
     ) -> None:
         self._batch_size = batch_size
         self._seed = seed
@@ -69,6 +70,7 @@ class Sampler:
             [framing.canvas(record.width, record.height) for record in dataset.records]
         )
         self.samples = round(self._factors.sum())
+        self._repeats = -self.samples % batch_size if fill_last_batch else 0
 
     def __len__(self) -> int:
         return math.ceil(self.samples / self._batch_size)
@@ -76,12 +78,13 @@ class Sampler:
     def plan(self, epoch: int) -> list[BatchPlan]:
         rng = np.random.default_rng([self._seed, epoch])
         order = self._draw(rng)
-        whole = self.samples - self.samples % self._batch_size
+        order = np.resize(order, self.samples + self._repeats)  # its start fills the last batch
+        whole = len(order) - len(order) % self._batch_size
         widths, heights = self._sizes[order[:whole]].T
         groups = np.argsort(widths - heights, kind="stable").reshape(-1, self._batch_size)
         batches = list(rng.permutation(groups))
-        if whole < self.samples:
-            batches.append(np.arange(whole, self.samples))
+        if whole < len(order):
+            batches.append(np.arange(whole, len(order)))
         return [
             BatchPlan(
                 epoch,
