@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -83,6 +84,7 @@ class DetModule:
         kvstore: str | None = "local",
         begin_epoch: int = 0,
         num_epoch: int,
+        num_update: int | None = None,
         eval_every: int = 1,
         accumulate: int = 1,
         clip_norm: float | None = None,
@@ -99,7 +101,7 @@ class DetModule:
             train_data.share = (workers.rank, workers.size)
         options = dict(optimizer_params or {})
         self._schedule = _take_schedule(options, lr_scheduler)
-        self._total_iter = num_epoch * len(train_data)
+        self._total_iter = num_update or num_epoch * len(train_data)
         evaluator = _as_evaluator(eval_data, train_data) if workers.leads else None
         self._preprocessing, self._min_score = _preprocessing(train_data, evaluator), None
         pooled = sync_norm and workers.size * len(self.contexts) > 1
@@ -123,11 +125,13 @@ class DetModule:
         if resume:
             self._restore(resume, train_data)
         self._follow_leader()
+        workers.begin()
 
         hooks.notify("train_begin", self._param())
         try:
             while not self._all_halt() and state.epoch < num_epoch:
-                for batch in _batches(train_data, state.epoch, state.nbatch):
+                batches = _batches(train_data, state.epoch, state.nbatch)
+                for batch in islice(batches, num_update and max(num_update - state.iter, 0)):
                     lr = float(self._schedule(state.iter))
                     losses = update(batch := Batch(*batch), lr, state)
                     self._longest_side = max(self._longest_side, *batch.images.shape[1:3])
@@ -136,6 +140,8 @@ class DetModule:
                     if self._all_halt():
                         break
                 else:
+                    if num_update and state.iter >= num_update:
+                        num_epoch = state.epoch + 1
                     due = (state.epoch + 1) % eval_every == 0 or state.epoch + 1 == num_epoch
                     self._end_epoch(evaluator if due else None)
         except RexdetError:

@@ -58,6 +58,9 @@ class Workers:
     def copy_leader(self, arrays: Sequence[NDArray]) -> None:
         """Gives each array the values that it has on rank 0."""
 
+    def begin(self) -> None:
+        """Training starts, so from now on the launcher allows only short waits."""
+
     def agree(self, stop: bool, weights: Callable[[], Sequence[NDArray]]) -> bool:
         """Whether anyone wants to stop. The others wait here for the leader."""
         return stop
@@ -121,6 +124,8 @@ class _Connected(Workers):
         flat = _flat(arrays)
         # The others add -0.0, the one value that keeps every float's bits: -0.0 + 0.0 is 0.0.
         _unflatten(self._sum("start", flat if self.leads else nd.zeros_like(flat) * -1), arrays)
+
+    def begin(self) -> None:
         job.report(job.STARTED)
 
     def agree(self, stop: bool, weights: Callable[[], Sequence[NDArray]]) -> bool:
