@@ -11,6 +11,8 @@ from ...core.training.hooks import BatchEndParam
 from ...core.training.state import Snapshot
 from .loggers import Logger
 
+_LARGE = 64 * 2**20  # bytes; saving that much can take longer than a small data set's epoch
+
 
 class Checkpointer:
     """Saves every `every` updates, at each epoch's end and when the run ends for any reason.
@@ -32,6 +34,7 @@ class Checkpointer:
         self._describe = describe
         self.loggers = loggers
         self._min_score = min_score
+        self._is_large = False
         self.best_scores: Scores | None = None  # those of the best checkpoint, if it wrote that
         self._saved = (0, 0)  # the update and epoch at which the last checkpoint goes on
 
@@ -59,7 +62,9 @@ class Checkpointer:
         save_checkpoint(self._folder / BEST, self._describe(snapshot, scores.min_score))
 
     def epoch_end(self, param: BatchEndParam) -> None:
-        self._save_last(param)
+        soon = param.iter + 1 - self.saved_updates < self._every / 2
+        if not (self._is_large and soon) or param.locals["scores"]:
+            self._save_last(param)
 
     def train_end(self, param: BatchEndParam) -> None:
         self._save_last(param)
@@ -73,3 +78,4 @@ class Checkpointer:
             checkpoint = self._describe(module.snapshot(), self._min_score)
             save_checkpoint(self._folder / LAST, checkpoint, keep_old_as=self._folder / PREVIOUS)
             self._saved = position
+            self._is_large = (self._folder / LAST).stat().st_size > _LARGE
