@@ -1,4 +1,4 @@
-"""Settings, and one short file per detector. `support/` reads them and turns them into a run."""
+"""Settings, and one short file per detector. `settings/` has their types, and reads them."""
 
 from .settings.family import (
     AnchorSettings,
@@ -10,7 +10,7 @@ from .settings.family import (
     YOLOv3Settings,
 )
 from .settings.loading import based_on, load_config
-from .settings.models import BackboneSettings, ModelSettings, RexDetSettings
+from .settings.models import BackboneSettings, DinoSettings, ModelSettings, RexDetSettings
 from .settings.run import Config
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "BackboneSettings",
     "CenterNetSettings",
     "Config",
+    "DinoSettings",
     "FCOSSettings",
     "ModelSettings",
     "RCNNSettings",

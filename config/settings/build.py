@@ -12,6 +12,7 @@ from ...core.data.reading.locating import ReadOptions
 from ...core.distributed.job import is_worker
 from ...core.errors import InputError, callable_name
 from ...utils.lr_scheduler import Schedule, ScheduleConfig, get_scheduler
+from .adapting import default_eval_every
 from .run import Config
 
 _LONGEST_DEFAULT_WARMUP = 500
@@ -40,6 +41,7 @@ def build_loader(config: Config, dataset: Dataset) -> TrainLoader:
             "which is the number of images in a whole update"
         )
     augment = config.augment.model_dump()
+    del augment["views"]
     mosaic_epochs = round(augment.pop("mosaic_until") * config.epochs)
     return TrainLoader(
         dataset,
@@ -52,11 +54,16 @@ def build_loader(config: Config, dataset: Dataset) -> TrainLoader:
         repeat_threshold=config.repeat_threshold,
         class_balance=config.class_balance,
         canvas_size=config.canvas_size,
+        fill_last_batch=config.fill_last_batch,
     )
 
 
+def total_updates(config: Config, updates_per_epoch: int) -> int:
+    return config.updates or config.epochs * updates_per_epoch
+
+
 def build_schedule(config: Config, updates_per_epoch: int) -> Schedule:
-    given, total = config.schedule, config.epochs * updates_per_epoch
+    given, total = config.schedule, total_updates(config, updates_per_epoch)
     for name in ("min_lr", "warmup_lr"):
         if getattr(given, name) > config.optimizer.lr:
             raise InputError(f"schedule.{name} is above optimizer.lr ({config.optimizer.lr})")
@@ -69,7 +76,7 @@ def build_schedule(config: Config, updates_per_epoch: int) -> Schedule:
     if warmup > total:
         raise InputError(
             f"schedule.{key} makes a warm-up of {warmup} updates, which is longer than the run "
-            f"({config.epochs} epochs of {updates_per_epoch} updates)"
+            f"({total} updates, in epochs of {updates_per_epoch})"
         )
     as_given = given.model_dump(exclude={"warmup_steps", "warmup_epochs", "steps", "step_epochs"})
     steps = given.steps or [round(epoch * updates_per_epoch) for epoch in given.step_epochs]
@@ -95,9 +102,11 @@ def fit_arguments(config: Config) -> dict[str, Any]:
         | ({"momentum": given.momentum} if given.name == "sgd" else betas),
         "clip_norm": given.clip_norm,
         "num_epoch": config.epochs,
+        "num_update": config.updates,
+        "eval_every": config.eval_every or default_eval_every(config, config.epochs),
         "kvstore": "dist_sync" if is_worker() else "local",
         "sync_norm": config.norm == "sync",
-        **config.model_dump(include={"eval_every", "accumulate", "ema_decay"}),
+        **config.model_dump(include={"accumulate", "ema_decay"}),
     }
 
 

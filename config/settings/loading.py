@@ -77,6 +77,8 @@ def _run(path: Path) -> Config:
     config = vars(module).get("config")
     if not isinstance(config, Config):
         raise InputError(f'{path} sets no `config`; begin it with config = based_on("rexdet_r18")')
+    if file.parent == _SHIPPED.resolve():
+        config._recipe = file.stem
     return config
 
 

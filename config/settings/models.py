@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny
+from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny, field_validator
 
 from .section import Section
 
@@ -26,6 +26,35 @@ class BackboneSettings(Section):
             return Tiny(self.width, self.finest_stride)
         return ResNet(int(self.name.removeprefix("resnet")), self.blocks, self.finest_stride)
 
+    def load(self, backbone: "Backbone") -> None:
+        """Puts the pretrained weights into what `build` made."""
+        from ...core.storage.weights import load_pretrained
+
+        if self.weights:
+            load_pretrained(backbone, self.weights)
+
+
+class DinoSettings(BackboneSettings):
+    name: Literal["dinov2"] = "dinov2"  # type: ignore[assignment]
+    weights: str | None = "facebook/dinov2-small"
+    width: PositiveInt = Field(384, multiple_of=64)
+    blocks: list[PositiveInt] = Field(default=[6, 9, 12], min_length=1)  # whose outputs are joined
+    finest_stride: Literal[8] = 8
+    detail_weights: str | None = "timm/resnet18.a1_in1k"
+    channels: PositiveInt = Field(128, multiple_of=2)  # of the adapter
+
+    def build(self) -> "Backbone":
+        from ...core.models.backbones import DinoPyramid
+
+        return DinoPyramid(self.width, sorted(set(self.blocks)), self.channels)
+
+    def load(self, backbone: "Backbone") -> None:
+        from ...core.storage.weights import load_pretrained
+
+        for part, setting in ((backbone.dino, "weights"), (backbone.detail, "detail_weights")):
+            if source := getattr(self, setting):
+                load_pretrained(part, source, setting)
+
 
 class ModelSettings(Section):
     """A detector's settings are a subclass with its own fields and `build`."""
@@ -44,6 +73,15 @@ class RexDetSettings(ModelSettings):
     head_depth: NonNegativeInt = 2
     nms_iou: float = Field(0.6, gt=0, le=1)
     candidates: PositiveInt = 1000  # the best boxes, which go into NMS
+    bins: int = Field(0, ge=0, le=64)  # of each side's distribution; 0 regresses the box directly
+    voting: bool = False
+
+    @field_validator("bins")
+    @classmethod
+    def _is_a_distribution(cls, bins: int) -> int:
+        if bins == 1:
+            raise ValueError("it should be 0, or 2 or more")
+        return bins
 
     def build(self, num_classes: int) -> "Detector":
         from ...core.models.rexdet import RexDet

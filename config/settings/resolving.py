@@ -1,8 +1,8 @@
 """From what a caller gave to the settings of a run, with every default filled in."""
 
-import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +12,48 @@ from .run import Config
 
 ConfigSource = Config | str | os.PathLike[str]  # an object, a file, or a shipped config's name
 
-_EVALUATIONS = 5  # in a run
 _SGD_DECAY, _DECOUPLED_DECAY = 1e-4, 0.02
+
+
+@dataclass(frozen=True)
+class Request:
+    """A config, and the changes that the caller gave on top of it."""
+
+    base: Config
+    overrides: Sequence[str]
+    values: Mapping[str, Any]
+
+    @classmethod
+    def of(
+        cls, source: ConfigSource, overrides: Iterable[str], values: Mapping[str, Any], **paths: Any
+    ) -> "Request":
+        """Of `paths`, None is not given."""
+        base = source if isinstance(source, Config) else load_config(source)
+        given = {key: path for key, path in paths.items() if path is not None}
+        return cls(base, list(overrides), {**values, **given})
+
+    def config(self, stored: Mapping[str, Any] | None = None) -> Config:
+        """A config of its own, so the caller's is never changed.
+
+        `stored` has an earlier run's settings by dotted key. They replace those that are still the
+        shipped recipe's own, as that may have changed since.
+        """
+        config = self.base.duplicate()
+        if stored and config._recipe:
+            recipe = {key: getattr(*leaf) for key, leaf in load_config(config._recipe).leaves()}
+            for key, (section, name) in config.leaves():
+                if key in stored and key in recipe and getattr(section, name) == recipe[key]:
+                    section.put(name, stored[key])
+        for assignment in self.overrides:
+            apply_override(config, assignment)
+        apply_values(config, self.values)
+        return config
 
 
 def configure(
     source: ConfigSource, overrides: Iterable[str], values: Mapping[str, Any], **paths: Any
 ) -> Config:
-    """A config of its own, so the caller's is never changed. Of `paths`, None is not given."""
-    config = source.duplicate() if isinstance(source, Config) else load_config(source)
-    for assignment in overrides:
-        apply_override(config, assignment)
-    apply_values(config, {**values, **{k: v for k, v in paths.items() if v is not None}})
-    return config
+    return Request.of(source, overrides, values, **paths).config()
 
 
 def default_folder(config: Config, source: ConfigSource) -> Path:
@@ -39,8 +68,6 @@ def resolve(given: Config) -> Config:
     for key in ("data", "images", "out", "init"):
         if path := getattr(config, key):
             setattr(config, key, Path(os.path.abspath(path.expanduser())))
-    if config.eval_every is None:
-        config.eval_every = 1 if config.early_stopping else math.ceil(config.epochs / _EVALUATIONS)
     if config.optimizer.weight_decay is None:
         config.optimizer.weight_decay = (
             _SGD_DECAY if config.optimizer.name == "sgd" else _DECOUPLED_DECAY

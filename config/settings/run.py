@@ -2,7 +2,7 @@
 
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     BeforeValidator,
@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from ...core.data.loading.augment import Augmentation
+from ...core.data.loading.views import MOST_VIEWS
 from ...core.data.reading.locating import SizeClash, Unlabelled
 from ...core.errors import callable_name
 from ...utils.lr_scheduler import schedule_name
@@ -52,14 +53,12 @@ class ScheduleSettings(Section):
     step_factor: NonNegativeFloat = 0.1
     power: PositiveFloat = 2.0
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        """A length is in updates or in epochs, and setting one clears the other."""
-        super().__setattr__(name, value)
-        for pair in (("warmup_steps", "warmup_epochs"), ("steps", "step_epochs")):
-            if name in pair:
-                other = pair[name == pair[0]]
-                default = type(self).model_fields[other].get_default(call_default_factory=True)
-                super().__setattr__(other, default)
+    _replaces: ClassVar = {
+        "warmup_steps": ("warmup_epochs",),
+        "warmup_epochs": ("warmup_steps",),
+        "steps": ("step_epochs",),
+        "step_epochs": ("steps",),
+    }
 
 
 class SpectralSettings(Section):
@@ -83,6 +82,8 @@ class AugmentSettings(Section):
     brightness: Share = Augmentation.brightness
     mosaic: Share = Augmentation.mosaic
     mosaic_until: Share = 0.8  # of the epochs
+    views: int = Field(0, ge=0, le=MOST_VIEWS)  # 0: every sample is augmented anew
+    dropout: Decay = Augmentation.dropout
 
 
 class Config(Section):
@@ -97,11 +98,16 @@ class Config(Section):
     freeze: list[str] = Field(default_factory=list)
     norm: Literal["frozen", "local", "sync"] = "local"
     image_size: int = Field(416, ge=32, le=8192)
+    object_size: PositiveInt | None = None  # lowers image_size while the median box is larger
     canvas_size: int | None = Field(None, ge=32, le=8192)  # None: whole pictures
     max_detections: PositiveInt = 100
 
     epochs: PositiveInt = 20
+    min_updates: NonNegativeInt = 0  # raises epochs for a small data set
+    updates: PositiveInt | None = None  # in place of epochs
+    minutes: PositiveFloat | None = None  # in place of both
     batch_size: PositiveInt = 4
+    fill_last_batch: bool = False
     accumulate: PositiveInt = 1
     seed: int = Field(0, ge=0, lt=2**31)
     ema_decay: Decay = 0.999
@@ -115,6 +121,7 @@ class Config(Section):
     devices: str = "auto"
     loader_workers: int = Field(1, ge=0, le=256)
     cache_mb: NonNegativeInt = 1024
+    disk_cache_gb: NonNegativeFloat = 20
     log_every: PositiveInt = 20
     checkpoint_every: PositiveInt = 200
     eval_every: PositiveInt | None = None  # epochs; None: about five times in a run
@@ -122,6 +129,13 @@ class Config(Section):
     tensorboard: bool = True
     mlflow: bool = False
     callbacks: list[Any] = Field(default_factory=list)
+
+    _recipe: str | None = None  # the shipped config that this one is, or is based on
+    _replaces: ClassVar = {
+        "epochs": ("min_updates", "updates", "minutes"),
+        "updates": ("minutes",),
+        "image_size": ("object_size",),
+    }
 
     def as_stored(self) -> dict[str, Any]:
         """As in `config.json` and in checkpoints, which also name the detector."""

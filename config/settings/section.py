@@ -1,7 +1,7 @@
 """A group of typed settings that refuses a wrong key or value in plain words."""
 
-from collections.abc import Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -15,7 +15,22 @@ class Section(BaseModel):
         extra="forbid", validate_assignment=True, allow_inf_nan=False, defer_build=True
     )
 
+    # For a setting, the others that would overrule it. Setting it puts them back to their defaults.
+    _replaces: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+
     def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__private_attributes__:
+            return super().__setattr__(name, value)
+        self.put(name, value)
+        for other in self._replaces.get(name, ()):
+            self.put(other, self.default(other))
+
+    @classmethod
+    def default(cls, name: str) -> Any:
+        return cls.model_fields[name].get_default(call_default_factory=True)
+
+    def put(self, name: str, value: Any) -> None:
+        """Validates and sets one setting, and leaves all others alone."""
         if name not in type(self).model_fields:
             raise InputError(f"unknown setting {name!r}{nearest(name, dict(self.leaves()))}")
         try:

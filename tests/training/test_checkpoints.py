@@ -85,7 +85,7 @@ def test_each_optimiser_resumes_exactly(train, halted, name):
 
 
 @pytest.mark.parametrize(
-    "change", ["epochs=3", "optimizer.lr=0.1", "seed=1", "model.channels=4", "spectral.tau=1"]
+    "change", ["epochs=1", "optimizer.lr=0.1", "seed=1", "model.channels=4", "spectral.tau=1"]
 )
 def test_a_changed_setting_is_refused_by_name(train, halted, change):
     before = contents(RUN)

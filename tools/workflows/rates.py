@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...config.settings import build
-from ...config.settings.resolving import ConfigSource, configure, resolve
+from ...config.settings.adapting import adapt_length
+from ...config.settings.resolving import ConfigSource, Request, configure
+from ...core.training.state import TrainState
 from ...utils.display.plots import plot_format, plot_range_test, plot_schedule, save_plot
 from .calling import PathLike, as_path, workflow
 
@@ -31,8 +33,13 @@ def schedule(
         per_epoch = _ASSUMED_EPOCH
     else:
         per_epoch = len(build.build_loader(given, build.read_training_data(given).split("train")))
+    if given.minutes:
+        logger.warning(
+            "only training can tell how long minutes=%g is, so it is left out", given.minutes
+        )
+    adapt_length(given, per_epoch, TrainState())
     rate = build.build_schedule(given, per_epoch)
-    rates = [float(rate(update)) for update in range(given.epochs * per_epoch)]
+    rates = [float(rate(update)) for update in range(build.total_updates(given, per_epoch))]
     logger.info("%s, over %d epochs of %d updates", given.schedule.name, given.epochs, per_epoch)
     if plot:
         save_plot(plot_schedule(rates, per_epoch, given.schedule.name), as_path(plot))
@@ -57,12 +64,13 @@ def find_lr(
 
     if plot:
         plot_format(as_path(plot))
-    given = resolve(configure(config, overrides, settings, data=data, init=init))
+    given = configure(config, overrides, settings, data=data, init=init)
     test = RangeTest(updates)
     # The batches must stay alike throughout, and the config's own schedule plays no part.
     given.augment.mosaic_until, given.epochs, given.ema_decay = 1.0, updates, 0
+    given.augment.views = min(given.augment.views, 1)
     given.schedule = type(given.schedule)()
-    setup = Setup(given)
+    setup = Setup(Request(given, [], {}))
     epochs = math.ceil(updates / len(setup.loader))
     try:
         setup.fit(batch_end_callback=test, lr_scheduler=test.schedule, num_epoch=epochs)

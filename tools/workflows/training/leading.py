@@ -3,10 +3,12 @@
 import logging
 from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from ....config import Config
 from ....config.settings import build
+from ....config.settings.resolving import Request
 from ....core.data.inspection import log_summary
 from ....core.errors import RexdetError
 from ....core.evaluation import Evaluator
@@ -34,20 +36,20 @@ from .setup import Setup
 logger = logging.getLogger(__name__)
 
 
-def follow(config: Config) -> Run:
+def follow(request: Request, out: Path, began: float) -> Run:
     """Computes this worker's share of each batch, and no more."""
     logging.getLogger("rexdet").setLevel(logging.ERROR)  # the leader says the same
-    setup = Setup(config)
+    setup = Setup(request, began=began)
+    setup.fill_cache()
     with setup.stopping_on_signals():
         setup.fit()
-    assert config.out
-    return Run(config.out, {}, [])
+    return Run(out, {}, [])
 
 
-def lead(config: Config, folder: RunFolder, profile: bool) -> Run:
+def lead(request: Request, folder: RunFolder, profile: bool, began: float) -> Run:
     """All that can be refused is refused before the folder is written to."""
-    own_callbacks = build.build_callbacks(config)
-    setup = Setup(config, folder.checkpoint_to_resume())
+    own_callbacks = build.build_callbacks(request.config())
+    setup = Setup(request, folder.checkpoint_to_resume(), began)
     config, resumed = setup.config, setup.resumed
     log_summary(setup.data, config.image_size)
     evaluator = _evaluator(setup)
@@ -63,8 +65,9 @@ def lead(config: Config, folder: RunFolder, profile: bool) -> Run:
         saving,
     ]
 
+    setup.fill_cache()
     folder.claim(config.as_stored(), resumed.snapshot.state if resumed else TrainState())
-    total = config.epochs * len(setup.loader)
+    total = setup.total_updates
     _announce(setup, folder, total)
     arguments = {"eval_data": evaluator, "batch_end_callback": callbacks}
     if profile:
@@ -91,7 +94,7 @@ def _evaluator(setup: Setup) -> Evaluator | None:
     if not setup.val_set.class_counts().any():
         logger.warning("there are no boxes to validate on, so the run has no best checkpoint")
         return None
-    return Evaluator(setup.val_set, setup.config.image_size, setup.config.max_detections)
+    return setup.build_evaluator(setup.val_set)
 
 
 def _loggers(config: Config, folder: RunFolder, own_callbacks: list[Any]) -> list[Logger]:

@@ -69,7 +69,7 @@ def conclude(setup: Setup, folder: Path, evaluator: Evaluator | None, saving: Ch
     if evaluator and state.best_score is None:
         _score_stopped_run(setup, evaluator, saving)
     checkpoint = open_checkpoint(folder)
-    predictor = Predictor.of(checkpoint, context=context)
+    predictor = Predictor.of(checkpoint, context=context, cache=setup.cache)
     # An earlier process may have written the best checkpoint.
     best = saving.best_scores or (evaluator.run(predictor) if evaluator else None)
     if best:

@@ -7,6 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import PydanticUndefined, to_jsonable_python
+
+from ....config import Config
+from ....config.settings.build import total_updates
 from ....core.distributed.workers import Workers
 from ....core.errors import InputError, some_of
 from ....core.storage.checkpoint import LAST, Checkpoint
@@ -24,10 +28,12 @@ _FREE = {
     "out",
     "init",
     "model.backbone.weights",
+    "model.backbone.detail_weights",
     "model.detector",
     "devices",
     "loader_workers",
     "cache_mb",
+    "disk_cache_gb",
     "log_every",
     "checkpoint_every",
     "eval_every",
@@ -36,17 +42,41 @@ _FREE = {
     "mlflow",
     "callbacks",
 }
+# These decide other settings, which are compared in their place.
+_RULES = {"object_size", "min_updates"}
+# What a resume takes from the stored run although it is free.
+_REMEMBERED = {"data", "images", "unlabelled", "size_clash", "init"}
+
+
+def settings_to_resume(config: Config, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The stored settings that bind a resume, by dotted key.
+
+    A setting that the run predates has its default, which is how rexdet behaved without it.
+    """
+    defaults = ((key, section.default(name)) for key, (section, name) in config.leaves())
+    before = {
+        key: to_jsonable_python(x, fallback=str)
+        for key, x in defaults
+        if x is not PydanticUndefined
+    }
+    before |= flatten(stored)
+    return {key: value for key, value in before.items() if key not in _FREE - _REMEMBERED}
 
 
 def check_same_run(
-    checkpoint: Checkpoint, settings: Mapping[str, Any], origin: Mapping[str, str], folder: Path
+    checkpoint: Checkpoint, config: Config, origin: Mapping[str, str], updates_per_epoch: int
 ) -> None:
-    """A setting that the checkpoint predates is not compared."""
-    before, now = dict(flatten(checkpoint.settings)), dict(flatten(settings))
+    """A run may be extended, but must otherwise be the stored one."""
+    folder, now = Path(str(config.out)), dict(flatten(config.as_stored()))
+    before = settings_to_resume(config, checkpoint.settings)
+    passed_over = _FREE | _RULES | (set() if config.minutes else {"minutes"})
+    planned = before["updates"] or before["epochs"] * updates_per_epoch
+    if total_updates(config, updates_per_epoch) >= planned:
+        passed_over |= {"epochs", "updates"}
     changes = [
         f"{key} was {before[key]}, and is now {now.get(key, 'absent')}"
         for key in before
-        if key not in _FREE and before[key] != now.get(key)
+        if key not in passed_over and before[key] != now.get(key)
     ]
     if checkpoint.origin["data"] != origin["data"]:
         changes.append("data: the pictures or labels to train on have changed")
@@ -56,7 +86,7 @@ def check_same_run(
             "Undo that, or start a new run from these weights: in place of --resume give "
             f"--init {shlex.quote(str(folder / LAST))} and another --out"
         )
-    had = {"workers": "1", **checkpoint.origin, "devices": before["devices"]}
+    had = {"workers": "1", **checkpoint.origin, "devices": checkpoint.settings["devices"]}
     has = {**origin, "devices": now["devices"]}
     for key in ("cpu", "threads", "devices", "workers"):
         if had[key] != has[key]:

@@ -3,47 +3,104 @@
 import json
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import asdict
 from typing import Any
 
 from ....config import Config
 from ....config.settings import build
+from ....config.settings.adapting import adapt_length, adapt_size, default_eval_every, views_in_use
+from ....config.settings.resolving import Request, resolve
+from ....core.data import Dataset, TrainLoader
+from ....core.data.loading.views import Pixels, ViewMaker
 from ....core.distributed.workers import current
 from ....core.errors import Interrupted
+from ....core.evaluation import Evaluator
 from ....core.runtime.devices import arithmetic, device_names, parse_devices
 from ....core.storage.checkpoint import Checkpoint, open_checkpoint
+from ....core.training.state import TrainState
 from ....utils.launch.signals import on_stop_signals
-from .resuming import check_same_job, check_same_run
+from .budget import plan_updates
+from .caching import fill, open_cache
+from .resuming import check_same_job, check_same_run, settings_to_resume
 from .starting import build_module, build_penalty, check_sizes
 
 
 class Setup:
     """Refuses all that can be refused, and writes nothing. Every worker of a job makes one."""
 
-    def __init__(self, given: Config, resumed: Checkpoint | None = None) -> None:
-        self.workers = workers = current()
-        self.config = config = given.duplicate()
-        self.resumed = resumed
-        config.devices = device_names(parse_devices(config.devices))
+    def __init__(
+        self, request: Request, resumed: Checkpoint | None = None, began: float | None = None
+    ) -> None:
+        """`minutes` counts from `began`, a reading of `time.monotonic`."""
+        self.workers, self.resumed = current(), resumed
+        self.config, start, state = self._settle(request)
+        config, workers = self.config, self.workers
         self.data = build.read_training_data(config)
         self.train_set, self.val_set = self.data.split("train"), self.data.split("val")
-        self.loader = build.build_loader(config, self.train_set)
-        self.schedule = build.build_schedule(config, len(self.loader))
+        adapt_size(config, self.train_set)
+        per_epoch = len(build.build_loader(config, self.train_set))
+        adapt_length(config, per_epoch, state)
+        build.build_schedule(config, per_epoch)  # which may refuse its settings
 
-        # Only the leader opens the checkpoint that the run starts from, and it tells the others.
-        start = resumed or (open_checkpoint(config.init) if config.init and workers.leads else None)
-        stored = json.dumps(start.settings["model"] if start else {})
-        if model := json.loads(workers.leaders_text(stored)):
-            config.model.adopt(model)
         fingerprint = self.train_set.fingerprint()
         self.origin = {"data": fingerprint, **arithmetic(), "workers": str(workers.size)}
         if resumed:
-            assert config.out
-            check_same_run(resumed, config.as_stored(), self.origin, config.out)
-        load = workers.leads and not resumed
-        self.module = build_module(config, self.data.classes, start, load)
+            check_same_run(resumed, config, self.origin, per_epoch)
+        self.module = build_module(config, self.data.classes, start, workers.leads and not resumed)
         check_sizes(self.module, self.data, config.image_size)
         check_same_job(config.as_stored(), fingerprint, workers)
         self.penalty = build_penalty(config, self.module.detector)
+        self.cache = open_cache(config, self.module, resumed, workers)
+        if began and config.minutes and not state.iter:
+            config.put("updates", plan_updates(self, began))
+            adapt_length(config, per_epoch, state)
+        config.eval_every = config.eval_every or default_eval_every(config, config.epochs)
+        self.loader, self.views = self.build_loader()
+        self.schedule = build.build_schedule(config, per_epoch)
+        self.total_updates = build.total_updates(config, per_epoch)
+
+    def _settle(self, request: Request) -> tuple[Config, Checkpoint | None, TrainState]:
+        """The settings, the checkpoint that the run starts from, and where in the run that is.
+
+        Only the leader opens the checkpoint, and it tells the other workers what they need.
+        """
+        given, start = request.config(), self.resumed
+        if given.init and self.workers.leads and not start:
+            start = open_checkpoint(given.init)
+        state = self.resumed.snapshot.state if self.resumed else TrainState()
+        told = json.dumps([start.settings if start else None, asdict(state)])
+        stored, position = json.loads(self.workers.leaders_text(told))
+        state, taken = TrainState(**position), {}
+        if state.iter:
+            taken = settings_to_resume(given, stored)
+        elif stored and stored["model"].get("detector") == "RexDet":
+            taken = {"model.bins": stored["model"].get("bins", 0)}  # or its boxes would be lost
+        config = resolve(request.config(taken))
+        if stored:
+            config.model.adopt(stored["model"])
+        if state.iter and config.minutes:
+            config.put("updates", stored.get("updates"))
+        config.devices = device_names(parse_devices(config.devices))
+        return config, start, state
+
+    def build_loader(self) -> tuple[TrainLoader, ViewMaker | None]:
+        loader = build.build_loader(self.config, self.train_set)
+        if not self.config.augment.views:
+            return loader, None
+        views = loader.use_views(self.cache or Pixels())
+        views.views = views_in_use(self.config, self.config.epochs)
+        return loader, views
+
+    def build_evaluator(self, dataset: Dataset) -> Evaluator:
+        evaluator = Evaluator(dataset, self.config.image_size, self.config.max_detections)
+        evaluator.cache = self.cache
+        return evaluator
+
+    def fill_cache(self) -> None:
+        """A run that does not see every picture computes features as it comes to them."""
+        done = self.resumed.snapshot.state.iter if self.resumed else 0
+        if self.cache and self.views and self.total_updates - done >= len(self.loader):
+            fill(self.cache, self.views)
 
     def fit(self, **arguments: Any) -> None:
         """`DetModule.fit` as the settings describe it, with `arguments` in addition or instead."""

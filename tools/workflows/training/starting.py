@@ -10,13 +10,14 @@ from ....core.data.reading.datasets import Collection
 from ....core.detection_module import DetModule
 from ....core.errors import InputError, gist, some_of
 from ....core.models import Detector
+from ....core.models.backbones import Backbone
 from ....core.models.detector import named_parameters
 from ....core.models.parts.norms import freeze_statistics
 from ....core.preprocessing import GRAPH_INPUT
 from ....core.runtime.devices import parse_devices
 from ....core.spectral import SpectralPenalty
 from ....core.storage.checkpoint import Checkpoint
-from ....core.storage.weights import initialise, load_pretrained, transfer
+from ....core.storage.weights import initialise, transfer
 
 logger = logging.getLogger(__name__)
 
@@ -33,14 +34,17 @@ def build_module(
     if load and init:
         _start_from(config, init, detector, classes)
     elif load and backbone and config.model.backbone.weights:
-        load_pretrained(backbone, config.model.backbone.weights)
+        config.model.backbone.load(backbone)
     elif load and frozen:
         logger.warning("no weights are loaded, so the layers that `freeze` names stay random")
     elif load and config.model.backbone.weights:
         logger.warning("this detector has no `backbone`, so it starts from random weights")
     if config.norm == "frozen":
         freeze_statistics(detector, lambda norm: True)
-    return DetModule(detector, parse_devices(config.devices), fixed_param=frozen)
+    module = DetModule(detector, parse_devices(config.devices), fixed_param=frozen)
+    if config.augment.views and isinstance(backbone, Backbone):
+        backbone.cached = backbone.has_frozen_part()
+    return module
 
 
 def build_penalty(config: Config, detector: Detector) -> SpectralPenalty | None:

@@ -1,0 +1,19 @@
+"""The most accurate recipe: RexDet on frozen DINOv2 features, which are computed only once."""
+
+from rexdet.config import Config, DinoSettings, RexDetSettings
+
+config = Config(
+    model=RexDetSettings(backbone=DinoSettings(), bins=16, voting=True, nms_iou=0.55),
+    freeze=["backbone.dino", "backbone.detail"],
+    image_size=512,
+    object_size=56,
+    canvas_size=320,
+    batch_size=8,
+    fill_last_batch=True,
+    epochs=30,
+    min_updates=800,
+    cache_mb=2048,
+    optimizer={"name": "muon", "lr": 0.004},
+    schedule={"name": "linearWarmup"},
+    augment={"views": 4, "mosaic": 0.5, "mosaic_until": 0.85, "dropout": 0.15},
+)

@@ -1,0 +1,46 @@
+"""The rules by which one recipe suits any data set. docs/settings.md states them."""
+
+import math
+
+import numpy as np
+
+from ...core.data import Dataset
+from ...core.data.framing import STRIDE
+from ...core.training.state import TrainState
+from .run import Config
+
+_EVALUATIONS = 5  # in a run
+_SMALLEST_IMAGE = 320  # that `object_size` lowers the size to
+_EPOCHS_FOR_A_VIEW = 15
+
+
+def adapt_size(config: Config, dataset: Dataset) -> None:
+    """Large objects need fewer pixels, which leaves time for more updates."""
+    if config.object_size:
+        shares = [
+            np.sqrt((r.boxes[:, 2:] - r.boxes[:, :2]).prod(1)[~r.ignore]) / max(r.width, r.height)
+            for r in dataset.records
+        ]
+        wanted = round(config.object_size / np.median(np.concatenate(shares)) / STRIDE) * STRIDE
+        config.put("image_size", min(config.image_size, max(wanted, _SMALLEST_IMAGE)))
+
+
+def adapt_length(config: Config, updates_per_epoch: int, state: TrainState) -> None:
+    """Makes `epochs` and `updates` agree. The latter stays unset for a run of whole epochs."""
+    # A run that ended inside an epoch, and is now extended, lacks the rest of that epoch.
+    skipped = state.epoch * updates_per_epoch - (state.iter - state.nbatch)
+    if config.updates:
+        config.put("epochs", math.ceil((config.updates + skipped) / updates_per_epoch))
+        return
+    config.put("epochs", max(config.epochs, math.ceil(config.min_updates / updates_per_epoch)))
+    if skipped:
+        config.put("updates", config.epochs * updates_per_epoch - skipped)
+
+
+def default_eval_every(config: Config, epochs: int) -> int:
+    return 1 if config.early_stopping else math.ceil(epochs / _EVALUATIONS)
+
+
+def views_in_use(config: Config, epochs: int) -> int:
+    """A further view costs a pass of the backbone, which pays only once the others are worn out."""
+    return min(config.augment.views, math.ceil(epochs / _EPOCHS_FOR_A_VIEW))

@@ -1,0 +1,54 @@
+"""A run's cache of frozen features: opening it, and filling it before the first update."""
+
+import logging
+from contextlib import closing
+
+from ....config import Config
+from ....core.data.limits import MB
+from ....core.data.loading.views import ViewMaker
+from ....core.detection_module import DetModule
+from ....core.distributed.job import local_share
+from ....core.distributed.workers import Workers
+from ....core.features.cache import FeatureCache
+from ....core.features.encoder import Encoder
+from ....core.features.graph import cut
+from ....core.files import cache_folder
+from ....core.storage.checkpoint import Checkpoint
+from ....core.storage.weights import set_weights
+from ....utils.display.bar import Bar
+
+logger = logging.getLogger(__name__)
+
+_LINES = 5  # that tell how far it has come
+
+
+def open_cache(
+    config: Config, module: DetModule, resumed: Checkpoint | None, workers: Workers
+) -> FeatureCache | None:
+    """None if the detector has no frozen part that sees fixed views."""
+    if not (halves := cut(module.graph)):
+        return None
+    if resumed:  # `fit` restores the weights too, but the features are needed before that
+        set_weights(module.detector, resumed.snapshot.model, "the checkpoint's weights")
+    weights = module.inference_weights()
+    workers.copy_leader(list(weights.values()))
+    memory = config.cache_mb * MB // local_share()[1]
+    disk = round(config.disk_cache_gb * 1024 * MB)
+    return FeatureCache(Encoder(halves.frozen, weights), cache_folder() / "features", memory, disk)
+
+
+def fill(cache: FeatureCache, views: ViewMaker) -> None:
+    """The workers of one machine share the work, and find each other's features on its disk."""
+    index, count = local_share()
+    missing = [view for view in views.missing(views.views) if view.index % count == index]
+    if not missing:
+        return
+    logger.info("Computing the frozen features of %d views of the pictures, once", len(missing))
+    with closing(Bar()) as bar:
+        for done, view in enumerate(missing, 1):
+            if cache.is_full:
+                return
+            views.maps(view)
+            bar.show("features", done, len(missing))
+            if done * _LINES // len(missing) > (done - 1) * _LINES // len(missing):
+                logger.info("Features: %d of %d", done, len(missing))
