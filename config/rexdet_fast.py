@@ -8,6 +8,7 @@ config.model.channels = 64
 config.freeze = [*config.freeze, "backbone.layer2"]
 config.image_size = 320
 config.epochs = 6
+config.min_updates = 300
 config.eval_every = 6
 config.optimizer.lr = 0.006
 config.schedule.name = "rexWarmup"

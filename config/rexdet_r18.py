@@ -4,11 +4,13 @@ from rexdet.config import BackboneSettings, Config, RexDetSettings
 
 backbone = BackboneSettings(name="resnet18", weights="timm/resnet18.a1_in1k", blocks=[2, 2, 2])
 config = Config(
-    model=RexDetSettings(backbone=backbone, channels=96),
+    model=RexDetSettings(backbone=backbone, channels=96, bins=16, voting=True, nms_iou=0.55),
     freeze=["backbone.conv1", "backbone.bn1", "backbone.layer1"],
     image_size=416,
     batch_size=4,
+    fill_last_batch=True,
     epochs=16,
+    min_updates=600,
 )
 config.optimizer.name = "muon"
 config.optimizer.lr = 0.005

@@ -1,0 +1,115 @@
+"""How long a run is: the rules, `minutes`, extending, and recipes that have changed since."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from helpers import ROOT, SMALL_DINO, rows, updates
+from rexdet.config import load_config
+from rexdet.config.settings.adapting import adapt_size
+from rexdet.core.data import load_dataset
+from rexdet.core.storage.checkpoint import open_checkpoint
+from rexdet.tools.workflows.training.budget import Costs
+
+RUN = Path("run")
+HALT = "def at_3(param):\n    if param.iter == 3: param.locals['stop']()"
+
+
+def stored(run=RUN):
+    return json.loads((run / "config.json").read_text())
+
+
+def test_a_small_data_set_gets_more_epochs_unless_the_user_says_how_many(train):
+    train("min_updates=17").ok()
+    assert (stored()["epochs"], len(updates(RUN))) == (4, 20)
+    assert load_config("rexdet_dino").min_updates > 0
+    assert load_config("rexdet_dino", ["epochs=3"]).min_updates == 0
+
+
+@pytest.mark.parametrize(("side", "expected"), [(0.02, 640), (0.1, 480), (0.5, 320)])
+def test_large_objects_lower_the_image_size(side, expected, shapes):
+    dataset, config = (
+        load_dataset(shapes),
+        load_config("demo", ["image_size=640", "object_size=48"]),
+    )
+    for record in dataset.records:
+        record.boxes[:] = [0, 0, *[side * max(record.width, record.height)] * 2]
+    adapt_size(config, dataset)
+    assert config.image_size == expected
+
+
+def test_a_run_may_end_inside_an_epoch_and_be_extended_from_there(train):
+    train("updates=7").ok()
+    assert [row["iter"] for row in rows(RUN) if "AP" in row][-1] == 6
+    assert "already finished" in train("updates=7", "--resume").ok().out
+    train("epochs=3", "--resume").ok()
+    assert [row["epoch"] for row in updates(RUN)] == [0] * 5 + [1] * 2 + [2] * 5
+
+
+def test_an_extension_keeps_the_optimisers_state_and_the_best_checkpoint(train):
+    train().ok()
+    first, best = updates(RUN), open_checkpoint(RUN).snapshot.state.best_score
+    before = load_file(RUN / "last.safetensors")
+    Path("look.py").write_text(
+        "import numpy\nclass Look:\n    def __call__(self, param): ...\n"
+        "    def train_begin(self, param):\n"
+        "        numpy.savez('state', **param.locals['self'].snapshot().optimizer)"
+    )
+    assert "Resuming at update 10" in train("--resume", "epochs=4", "callbacks=look:Look").ok().out
+    kept = np.load("state.npz")
+    assert kept
+    assert all((kept[name] == before[f"optimizer.{name}"]).all() for name in kept)
+    assert updates(RUN)[:10] == first
+    assert [row["iter"] for row in updates(RUN)] == list(range(20))
+    assert updates(RUN)[10]["lr"] > first[-1]["lr"]
+    assert open_checkpoint(RUN).snapshot.state.best_score >= best
+    train("--resume", "epochs=3").refused("epochs was 4")
+
+
+@pytest.mark.parametrize("dino", [False, True])
+def test_minutes_fixes_the_length_once_and_its_trial_leaves_no_trace(dino, train):
+    Path("halt.py").write_text(HALT)
+    given, recipe = (SMALL_DINO, {"config": "rexdet_dino"}) if dino else ([], {})
+    train(*given, "minutes=1", "callbacks=halt:at_3", **recipe).ok()
+    planned = stored()["updates"]
+    assert planned > 9
+    Path("later.py").write_text(HALT.replace("== 3", "== 8"))
+    train(*given, "minutes=1", "--resume", "callbacks=later:at_3", **recipe).ok()
+    assert stored()["updates"] == planned
+    train(*given, f"updates={planned}", "callbacks=later:at_3", out="told", **recipe).ok()
+    assert updates(RUN) == updates(Path("told"))
+    train(*given, "minutes=2", "--resume", **recipe).refused("minutes was 1")
+
+
+def test_too_few_minutes_still_give_a_detector_and_a_warning(train):
+    assert "give more minutes" in train("minutes=0.0001").ok().err
+    assert len(updates(RUN)) == 1
+    assert (RUN / "best.safetensors").exists()
+
+
+def test_the_plan_counts_updates_evaluations_and_features():
+    config = load_config("rexdet_dino", ["eval_every=2", "augment.views=1"])
+    costs = Costs(update=0.5, evaluation=3, first_evaluation=20, features=[0, 100])
+    assert costs.of_run(60, 10, config) - costs.of_run(40, 10, config) == 20 * 0.5 + 3
+    assert costs.of_run(10, 10, config) == pytest.approx(5 + 20 + 100, abs=5)
+
+
+@pytest.mark.parametrize("own_file", [False, True])
+def test_a_run_of_a_recipe_that_has_since_changed_resumes_and_serves_as_init(own_file, train):
+    """tests/format_1/recipe is `rexdet_fast` with these settings, stopped by its release."""
+    shutil.copytree(ROOT / "tests/format_1/recipe", RUN)
+    given = ["model.backbone.name=tiny", "model.backbone.width=2", "model.backbone.weights=none"]
+    given += ["model.channels=4", "freeze=", "image_size=64", "batch_size=3", "loader_workers=0"]
+    Path("mine.py").write_text(
+        "from rexdet.config import based_on\nconfig = based_on('rexdet_fast')"
+    )
+    how = {"config": "mine.py" if own_file else "rexdet_fast", "data": ROOT / "tests/format_1/data"}
+    assert "Made anew" not in train(*given, "epochs=1", "init=run", out="new", **how).ok().out
+    train(*given, "--resume", "optimizer.lr=0.1", **how).refused("optimizer.lr was")
+    assert "Resuming at update 3" in train(*given, "--resume", **how).ok().out
+    expected = json.loads((RUN / "losses.json").read_text())
+    assert [row["loss"] for row in updates(RUN)] == pytest.approx(expected, rel=1e-2)
