@@ -1,20 +1,26 @@
 """Trains rexdet and its peers one after another, and draws AP against the whole command's time.
 
-Every entrant gets the same pictures and image size. Its checkpoints are scored afterwards, by
-pycocotools, so the scoring takes none of its time. Entrants that --out already holds are kept.
+T is the time of YOLO11n's 20 epochs on all the pictures. A recipe starts with an empty feature
+cache, and gets no setting but `seed` and `minutes`. The score is that of the last epoch, so the
+validation pictures choose nothing. Results that --out already holds are kept.
 """
 
 import contextlib
 import io
 import json
 import os
-import subprocess
+import random
+import shutil
+import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from common import ROOT, TRAIN, parser_with_peers, peak_memory, run_peer
 from huggingface_hub import hf_hub_download
+from huggingface_hub.constants import HF_HUB_CACHE
 from matplotlib.figure import Figure
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -24,7 +30,9 @@ from rexdet.core.data.images import read_image
 from rexdet.core.predictor import Predictor
 from rexdet.core.storage.checkpoint import open_checkpoint
 
-ENTRANTS = ["yolo11n", "rexdet_fast", "rexdet_r18", "fcos"]
+PEERS = ["yolo11n", "fcos"]
+RECIPES = ["rexdet_dino", "rexdet_fast", "rexdet_r18"]
+AIM = 0.94  # of the time allowed, as a run may end a little after its `minutes`
 Rows = list[list[float]]  # for one picture: x1, y1, x2, y2, score, class
 
 
@@ -76,54 +84,66 @@ def coco_figures(truth: Path, found: list[Rows]) -> list[float]:
     return evaluation.stats[:2].tolist()
 
 
-def predict(checkpoint: Path, pictures: list[Path]) -> tuple[list[Rows], float]:
-    """With the pictures a second, from the files to the boxes."""
+def subset(data: Path, count: int, seed: int) -> Path:
+    """What `export` wrote, with only so many of the pictures to train on, drawn at random."""
+    chosen = random.Random(seed).sample(sorted((data / "images/train").iterdir()), count)
+    folder = data.with_name(f"data-{count}-{seed}")
+    for picture in [*chosen, *(data / "images/val").iterdir()]:
+        labels = data / "labels" / picture.parent.name / f"{picture.stem}.txt"
+        for file in (picture, labels):
+            (copy := folder / file.relative_to(data)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, copy)
+    layout = json.loads((data / "data.yaml").read_text())
+    (folder / "data.yaml").write_text(json.dumps(layout | {"path": str(folder)}))
+    return folder
+
+
+def pictures_a_second(checkpoint: Path, pictures: list[Path]) -> float:
+    """From the files to the boxes."""
     predictor = Predictor.of(open_checkpoint(checkpoint))
     predictor(read_image(pictures[0]))
     began = time.perf_counter()
-    results = [predictor(read_image(picture)) for picture in pictures]
-    speed = len(pictures) / (time.perf_counter() - began)
-    return [
-        [[*box, s, c] for box, s, c in zip(*map(list, columns), strict=True)]
-        for columns in ((r.boxes.tolist(), r.scores.tolist(), r.labels.tolist()) for r in results)
-    ], speed
+    for picture in pictures:
+        predictor(read_image(picture))
+    return len(pictures) / (time.perf_counter() - began)
 
 
-def race(name: str, arguments: Any, data: Path, pictures: list[Path]) -> dict[str, Any]:
-    run, size = arguments.out / name, arguments.image_size
-    subprocess.run(["rm", "-rf", run], check=True)
-    ours, result = name.startswith("rexdet"), {}
-    weights = hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
-    began = time.time()
-    with open(f"{run}.log", "w") as log:
-        if ours:
-            line = [*TRAIN, "--config", name, "--data", str(arguments.data), "--out", str(run)]
-            line += ["--set", f"image_size={size}", "callbacks=keeping:keep_checkpoints"]
-            env = {**os.environ, "PYTHONPATH": str(ROOT / "benchmarks"), "KEEP_RUN": str(run)}
-            result["GB"] = peak_memory(line, stdout=log, stderr=log, env=env)
-            result["first update"] = (run / "first-update").stat().st_mtime - began
-            kept, final = sorted(run.glob("kept-*")), run / "best.safetensors"
-        else:
-            given = ("train", data, size, run, weights)
-            *kept, final = map(Path, run_peer(arguments.peers, f"{name}.py", *given, stderr=log))
+def race_recipe(
+    name: str, data: Path, run: Path, settings: list[str], pictures: list[Path]
+) -> dict[str, Any]:
+    line = [*TRAIN, "--config", name, "--data", str(data), "--out", str(run), "--set", *settings]
+    with tempfile.TemporaryDirectory() as cache, open(f"{run}.log", "w") as log:
+        env = {**os.environ, "XDG_CACHE_HOME": cache, "HF_HUB_CACHE": HF_HUB_CACHE}
+        env |= {"PYTHONPATH": str(ROOT / "benchmarks"), "MOMENTS": f"{cache}/moments"}
+        began = time.time()
+        memory = peak_memory([*line, "callbacks=timing:Moments"], stdout=log, stderr=log, env=env)
         seconds = time.time() - began
-        curve = []
+        moments = json.loads(Path(env["MOMENTS"]).read_text())
+    curve = [[moment - began, ap, ap50] for moment, ap, ap50 in moments]
+    curve[-1][0] = seconds
+    speed = pictures_a_second(run, pictures[:12])
+    return {"curve": curve, "pictures a second": speed, "GB": memory, "first update": curve[0][0]}
+
+
+def race_peer(name: str, data: Path, run: Path, arguments: Any) -> dict[str, Any]:
+    weights = hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
+    began, size, curve = time.time(), arguments.image_size, []
+    with open(f"{run}.log", "w") as log:
+        peer = partial(run_peer, arguments.peers, f"{name}.py", stderr=log)
+        *kept, final = map(Path, peer("train", data, size, run, weights))
+        seconds = time.time() - began
         for path, moment in [*((p, p.stat().st_mtime - began) for p in kept), (final, seconds)]:
-            if ours:
-                found, speed = predict(path, pictures)
-            else:
-                given = ("predict", data, size, path)
-                found, speed = run_peer(arguments.peers, f"{name}.py", *given, stderr=log)
+            found, speed = peer("predict", data, size, path)
             curve.append([moment, *coco_figures(data / "truth.json", found)])
-    return {**result, "curve": curve, "pictures a second": speed}
+    return {"curve": curve, "pictures a second": speed}
 
 
 def draw(results: dict[str, Any], title: str, path: Path) -> None:
     figure = Figure(figsize=(6.4, 3.6), layout="constrained")
     axes = figure.subplots()
-    for name, result in results.items():
-        seconds, scores, _ = zip(*result["curve"], strict=True)
-        axes.plot(seconds, scores, "o-", markersize=3, label=name, color=f"C{ENTRANTS.index(name)}")
+    for name, [first, *_] in results.items():
+        seconds, scores, _ = zip(*first["curve"], strict=True)
+        axes.plot(seconds, scores, "o-", markersize=3, label=name)
     axes.set(xlabel="seconds since the command began", ylabel="validation AP", title=title)
     axes.set(xlim=(0, None), ylim=(0, None))
     axes.grid(alpha=0.3)
@@ -131,24 +151,46 @@ def draw(results: dict[str, Any], title: str, path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
+def summary(runs: list[dict[str, Any]]) -> str:
+    seconds, ap, ap50 = np.array([run["curve"][-1] for run in runs]).T
+    more = [f"{k} {np.mean([run[k] for run in runs]):.1f}" for k in runs[0] if k != "curve"]
+    scores = f"AP {ap.mean():.3f} {ap.round(3)}, AP50 {ap50.mean():.3f} {ap50.round(3)}"
+    return f"{seconds.round()} s, {scores}, {', '.join(more)}"
+
+
 def main() -> None:
     parser = parser_with_peers(__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--out", type=lambda text: Path(text).absolute(), required=True)
-    parser.add_argument("--image-size", type=int, default=320)
-    parser.add_argument("--entrants", nargs="+", choices=ENTRANTS, default=ENTRANTS)
+    parser.add_argument("--image-size", type=int, default=320, help="the peers'")
+    parser.add_argument("--entrants", nargs="+", choices=PEERS + RECIPES, default=PEERS + RECIPES)
+    parser.add_argument("--within", type=float, help="the recipes' time, as a share of T")
+    parser.add_argument("--pictures", type=int, help="the recipes train on only so many")
+    parser.add_argument("--seeds", type=int, default=3, help="for each recipe")
     arguments = parser.parse_args()
     data, record = arguments.out / "data", arguments.out / "results.json"
-    pictures = export(arguments.data, data)
+    pictures, within, count = export(arguments.data, data), arguments.within, arguments.pictures
     results = json.loads(record.read_text()) if record.exists() else {}
-    for name in arguments.entrants:
-        if name not in results:
-            results[name] = race(name, arguments, data, pictures)
+    for name in dict.fromkeys(["yolo11n"] * bool(within) + arguments.entrants):
+        label = name
+        if name in RECIPES:
+            label += f" within {within} T" * bool(within) + f" on {count} pictures" * bool(count)
+        runs = results.setdefault(label, [])
+        for seed in range(len(runs), arguments.seeds if name in RECIPES else 1):
+            run = arguments.out / f"{label.replace(' ', '-')}-{seed}"
+            shutil.rmtree(run, ignore_errors=True)
+            if name in PEERS:
+                runs.append(race_peer(name, data, run, arguments))
+            else:
+                settings = [f"seed={seed}"]
+                if within:
+                    allowed = within * results["yolo11n"][0]["curve"][-1][0]
+                    settings.append(f"minutes={AIM * allowed / 60:.2f}")
+                given = subset(data, count, seed) if count else arguments.data
+                runs.append(race_recipe(name, given, run, settings, pictures))
             record.write_text(json.dumps(results, indent=1))
-        seconds, ap, ap50 = results[name]["curve"][-1]
-        more = ", ".join(f"{k} {v:.1f}" for k, v in results[name].items() if k != "curve")
-        print(f"{name}: {seconds:.0f} s, AP {ap:.3f}, AP50 {ap50:.3f}, {more}", flush=True)
-    draw(results, f"{arguments.data.name}, {arguments.image_size} px", arguments.out / "race.png")
+        print(f"{label}: {summary(runs)}", flush=True)
+    draw(results, arguments.data.name, arguments.out / "race.png")
 
 
 if __name__ == "__main__":

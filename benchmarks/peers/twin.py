@@ -17,6 +17,7 @@ from torchvision.ops import Conv2dNormActivation as Unit
 
 config = json.loads(sys.argv[1])
 WIDTH, DEPTH = config["model"]["channels"], config["model"]["head_depth"]
+BINS = config["model"]["bins"] or 1
 BLOCKS = config["model"]["backbone"]["blocks"] or [2, 2, 2, 2]
 
 
@@ -36,7 +37,7 @@ class Twin(nn.Module):
             nn.Conv2d(WIDTH, WIDTH, 3, 1, 1, bias=False) for _ in range(DEPTH)
         )
         self.norms = nn.ModuleList(nn.BatchNorm2d(WIDTH) for _ in range(3 * DEPTH))
-        self.scores, self.boxes = nn.Conv2d(WIDTH, 3, 1), nn.Conv2d(WIDTH, 4, 1)
+        self.scores, self.boxes = nn.Conv2d(WIDTH, 3, 1), nn.Conv2d(WIDTH, 4 * BINS, 1)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         body = self.backbone

@@ -19,7 +19,7 @@ if command == "train":
     recipe = {"epochs": 20, "batch": 8, "nbs": 8, "imgsz": size, "pretrained": False}
     output = {"project": path.parent, "name": path.name, "plots": False, "save_period": 5}
     model.train(data=data / "data.yaml", device="cpu", **recipe, **output)
-    names = ["epoch5.pt", "epoch10.pt", "epoch15.pt", "best.pt"]
+    names = ["epoch5.pt", "epoch10.pt", "epoch15.pt", "last.pt"]
     print("\n" + json.dumps([str(path / "weights" / name) for name in names]))
 else:
     model, pictures = YOLO(path), sorted((data / "images/val").iterdir())
