@@ -31,7 +31,7 @@ def imports(path):
         ("utils", r"rexdet\.(config|tools)"),
         ("config", r"rexdet\.tools"),
         ("core/data", r"mxnet|gluoncv|rexdet\.core\.models"),
-        ("core/models", r"rexdet\.core\.(detection_module|checkpoint|files)"),
+        ("core/models", r"rexdet\.core\.(detection_module|storage|files)"),
     ],
 )
 def test_imports_run_one_way(folder, forbidden):

@@ -158,9 +158,11 @@ def test_a_newer_format_is_refused(rexdet, train, halted):
     train("--resume").refused("format 99")
 
 
-def test_format_1_still_predicts_and_resumes(rexdet, train):
-    """The folder format_1 is never written again."""
-    shutil.copytree(FORMAT_1, ".", dirs_exist_ok=True)
+@pytest.mark.parametrize("folder", ["format_1", "format_2"])
+def test_each_released_format_still_predicts_and_resumes(folder, rexdet, train):
+    """These folders are never written again."""
+    shutil.copytree(ROOT / "tests" / folder, ".", dirs_exist_ok=True)
+    shutil.copytree(FORMAT_1 / "data", "data", dirs_exist_ok=True)
     expected = json.loads(Path("expected.json").read_text())
     rexdet("predict", "--checkpoint", LAST, "data/val", "--min-score", 0, "--json", "a.json").ok()
     best = max(json.loads(Path("a.json").read_text()), key=lambda found: found["score"])
