@@ -32,6 +32,7 @@ MEMBERS = {
     "rexdet.config.ModelSettings": "build",
     "rexdet.core.data.TrainLoader": "batches close",
     "rexdet.core.detection_module.DetModule": "fit get_params save_checkpoint snapshot",
+    "rexdet.core.models.backbones.Backbone": "frozen_part has_frozen_part trained_part",
     "rexdet.core.models.Detector": "class_rows losses predict",
 }
 
