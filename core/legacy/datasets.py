@@ -10,7 +10,7 @@ from pathlib import Path
 from ..data.problems import Problems
 from ..data.reading.assemble import assemble
 from ..data.reading.datasets import Collection, make_finder
-from ..data.reading.formats.coco_writing import write_coco
+from ..data.reading.formats.json_files.coco import write_coco
 from ..data.reading.labels import Labels
 from ..data.reading.locating import ReadOptions
 from ..data.reading.tree import Tree

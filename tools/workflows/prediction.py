@@ -15,7 +15,7 @@ import numpy as np
 from ...core.data import Dataset, Record
 from ...core.data.images import read_image
 from ...core.data.problems import DataError
-from ...core.data.reading.formats.coco_writing import is_unedited, write_coco
+from ...core.data.reading.formats.json_files.coco import is_unedited, write_coco
 from ...core.data.reading.parsing import peek
 from ...core.data.reading.tree import Tree
 from ...core.drawing import save_picture

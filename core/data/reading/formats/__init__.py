@@ -11,7 +11,9 @@ from ....errors import InputError, some_of
 from ...problems import Problems
 from ..labels import Labels
 from ..tree import Tree
-from . import coco, cvat, label_studio, voc, yolo
+from .json_files import coco, label_studio
+from .text_files import yolo
+from .xml_files import cvat, voc
 
 # Where a folder holds several formats, the first wins.
 _READERS = (coco, cvat, label_studio, voc, yolo)

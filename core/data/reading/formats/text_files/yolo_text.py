@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...problems import DataError
-from ..labels import Labels
-from ..parsing import enclosing_box, number, read_lines
+from ....problems import DataError
+from ...labels import Labels
+from ...parsing import enclosing_box, number, read_lines
 
 _LARGEST_SHARE = 2.0  # a box may reach past the edge; a value beyond this is in pixels
 

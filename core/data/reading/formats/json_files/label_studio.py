@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...images import SUFFIXES
-from ...problems import Problems
-from ...splits import split_in_file_name
-from ..labels import Labels, Picture
-from ..parsing import enclosing_box, number, peek, read_json, rotated_box, stated_size, truth
-from ..tree import Tree
+from ....images import SUFFIXES
+from ....problems import Problems
+from ....splits import split_in_file_name
+from ...labels import Labels, Picture
+from ...parsing import enclosing_box, number, peek, read_json, rotated_box, stated_size, truth
+from ...tree import Tree
 
 DESCRIPTION = "Label Studio JSON"
 _Object = dict[str, Any]

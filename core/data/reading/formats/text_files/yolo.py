@@ -7,13 +7,13 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from ....errors import InputError, some_of
-from ...images import SUFFIXES
-from ...problems import DataError, Problems
-from ...splits import split_named
-from ..labels import Labels, Picture
-from ..parsing import peek, read_lines, read_yaml
-from ..tree import Tree
+from .....errors import InputError, some_of
+from ....images import SUFFIXES
+from ....problems import DataError, Problems
+from ....splits import split_named
+from ...labels import Labels, Picture
+from ...parsing import peek, read_lines, read_yaml
+from ...tree import Tree
 from .yolo_text import names_in_yaml, read_class_list, read_rows
 
 DESCRIPTION = "YOLO text files with data.yaml, classes.txt or obj.names"

@@ -5,12 +5,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ...images import SUFFIXES
-from ...problems import DataError, Problems
-from ...splits import split_named
-from ..labels import DIFFICULT, PLAIN, Labels, Picture
-from ..parsing import number, peek, read_lines, read_xml, stated_size, truth
-from ..tree import Tree
+from ....images import SUFFIXES
+from ....problems import DataError, Problems
+from ....splits import split_named
+from ...labels import DIFFICULT, PLAIN, Labels, Picture
+from ...parsing import number, peek, read_lines, read_xml, stated_size, truth
+from ...tree import Tree
 
 DESCRIPTION = "Pascal VOC XML"
 _Lists = dict[str, dict[str, tuple[Path, int]]]  # split -> picture's id -> where it is listed

@@ -1,17 +1,22 @@
 """COCO's JSON: one file per split."""
 
+import hashlib
+import json
+import os
 import re
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from ....errors import InputError, some_of
-from ...problems import DataError, Problems
-from ...splits import split_in_file_name
-from ..labels import CROWD, PLAIN, Labels, Picture
-from ..parsing import enclosing_box, number, peek, read_json, stated_size, truth
-from ..tree import Tree
+from .....errors import InputError, some_of
+from .....files import write_json
+from ....problems import DataError, Problems
+from ....records import Dataset
+from ....splits import split_in_file_name
+from ...labels import CROWD, PLAIN, Labels, Picture
+from ...parsing import enclosing_box, number, peek, read_json, stated_size, truth
+from ...tree import Tree
 
 DESCRIPTION = "COCO JSON"
 _Scalar = int | float | str | None
@@ -157,3 +162,44 @@ def _corners(annotation: _Annotation) -> tuple[float, float, float, float]:
     if not (type(x) is type(y) is type(width) is type(height) is float):
         x, y, width, height = map(number, box)
     return x, y, x + width, y + height
+
+
+def write_coco(path: Path, dataset: Dataset, description: str, with_scores: bool = False) -> None:
+    """Pictures are named from the file's own folder. An ignored box becomes a crowd region."""
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
+    for place, record in enumerate(dataset.records, 1):
+        name = os.path.relpath(
+            record.image.parent.resolve() / record.image.name, path.parent.resolve()
+        )
+        images.append(
+            {"id": place, "file_name": name, "width": record.width, "height": record.height}
+        )
+        for row, (x1, y1, x2, y2) in enumerate(record.boxes.tolist()):
+            annotations.append(
+                {
+                    "id": len(annotations) + 1,
+                    "image_id": place,
+                    "category_id": int(record.labels[row]) + 1,
+                    "bbox": [round(value, 3) for value in (x1, y1, x2 - x1, y2 - y1)],
+                    "area": round((x2 - x1) * (y2 - y1), 3),
+                    "iscrowd": int(record.ignore[row]),
+                    **({"score": round(float(record.scores[row]), 4)} if with_scores else {}),
+                }
+            )
+    categories = [{"id": place, "name": name} for place, name in enumerate(dataset.classes, 1)]
+    content = {"images": images, "categories": categories, "annotations": annotations}
+    write_json(path, {"info": {"description": description, "sha256": _digest(content)}, **content})
+
+
+def is_unedited(path: Path) -> bool:
+    """Whether the file's labels are still those that `write_coco` gave it."""
+    try:
+        content = json.loads(path.read_bytes())
+        return bool(content.pop("info")["sha256"] == _digest(content))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return False
+
+
+def _digest(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

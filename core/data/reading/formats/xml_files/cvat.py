@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...problems import DataError, Problems
-from ...splits import split_in_file_name, split_named
-from ..labels import Labels, Picture
-from ..parsing import enclosing_box, number, peek, read_xml, rotated_box, stated_size
-from ..tree import Tree
+from ....problems import DataError, Problems
+from ....splits import split_in_file_name, split_named
+from ...labels import Labels, Picture
+from ...parsing import enclosing_box, number, peek, read_xml, rotated_box, stated_size
+from ...tree import Tree
 
 DESCRIPTION = "CVAT annotations.xml"
 

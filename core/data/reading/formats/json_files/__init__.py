@@ -1,0 +1,1 @@
+"""The formats that are JSON, or a JSON value on each line."""
