@@ -3,6 +3,7 @@
 Pillow reads headers, which OpenCV cannot do without decoding; OpenCV decodes.
 """
 
+import io
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,6 +35,10 @@ _TURNS = {
     8: (True, True, False),
 }
 _UPRIGHT = (False, False, False)
+_UNSPECIFIED_BAND = 0  # in TIFF's tag ExtraSamples, where 1 and 2 mean transparency
+_PREVIEW_OR_MASK = 0b101  # in TIFF's tag NewSubfileType
+_MOST_PREVIEWS = 64
+_JPEG_END = b"\xff\xd9"
 
 
 Picture = str | os.PathLike[str] | np.ndarray | Image.Image  # as a caller may give one
@@ -45,6 +50,8 @@ class Header:
     height: int
     orientation: int  # EXIF's; 1 is upright
     format: str
+    has_more_pages: bool = False  # or frames; only the first is read
+    has_other_band: bool = False  # a fourth band that is no transparency, such as infrared
 
 
 def open_unguarded(file: BinaryIO) -> Image.Image:
@@ -80,6 +87,9 @@ def read_header(path: Path) -> Header:
             # The base class's method, since the one for PNG decodes the whole picture.
             orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
             kind = picture.format or ""
+            tags = getattr(picture, "tag_v2", {})
+            other_band = tags.get(ExifTags.Base.ExtraSamples) == (_UNSPECIFIED_BAND,)
+            more_pages = _has_more_pages(picture)
     except DataError:
         raise
     except Exception as error:  # Pillow's plugins raise many types on damaged files
@@ -88,13 +98,26 @@ def read_header(path: Path) -> Header:
     # Pillow reports a TIFF's size already turned.
     if kind != "TIFF" and _TURNS.get(orientation, _UPRIGHT)[0]:
         width, height = height, width
-    return Header(width, height, orientation, kind)
+    return Header(width, height, orientation, kind, more_pages, other_band)
+
+
+def _has_more_pages(picture: Image.Image) -> bool:
+    """Previews do not count: a camera's JPEG and a map's TIFF often hold smaller copies."""
+    with suppress(Exception):  # the last page was passed, or a later one is damaged
+        if picture.format != "TIFF":
+            return picture.format != "MPO" and getattr(picture, "is_animated", False)
+        for page in range(1, _MOST_PREVIEWS):
+            picture.seek(page)
+            if not picture.getexif().get(ExifTags.Base.NewSubfileType, 0) & _PREVIEW_OR_MASK:
+                return True
+    return False
 
 
 def read_image(path: Path) -> np.ndarray:
     """The upright picture: (height, width, 3) uint8 RGB."""
     header = read_header(path)
-    pixels = _to_rgb(_decode(path, header))
+    pixels = _decode(path, header)
+    pixels = _to_rgb(np.atleast_3d(pixels)[..., :3] if header.has_other_band else pixels)
     if header.format != "TIFF":  # OpenCV turns a TIFF whatever the flags say
         transpose, rows, columns = _TURNS.get(header.orientation, _UPRIGHT)
         pixels = pixels.swapaxes(0, 1) if transpose else pixels
@@ -147,7 +170,10 @@ def _decode(path: Path, header: Header, flags: int = cv2.IMREAD_UNCHANGED) -> np
         if header.format in ("GIF", "AVIF"):  # which this OpenCV's wheels cannot read
             with path.open("rb") as file:
                 return _as_bgra(open_unguarded(file))
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+        content = path.read_bytes()
+        pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+        if pixels is None and header.format == "JPEG" and _lacks_only_its_end(content):
+            pixels = cv2.imdecode(np.frombuffer(content + _JPEG_END, np.uint8), flags)
     except (OSError, RuntimeError, cv2.error) as error:
         raise DataError(path, f"cannot decode the picture: {error}") from error
     if pixels is None:
@@ -155,6 +181,22 @@ def _decode(path: Path, header: Header, flags: int = cv2.IMREAD_UNCHANGED) -> np
             path, "cannot decode the picture: it is cut short, damaged or of an unusual kind"
         )
     return pixels
+
+
+def _lacks_only_its_end(jpeg: bytes) -> bool:
+    """Some cameras leave out a JPEG's end marker, which costs no pixel.
+
+    If data is missing too, the decoder reads on into whatever follows, and so two different
+    fillings give two different pictures.
+    """
+    try:
+        first, second = (
+            open_unguarded(io.BytesIO(jpeg + filling * 64 + _JPEG_END)).tobytes()
+            for filling in (b"\x00", b"\xa5")
+        )
+    except OSError:
+        return False
+    return first == second
 
 
 def _as_bgra(picture: Image.Image) -> np.ndarray:

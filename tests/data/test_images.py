@@ -72,3 +72,37 @@ def test_our_limit_is_above_pillows_which_still_guards_the_rest_of_the_process(t
     assert read_header(path).width == 15_000
     with pytest.raises(Image.DecompressionBombError):
         Image.open(path)
+
+
+def test_an_infrared_band_is_not_taken_for_transparency(tmp_path):
+    bands = np.dstack([COLOURS, (X * 5).astype(np.uint8)])
+    Image.frombytes("RGBX", (48, 32), bands.tobytes()).save(path := tmp_path / "a.tif")
+    near(read_image(path), COLOURS, 0)
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_may_lack_its_end_marker_but_no_data(tmp_path, progressive):
+    noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
+    Image.fromarray(noise).save(path := tmp_path / "a.jpg", progressive=progressive)
+    whole, pixels = path.read_bytes(), read_image(path)
+    path.write_bytes(whole[:-2])
+    near(read_image(path), pixels, 0)
+    for lost in (12, 100, 1000):
+        path.write_bytes(whole[:-lost])
+        with pytest.raises(InputError, match="cut short"):
+            read_image(path)
+
+
+@pytest.mark.parametrize("suffix", ["tif", "gif", "webp", "png"])
+def test_further_pages_are_noticed(tmp_path, suffix):
+    first, path = Image.fromarray(COLOURS), tmp_path / f"a.{suffix}"
+    first.save(path)
+    assert not read_header(path).has_more_pages
+    first.save(path, save_all=True, append_images=[ImageOps.invert(first)])
+    assert read_header(path).has_more_pages
+
+
+def test_a_tiffs_previews_are_no_pages(tmp_path):
+    first, path = Image.fromarray(COLOURS), tmp_path / "a.tif"
+    first.save(path, save_all=True, append_images=[first.reduce(2)], tiffinfo={254: 1})
+    assert not read_header(path).has_more_pages

@@ -87,6 +87,9 @@ def locate(
             if isinstance(header, DataError):
                 labels.problems.warn("bad-picture", path, f"left out: {header.problem.message}")
             else:
+                if header.has_more_pages:
+                    message = "it has several pages or frames; the boxes are taken for the first's"
+                    labels.problems.warn("several-pages", path, message)
                 picture = labels.pictures[index]
                 located[index] = _measure(picture, path, header, options, labels.problems)
     return located
