@@ -18,6 +18,37 @@ DERIVED: Any = None  # the default of a column that is filled in from the others
 
 
 @dataclass(eq=False, slots=True)
+class Segmentations(Sequence[Any]):
+    """The outlines of one picture's objects, each decoded on access.
+
+    A data set's outlines outweigh its boxes many times over, and most runs never look at them.
+    """
+
+    stored: Any  # all of the data set's: polygons, an RLE, or a function from a size to an RLE
+    rows: np.ndarray  # (N,) indices into `stored`; -1 for an object that has only a box
+    width: int
+    height: int
+    x_unit: float = 1.0  # pixels per unit of the stored polygons
+    y_unit: float = 1.0
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: Any) -> Any:
+        if not isinstance(rows, int | np.integer):
+            return replace(self, rows=self.rows[rows])
+        outline = self.stored[self.rows[rows]] if self.rows[rows] >= 0 else None
+        size = [self.height, self.width]
+        if callable(outline):
+            return outline(size)
+        if isinstance(outline, dict):
+            return outline if outline.get("size") == size else None
+        units = [self.x_unit, self.y_unit]
+        parts = [np.reshape(part, (-1, 2)) * units for part in outline or () if len(part) >= 6]
+        return [part.ravel().tolist() for part in parts] or None
+
+
+@dataclass(eq=False, slots=True)
 class Instances:
     """Every array has one row for each object. Detections come with the best first."""
 
@@ -29,7 +60,7 @@ class Instances:
     width: int = 0  # of the picture; 0 where that plays no part
     height: int = 0
     # (N,) as in COCO: for each object a list of polygons, an RLE, or None if it has only a box.
-    segmentations: np.ndarray | None = field(default=None, repr=False)
+    segmentations: np.ndarray | Segmentations | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.scores is None:
@@ -104,5 +135,5 @@ class Instances:
 
     def _columns(self) -> Iterator[tuple[str, Any]]:
         for one in fields(self):
-            if isinstance(value := getattr(self, one.name), np.ndarray):
+            if isinstance(value := getattr(self, one.name), np.ndarray | Segmentations):
                 yield one.name, value

@@ -41,6 +41,10 @@ def read(path, split="all", **options):
     }
 
 
+def record_of(path, name="a.jpg"):
+    return next(one for one in load_dataset(path, "all").records if one.image.name == name)
+
+
 def problems(path, **options):
     """By kind, the last of each."""
     found = load_dataset(path, "all", **{"verify": True, **options}).problems

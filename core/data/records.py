@@ -3,12 +3,14 @@
 import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ..instances import DERIVED, Instances
 from .problems import Problem
+
+LabelledBy = Literal["nobody", "model", "person"]  # the least trusted first
 
 
 @dataclass(eq=False, slots=True, init=False, kw_only=True)
@@ -19,6 +21,10 @@ class Record(Instances):
     crowd: np.ndarray  # (N,) true for the crowd regions among the ignored
     areas: np.ndarray  # (N,) square pixels: the object's where the labels state it, else the box's
     left_out: int  # how many more boxes its labels have, which were empty, inverted or outside
+    # (N,) true for the crowd regions that no label draws, such as one over the whole picture for a
+    # class that its data set never labelled. None if there are none.
+    implied: np.ndarray | None
+    labelled_by: LabelledBy
 
     def __init__(
         self,
@@ -31,15 +37,22 @@ class Record(Instances):
         crowd: np.ndarray = DERIVED,
         areas: np.ndarray = DERIVED,
         left_out: int = 0,
+        implied: np.ndarray | None = None,
+        labelled_by: LabelledBy = "person",
         **more: Any,
     ) -> None:
         Instances.__init__(self, boxes, labels, ignore=ignore, width=width, height=height, **more)
         self.image, self.left_out = image, left_out
+        self.implied, self.labelled_by = implied, labelled_by
         self.crowd = np.zeros(len(boxes), bool) if crowd is None else crowd
         self.areas = (boxes[:, 2:] - boxes[:, :2]).prod(1) if areas is None else areas
 
     def __bool__(self) -> bool:
         return True  # also with no boxes: `if record` asks whether there is one
+
+    def as_labelled(self) -> "Record":
+        """Without the implied regions: what is counted, shown and converted."""
+        return self if self.implied is None else self[~self.implied]
 
 
 @dataclass(eq=False)
@@ -54,8 +67,9 @@ class Dataset:
         return len(self.records)
 
     def class_counts(self) -> np.ndarray:
-        """Boxes per class, ignored ones included."""
-        labels = np.concatenate([np.zeros(0, int), *(record.labels for record in self.records)])
+        """Boxes per class, ignored ones included, but not implied ones."""
+        each = (record.as_labelled().labels for record in self.records)
+        labels = np.concatenate([np.zeros(0, int), *each])
         return np.bincount(labels, minlength=len(self.classes))
 
     def fingerprint(self) -> str:

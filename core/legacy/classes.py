@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..data.problems import DataError
-from ..data.reading.formats.text_files.yolo_text import read_class_list
+from ..data.reading.formats.common.class_lists import read_class_list
 
 
 @dataclass(frozen=True)

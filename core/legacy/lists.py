@@ -14,12 +14,11 @@ import numpy as np
 
 from ..data.images import open_unguarded
 from ..data.problems import DataError
+from ..data.reading.cleaning import LARGEST_SHARE
 from ..data.reading.labels import DIFFICULT, PLAIN, Labels, Picture
 from ..data.reading.parsing import number, read_lines
 from ..files import write_output
 from .classes import ClassNames
-
-_LARGEST_SHARE = 2.0  # a file with a value beyond this is in pixels
 
 
 def read_lst(file: Path, labels: Labels, names: ClassNames) -> None:
@@ -100,7 +99,7 @@ def _objects(label: Sequence[float]) -> np.ndarray:
 
 
 def _add(entries: list[tuple[Picture, np.ndarray]], labels: Labels, names: ClassNames) -> None:
-    in_pixels = any((rows[:, 1:5] > _LARGEST_SHARE).any() for _, rows in entries)
+    in_pixels = any((rows[:, 1:5] > LARGEST_SHARE).any() for _, rows in entries)
     for place, (picture, rows) in enumerate(entries, 1):
         picture.relative = not in_pixels
         index = labels.add_picture(picture)

@@ -7,16 +7,25 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import some_of
+from ...instances import Segmentations
 from ..records import Record
+from .cleaning import SLACK, clean, join_listings, without_repeats
 from .finder import Finder
-from .labels import COLUMNS, CROWD, PLAIN, Labels
-from .locating import Located, ReadOptions, locate
-
-_PICTURE, _LABEL, _KIND, _AREA, _PLACE = map(
-    COLUMNS.index, ("picture", "label", "kind", "area", "place")
+from .labels import (
+    ANY_CLASS,
+    AREA,
+    COLUMNS,
+    CORNERS,
+    CROWD,
+    IMPLIED,
+    KIND,
+    LABEL,
+    OUTLINE,
+    PICTURE,
+    PLAIN,
+    Labels,
 )
-_CORNERS = slice(COLUMNS.index("x1"), COLUMNS.index("y2") + 1)
-_SLACK = 0.05  # pixels by which rounding alone may push a box over the edge
+from .locating import Located, ReadOptions, locate
 
 
 def assemble(
@@ -26,55 +35,60 @@ def assemble(
     table = np.frombuffer(labels.boxes).reshape(-1, len(COLUMNS))
     located = locate(labels, finder, options, _past_stated_size(labels, table))
     classes = _class_list(labels, root)
-    written = np.bincount(table[:, _PICTURE].astype(int), minlength=len(located))
-    table = _clean(labels, table, located, root)
-    lost = (written - np.bincount(table[:, _PICTURE].astype(int), minlength=len(located))).tolist()
+    labels.note_unused(root)
 
-    # A picture that is listed twice in a split becomes one record.
-    owners = np.arange(len(located))
-    firsts: dict[tuple[str, str], int] = {}
-    for index, (picture, place) in enumerate(zip(labels.pictures, located, strict=True)):
-        if place:
-            split = picture.split if picture.split not in (None, "trainval") else "train"
-            first = firsts.setdefault((str(split), place.path), index)
-            if first != index:
-                owners[index] = first
-                message = f"{place.path} is listed twice; its boxes are put together, each once"
-                labels.problems.warn("listed-twice", picture.source, message, picture.line)
-    table = _merge(table, owners)
+    def boxes_per_picture() -> np.ndarray:
+        return np.bincount(table[:, PICTURE].astype(int), minlength=len(located))
 
-    renumber = np.array([classes.index(name) for name in labels.classes], np.int64)
-    boxes = table[:, _CORNERS].astype(np.float32)
-    names = renumber[table[:, _LABEL].astype(int)]
-    ignore, crowd = table[:, _KIND] != PLAIN, table[:, _KIND] == CROWD
-    areas = table[:, _AREA].copy()
-    bounds = np.searchsorted(table[:, _PICTURE], np.arange(len(located) + 1)).tolist()
+    written = boxes_per_picture()
+    table = without_repeats(labels, clean(labels, table, located, root))
+    lost = (written - boxes_per_picture()).tolist()
+    firsts, table = join_listings(labels, table, located)
+    _tell_of_kinds(labels, table, root)
+    table = _with_implied(labels, table, located, classes)
+    table = table[np.argsort(table[:, PICTURE], kind="stable")]
+
+    boxes, names = table[:, CORNERS].astype(np.float32), table[:, LABEL].astype(np.int64)
+    ignore, crowd = table[:, KIND] != PLAIN, table[:, KIND] >= CROWD
+    areas, scores = table[:, AREA].copy(), np.ones(len(table), np.float32)
+    outlines, implied = table[:, OUTLINE].astype(np.int32), table[:, KIND] == IMPLIED
+    with_outlines, with_implied = (
+        set(table[r, PICTURE].tolist()) for r in (outlines >= 0, implied)
+    )
+    bounds = np.searchsorted(table[:, PICTURE], np.arange(len(located) + 1)).tolist()
     splits = defaultdict(list)
     for split, path in sorted(firsts, key=lambda key: (key[1].rpartition("/")[2], key[1])):
         index = firsts[split, path]
         place, rows = located[index], slice(bounds[index], bounds[index + 1])
         assert place
-        splits[split].append(
-            Record(
-                Path(path),
-                place.width,
-                place.height,
-                boxes[rows],
-                names[rows],
-                ignore[rows],
-                crowd[rows],
-                areas[rows],
-                lost[index],
-                classes=classes,
-            )
+        record = Record(
+            Path(path),
+            place.width,
+            place.height,
+            boxes[rows],
+            names[rows],
+            ignore[rows],
+            crowd[rows],
+            areas[rows],
+            lost[index],
+            implied=implied[rows] if index in with_implied else None,
+            scores=scores[rows],
+            classes=classes,
         )
+        picture = labels.pictures[index]
+        if picture.by_model or not picture.labelled:
+            record.labelled_by = "model" if picture.labelled else "nobody"
+        if index in with_outlines:
+            frame = place.width, place.height, place.x_unit, place.y_unit
+            record.segmentations = Segmentations(labels.outlines, outlines[rows], *frame)
+        splits[split].append(record)
     return classes, dict(splits)
 
 
 def _past_stated_size(labels: Labels, table: np.ndarray) -> set[int]:
     sizes = np.array([picture.size or (0, 0) for picture in labels.pictures]).reshape(-1, 2)
-    pictures = table[:, _PICTURE].astype(int)
-    past = (table[:, _CORNERS][:, 2:] > sizes[pictures] + _SLACK).any(1)
+    pictures = table[:, PICTURE].astype(int)
+    past = (table[:, CORNERS][:, 2:] > sizes[pictures] + SLACK).any(1)
     return set(pictures[past].tolist())
 
 
@@ -91,67 +105,56 @@ def _class_list(labels: Labels, root: Path) -> list[str]:
         classes = [name for name in classes if name in labels.classes]
     if "" in labels.classes:
         labels.problems.error("bad-label", root, "some boxes are of a class whose name is empty")
-    alike = defaultdict(list)
-    for name in classes:
-        alike[unicodedata.normalize("NFKC", name).casefold()].append(name)
-    for names in alike.values():
-        if len(names) > 1:
-            message = f"{' and '.join(map(repr, names))} differ only in case or in how accents"
-            labels.problems.warn("similar-classes", root, f"{message} are stored, but stay apart")
+    for names in similar_names(classes):
+        labels.problems.warn("similar-classes", root, names)
     return classes
 
 
-def _clean(
-    labels: Labels, table: np.ndarray, located: list[Located | None], root: Path
-) -> np.ndarray:
-    """The rows that are fit to train on, in pixels and inside their pictures."""
-    frames = np.array(
-        [(p.width, p.height, p.x_unit, p.y_unit) if p else (0, 0, 0, 0) for p in located], float
-    ).reshape(-1, 4)
-    table = table[frames[table[:, _PICTURE].astype(int), 0] > 0]
-    frames = frames[table[:, _PICTURE].astype(int)]
-    written = table[:, _CORNERS] * np.tile(frames[:, 2:], 2)
-    inside = np.nan_to_num(written).clip(0, np.tile(frames[:, :2], 2)).astype(np.float32)
-
-    faults = [
-        ("bad-box", "is left out: it is not finite", ~np.isfinite(written).all(1)),
-        ("inverted-box", "is left out: it is inverted", (written[:, 2:] < written[:, :2]).any(1)),
-        ("empty-box", "is left out: it has no area", (written[:, 2:] == written[:, :2]).any(1)),
-        ("outside-box", "is left out: it is outside", (inside[:, 2:] <= inside[:, :2]).any(1)),
+def similar_names(classes: list[str]) -> list[str]:
+    """A message for each group of names that were probably meant as one."""
+    alike = defaultdict(list)
+    for name in classes:
+        alike[unicodedata.normalize("NFKC", name).casefold()].append(name)
+    return [
+        f"{' and '.join(map(repr, names))} differ only in case or in how accents are stored, "
+        "but stay apart"
+        for names in alike.values()
+        if len(names) > 1
     ]
-    overhang = abs(inside - written).max(1)
-    clipped = ("clipped-box", "is clipped to the picture", overhang > 1)
-    names = list(labels.classes)
-    told = np.zeros(len(table), bool)
-    for kind, verdict, rows in (*faults, clipped):
-        for row in np.flatnonzero(rows & ~told):
-            picture, place = labels.pictures[int(table[row, _PICTURE])], int(table[row, _PLACE])
-            corners = ", ".join(f"{value:g}" for value in written[row])
-            where = f" ({labels.place_name} {place})" if labels.place_name else ""
-            message = (
-                f"the {names[int(table[row, _LABEL])]!r} at [{corners}] in "
-                f"{Path(picture.names[0]).name}{where} {verdict}"
-            )
-            labels.problems.warn(kind, picture.source, message, None if where else place)
-        told |= rows
-    if slight := int(((overhang > _SLACK) & ~told).sum()):
-        message = f"boxes that reach past the edge by a pixel or less are clipped: {slight}"
-        labels.problems.note("barely-clipped", root, message)
-
-    table[:, _CORNERS] = inside
-    stated = table[:, _AREA] * frames[:, 2] * frames[:, 3]
-    table[:, _AREA] = np.where(stated > 0, stated, (inside[:, 2:] - inside[:, :2]).prod(1))
-    return table[~np.any([rows for _, _, rows in faults], axis=0)]
 
 
-def _merge(table: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """Gives each row to its picture's owner, and sorts by picture."""
-    pictures = table[:, _PICTURE].astype(int)
-    table[:, _PICTURE] = owners[pictures]
-    keep = np.ones(len(table), bool)
-    merged = np.flatnonzero(np.isin(owners[pictures], owners[owners != np.arange(len(owners))]))
-    if len(merged):
-        keep[merged] = False
-        keep[merged[np.unique(table[merged, :_KIND], axis=0, return_index=True)[1]]] = True
-    table = table[keep]
-    return table[np.argsort(table[:, _PICTURE], kind="stable")]
+def _tell_of_kinds(labels: Labels, table: np.ndarray, root: Path) -> None:
+    if count := int((table[:, OUTLINE] >= 0).sum()):
+        message = "polygons, masks and turned or round shapes became their enclosing boxes, with"
+        labels.problems.note("polygons", root, f"{message} their outlines kept: {count}")
+    present = set(np.unique(table[:, LABEL]))
+    trained = set(np.unique(table[table[:, KIND] == PLAIN, LABEL]))
+    if names := [name for name, label in labels.classes.items() if label in present - trained]:
+        message = f"every box of {some_of(map(repr, names))} is marked as a crowd, difficult or"
+        tell = labels.problems.note if trained else labels.problems.warn
+        tell("all-ignored", root, f"{message} ignored, so none is learnt or scored")
+
+
+def _with_implied(
+    labels: Labels, table: np.ndarray, located: list[Located | None], classes: list[str]
+) -> np.ndarray:
+    """Numbers the rows by `classes`, and adds the ignored regions that the labels imply."""
+    numbers = {name: index for index, name in enumerate(classes)}
+    anonymous = table[:, KIND] == ANY_CLASS
+    if not classes:
+        return table[~anonymous]
+    renumber = np.array([*(numbers[name] for name in labels.classes), 0])
+    table[:, LABEL] = renumber[table[:, LABEL].astype(int)]
+    added = []
+    if anonymous.any():
+        # A region is of one class. The commonest gets this one, and each other class a copy.
+        commonest = np.bincount(table[~anonymous, LABEL].astype(int), minlength=1).argmax()
+        table[anonymous, LABEL] = commonest
+        for label in set(numbers.values()) - {commonest}:
+            added.append(copies := table[anonymous])
+            copies[:, [LABEL, KIND, OUTLINE]] = label, IMPLIED, -1
+    for picture, names in labels.unlabelled_classes.items():
+        if place := located[picture]:
+            whole = [0, 0, place.width, place.height, IMPLIED, place.width * place.height, 0, -1]
+            added += [np.array([[picture, numbers[n], *whole]]) for n in names if n in numbers]
+    return np.concatenate([table, *added]) if added else table

@@ -21,7 +21,7 @@ from .tree import Tree
 
 logger = logging.getLogger(__name__)
 
-_LABEL_FOLDERS = ("annotations", "labels")
+_LABEL_FOLDERS = ("annotations", "labels", "labeltxt", "label_2")
 
 
 @dataclass
@@ -92,9 +92,7 @@ def read_collection(given: Path, options: ReadOptions) -> Collection:
         problems.error("no-pictures", given, f"no usable pictures were found{hint}{causes}")
     if unlisted := splits.pop("unlisted", None):
         names = some_of(record.image.name for record in unlisted)
-        problems.note(
-            "unused-labels", given, f"left out, as no list in ImageSets has them: {names}"
-        )
+        problems.note("unused-labels", given, f"left out, as no split's list has them: {names}")
     splits = {"train": [], "val": [], **splits}
     if splits["train"]:
         _ensure_validation(splits, classes, given, problems)

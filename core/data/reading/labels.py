@@ -1,14 +1,32 @@
 """What a reader gives: the labels as written, not yet cleaned or tied to picture files."""
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
+from ...errors import some_of
 from ..problems import DataError, Problems
 
-PLAIN, DIFFICULT, CROWD = 0, 1, 2
-COLUMNS = ("picture", "label", "x1", "y1", "x2", "y2", "kind", "area", "place")
+# A box's kind. The last two are crowd regions too: one that hides objects of any class, and one
+# that no label draws (see `Record.implied`).
+PLAIN, DIFFICULT, CROWD, ANY_CLASS, IMPLIED = range(5)
+COLUMNS = ("picture", "label", "x1", "y1", "x2", "y2", "kind", "area", "place", "outline")
+PICTURE, LABEL, X1, Y1, X2, Y2, KIND, AREA, PLACE, OUTLINE = range(len(COLUMNS))
+CORNERS = slice(X1, Y2 + 1)
+ONLY_CLASS = "object"  # the name of the class, where the labels name none
+
+# The flags that make a box ignored, under the names that tools give them.
+FLAGS = dict.fromkeys(("difficult", "ignore", "ignored"), DIFFICULT)
+FLAGS |= dict.fromkeys(("iscrowd", "is_crowd", "crowd", "isgroupof"), CROWD)
+_UNSET = ("", "0", "0.0", "false", "no", "none", "unspecified", "__undefined__", "[]", "{}")
+
+
+class Shape(NamedTuple):
+    corners: Sequence[float]  # x1 y1 x2 y2
+    outline: Any = None  # as `Segmentations` stores them
 
 
 @dataclass(slots=True)
@@ -21,6 +39,7 @@ class Picture:
     relative: bool = False  # its boxes are in shares of its size, not in pixels
     labelled: bool = True  # False if there is no label file for it
     line: int | None = None
+    by_model: bool = False  # its labels are marked as a model's
 
 
 @dataclass
@@ -33,10 +52,15 @@ class Labels:
     lists_everything: bool = False
     # The stated sizes are good enough to read the labels by without opening the pictures.
     trust_sizes: bool = False
+    # Its boxes are lists of x, y, width and height, where converters often put corners by mistake.
+    may_be_corners: bool = False
     pictures: list[Picture] = field(default_factory=list)
     classes: dict[str, int] = field(default_factory=dict)
     class_order: list[str] | None = None  # as declared; None sorts them by name
     boxes: "array[float]" = field(default_factory=lambda: array("d"))  # rows of COLUMNS
+    outlines: Any = field(default_factory=list)  # a box's `outline` is an index into them, or -1
+    unlabelled_classes: dict[int, list[str]] = field(default_factory=dict)  # by picture
+    unused: Counter[str] = field(default_factory=Counter)  # how often each such attribute is set
 
     def add_picture(self, picture: Picture) -> int:
         self.pictures.append(picture)
@@ -50,9 +74,43 @@ class Labels:
         place: int,
         kind: int = PLAIN,
         area: float = 0.0,
+        outline: int = -1,
     ) -> None:
-        label = self.classes.setdefault(name, len(self.classes))
-        self.boxes.extend((picture, label, *corners, kind, area, place))
+        """A box of the kind ANY_CLASS needs no name."""
+        label = -1 if kind == ANY_CLASS else self.classes.setdefault(name, len(self.classes))
+        x1, y1, x2, y2 = corners
+        self.boxes.fromlist([picture, label, x1, y1, x2, y2, kind, area, place, outline])
+
+    def add_shape(
+        self, picture: int, name: str, shape: Shape, place: int, kind: int = PLAIN
+    ) -> None:
+        if shape.outline is None:
+            self.add_box(picture, name, shape.corners, place, kind)
+        else:
+            self.add_box(picture, name, shape.corners, place, kind, outline=len(self.outlines))
+            self.outlines.append(shape.outline)
+
+    def kind_from(self, attributes: Mapping[str, Any]) -> int:
+        """What an object's attributes make of its box. Those that are set in vain are counted."""
+        kind = PLAIN
+        for name, value in attributes.items():
+            if not value or (text := str(value).strip().lower()) in _UNSET:
+                continue
+            if name.lower() in FLAGS and text in ("1", "1.0", "true", "yes"):
+                kind = max(kind, FLAGS[name.lower()])
+            else:
+                self.unused[name] += 1
+        return kind
+
+    def note_unused(self, root: object) -> None:
+        if self.unused:
+            counts = some_of((f"{name!r} ({n})" for name, n in self.unused.most_common()), 50)
+            self.problems.note(
+                "unused-attribute", root, f"set in the labels, but not used: {counts}"
+            )
+
+    def leave_out(self, file: object, what: str, line: int | None = None) -> None:
+        self.problems.warn("no-box", file, f"{what} is left out: it encloses no object", line)
 
     @contextmanager
     def noting_errors(self, file: object, line: int | None = None) -> Iterator[None]:
@@ -63,3 +121,24 @@ class Labels:
             self.problems.append(error.problem)
         except ValueError as error:
             self.problems.error("bad-label", file, str(error), line)
+
+    @contextmanager
+    def reading_entry(self, file: object, entry: str, line: int | None = None) -> Iterator[None]:
+        """`noting_errors` for a piece of JSON, which may lack any key and hold any type."""
+        try:
+            yield
+        except DataError as error:
+            self.problems.append(error.problem)
+        except KeyError as error:
+            self.problems.error("bad-label", file, f"{entry} lacks {error}", line)
+        except (ValueError, TypeError, AttributeError, IndexError, OverflowError) as error:
+            self.problems.error("bad-label", file, f"{entry}: {error}", line)
+
+
+def origins(pictures: list[Picture]) -> list[str]:
+    """The export that each is part of: its label file, or the folder if each has a file."""
+    first_names: dict[str, str] = {}
+    shared = {
+        p.source for p in pictures if first_names.setdefault(p.source, p.names[0]) != p.names[0]
+    }
+    return [p.source if p.source in shared else p.source.rpartition("/")[0] for p in pictures]

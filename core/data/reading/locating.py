@@ -11,7 +11,7 @@ import cv2
 
 from ..images import SUFFIXES, Header, read_header, verify_image
 from ..problems import DataError, Problems
-from .finder import AmbiguousPictureError, Finder
+from .finder import Finder
 from .labels import Labels, Picture
 from .tree import is_clutter
 
@@ -50,7 +50,7 @@ def locate(
     None is a picture that is left out, which is then among the problems. The stated sizes of the
     pictures in `doubted` are never taken on trust.
     """
-    paths = [_find(picture, finder, labels.problems) for picture in labels.pictures]
+    paths = finder.find_all(labels.pictures, labels.problems)
     if not labels.lists_everything:
         paths += _add_unlabelled(labels, paths)
     custom = "background" if labels.lists_everything else "skip"
@@ -93,18 +93,6 @@ def locate(
                 picture = labels.pictures[index]
                 located[index] = _measure(picture, path, header, options, labels.problems)
     return located
-
-
-def _find(picture: Picture, finder: Finder, problems: Problems) -> str | None:
-    try:
-        path = finder.find(picture)
-    except AmbiguousPictureError as error:
-        problems.error("ambiguous-picture", picture.source, str(error), picture.line)
-        return None
-    if path is None:
-        message = f"the picture {' or '.join(map(repr, picture.names[:2]))} is missing"
-        problems.warn("missing-picture", picture.source, message, picture.line)
-    return path
 
 
 def _add_unlabelled(labels: Labels, paths: list[str | None]) -> list[str]:

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -37,6 +36,14 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
     return [(number, text) for number, line in lines if (text := line.strip(" \t\xa0\ufeff\x1a"))]
 
 
+def split_fields(text: str) -> list[str]:
+    """A row of five or more. Commas are decimal marks where something else parts the fields."""
+    fields = [field.strip("\"',") for field in re.split(r"[\s;]+", text)]
+    if sum(map(bool, fields)) < 5:
+        fields = ["".join(pair) for pair in re.findall(r'"([^"]*)"|([^\s;,]+)', text)]
+    return [field for field in fields if field]
+
+
 def peek(path: Path) -> bytes:
     """A file's start and end, less what UTF-16 adds to ASCII: enough to tell its format by."""
     try:
@@ -46,6 +53,11 @@ def peek(path: Path) -> bytes:
             return (start + file.read()).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff \t\r\n")
     except OSError as error:
         raise DataError(path, f"cannot read it: {error.strerror}") from error
+
+
+def is_long(path: Path) -> bool:
+    """Whether `peek` misses a part of it."""
+    return path.stat().st_size > 2 * _PEEK_BYTES
 
 
 def number(value: Any) -> float:
@@ -58,6 +70,11 @@ def number(value: Any) -> float:
         return math.nan if value is None else float(value)
     except (TypeError, ValueError, OverflowError):
         raise ValueError(f"{str(value)[:40]!r} is not a number") from None
+
+
+def numbers(values: Any, *keys: str) -> list[float]:
+    """What a mapping has under `keys`, or else all of a sequence."""
+    return [number(value) for value in ([values[key] for key in keys] if keys else values)]
 
 
 def truth(value: Any) -> bool:
@@ -79,42 +96,25 @@ def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
     return size if 1 <= size[0] < 2**31 and 1 <= size[1] < 2**31 else None
 
 
-def enclosing_box(points: Sequence[float]) -> tuple[float, float, float, float]:
-    """x y x y ... -> x1 y1 x2 y2"""
-    if len(points) < 4 or len(points) % 2:
-        raise ValueError(f"a polygon cannot have {len(points)} coordinates")
-    if any(map(math.isnan, points)):
-        return math.nan, math.nan, math.nan, math.nan
-    return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
-
-
-def rotated_box(
-    corners: Sequence[float], degrees: float, pivot: tuple[float, float]
-) -> tuple[float, float, float, float]:
-    """The upright box around one that is turned clockwise about `pivot`."""
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    points = []
-    for x in (corners[0] - pivot[0], corners[2] - pivot[0]):
-        for y in (corners[1] - pivot[1], corners[3] - pivot[1]):
-            points += [pivot[0] + x * cos - y * sin, pivot[1] + x * sin + y * cos]
-    return enclosing_box(points)
-
-
 def read_json(path: Path, schema: Any) -> Any:
     """Decodes into `schema`, skipping what it does not name: COCO's polygons cost no memory."""
-    text = read_text(path, limits.JSON_BYTES)
+    return decode_json(read_text(path, limits.JSON_BYTES), schema, path)
+
+
+def decode_json(text: str, schema: Any, path: Path, line: int | None = None) -> Any:
+    """`text` is the whole file, or that `line` of it."""
     if "NaN" in text or "Infinity" in text:  # not JSON, but Python writes them
         text = _STRING_OR_NOT_FINITE.sub(lambda match: match[1] or "null", text)
     try:
         return msgspec.json.decode(text, type=schema)
     except msgspec.ValidationError as error:
-        raise DataError(path, f"unexpected content: {error}") from None
+        raise DataError(path, f"unexpected content: {error}", line) from None
     except msgspec.DecodeError as error:
         offset = re.search(r"\(byte (\d+)\)", str(error))
-        line = text.encode().count(b"\n", 0, int(offset[1]) if offset else None) + 1
+        line = line or text.encode().count(b"\n", 0, int(offset[1]) if offset else None) + 1
         raise DataError(path, f"not valid JSON: {error}", line) from None
     except RecursionError:
-        raise DataError(path, "the JSON nests past the limit") from None
+        raise DataError(path, "the JSON nests past the limit", line) from None
 
 
 class Element(ElementTree.Element):

@@ -1,7 +1,8 @@
 """One reader per format. A reader only parses; `..assemble` does what is common to all.
 
 Each has a `DESCRIPTION`, `find(tree, only)`, which gives the files that mark its format, and
-`read(files, tree, problems)`, which gives `Labels`.
+`read(files, tree, problems)`, which gives `Labels`. One that can be written has `write(folder,
+classes, splits)` too.
 """
 
 import shlex
@@ -11,6 +12,8 @@ from ....errors import InputError, some_of
 from ...problems import Problems
 from ..labels import Labels
 from ..tree import Tree
+from .common.class_lists import find_class_lists
+from .common.split_lists import apply_split_lists
 from .json_files import coco, label_studio
 from .text_files import yolo
 from .xml_files import cvat, voc
@@ -24,6 +27,8 @@ _DESCRIBING = (".json", ".xml", ".yaml", ".yml")
 def read_labels(tree: Tree, only: Path | None, problems: Problems) -> Labels:
     """Reads the file `only`, or else whatever labels the tree holds."""
     found = [(reader, files) for reader in _READERS if (files := reader.find(tree, only))]
+    if len(found) > 1 and yolo in dict(found) and not yolo.has_rows(tree):
+        found = [pair for pair in found if pair[0] is not yolo]
     empty = [f for f in ([only] if only else tree.files(*_DESCRIBING)) if not f.stat().st_size]
     old = [
         f for f in ([only] if only else tree.files(*TO_CONVERT)) if f.suffix.lower() in TO_CONVERT
@@ -40,6 +45,11 @@ def read_labels(tree: Tree, only: Path | None, problems: Problems) -> Labels:
         raise InputError(f"{only or tree.root} is not a data set. Looked for: {formats}")
     (reader, files), *others = found
     labels: Labels = reader.read(files, tree, problems)
+    if reader not in (voc, yolo):  # which have their own ways with lists
+        apply_split_lists(labels, tree)
+    numbered = labels.classes and all(name.isdigit() for name in labels.classes)
+    for file in find_class_lists(tree) if numbered and not labels.class_order else []:
+        problems.warn("unused-list", file, f"not read: {labels.format} labels name their classes")
     for file in empty:
         if file not in files:
             problems.warn("unused-labels", file, "not read, as it is empty")

@@ -1,20 +1,21 @@
 """Label Studio's JSON and JSON-MIN: a list of tasks, with boxes in per cent."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ....images import SUFFIXES
 from ....problems import Problems
 from ....splits import split_in_file_name
-from ...labels import Labels, Picture
-from ...parsing import enclosing_box, number, peek, read_json, rotated_box, stated_size, truth
+from ...labels import Labels, Picture, Shape
+from ...parsing import number, numbers, peek, read_json, stated_size, truth
 from ...tree import Tree
+from ..common.geometry import ellipse, from_corner, polygon, rectangle
 
 DESCRIPTION = "Label Studio JSON"
 _Object = dict[str, Any]
-_CLASS_KEYS = ("rectanglelabels", "polygonlabels", "labels")
+_CLASS_KEYS = ("rectanglelabels", "polygonlabels", "ellipselabels", "labels")
+_UNUSED_KEYS = ("choices", "taxonomy", "text", "rating", "number", "image_rotation")
 
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
@@ -27,46 +28,51 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     labels = Labels("Label Studio", problems, place_name="task")
     for file in files:
         split = split_in_file_name(file) or tree.split_of(file)
+        tasks = []
         with labels.noting_errors(file):
-            for place, task in enumerate(read_json(file, list[_Object]), 1):
-                try:
-                    _read_task(task, place, file, split, labels)
-                except KeyError as error:
-                    problems.error("bad-label", file, f"task {place} lacks {error}")
-                except (ValueError, TypeError, AttributeError) as error:
-                    problems.error("bad-label", file, f"task {place}: {error}")
+            for place, versions in _versions(read_json(file, list[_Object])).items():
+                with labels.reading_entry(file, f"task {place}"):
+                    tasks.append((place, *_chosen(versions, place, file, labels)))
+        tags = {str(region.get("to_name")) for *_, regions in tasks for region in regions or []}
+        for place, data, regions in tasks:
+            with labels.reading_entry(file, f"task {place}"):
+                for name, own in _by_picture(data, regions or [], tags).items():
+                    picture = Picture([name], str(file), split, [str(file.parent)], relative=True)
+                    picture.labelled = regions is not None
+                    _add(picture, own, place, labels)
     return labels
 
 
-def _read_task(task: _Object, place: int, file: Path, split: str | None, labels: Labels) -> None:
-    if "data" in task:
-        done = task.get("annotations", task.get("completions")) or []
-        done = [one for one in done if not truth(one.get("was_cancelled"))]
-        if len(done) > 1:
-            message = f"task {place} was labelled {len(done)} times; its ground truth, or else the"
-            labels.problems.warn("several-annotations", file, f"{message} last, is used")
-        chosen = [one for one in done if truth(one.get("ground_truth"))] or done
-        regions = _regions(chosen[-1].get("result") or []) if chosen else []
-        labelled = bool(chosen)
-    else:
-        lists = [value for value in task.values() if isinstance(value, list)]
-        regions = [region for items in lists for region in items if isinstance(region, dict)]
-        labelled = bool(regions or task.get("annotation_id"))
+def _versions(rows: list[_Object]) -> dict[int, list[_Object]]:
+    """By a task's place in the file. JSON-MIN has a row for each time that it was labelled."""
+    places: dict[object, int] = {}
+    tasks: dict[int, list[_Object]] = {}
+    for place, row in enumerate(rows, 1):
+        key = place if "data" in row or "id" not in row else str((row["id"], _pictures_in(row)))
+        tasks.setdefault(places.setdefault(key, place), []).append(row)
+    return tasks
 
-    first = regions[0] if regions else {}
-    size = stated_size(first.get("original_width"), first.get("original_height"))
-    name = _picture_name(task.get("data", task))
-    picture = labels.add_picture(
-        Picture([name], str(file), split, [str(file.parent)], size, True, labelled)
-    )
-    for region in regions:
-        names: Any = next((region[key] for key in _CLASS_KEYS if region.get(key)), [])
-        if names and ("width" in region or "points" in region):
-            for name in [names] if isinstance(names, str) else names:
-                labels.add_box(picture, str(name).strip(), _corners(region, size), place)
-        elif "original_width" in region:
-            message = f"a region of task {place} is left out: it is no box or polygon with a class"
-            labels.problems.warn("no-box", file, message)
+
+def _chosen(
+    versions: list[_Object], place: int, file: Path, labels: Labels
+) -> tuple[_Object, list[_Object] | None]:
+    """A task's data, and the regions of the annotation that counts; None if it has none."""
+    task = versions[0]
+    if "data" in task:
+        versions = task.get("annotations", task.get("completions")) or []
+        labels.kind_from({"predictions": not versions and task.get("predictions")})
+    done = [one for one in versions if not truth(one.get("was_cancelled"))]
+    if len(done) > 1:
+        message = f"task {place} was labelled {len(done)} times; its ground truth, or else the"
+        labels.problems.warn("several-annotations", file, f"{message} last, is used")
+    if not done:
+        return task.get("data", task), None
+    chosen = ([one for one in done if truth(one.get("ground_truth"))] or done)[-1]
+    if "data" in task:
+        return task["data"], _regions(chosen.get("result") or [])
+    lists = {tag: value for tag, value in chosen.items() if isinstance(value, list)}
+    regions = [{"to_name": t, **r} for t, items in lists.items() for r in items if type(r) is dict]
+    return task, regions if regions or chosen.get("annotation_id") else None
 
 
 def _regions(results: list[_Object]) -> list[_Object]:
@@ -74,29 +80,87 @@ def _regions(results: list[_Object]) -> list[_Object]:
     regions: dict[object, _Object] = {}
     for position, result in enumerate(results):
         value = result.get("value") or {}
-        key = (result.get("id", position), value.get("x"), value.get("y"), str(value.get("points")))
+        where = (value.get("x"), value.get("y"), str(value.get("points")), result.get("to_name"))
+        key = (result.get("id", position), *where, result.get("item_index"))
         regions.setdefault(key, {}).update({**result, **value})
     return sorted(regions.values(), key=lambda region: "original_width" not in region)
 
 
-def _picture_name(data: _Object) -> str:
-    texts = [value for value in (data.get("image"), *data.values()) if isinstance(value, str)]
-    pictures = [text for text in texts if any(suffix in text.lower() for suffix in SUFFIXES)]
+def _pictures_in(data: _Object) -> dict[str, list[str]]:
+    """By their key, which may hold one picture or a list of them."""
+    lists = {key: value if isinstance(value, list) else [value] for key, value in data.items()}
+    return {
+        key: texts
+        for key, texts in lists.items()
+        if texts and all(type(t) is str and any(s in t.lower() for s in SUFFIXES) for t in texts)
+    }
+
+
+def _by_picture(data: _Object, regions: list[_Object], tags: set[str]) -> dict[str, list[_Object]]:
+    """A task may show several pictures. `tags` are those that the file's regions are drawn on."""
+    pictures = _pictures_in(data)
     if not pictures:
         raise ValueError("it names no picture")
-    return pictures[0]
+
+    def key_of(tag: str) -> str | None:
+        """The export does not say which key a tag shows, but their names are usually alike."""
+        alike = [key for key in pictures if key == tag] or [k for k in pictures if k in tag]
+        if alike or len(pictures) == 1:
+            return max(alike or pictures, key=len)
+        return "image" if "image" in pictures and len(tags) == 1 else None
+
+    shown = [key for key in pictures if key in map(key_of, tags)]
+    shown = shown or ["image" if "image" in pictures else next(iter(pictures))]
+    found: dict[str, list[_Object]] = {name: [] for key in shown for name in pictures[key]}
+    for region in regions:
+        key = key_of(tag := str(region.get("to_name")))
+        if key is None and "original_width" in region:
+            raise ValueError(f"{tag!r} could be drawn on any of {list(pictures)}; name one for it")
+        found[pictures[key or shown[0]][int(region.get("item_index") or 0)]].append(region)
+    return found
 
 
-def _corners(region: _Object, size: tuple[float, float] | None) -> Sequence[float]:
-    """x1 y1 x2 y2 in shares of the picture's size."""
+def _add(picture: Picture, regions: list[_Object], place: int, labels: Labels) -> None:
+    first = regions[0] if regions else {}
+    picture.size = stated_size(first.get("original_width"), first.get("original_height"))
+    index = labels.add_picture(picture)
+    for region in regions:
+        labels.kind_from({key: region.get(key) for key in _UNUSED_KEYS})
+        names: Any = next((region[key] for key in _CLASS_KEYS if region.get(key)), [])
+        if names and "keypointlabels" not in region and (shape := _shape(region, picture.size)):
+            for name in [names] if isinstance(names, str) else names:
+                labels.add_shape(index, str(name).strip(), shape, place)
+        elif "original_width" in region or "sequence" in region:
+            kind = region.get("type", "region")
+            message = f"a {kind} of task {place} is left out: it is no box, ellipse or polygon"
+            labels.problems.warn("no-box", picture.source, f"{message} with a class")
+
+
+def _shape(region: _Object, size: tuple[float, float] | None) -> Shape | None:
+    """In shares of the picture's size."""
     if "points" in region:
-        return enclosing_box([number(value) / 100 for point in region["points"] for value in point])
-    x, y, width, height = (number(region[key]) / 100 for key in ("x", "y", "width", "height"))
-    corners = [x, y, x + width, y + height]
-    if degrees := number(region.get("rotation") or 0):
-        if size is None:
-            raise ValueError("a rotated box needs original_width and original_height")
-        pixels = [value * side for value, side in zip(corners, size * 2, strict=True)]
-        turned = rotated_box(pixels, degrees, (pixels[0], pixels[1]))
-        return [value / side for value, side in zip(turned, size * 2, strict=True)]
-    return corners
+        return polygon([number(value) / 100 for point in region["points"] for value in point])
+    is_round = "radiusX" in region
+    if not is_round and ("width" not in region or region.get("type") == "keypoint"):
+        return None
+    keys = ("x", "y", "radiusX", "radiusY") if is_round else ("x", "y", "width", "height")
+    x, y, a, b = (value / 100 for value in numbers(region, *keys))
+    degrees = number(region.get("rotation") or 0)
+    if not degrees:
+        return ellipse(x, y, a, b) if is_round else Shape(from_corner(x, y, a, b))
+    if size is None:
+        raise ValueError("a rotated box needs original_width and original_height")
+    # Angles hold in pixels. An ellipse turns about its centre, and a box about its first corner.
+    sides = size
+
+    def scaled(values: Any, power: int) -> list[float]:
+        pairs = zip(values, sides * (len(values) // 2), strict=True)
+        return [value * side if power > 0 else value / side for value, side in pairs]
+
+    if is_round:
+        x, y, a, b = scaled([x, y, a, b], 1)
+        turned = ellipse(x, y, a, b, degrees)
+    else:
+        corners = scaled(from_corner(x, y, a, b), 1)
+        turned = rectangle(corners, degrees, (corners[0], corners[1]))
+    return Shape(scaled(turned.corners, -1), [scaled(part, -1) for part in turned.outline or []])

@@ -1,23 +1,27 @@
 """YOLO and Darknet: one text file per picture, found through data.yaml, lists or folders."""
 
-import os
 import re
-from collections import defaultdict
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from .....errors import InputError, some_of
+from .....files import write_output
 from ....images import SUFFIXES
 from ....problems import DataError, Problems
+from ....records import Record
 from ....splits import split_named
-from ...labels import Labels, Picture
-from ...parsing import peek, read_lines, read_yaml
+from ...labels import Labels
+from ...parsing import number, peek, read_json, read_lines, read_yaml
 from ...tree import Tree
-from .yolo_text import names_in_yaml, read_class_list, read_rows
+from ..common.class_lists import ClassLists, find_class_lists, is_class_list, read_class_list
+from .yolo_layout import Layout, existing
+from .yolo_rows import begins_with_a_row, have_keypoints, read_rows
 
 DESCRIPTION = "YOLO text files with data.yaml, classes.txt or obj.names"
-_PICTURE_FOLDERS = ("images", "jpegimages")
+_Sources = list[tuple[str | None, Path]]  # each split's folders and lists
 
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
@@ -31,193 +35,144 @@ def find(tree: Tree, only: Path | None) -> list[Path]:
         outermost = min(len(file.parts) for file in settings)
         settings = [file for file in settings if len(file.parts) == outermost]
         settings = [file for file in settings if file.stem.lower() == "data"] or settings
-    if settings or (only and only.suffix.lower() not in (".txt", ".names", ".data")):
+    if settings or (only and only.suffix.lower() not in (".txt", ".names", ".labels", ".data")):
         return settings
-    class_lists = [file for file in tree.files(".txt", ".names") if _is_class_list(file)]
-    return class_lists or [f for f in tree.files(".txt") if "labels" in f.parts[-3:-1]][:1]
+    if only and only.suffix.lower() == ".data":
+        return [only]
+    texts = tree.files(".txt")
+    found = [file for file in tree.files(".txt", ".names", ".labels") if is_class_list(file)]
+    found = found or [file for file in texts if "labels" in file.parts[-3:-1]][:1]
+    return found or _first_with_rows(tree)
+
+
+def has_rows(tree: Tree) -> bool:
+    """Without any, a class list or a folder `labels` may well be another format's."""
+    return bool(_first_with_rows(tree))
+
+
+def _first_with_rows(tree: Tree) -> list[Path]:
+    return next(([file] for file in tree.files(".txt") if begins_with_a_row(file)), [])
 
 
 def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     labels = Labels("YOLO", problems, lists_everything=True)
-    if _is_yaml(files[0]) and len(files) > 1:
-        raise InputError(
-            f"{tree.root} has several data sets ({some_of(files)}); give one as --data"
-        )
-    settings = read_yaml(files[0]) if _is_yaml(files[0]) else {}
-    if _is_yaml(files[0]):
+    settings: Any = {}
+    if _is_yaml(file := files[0]):
+        if len(files) > 1:
+            raise InputError(
+                f"{tree.root} has several data sets ({some_of(files)}); give one as --data"
+            )
+        settings = read_yaml(file)
         if not isinstance(settings, dict) or "names" not in settings:
-            raise DataError(files[0], "it has no `names` at its top level")
-        class_lists = {files[0].parent: names_in_yaml(files[0], settings)}
+            raise DataError(file, "it has no `names` at its top level")
+        names = ClassLists({file.parent: _names_in_yaml(file, settings)})
+        sources = _sources_in_yaml(file, settings) or _list_files(tree)
     else:
-        class_lists = _read_class_lists([file for file in files if _is_class_list(file)])
-    if class_lists:
-        labels.class_order = [name for names in class_lists.values() for name in names.values()]
-    else:
+        given = file.suffix.lower() == ".data"
+        sources, named = _read_data_files([file] if given else tree.files(".data"), tree, problems)
+        names = _names_in_notes(tree) or ClassLists.read(named or find_class_lists(tree))
+    labels.class_order = names.order
+    if not names.order:
         problems.note("no-class-names", tree.root, "no class list, so classes are named by number")
 
-    layout = _Layout(tree, problems)
-    sources = _sources_in_yaml(files[0], settings) or _list_files(tree)
+    layout = Layout(tree, problems)
     for split, source in sources or [(None, tree.root)]:
         if source.is_dir():
             layout.add_folder(source, split)
         else:
             layout.add_list(source, split)
-    layout.report_unused()
+    layout.finish()
 
     @cache
-    def names_for(folder: Path) -> dict[int, str] | None:
-        """Splits may number their classes differently, each by the list that is nearest to it."""
-        nearest = max(
-            class_lists, key=lambda at: len(os.path.commonpath([at, folder])), default=None
-        )
-        return class_lists[nearest] if nearest else None
+    def is_pose() -> bool:
+        return "kpt_shape" in settings or have_keypoints([f for _, f in layout.entries if f])
 
-    for picture, file in layout.entries:
+    for picture, label_file in layout.entries:
         index = labels.add_picture(picture)
-        if file:
-            with labels.noting_errors(file):
-                read_rows(file, index, names_for(file.parent), "kpt_shape" in settings, labels)
+        if label_file:
+            with labels.noting_errors(label_file):
+                read_rows(label_file, index, names, is_pose, labels)
     return labels
 
 
-class _Layout:
-    """Pairs pictures with their label files."""
+def _names_in_yaml(file: Path, settings: dict[str, Any]) -> dict[int, str]:
+    names = settings["names"]
+    if isinstance(names, str) and (file.parent / names).is_file():
+        names = read_class_list(file.parent / names)
+    pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
+    if isinstance(names, str) or not all(
+        str(key).isdecimal() and isinstance(name, str) for key, name in pairs
+    ):
+        raise DataError(file, "`names` must be a list of names, or a map from numbers to names")
+    if str(settings.get("nc", len(pairs))).removesuffix(".0") != str(len(pairs)):
+        raise DataError(file, f"`nc` is {settings['nc']}, but `names` has {len(pairs)} entries")
+    return dict(sorted((int(key), name.strip()) for key, name in pairs))
 
-    def __init__(self, tree: Tree, problems: Problems) -> None:
-        self.entries: list[tuple[Picture, Path | None]] = []
-        self._tree = tree
-        self._problems = problems
-        self._texts = _label_files(tree)
-        self._by_stem = defaultdict(list)
-        for file in self._texts:
-            self._by_stem[file.stem.casefold()].append(file)
 
-    def add_folder(self, folder: Path, split: str | None) -> None:
-        inside = self._tree if folder == self._tree.root else Tree(folder)
-        pictures = [Path(path) for path in inside.pictures]
-        partners = [self._label_of(picture) for picture in pictures]
-        for picture, file in zip(pictures, partners, strict=True):
-            self._add(str(picture), file, split or self._split_of(picture, file), str(picture))
-        # The pictures of the remaining label files are elsewhere, or missing.
-        paired = set(partners)
-        label_folder = _label_folder(folder)
-        for file in _label_files(inside if label_folder == folder else Tree(label_folder)):
-            if file not in paired and _holds_rows(file):
-                self._add(file.stem, file, split or self._split_of(file, None), str(file))
+def _names_in_notes(tree: Tree) -> ClassLists | None:
+    """Label Studio's rows go by the ids in its notes.json, whatever the order of classes.txt."""
+    lists = {}
+    for file in tree.files(".json"):
+        if file.name.lower() == "notes.json" and b'"categories"' in peek(file):
+            try:
+                categories = read_json(file, dict[str, Any])["categories"]
+                pairs = [(int(number(one["id"])), str(one["name"]).strip()) for one in categories]
+            except (KeyError, TypeError, ValueError) as error:
+                raise DataError(file, f"each category needs an id and a name: {error}") from None
+            if len(dict(pairs)) < len(set(pairs)):
+                raise DataError(file, "two of its categories have the same id")
+            # A class list that was edited after the export no longer has the same names.
+            listed = file.with_name("classes.txt")
+            if not listed.is_file() or set(read_class_list(listed)) == set(dict(pairs).values()):
+                lists[file.parent] = dict(sorted(pairs))
+    return ClassLists(lists) if lists else None
 
-    def add_list(self, list_file: Path, split: str | None) -> None:
-        for line, text in read_lines(list_file):
-            name = text.strip('"').replace("\\", "/")
-            path = _existing(name, [list_file.parent, self._tree.root])
-            file = self._label_of(path or list_file.parent / name)
-            self._add(str(path or name), file, split, str(list_file), line)
 
-    def report_unused(self) -> None:
-        used = {file for _, file in self.entries}
-        for file in self._texts:
-            if file not in used and _holds_rows(file):
-                self._problems.warn("unused-labels", file, "not read: its picture is in no split")
-
-    def _add(
-        self, name: str, file: Path | None, split: str | None, source: str, line: int | None = None
-    ) -> None:
-        where = (str(file), None) if file else (source, line)
-        picture = Picture([name], where[0], split, ["/"], None, True, bool(file), where[1])
-        self.entries.append((picture, file))
-
-    def _split_of(self, path: Path, file: Path | None) -> str | None:
-        return self._tree.split_of(path) or (self._tree.split_of(file) if file else None)
-
-    def _label_of(self, picture: Path) -> Path | None:
-        name = picture.stem + ".txt"
-        for file in (_label_folder(picture.parent) / name, picture.with_name(name)):
-            if file.is_file():
-                return file
-        # Elsewhere, but not the label file of a namesake in another folder.
-        namesakes = [
-            file
-            for file in self._by_stem[picture.stem.casefold()]
-            if not picture.exists() or self._may_belong(file, picture)
-        ]
-        if len(namesakes) > 1:
-            folders = set(picture.parent.parts[-3:])
-            most = max(len(folders & set(file.parts[-4:])) for file in namesakes)
-            namesakes = [file for file in namesakes if len(folders & set(file.parts[-4:])) == most]
-        if len(namesakes) > 1:
-            message = f"its label file is ambiguous: it could be {some_of(namesakes)}"
-            self._problems.error("ambiguous-picture", picture, message)
-        return namesakes[0] if namesakes else None
-
-    def _may_belong(self, file: Path, picture: Path) -> bool:
-        if file.parent in (picture.parent, _label_folder(picture.parent)):
-            return True
-        return (file.parent, file.stem) not in self._spoken_for
-
-    @cached_property
-    def _spoken_for(self) -> set[tuple[Path, str]]:
-        """The folders and names under which pictures have their label files by custom."""
-        label_folder = cache(_label_folder)
-        return {
-            (folder, path.stem)
-            for path in map(Path, self._tree.pictures)
-            for folder in (path.parent, label_folder(path.parent))
-        }
+def _read_data_files(
+    files: list[Path], tree: Tree, problems: Problems
+) -> tuple[_Sources, list[Path]]:
+    """The splits' lists and the class list that Darknet's obj.data names, or else usual lists."""
+    files = [file for file in files if re.search(rb"(^|[\r\n])\s*train\s*=", peek(file))]
+    versions = set()
+    for file in files:
+        pairs = (text.partition("=") for _, text in read_lines(file))
+        written = {key.strip(): value.strip(' \t"').replace("\\", "/") for key, _, value in pairs}
+        keys = [key for key in written if key == "names" or split_named(key)]
+        paths = {key: existing(written[key], [file.parent, tree.root]) for key in keys}
+        for key in [key for key, path in paths.items() if not path or not path.is_file()]:
+            problems.warn(
+                "missing-list", file, f"`{key}` is {written[key]!r}, which does not exist"
+            )
+            del paths[key]
+        versions.add(tuple(paths.items()))
+    if len(versions) > 1:
+        raise InputError(
+            f"{tree.root} has several data sets ({some_of(files)}); give one as --data"
+        )
+    named = {key: path for version in versions for key, path in version if path}
+    class_lists = [named.pop("names")] if "names" in named else []
+    if "valid" in named and named["valid"] == named.get("train"):
+        problems.note("unused-list", files[0], "`valid` is the list to train on, and is not used")
+        del named["valid"]
+    sources: _Sources = [(split_named(key), path) for key, path in named.items()]
+    for split, path in _list_files(tree):
+        if path not in named.values():
+            if split in map(split_named, named):
+                problems.note("unused-list", path, f"not read, as {files[0].name} names another")
+            else:
+                sources.append((split, path))
+    return sources, class_lists
 
 
 def _is_yaml(file: Path) -> bool:
     return file.suffix.lower() in (".yaml", ".yml")
 
 
-def _is_class_list(file: Path) -> bool:
-    return file.suffix.lower() == ".names" or file.name.lower() in ("classes.txt", "_classes.txt")
-
-
-def _label_files(tree: Tree) -> list[Path]:
-    return [file for file in tree.files(".txt") if not _is_class_list(file)]
-
-
-def _holds_rows(file: Path) -> bool:
-    """Tells label files from read-me files and lists."""
-    return bool(re.match(rb'"?\d[\d.]*"?[\s,;]+"?-?[\d.]+[\s,;e"]', peek(file)))
-
-
-def _label_folder(folder: Path) -> Path:
-    """The last `images` on the path becomes `labels`, where there is such a folder."""
-    parts = list(folder.parts)
-    for position in reversed(range(len(parts))):
-        if parts[position].lower() in _PICTURE_FOLDERS:
-            for name in ("labels", "Labels"):
-                if (swapped := Path(*parts[:position], name, *parts[position + 1 :])).is_dir():
-                    return swapped
-            break
-    return folder
-
-
-def _read_class_lists(files: list[Path]) -> dict[Path, dict[int, str]]:
-    lists: dict[Path, dict[int, str]] = {}
-    for file in files:
-        names = dict(enumerate(read_class_list(file)))
-        if lists.setdefault(file.parent, names) != names:
-            raise DataError(file, "another class list in this folder says otherwise; remove one")
-    return lists
-
-
-def _existing(name: str, bases: list[Path]) -> Path | None:
-    """Where a path leads once the folders in front that went stale are dropped."""
-    parts = Path(name).parts
-    tails = [Path(*parts[start:]) for start in range(len(parts))] or [Path()]
-    if parts[:1] == ("..",):
-        # Roboflow writes ../train/images for a folder that lies beside data.yaml.
-        tails[:2] = tails[1::-1]
-    paths = (Path(os.path.normpath(base / tail)) for tail in tails for base in bases)
-    return next((path for path in paths if os.path.exists(path)), None)
-
-
-def _sources_in_yaml(file: Path, settings: dict[str, Any]) -> list[tuple[str | None, Path]]:
+def _sources_in_yaml(file: Path, settings: dict[str, Any]) -> _Sources:
     bases = [file.parent]
-    if root := _existing(str(settings.get("path", "")).replace("\\", "/"), bases):
+    if root := existing(str(settings.get("path", "")).replace("\\", "/"), bases):
         bases.insert(0, root)
-    sources: list[tuple[str | None, Path]] = []
+    sources: _Sources = []
     for key, value in settings.items():
         if not (split := split_named(key)):
             continue
@@ -237,7 +192,7 @@ def _sources_in_yaml(file: Path, settings: dict[str, Any]) -> list[tuple[str | N
 def _source_named(name: str, split: str, bases: list[Path]) -> Path | None:
     """The folder or list; or the labels' folder, if the pictures are kept elsewhere."""
     for written in (name, re.sub(r"\bimages\b", "labels", name)):
-        path = _existing(written, bases)
+        path = existing(written, bases)
         # Dropping stale folders must not drop the one that tells this split from the others.
         splits_in = [part for part in Path(written).parts[-2:] if split_named(part) == split]
         if path and all(part in path.parts for part in splits_in):
@@ -245,7 +200,7 @@ def _source_named(name: str, split: str, bases: list[Path]) -> Path | None:
     return None
 
 
-def _list_files(tree: Tree) -> list[tuple[str | None, Path]]:
+def _list_files(tree: Tree) -> _Sources:
     """Darknet's train.txt and valid.txt, which list pictures."""
     return [
         (split, file)
@@ -255,3 +210,19 @@ def _list_files(tree: Tree) -> list[tuple[str | None, Path]]:
             Path(text.strip('"')).suffix.lower() in SUFFIXES for _, text in read_lines(file)[:1]
         )
     ]
+
+
+def write(folder: Path, classes: list[str], splits: dict[str, list[Record]]) -> None:
+    """Ignored boxes are left out, as YOLO has no way to mark them."""
+    settings = {**{split: f"images/{split}" for split in splits}, "names": dict(enumerate(classes))}
+    text = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
+    write_output(folder / "data.yaml", text.encode())
+    for split, records in splits.items():
+        for record in records:
+            plain = record[~record.ignore]
+            corners = plain.boxes.astype(float) / ([record.width, record.height] * 2)
+            rows = [
+                f"{label} {(x1 + x2) / 2:.8f} {(y1 + y2) / 2:.8f} {x2 - x1:.8f} {y2 - y1:.8f}\n"
+                for label, (x1, y1, x2, y2) in zip(plain.labels, corners, strict=True)
+            ]
+            write_output(folder / f"labels/{split}/{record.image.stem}.txt", "".join(rows).encode())

@@ -1,17 +1,27 @@
-"""CVAT for images: one annotations.xml."""
+"""CVAT's annotations.xml: for images, or for video with its frames."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, SubElement
 
-from ....problems import DataError, Problems
+import numpy as np
+
+from .... import limits
+from ....problems import Problems
+from ....records import Record
 from ....splits import split_in_file_name, split_named
-from ...labels import Labels, Picture
-from ...parsing import enclosing_box, number, peek, read_xml, rotated_box, stated_size
+from ...labels import Labels, Picture, Shape
+from ...parsing import number, numbers, peek, read_xml, stated_size, truth
 from ...tree import Tree
+from ..common.files import add_frames, write_xml
+from ..common.geometry import ellipse, from_corner, painted, polygon, rectangle
 
 DESCRIPTION = "CVAT annotations.xml"
+_CORNERS = ("xtl", "ytl", "xbr", "ybr")
 
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
@@ -25,53 +35,129 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     labels = Labels("CVAT", problems)
     declared: list[str] = []
     for file in files:
+        split = split_in_file_name(file) or tree.split_of(file)
         with labels.noting_errors(file):
             root = read_xml(file)
-            if root.find("track") is not None:
-                raise DataError(file, "this is CVAT's video format; export as 'CVAT for images'")
             declared += [(name.text or "").strip() for name in root.iterfind(".//label/name")]
             for image in root.iterfind("image"):
-                split = split_named(image.get("subset", "")) or split_in_file_name(file)
-                _read_image(image, file, split or tree.split_of(file), labels)
+                _read_image(image, file, split, labels)
+            if root.find("track") is not None:
+                _read_tracks(root, file, split, labels)
     labels.class_order = declared
     return labels
 
 
-def _read_image(image: Any, file: Path, split: str | None, labels: Labels) -> None:
+def _picture(file: Path, subset: str, split: str | None) -> Picture:
     pictures = file.parent / "images"
-    folders = [str(pictures / image.get("subset", "")), str(pictures), str(file.parent)]
-    size = stated_size(image.get("width"), image.get("height"))
-    picture = labels.add_picture(
-        Picture([image.get("name", "")], str(file), split, folders, size, line=image.line)
-    )
+    folders = [str(pictures / subset), str(pictures), str(file.parent)]
+    return Picture([], str(file), split_named(subset) or split, folders)
+
+
+def _read_image(image: Any, file: Path, split: str | None, labels: Labels) -> None:
+    picture = _picture(file, subset := image.get("subset", ""), split)
+    if subset not in ("", "default") and not split_named(subset):
+        labels.unused[f"subset {subset}"] += 1
+    picture.names, picture.line = [image.get("name", "")], image.line
+    picture.size = stated_size(image.get("width"), image.get("height"))
+    # CVAT changes `auto` to `semi-auto` once a person moves the shape.
+    picture.by_model = {shape.get("source") for shape in image} == {"auto"}
+    index = labels.add_picture(picture)
     for shape in image:
-        with labels.noting_errors(file, shape.line):
-            if corners := _corners(shape):
-                name = shape.get("label", "").strip()
-                if not name:
-                    raise ValueError(f"a <{shape.tag}> has no label")
-                labels.add_box(picture, name, corners, shape.line)
-            elif shape.tag != "tag":
-                message = f"a <{shape.tag}> is left out: it encloses no object"
-                labels.problems.warn("no-box", file, message, shape.line)
+        _add(shape, shape.get("label", ""), index, labels)
 
 
-def _corners(shape: Any) -> Sequence[float] | None:
-    def numbers(*names: str) -> list[float]:
-        return [number(shape.get(name)) for name in names]
+def _read_tracks(root: Any, file: Path, split: str | None, labels: Labels) -> None:
+    tracks = root.findall("track")
+    if root.find("image") is not None or len({track.get("task_id") for track in tracks}) > 1:
+        raise ValueError(
+            "its tracks could be on the frames of several tasks; export each task by itself, or "
+            "the project as 'CVAT for images'"
+        )
+    like = _picture(file, tracks[0].get("subset", root.findtext(".//subset") or ""), split)
+    like.size = stated_size(*(root.findtext(f".//original_size/{n}") for n in ("width", "height")))
+    start, stop = (int(number(root.findtext(f".//{n}_frame") or 0)) for n in ("start", "stop"))
+    step = int(number((root.findtext(".//frame_filter") or "").partition("step=")[2] or 1)) or 1
+    if (stop - start) // step > limits.FILES:
+        raise ValueError(f"it has more than the limit of {limits.FILES:,} frames")
+    shapes = defaultdict(list)
+    for track in tracks:
+        frames = sorted((int(shape.get("frame", "")), shape.line, shape) for shape in track)
+        for frame, _, shape in frames:
+            if not truth(shape.get("outside")):
+                shapes[frame].append((shape, track.get("label", "")))
+        if any(b[0] - a[0] > step and not truth(a[2].get("outside")) for a, b in pairwise(frames)):
+            message = "this track skips frames, in which its object is then taken for background"
+            labels.problems.warn("track-with-gaps", file, message, track.line)
+    folder = next(Path(path) for path in like.folders if Path(path).is_dir())
+    names = {frame: f"frame_{frame:06}" for frame in [*range(start, stop + 1, step), *shapes]}
+    at_hand = Tree(folder).pictures
+    if not any(Path(path).stem.startswith("frame_") for path in at_hand):
+        if at_hand and len(at_hand) != len(names):
+            raise ValueError(f"it is for {len(names)} frames, but {folder} has {len(at_hand)}")
+        names |= dict(zip(sorted(names), at_hand, strict=False))
+    for frame, index in add_frames(labels, names, like).items():
+        for shape, name in shapes[frame]:
+            _add(shape, name, index, labels)
 
-    if shape.tag == "polygon":
-        return enclosing_box([number(text) for text in re.split("[,;]", shape.get("points", ""))])
-    if shape.tag == "mask":
-        x, y, width, height = numbers("left", "top", "width", "height")
-        return x, y, x + width, y + height
-    if shape.tag == "ellipse":
-        x, y, rx, ry = numbers("cx", "cy", "rx", "ry")
-        box = [x - rx, y - ry, x + rx, y + ry]
-    elif shape.tag == "box":
-        box = numbers("xtl", "ytl", "xbr", "ybr")
-    else:
-        return None
-    if degrees := number(shape.get("rotation") or 0):
-        return rotated_box(box, degrees, ((box[0] + box[2]) / 2, (box[1] + box[3]) / 2))
-    return box
+
+def _add(element: Any, name: str, picture: int, labels: Labels) -> None:
+    file = labels.pictures[picture].source
+    with labels.noting_errors(file, element.line):
+        if element.tag == "tag":
+            labels.unused["<tag>"] += 1
+        elif not (shape := _shape(element)):
+            labels.leave_out(file, f"a <{element.tag}>", element.line)
+        elif not name.strip():
+            raise ValueError(f"a <{element.tag}> has no label")
+        else:
+            attributes = {one.get("name", ""): one.text for one in element.iterfind("attribute")}
+            attributes |= {key: element.get(key) for key in ("occluded", "group_id")}
+            labels.add_shape(
+                picture, name.strip(), shape, element.line, labels.kind_from(attributes)
+            )
+
+
+def _shape(element: Any) -> Shape | None:
+    def values(*names: str) -> list[float]:
+        return [number(element.get(name)) for name in names]
+
+    degrees = number(element.get("rotation") or 0)
+    if element.tag == "box":
+        return rectangle(values(*_CORNERS), degrees)
+    if element.tag == "polygon":
+        return polygon(numbers(re.split("[,;]", element.get("points", ""))))
+    if element.tag == "ellipse":
+        x, y, rx, ry = values("cx", "cy", "rx", "ry")
+        return ellipse(x, y, rx, ry, degrees)
+    if element.tag == "mask":
+        x, y, width, height = values("left", "top", "width", "height")
+        corners, runs = from_corner(x, y, width, height), element.get("rle")
+        return painted(corners, partial(_mask, runs, width, height)) if runs else Shape(corners)
+    return None
+
+
+def _mask(runs: str, width: float, height: float) -> np.ndarray:
+    """CVAT's runs go along the rows of the mask's box, background first."""
+    ends = np.cumsum(numbers(runs.split(",")))
+    pixels = np.searchsorted(ends, np.arange(int(width) * int(height)), side="right")
+    return ((pixels % 2 == 1) & (pixels < len(ends))).reshape(int(height), int(width))
+
+
+def write(folder: Path, classes: list[str], splits: dict[str, list[Record]]) -> None:
+    root = Element("annotations")
+    SubElement(root, "version").text = "1.1"
+    declared = SubElement(SubElement(SubElement(root, "meta"), "project"), "labels")
+    for name in classes:
+        SubElement(SubElement(declared, "label"), "name").text = name
+    everything = [(split, record) for split, records in splits.items() for record in records]
+    for place, (split, record) in enumerate(everything):
+        image = SubElement(root, "image", id=str(place), name=record.image.name, subset=split)
+        image.attrib |= {"width": str(record.width), "height": str(record.height)}
+        source = "auto" if record.labelled_by == "model" else "manual"
+        for row, name in enumerate(record.names):
+            corners = {tag: f"{x:.3f}" for tag, x in zip(_CORNERS, record.boxes[row], strict=True)}
+            box = SubElement(image, "box", corners, label=name, source=source, occluded="0")
+            if record.ignore[row]:
+                flag = "is_crowd" if record.crowd[row] else "difficult"
+                SubElement(box, "attribute", name=flag).text = "true"
+    write_xml(folder / "annotations.xml", root)

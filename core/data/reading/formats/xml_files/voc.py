@@ -1,19 +1,25 @@
 """Pascal VOC: one XML file per picture, with or without ImageSets."""
 
+import math
+import os
 import re
-from functools import cache
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, SubElement
 
-from ....images import SUFFIXES
+from .....files import write_output
 from ....problems import DataError, Problems
-from ....splits import split_named
-from ...labels import DIFFICULT, PLAIN, Labels, Picture
-from ...parsing import number, peek, read_lines, read_xml, stated_size, truth
+from ....records import Record
+from ...labels import DIFFICULT, Labels, Picture
+from ...parsing import number, numbers, peek, read_xml, stated_size, truth
 from ...tree import Tree
+from ..common.files import write_xml
+from ..common.geometry import from_centre, polygon, rectangle
+from ..common.split_lists import SplitLists
 
 DESCRIPTION = "Pascal VOC XML"
-_Lists = dict[str, dict[str, tuple[Path, int]]]  # split -> picture's id -> where it is listed
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_KNOWN_TAGS = ("name", "bndbox", "robndbox", "difficult", "pose", "type", "attributes", *_CORNERS)
 
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
@@ -28,48 +34,15 @@ def find(tree: Tree, only: Path | None) -> list[Path]:
 
 def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     labels = Labels("Pascal VOC", problems)
-    image_sets = _read_image_sets(tree)
-    found = set()
-
-    @cache
-    def nearest_set(folder: Path) -> Path | None:
-        return next((base for base in (folder, *folder.parents) if base in image_sets), None)
-
+    lists = SplitLists(tree, list(map(str, files)), problems)
     for file in files:
-        splits = [tree.split_of(file)]
-        if base := nearest_set(file.parent):
-            splits = [split for split, ids in image_sets[base].items() if file.stem in ids]
-            found.add((base, file.stem))
         with labels.noting_errors(file):
-            for split in splits or ["unlisted"]:
+            splits: list[str | None] = [*lists.splits_of(str(file))]
+            for split in splits or [tree.split_of(file)]:
                 _read_file(file, split, labels)
-    for base, lists in image_sets.items():
-        for split, ids in lists.items():
-            for name, (file, line) in ids.items():
-                if (base, name) not in found:
-                    labels.add_picture(Picture([name], str(file), split, labelled=False, line=line))
+    for split, parts, file, line in lists.unmatched:
+        labels.add_picture(Picture(["/".join(parts)], str(file), split, labelled=False, line=line))
     return labels
-
-
-def _read_image_sets(tree: Tree) -> dict[Path, _Lists]:
-    """The lists under each folder that has an ImageSets."""
-    image_sets: dict[Path, _Lists] = {}
-    for file in tree.files(".txt"):
-        folder = file.parent.parent if file.parent.name.lower() == "main" else file.parent
-        split = "train" if file.stem == "default" else split_named(file.stem)  # CVAT's name
-        if folder.name.lower() == "imagesets" and split:
-            ids = image_sets.setdefault(folder.parent, {}).setdefault(split, {})
-            ids.update({_listed_id(text): (file, line) for line, text in read_lines(file)})
-    for lists in image_sets.values():
-        both = lists.pop("trainval", {})
-        if both and not lists.get("train"):
-            lists["train"] = {key: both[key] for key in both if key not in lists.get("val", {})}
-    return image_sets
-
-
-def _listed_id(text: str) -> str:
-    path = Path(text.strip('"').replace("\\", "/"))
-    return path.stem if path.suffix.lower() in {*SUFFIXES, ".xml"} else path.name
 
 
 def _read_file(file: Path, split: str | None, labels: Labels) -> None:
@@ -85,16 +58,32 @@ def _read_file(file: Path, split: str | None, labels: Labels) -> None:
     picture = labels.add_picture(Picture(names, str(file), split, size=size))
     for element in root.iter("object"):
         with labels.noting_errors(file, element.line):
-            name = _own_text(element, "name")
-            if not name:
-                raise ValueError("an <object> has no <name>")
-            corners = [_own_text(element, tag) for tag in ("xmin", "ymin", "xmax", "ymax")]
-            if not all(corners):
-                message = f"a {name!r} is left out: it lacks one of xmin, ymin, xmax and ymax"
-                labels.problems.warn("no-box", file, message, element.line)
-                continue
-            kind = DIFFICULT if truth(_own_text(element, "difficult")) else PLAIN
-            labels.add_box(picture, name, [number(text) for text in corners], element.line, kind)
+            _read_object(element, picture, file, labels)
+
+
+def _read_object(element: Any, picture: int, file: Path, labels: Labels) -> None:
+    name = _own_text(element, "name")
+    if not name:
+        raise ValueError("an <object> has no <name>")
+    attributes = {one.tag: len(one) or one.text for one in element if one.tag not in _KNOWN_TAGS}
+    attributes |= {_text(a, "name"): _text(a, "value") for a in element.iterfind("attributes/*")}
+    degrees = number(attributes.pop("rotation", 0) or 0)  # CVAT writes a turned box unturned
+    corners = [_own_text(element, tag) for tag in _CORNERS]
+    points = [one.text for one in element.iterfind("polygon//*") if re.match(r"[xy]\d*$", one.tag)]
+    if all(corners):
+        shape = rectangle(numbers(corners), degrees)
+        if len(points) >= 6 and not len(points) % 2:  # as Roboflow adds it
+            shape = shape._replace(outline=polygon(numbers(points)).outline)
+            del attributes["polygon"]
+    elif element.find("robndbox") is not None:  # roLabelImg's, whose angle is in radians
+        *box, angle = (number(_own_text(element, tag)) for tag in ("cx", "cy", "w", "h", "angle"))
+        shape = rectangle(from_centre(*box), math.degrees(angle))
+    else:
+        message = f"a {name!r} is left out: it lacks one of xmin, ymin, xmax and ymax"
+        labels.problems.warn("no-box", file, message, element.line)
+        return
+    kind = max(labels.kind_from(attributes), DIFFICULT * truth(_own_text(element, "difficult")))
+    labels.add_shape(picture, name, shape, element.line, kind)
 
 
 def _text(element: Any, path: str) -> str:
@@ -111,3 +100,30 @@ def _own_text(element: Any, tag: str) -> str:
         foreign = ("part", "object", "attributes")
         level = [inner for child in level if child.tag not in foreign for inner in child]
     return ""
+
+
+def write(folder: Path, classes: list[str], splits: dict[str, list[Record]]) -> None:
+    for split, records in splits.items():
+        listed = "".join(f"{record.image.stem}\n" for record in records)
+        write_output(folder / f"ImageSets/Main/{split}.txt", os.fsencode(listed))
+        for record in records:
+            write_xml(folder / f"Annotations/{record.image.stem}.xml", _annotation(record))
+
+
+def _annotation(record: Record) -> Element:
+    def add(parent: Element, tag: str, **fields: object) -> Element:
+        element = SubElement(parent, tag)
+        for name, value in fields.items():
+            SubElement(element, name).text = str(value)
+        return element
+
+    root = Element("annotation")
+    SubElement(root, "filename").text = record.image.name
+    add(root, "size", width=record.width, height=record.height, depth=3)
+    for row, name in enumerate(record.names):
+        crowd = {"iscrowd": 1} if record.crowd[row] else {}
+        element = add(root, "object", name=name, difficult=int(record.ignore[row]), **crowd)
+        # Many of VOC's readers take only whole numbers, so those are written without a point.
+        corners = (f"{value:.3f}".rstrip("0").rstrip(".") for value in record.boxes[row])
+        add(element, "bndbox", **dict(zip(_CORNERS, corners, strict=True)))
+    return root

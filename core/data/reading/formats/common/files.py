@@ -1,0 +1,91 @@
+"""Label files: recognising them, telling which split and pictures each is for, and writing XML."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree import ElementTree
+
+from .....errors import InputError
+from .....files import write_output
+from ....images import SUFFIXES
+from ....splits import split_in_file_name, split_named
+from ...labels import Labels, Picture
+from ...parsing import peek
+from ...tree import Tree
+
+_SAMPLE = 20  # files of a folder that are opened to tell its format
+_MANY = 200  # files of one type in a folder: it has a file for each picture
+# Patterns for the rows of text files.
+NUMBER = rb'"?[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?"?'
+GAP = rb"[ \t,;]+"
+PICTURE_SUFFIX = "|".join(re.escape(suffix) for suffix in sorted(SUFFIXES))
+
+
+def candidates(tree: Tree, only: Path | None, *suffixes: str) -> list[Path]:
+    if only:
+        return [only] if only.suffix.lower() in suffixes else []
+    return tree.files(*suffixes)
+
+
+def set_files(files: list[Path], mark: bytes) -> list[Path]:
+    """The files that label many pictures each, and show the pattern `mark`."""
+    return [
+        file
+        for alike in _by_folder(files)
+        for file in alike
+        if len(alike) < _MANY or "annotations" in file.name.lower() or split_named(file.stem)
+        if re.search(mark, peek(file))
+    ]
+
+
+def picture_files(files: list[Path], mark: bytes) -> list[Path]:
+    """The files that label one picture each: all in a folder where some show the pattern.
+
+    So an empty file is read with the others, and a damaged one is reported.
+    """
+    found = []
+    for alike in _by_folder(files):
+        written = (text for file in alike if (text := peek(file)))
+        if any(re.search(mark, text) for _, text in zip(range(_SAMPLE), written, strict=False)):
+            found += alike
+    return found
+
+
+def _by_folder(files: list[Path]) -> list[list[Path]]:
+    folders = defaultdict(list)
+    for file in files:
+        folders[str(file).rpartition("/")[0]].append(file)
+    return list(folders.values())
+
+
+def with_splits(files: list[Path], tree: Tree, labels: Labels) -> Iterator[tuple[Path, str | None]]:
+    """Each with its split. Beside one for train, a file for no split is taken for the whole set."""
+    splits = {file: split_in_file_name(file) or tree.split_of(file) for file in files}
+    for file, split in splits.items():
+        if split in (None, "trainval") and "train" in splits.values():
+            message = "not read, as there is a train split; give it as another --data to use it"
+            labels.problems.warn("unused-labels", file, message)
+        else:
+            yield file, split
+
+
+def folders_near(file: Path) -> list[str]:
+    """What the names in a label file may be relative to."""
+    return [str(folder) for folder in (file.parent, file.parent / "images") if folder.is_dir()]
+
+
+def add_frames(labels: Labels, names: dict[int, str], like: Picture) -> dict[int, int]:
+    """Adds a picture for each frame, and gives their indices by frame."""
+    return {
+        frame: labels.add_picture(Picture([name], like.source, like.split, like.folders, like.size))
+        for frame, name in sorted(names.items())
+    }
+
+
+def write_xml(path: Path, root: ElementTree.Element) -> None:
+    ElementTree.indent(root)
+    text = ElementTree.tostring(root, "unicode")
+    if line := re.search(r"(?m)^.*[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff].*", text):
+        raise InputError(f"XML cannot hold a character in {line[0].strip()!r}; rename it")
+    write_output(path, f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'.encode())

@@ -1,0 +1,78 @@
+"""The shapes that labelling tools draw, each as its enclosing box and its outline."""
+
+import math
+from array import array
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...labels import Shape
+
+_ELLIPSE_POINTS = 48
+_Point = tuple[float, float]
+
+
+def polygon(*parts: Sequence[float]) -> Shape:
+    """Each part is x y x y ..."""
+    points = [value for part in parts for value in part]
+    if len(points) < 4 or any(len(part) % 2 for part in parts):
+        raise ValueError(f"a polygon cannot have {len(points)} coordinates")
+    if any(map(math.isnan, points)):
+        return Shape([math.nan] * 4)
+    corners = min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
+    return Shape(corners, [array("d", part) for part in parts])
+
+
+def rectangle(corners: Sequence[float], degrees: float = 0, pivot: _Point | None = None) -> Shape:
+    """x1 y1 x2 y2, turned clockwise about `pivot`, or else about its centre."""
+    if not degrees:
+        return Shape(corners)
+    x1, y1, x2, y2 = corners
+    x, y = pivot or ((x1 + x2) / 2, (y1 + y2) / 2)
+    offsets = [(x1 - x, y1 - y), (x2 - x, y1 - y), (x2 - x, y2 - y), (x1 - x, y2 - y)]
+    return polygon(_turned(offsets, degrees, (x, y)))
+
+
+def from_corner(x: float, y: float, width: float, height: float) -> list[float]:
+    return [x, y, x + width, y + height]
+
+
+def from_centre(x: float, y: float, width: float, height: float) -> list[float]:
+    return [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+
+
+def ellipse(x: float, y: float, rx: float, ry: float, degrees: float = 0) -> Shape:
+    """By its centre and radii, turned clockwise."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    width, height = 2 * math.hypot(rx * cos, ry * sin), 2 * math.hypot(rx * sin, ry * cos)
+    angles = [math.tau * step / _ELLIPSE_POINTS for step in range(_ELLIPSE_POINTS)]
+    offsets = [(rx * math.cos(angle), ry * math.sin(angle)) for angle in angles]
+    return Shape(from_centre(x, y, width, height), [array("d", _turned(offsets, degrees, (x, y)))])
+
+
+def painted(corners: Sequence[float], decode: Callable[[], np.ndarray]) -> Shape:
+    """A mask that covers only its own box. `decode` gives it, and is called on access."""
+    return Shape(corners, partial(_whole_mask, corners[0], corners[1], decode))
+
+
+def _whole_mask(x: float, y: float, decode: Callable[[], np.ndarray], size: list[int]) -> Any:
+    """COCO's RLE at the picture's `size` (height, width)."""
+    from hotcoco import mask
+
+    rows, columns = np.nonzero(decode())
+    rows, columns = rows + int(y), columns + int(x)
+    inside = (rows >= 0) & (rows < size[0]) & (columns >= 0) & (columns < size[1])
+    whole = np.zeros(size, np.uint8, order="F")
+    whole[rows[inside], columns[inside]] = 1
+    runs: Any = mask.encode(whole)
+    return {"size": size, "counts": runs["counts"].decode()}
+
+
+def _turned(offsets: list[_Point], degrees: float, pivot: _Point) -> list[float]:
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    points = []
+    for x, y in offsets:
+        points += [pivot[0] + x * cos - y * sin, pivot[1] + x * sin + y * cos]
+    return points

@@ -1,0 +1,151 @@
+"""Text files that list a split's pictures: VOC's ImageSets, or a train.txt and a val.txt."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from .....errors import some_of
+from ....images import SUFFIXES
+from ....problems import Problems
+from ....splits import split_in_file_name, split_named
+from ...finder import common_end
+from ...labels import Labels
+from ...parsing import read_lines
+from ...tree import Tree
+
+UNLISTED = "unlisted"
+_ENDINGS = "|".join(re.escape(suffix) for suffix in sorted({*SUFFIXES, ".xml", ".json", ".txt"}))
+# A line may go on after the picture, as PaddleDetection's do with its XML.
+_FIRST_PATH = re.compile(rf"(?i)(.+?)(?:{_ENDINGS})(?:$|[\s,;\"])")
+_LIST_NAME = re.compile(r"(?i)[-_]?(list|files|imgs|ids)$")
+
+
+class Entry(NamedTuple):
+    split: str
+    parts: tuple[str, ...]  # the picture's folders and name, without its extension
+    file: Path
+    line: int
+
+
+class SplitLists:
+    """Matches the lists' entries with `paths`, which are of pictures or of their label files."""
+
+    def __init__(self, tree: Tree, paths: list[str], problems: Problems) -> None:
+        self._parts = {path: _parts(path) for path in paths}
+        self._lists = _read_lists(tree, {parts[-1] for parts in self._parts.values()}, problems)
+        self._splits: dict[str, list[str]] = {}
+        self.unmatched: list[Entry] = []
+        by_base = defaultdict(list)
+        deepest_first = sorted(self._lists, key=lambda base: -len(base.parts))
+        for path in paths:
+            inside = (b for b in deepest_first if path.startswith(f"{b}/") or path[0] != "/")
+            by_base[next(inside, None)].append(path)
+        for base, entries in self._lists.items():
+            self._match(entries, by_base[base])
+
+    def splits_of(self, path: str) -> list[str]:
+        """Empty if no lists bear on it."""
+        return self._splits.get(path, [])
+
+    def _match(self, entries: list[Entry], paths: list[str]) -> None:
+        """Namesakes go by their folders: a path and an entry pair off if neither fits better."""
+        by_name = defaultdict(list)
+        for entry in entries:
+            by_name[entry.parts[-1]].append(entry)
+        fits = {
+            path: {
+                e: common_end(e.parts, self._parts[path]) for e in by_name[self._parts[path][-1]]
+            }
+            for path in paths
+        }
+        best: dict[Entry, int] = defaultdict(int)
+        for fit in fits.values():
+            for entry, length in fit.items():
+                best[entry] = max(best[entry], length)
+        matched = set()
+        for path, fit in fits.items():
+            own = [e for e, length in fit.items() if length == best[e] == max(fit.values())]
+            self._splits[path] = list(dict.fromkeys(entry.split for entry in own)) or [UNLISTED]
+            matched.update(own)
+        self.unmatched += [entry for entry in entries if entry not in matched]
+
+
+def apply_split_lists(labels: Labels, tree: Tree) -> None:
+    """Where the labels do not say that any picture is for validation, lists may."""
+    if any(picture.split == "val" for picture in labels.pictures):
+        return
+    if not any(_split_listed_in(file) for file in tree.files(".txt")):
+        return
+    pictures = [picture for picture in labels.pictures if picture.split != "test"]
+    lists = SplitLists(tree, [picture.names[0] for picture in pictures], labels.problems)
+    has_train = any("train" in lists.splits_of(picture.names[0]) for picture in pictures)
+    for picture in pictures:
+        splits = lists.splits_of(picture.names[0])
+        if len(splits) > 1:
+            message = (
+                f"{picture.names[0]} is listed for {' and '.join(splits)}; it is in {max(splits)}"
+            )
+            labels.problems.warn("in-two-splits", picture.source, message, picture.line)
+        if splits and (has_train or splits != [UNLISTED]):
+            picture.split = max(splits)
+    for entry in lists.unmatched:
+        message = f"{'/'.join(entry.parts)} is listed, but has no labels"
+        labels.problems.warn("no-labels", entry.file, message, entry.line)
+
+
+def _parts(text: str) -> tuple[str, ...]:
+    text = text.strip('"').replace("\\", "/")
+    path = _FIRST_PATH.match(text)
+    return tuple((path[1] if path else text).split("/"))
+
+
+def _image_sets_of(file: Path) -> Path | None:
+    folder = file.parent.parent if file.parent.name.lower() == "main" else file.parent
+    return folder if folder.name.lower() == "imagesets" else None
+
+
+def _split_listed_in(file: Path) -> str | None:
+    if file.stem == "default":  # CVAT's name for a task without subsets
+        return "train" if _image_sets_of(file) else None
+    return split_named(_LIST_NAME.sub("", file.stem))
+
+
+def _read_lists(tree: Tree, names: set[str], problems: Problems) -> dict[Path, list[Entry]]:
+    """By the folder whose pictures they divide."""
+    image_sets: dict[Path, list[Entry]] = {}
+    loose: list[Entry] = []
+    unused = []
+    for file in tree.files(".txt"):
+        split, folder = _split_listed_in(file), _image_sets_of(file)
+        if split and folder:
+            image_sets.setdefault(folder.parent, []).extend(_entries(file, split))
+        elif split and "imagesets" not in str(file).lower():
+            entries = list(_entries(file, split))
+            loose += entries if any(entry.parts[-1] in names for entry in entries) else []
+        elif folder and not split_in_file_name(file):  # as VOC's cat_train.txt has
+            unused.append(file)
+    # A list of the pictures to train on, and no other, divides nothing.
+    if loose and not image_sets and any(entry.split in ("val", "test") for entry in loose):
+        image_sets[tree.root] = loose
+    else:
+        unused += dict.fromkeys(entry.file for entry in loose)
+    if unused:
+        message = f"these lists do not decide the splits: {some_of(f.name for f in unused)}"
+        problems.note("unused-list", unused[0].parent, message)
+    return {base: _without_trainval(entries) for base, entries in image_sets.items()}
+
+
+def _entries(file: Path, split: str) -> Iterator[Entry]:
+    return (Entry(split, _parts(text), file, line) for line, text in read_lines(file))
+
+
+def _without_trainval(entries: list[Entry]) -> list[Entry]:
+    """With no list for train, it is what trainval has and val has not."""
+    others = [entry for entry in entries if entry.split != "trainval"]
+    if any(entry.split == "train" for entry in others):
+        return others
+    val = {entry.parts for entry in others if entry.split == "val"}
+    both = [entry for entry in entries if entry.split == "trainval" and entry.parts not in val]
+    return others + [entry._replace(split="train") for entry in both]
