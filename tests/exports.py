@@ -1,5 +1,7 @@
 """One small data set, written as each labelling tool would export it."""
 
+import csv
+import io
 import json
 from xml.sax.saxutils import escape, quoteattr
 
@@ -189,7 +191,46 @@ def label_studio(root):
     write(root / "project-1.json", dump(tasks))
 
 
+def table_text(header, row, separator=",", **options):
+    """`row` gives the cells of a picture's name, a class and corners; of a name alone if empty."""
+    text = io.StringIO()
+    rows = [row(name, *one) for name, objects in TRUTH.items() for one in objects]
+    csv.writer(text, delimiter=separator, lineterminator="\n", **options).writerows(
+        [*([header] if header else []), *rows, ["empty.jpg", *[""] * (len(rows[0]) - 1)]]
+    )
+    return text.getvalue()
+
+
+def csv_tensorflow(root, **options):
+    pictures(root / "images")
+    header = ["filename", "width", "height", "class", "xmin", "ymin", "xmax", "ymax"]
+    text = table_text(
+        header, lambda name, label, box: [name, WIDTH, HEIGHT, label, *box], **options
+    )
+    return write(root / "labels.csv", text)
+
+
+def csv_retinanet(root, **options):
+    pictures(root)
+    text = table_text(None, lambda name, label, box: [name, *box, label], **options)
+    return write(root / "_annotations.csv", text)
+
+
+def csv_kaggle(root, **options):
+    pictures(root / "train")
+    header = ["image_id", "bbox", "label"]
+    text = table_text(header, lambda name, label, box: [name[:-4], xywh(box), label], **options)
+    return write(root / "train.csv", text)
+
+
+def xywh(box):
+    return [box[0], box[1], box[2] - box[0], box[3] - box[1]]
+
+
 EXPORTS = [
     *(coco, coco_2017, coco_roboflow, voc, voc_beside, voc_image_sets, cvat, label_studio),
     *(yolo, yolo_beside, yolo_classes_among_labels, yolo_roboflow, yolo_ultralytics, darknet),
+    csv_tensorflow,
+    csv_retinanet,
+    csv_kaggle,
 ]

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from ...errors import some_of
 from ..problems import DataError, Problems
 
@@ -80,6 +83,20 @@ class Labels:
         label = -1 if kind == ANY_CLASS else self.classes.setdefault(name, len(self.classes))
         x1, y1, x2, y2 = corners
         self.boxes.fromlist([picture, label, x1, y1, x2, y2, kind, area, place, outline])
+
+    def add_boxes(
+        self,
+        pictures: ArrayLike,
+        labels: ArrayLike,
+        corners: Any,
+        kinds: ArrayLike,
+        places: ArrayLike,
+    ) -> None:
+        """Many at once. `labels` are values of `classes`, and `corners` is (N, 4)."""
+        rows = np.zeros((len(corners), len(COLUMNS)))
+        rows[:, PICTURE], rows[:, LABEL], rows[:, CORNERS] = pictures, labels, corners
+        rows[:, KIND], rows[:, PLACE], rows[:, OUTLINE] = kinds, places, -1
+        self.boxes.frombytes(rows.tobytes())
 
     def add_shape(
         self, picture: int, name: str, shape: Shape, place: int, kind: int = PLAIN

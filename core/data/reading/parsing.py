@@ -1,8 +1,10 @@
 """Text, numbers, JSON, XML and YAML, read once for all formats and within the limits."""
 
+import io
 import json
 import math
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -60,10 +62,15 @@ def is_long(path: Path) -> bool:
     return path.stat().st_size > 2 * _PEEK_BYTES
 
 
+def is_ambiguous(text: str) -> bool:
+    """1,234 is a thousand and more in one country, and a little over one in the next."""
+    return bool(_THOUSANDS_OR_DECIMALS.fullmatch(text.strip()))
+
+
 def number(value: Any) -> float:
     """A number, also one written as text or with a decimal comma. Null is NaN."""
     if isinstance(value, str):
-        if _THOUSANDS_OR_DECIMALS.fullmatch(value.strip()):
+        if is_ambiguous(value):
             raise ValueError(f"{value!r} is ambiguous: the comma may mark thousands or decimals")
         value = value.replace(",", ".")
     try:
@@ -75,6 +82,13 @@ def number(value: Any) -> float:
 def numbers(values: Any, *keys: str) -> list[float]:
     """What a mapping has under `keys`, or else all of a sequence."""
     return [number(value) for value in ([values[key] for key in keys] if keys else values)]
+
+
+def class_name(value: Any) -> str:
+    """From JSON, where it may be a number: 3 and 3.0 are one class."""
+    if not isinstance(value, str | int | float):
+        raise ValueError(f"{str(value)[:40]} is no name of a class")
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
 def truth(value: Any) -> bool:
@@ -99,6 +113,13 @@ def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
 def read_json(path: Path, schema: Any) -> Any:
     """Decodes into `schema`, skipping what it does not name: COCO's polygons cost no memory."""
     return decode_json(read_text(path, limits.JSON_BYTES), schema, path)
+
+
+def read_json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The object on each line, with the line's number."""
+    for line, text in enumerate(io.StringIO(read_text(path, limits.JSON_BYTES), newline=None), 1):
+        if text := text.strip().strip("\ufeff\x1a"):
+            yield line, decode_json(text, dict[str, Any], path, line)
 
 
 def decode_json(text: str, schema: Any, path: Path, line: int | None = None) -> Any:

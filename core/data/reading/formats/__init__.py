@@ -15,11 +15,11 @@ from ..tree import Tree
 from .common.class_lists import find_class_lists
 from .common.split_lists import apply_split_lists
 from .json_files import coco, label_studio
-from .text_files import yolo
+from .text_files import csv_table, yolo
 from .xml_files import cvat, voc
 
 # Where a folder holds several formats, the first wins.
-_READERS = (coco, cvat, label_studio, voc, yolo)
+_READERS = [coco, cvat, label_studio, voc, yolo, csv_table]
 TO_CONVERT = (".rec", ".lst", ".roidb")
 _DESCRIBING = (".json", ".xml", ".yaml", ".yml")
 
@@ -53,7 +53,7 @@ def read_labels(tree: Tree, only: Path | None, problems: Problems) -> Labels:
     for file in empty:
         if file not in files:
             problems.warn("unused-labels", file, "not read, as it is empty")
-    for _, unread in others:
+    for unread in (unread for _, unread in others if unread[0] not in files):
         message = f"not read, as there are {labels.format} labels too; give it as --data to use it"
         problems.note("unused-labels", unread[0], message)
     return labels

@@ -7,18 +7,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .....errors import some_of
-from ....images import SUFFIXES
 from ....problems import Problems
 from ....splits import split_in_file_name, split_named
 from ...finder import common_end
 from ...labels import Labels
 from ...parsing import read_lines
 from ...tree import Tree
+from .files import PICTURE_SUFFIX
 
 UNLISTED = "unlisted"
-_ENDINGS = "|".join(re.escape(suffix) for suffix in sorted({*SUFFIXES, ".xml", ".json", ".txt"}))
 # A line may go on after the picture, as PaddleDetection's do with its XML.
-_FIRST_PATH = re.compile(rf"(?i)(.+?)(?:{_ENDINGS})(?:$|[\s,;\"])")
+_FIRST_PATH = re.compile(rf"(?i)(.+?)(?:{PICTURE_SUFFIX}|\.xml|\.json|\.txt)(?:$|[\s,;\"])")
 _LIST_NAME = re.compile(r"(?i)[-_]?(list|files|imgs|ids)$")
 
 
@@ -76,23 +75,25 @@ def apply_split_lists(labels: Labels, tree: Tree) -> None:
     """Where the labels do not say that any picture is for validation, lists may."""
     if any(picture.split == "val" for picture in labels.pictures):
         return
-    if not any(_split_listed_in(file) for file in tree.files(".txt")):
+    sources = {picture.source for picture in labels.pictures}
+    if not any(_split_listed_in(f) and str(f) not in sources for f in tree.files(".txt")):
         return
+    lists = SplitLists(tree, [picture.names[0] for picture in labels.pictures], labels.problems)
     pictures = [picture for picture in labels.pictures if picture.split != "test"]
-    lists = SplitLists(tree, [picture.names[0] for picture in pictures], labels.problems)
     has_train = any("train" in lists.splits_of(picture.names[0]) for picture in pictures)
     for picture in pictures:
+        # KITTI's test list repeats the numbers of the others, for another folder's pictures.
         splits = lists.splits_of(picture.names[0])
-        if len(splits) > 1:
-            message = (
-                f"{picture.names[0]} is listed for {' and '.join(splits)}; it is in {max(splits)}"
-            )
+        split = next((name for name in ("val", "train", "test", UNLISTED) if name in splits), None)
+        if split == "val" and "train" in splits:
+            message = f"{picture.names[0]} is listed for train and val; it is not trained on"
             labels.problems.warn("in-two-splits", picture.source, message, picture.line)
-        if splits and (has_train or splits != [UNLISTED]):
-            picture.split = max(splits)
+        if split and (has_train or split != UNLISTED):
+            picture.split = split
     for entry in lists.unmatched:
-        message = f"{'/'.join(entry.parts)} is listed, but has no labels"
-        labels.problems.warn("no-labels", entry.file, message, entry.line)
+        if entry.split != "test":
+            message = f"{'/'.join(entry.parts)} is listed, but has no labels"
+            labels.problems.warn("no-labels", entry.file, message, entry.line)
 
 
 def _parts(text: str) -> tuple[str, ...]:

@@ -1,0 +1,79 @@
+"""What is particular to each of the formats that rexdet only reads."""
+
+import pytest
+
+import exports
+from exports import TRUTH, pictures, problems, read, record_of, write
+from rexdet.core.errors import InputError
+
+BOX = [90, 30, 110, 70]
+
+
+@pytest.mark.parametrize(
+    "export", [exports.csv_tensorflow, exports.csv_retinanet, exports.csv_kaggle]
+)
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("quoting", [0, 1])
+def test_a_table_with_any_separator_and_a_title(tmp_path, export, separator, quoting):
+    file = export(tmp_path, separator=separator, quoting=quoting)
+    write(file, f"sep={separator}\nMy labels\n\n{file.read_text()}{separator * 2}\n")
+    assert read(tmp_path) == TRUTH
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Y Max,X Max,Y Min,X Min,Label,Image\n70,110,30,90,Dog,a.jpg",
+        "file,name,x,y,width,height\na.jpg,Dog,90,30,20,40",
+        "image_name,label_name,bbox_x,bbox_y,bbox_width,bbox_height\na.jpg,Dog,90,30,20,40",
+        "path,class,x_center,y_center,w,h\na.jpg,Dog,0.5,0.5,0.1,0.4",
+        "filename;class;xmin;ymin;xmax;ymax\na.jpg;Dog;90,0;30,000;110,000;70",
+        "image,class,x1,y1,x2,y2,x3,y3,x4,y4\na.jpg,Dog,100,30,110,50,100,70,90,50",
+        'image,class,boxes\na.jpg,Dog,"[[90, 30, 20, 40]]"\nimage,class,boxes',
+    ],
+)
+def test_a_tables_columns_go_by_their_names(tmp_path, text):
+    pictures(tmp_path, ["a.jpg"])
+    assert read(write(tmp_path / "labels.csv", text)) == {"a.jpg": [("Dog", BOX)]}
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("a.jpg;Dog;1;2;1,234;9", "ambiguous"),
+        ("a.jpg;Dog;1,5;2;1.234;9", "ambiguous"),
+        ("a.jpg;Dog;1;2;wide;9", "'wide' is not a number"),
+        ("a.jpg;Dog;1;2;8;9;9", "7 cells"),
+        (";Dog;1;2;8;9", "no picture"),
+        ("a.jpg;;1;2;8;9", "no class"),
+    ],
+)
+def test_a_bad_row_of_a_table_is_refused_with_its_line(tmp_path, row, cause):
+    pictures(tmp_path)
+    with pytest.raises(InputError, match=rf"t\.csv:3: .*{cause}"):
+        read(write(tmp_path / "t.csv", f"file;class;x1;y1;x2;y2\n\n{row}"))
+
+
+def test_open_images_has_shares_codes_and_groups(tmp_path):
+    pictures(tmp_path / "validation", ["a.jpg"])
+    write(tmp_path / "descriptions.csv", "LabelName,DisplayName\n/m/01,Dog\n/m/02,Cat\n")
+    rows = "a,/m/01,.45,.55,.3,.7,0,1\na,/m/02,0,1,0,1,1,0"
+    header = "ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf,IsDepiction"
+    write(tmp_path / "validation-annotations-bbox.csv", f"{header}\n{rows}")
+    assert read(tmp_path, "val") == {"a.jpg": [("Dog", BOX), ("Cat", [0, 0, 200, 100])]}
+    assert record_of(tmp_path).crowd.tolist() == [False, True]
+    assert "'isdepiction' (1)" in problems(tmp_path)["unused-attribute"]
+
+
+def test_a_table_may_name_splits_and_no_class(tmp_path):
+    pictures(tmp_path, ["a.jpg", "b.jpg"])
+    rows = "a.jpg,90,30,110,70,Valid,north\nb.jpg,1,1,9,9,train,south"
+    write(tmp_path / "t.csv", f"file,x1,y1,x2,y2,split,site\n{rows}")
+    assert read(tmp_path, "val") == {"a.jpg": [("object", BOX)]}
+    assert "not used: site" in problems(tmp_path)["no-class-names"]
+
+
+def test_a_class_list_beside_a_table_does_not_make_it_yolo(tmp_path):
+    exports.csv_tensorflow(tmp_path)
+    write(tmp_path / "classes.txt", "Dog\n")
+    assert read(tmp_path) == TRUTH
