@@ -227,10 +227,39 @@ def xywh(box):
     return [box[0], box[1], box[2] - box[0], box[3] - box[1]]
 
 
+def via_regions(objects):
+    return [
+        {
+            "shape_attributes": {"name": "rect", "x": x, "y": y, "width": r - x, "height": b - y},
+            "region_attributes": {"animal": label},
+        }
+        for label, (x, y, r, b) in objects
+    ]
+
+
+def via(root):
+    pictures(root)
+    entries = {f"{n}1": {"filename": n, "regions": via_regions(o)} for n, o in TRUTH.items()}
+    return write(root / "project.json", dump({"_via_img_metadata": entries}))
+
+
+def via_csv(root):
+    pictures(root)
+    text = io.StringIO()
+    rows = [["#filename", "region_shape_attributes", "region_attributes"], ["empty.jpg", {}, {}]]
+    for name, objects in TRUTH.items():
+        for one in via_regions(objects):
+            rows.append([name, *(json.dumps(part, ensure_ascii=False) for part in one.values())])
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return write(root / "via.csv", text.getvalue())
+
+
 EXPORTS = [
     *(coco, coco_2017, coco_roboflow, voc, voc_beside, voc_image_sets, cvat, label_studio),
     *(yolo, yolo_beside, yolo_classes_among_labels, yolo_roboflow, yolo_ultralytics, darknet),
     csv_tensorflow,
     csv_retinanet,
     csv_kaggle,
+    via,
+    via_csv,
 ]

@@ -1,9 +1,10 @@
 """What is particular to each of the formats that rexdet only reads."""
 
+import numpy as np
 import pytest
 
 import exports
-from exports import TRUTH, pictures, problems, read, record_of, write
+from exports import TRUTH, dump, pictures, problems, read, record_of, write
 from rexdet.core.errors import InputError
 
 BOX = [90, 30, 110, 70]
@@ -77,3 +78,23 @@ def test_a_class_list_beside_a_table_does_not_make_it_yolo(tmp_path):
     exports.csv_tensorflow(tmp_path)
     write(tmp_path / "classes.txt", "Dog\n")
     assert read(tmp_path) == TRUTH
+
+
+def via_file(root, *regions):
+    pictures(root, ["a.jpg"])
+    numbered = {
+        n: {"shape_attributes": s, "region_attributes": a} for n, (s, a) in enumerate(regions)
+    }
+    return write(root / "via.json", dump({"a.jpg9": {"filename": "a.jpg", "regions": numbered}}))
+
+
+def test_vias_shapes_and_checkboxes(tmp_path):
+    oval = {"name": "ellipse", "cx": 100, "cy": 50, "rx": 20, "ry": 10, "theta": np.pi / 2}
+    circle, point = {"name": "circle", "cx": 9, "cy": 9, "r": 5}, {"name": "point"}
+    ticked = {"type": {"Dog": True, "Cat": False}, "mood": "calm"}
+    file = via_file(tmp_path, (oval, ticked), (circle, {"type": "Cat"}), (point, {}))
+    assert read(file) == {"a.jpg": [("Dog", BOX), ("Cat", [4, 4, 14, 14])]}
+    assert "a point" in problems(file)["no-box"]
+    assert "'mood'" in problems(file)["unused-attribute"]
+    with pytest.raises(InputError, match="could be any attribute"):
+        read(via_file(tmp_path, (oval, {"breed": "pug", "mood": "calm"})))

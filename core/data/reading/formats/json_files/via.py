@@ -1,0 +1,109 @@
+"""The VGG Image Annotator, versions 1 and 2: its JSON export, its project file and its CSV."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from ....problems import DataError, Problems
+from ...labels import FLAGS, ONLY_CLASS, Labels, Picture, Shape
+from ...parsing import decode_json, number, numbers, read_json
+from ...tree import Tree
+from ..common.files import candidates, folders_near, set_files, with_splits
+from ..common.geometry import ellipse, from_corner, polygon
+from ..common.tables import SUFFIXES, plain_names, read_table
+
+DESCRIPTION = "VIA's JSON or CSV"
+_Object = dict[str, Any]
+_CLASS_NAMES = ("class", "label", "category", "type", "name", "object")
+
+
+def find(tree: Tree, only: Path | None) -> list[Path]:
+    files = set_files(candidates(tree, only, ".json"), rb'"(shape_attributes|_via_img_metadata)"')
+    return files or set_files(candidates(tree, only, *SUFFIXES), rb"region_shape_attributes")
+
+
+def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
+    labels = Labels("VIA", problems, place_name="region")
+    regions = []
+    for file, split in with_splits(files, tree, labels):
+        folders = folders_near(file)
+        with labels.reading_entry(file, "an entry"):
+            for name, found in _in_json(file) if file.suffix.lower() == ".json" else _in_csv(file):
+                picture = labels.add_picture(Picture([name], str(file), split, folders))
+                for place, one in enumerate(found, 1):
+                    attributes = {
+                        k: _chosen(v) for k, v in one.get("region_attributes", {}).items()
+                    }
+                    regions.append((picture, place, one["shape_attributes"], attributes))
+    key = _class_attribute([attributes for *_, attributes in regions], files[0])
+    for picture, place, drawn, attributes in regions:
+        source, where = labels.pictures[picture].source, labels.pictures[picture].names[0]
+        with labels.reading_entry(source, f"region {place} of {where}"):
+            names = attributes.pop(key, []) if key else [ONLY_CLASS]
+            kind = labels.kind_from({name: " ".join(value) for name, value in attributes.items()})
+            if not (shape := _shape(drawn)):
+                labels.leave_out(source, f"a {drawn['name']} in {where}")
+            elif not names:
+                message = f"region {place} of {where} is left out: it has no {key!r}"
+                problems.warn("no-box", source, message)
+            else:
+                for name in names:
+                    labels.add_shape(picture, name, shape, place, kind)
+    return labels
+
+
+def _in_json(file: Path) -> list[tuple[str, list[_Object]]]:
+    content = read_json(file, _Object | list[_Object])
+    entries = _values(
+        content.get("_via_img_metadata", content) if type(content) is dict else content
+    )
+    return [(str(entry["filename"]), _values(entry["regions"])) for entry in entries]
+
+
+def _values(items: Any) -> list[_Object]:
+    """Version 1 keeps its regions in a map."""
+    return list(items.values() if isinstance(items, dict) else items)
+
+
+def _in_csv(file: Path) -> list[tuple[str, list[_Object]]]:
+    def recognise(row: list[str]) -> list[str] | None:
+        return plain_names(row) if "regionshapeattributes" in plain_names(row) else None
+
+    table = read_table(file, recognise)
+    columns = (table.columns[n] for n in ("filename", "regionshapeattributes", "regionattributes"))
+    entries: dict[str, list[_Object]] = {}
+    for line, name, *cells in zip(table.lines, *columns, strict=True):
+        shape, attributes = (decode_json(cell or "{}", _Object, file, line) for cell in cells)
+        regions = entries.setdefault(name.strip(), [])
+        if shape:
+            regions.append({"shape_attributes": shape, "region_attributes": attributes})
+    return list(entries.items())
+
+
+def _chosen(value: Any) -> list[str]:
+    """An attribute's text, or its ticked checkboxes."""
+    chosen = [key for key in value if value[key]] if isinstance(value, dict) else [value]
+    return [text for one in chosen if one is not None and (text := str(one).strip())]
+
+
+def _class_attribute(regions: list[dict[str, list[str]]], file: Path) -> str | None:
+    """The only attribute that is filled in, or else the one that is named as a class is."""
+    keys = sorted({k for one in regions for k in one if one[k] and k.lower() not in FLAGS})
+    named = [key for usual in _CLASS_NAMES for key in keys if key.lower() == usual]
+    if len(keys) > 1 and not named:
+        raise DataError(file, f"the class could be any attribute of {keys}; name it `class`")
+    return next(iter(named or keys), None)
+
+
+def _shape(drawn: _Object) -> Shape | None:
+    if drawn["name"] == "rect":
+        return Shape(from_corner(*numbers(drawn, "x", "y", "width", "height")))
+    if drawn["name"] == "polygon":
+        points = zip(drawn["all_points_x"], drawn["all_points_y"], strict=True)
+        return polygon([number(value) for point in points for value in point])
+    if drawn["name"] == "circle":
+        return ellipse(*numbers(drawn, "cx", "cy", "r", "r"))
+    if drawn["name"] == "ellipse":
+        x, y, rx, ry = numbers(drawn, "cx", "cy", "rx", "ry")
+        return ellipse(x, y, rx, ry, math.degrees(number(drawn.get("theta") or 0)))
+    return None
