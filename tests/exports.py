@@ -254,6 +254,17 @@ def via_csv(root):
     return write(root / "via.csv", text.getvalue())
 
 
+def labelme(root):
+    pictures(root)
+    for name, objects in TRUTH.items():
+        shapes = [
+            {"label": label, "shape_type": "rectangle", "points": [[r, y], [x, b]]}
+            for label, (x, y, r, b) in objects
+        ]
+        content = {"shapes": shapes, "imagePath": "..\\old\\a.jpg", "imageData": None}
+        write(root / name.replace(".jpg", ".json"), dump(content))
+
+
 EXPORTS = [
     *(coco, coco_2017, coco_roboflow, voc, voc_beside, voc_image_sets, cvat, label_studio),
     *(yolo, yolo_beside, yolo_classes_among_labels, yolo_roboflow, yolo_ultralytics, darknet),
@@ -262,4 +273,5 @@ EXPORTS = [
     csv_kaggle,
     via,
     via_csv,
+    labelme,
 ]

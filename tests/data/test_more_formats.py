@@ -1,7 +1,11 @@
 """What is particular to each of the formats that rexdet only reads."""
 
+import base64
+import io
+
 import numpy as np
 import pytest
+from PIL import Image
 
 import exports
 from exports import TRUTH, dump, pictures, problems, read, record_of, write
@@ -98,3 +102,22 @@ def test_vias_shapes_and_checkboxes(tmp_path):
     assert "'mood'" in problems(file)["unused-attribute"]
     with pytest.raises(InputError, match="could be any attribute"):
         read(via_file(tmp_path, (oval, {"breed": "pug", "mood": "calm"})))
+
+
+def test_labelmes_circles_masks_and_groups(tmp_path):
+    pictures(tmp_path, ["a.jpg"])
+    Image.fromarray(np.eye(2, dtype=np.uint8)).save(png := io.BytesIO(), "PNG")
+    mask = base64.b64encode(png.getvalue()).decode()
+    shapes = [
+        {"points": [[90, 30], [95, 30], [90, 40]], "group_id": 0},
+        {"points": [[110, 70], [100, 70], [110, 60]], "group_id": 0},
+        {"points": [[20, 20], [23, 24]], "shape_type": "circle"},
+        {"points": [[5, 7], [6, 8]], "shape_type": "mask", "mask": mask},
+        {"points": [[1, 1], [9, 9]], "shape_type": "line"},
+    ]
+    write(tmp_path / "a.json", dump({"shapes": [{"label": "Dog", **one} for one in shapes]}))
+    record = record_of(tmp_path)
+    assert record.boxes.tolist() == [BOX, [15, 15, 25, 25], [5, 7, 7, 9]]
+    assert len(record.segmentations[0]) == 2
+    assert np.argwhere(record.masks[2]).tolist() == [[7, 5], [8, 6]]
+    assert "a line" in problems(tmp_path)["no-box"]
