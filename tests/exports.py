@@ -265,6 +265,16 @@ def labelme(root):
         write(root / name.replace(".jpg", ".json"), dump(content))
 
 
+def keras(root):
+    pictures(root / "train")
+    write(root / "train/_classes.txt", "\n".join(CLASSES))
+    lines = [
+        " ".join([name, *(",".join(map(str, [*box, CLASSES.index(c)])) for c, box in objects)])
+        for name, objects in TRUTH.items()
+    ]
+    return write(root / "train/_annotations.txt", "\n".join(lines))
+
+
 EXPORTS = [
     *(coco, coco_2017, coco_roboflow, voc, voc_beside, voc_image_sets, cvat, label_studio),
     *(yolo, yolo_beside, yolo_classes_among_labels, yolo_roboflow, yolo_ultralytics, darknet),
@@ -274,4 +284,5 @@ EXPORTS = [
     via,
     via_csv,
     labelme,
+    keras,
 ]

@@ -121,3 +121,11 @@ def test_labelmes_circles_masks_and_groups(tmp_path):
     assert len(record.segmentations[0]) == 2
     assert np.argwhere(record.masks[2]).tolist() == [[7, 5], [8, 6]]
     assert "a line" in problems(tmp_path)["no-box"]
+
+
+@pytest.mark.parametrize(("box", "cause"), [("1,2,3,4", "five numbers"), ("1,2,8,9,3", "class 3")])
+def test_a_bad_keras_box_is_refused_with_its_line(tmp_path, box, cause):
+    file = exports.keras(tmp_path)
+    write(file, f"{file.read_text()} {box}")
+    with pytest.raises(InputError, match=rf"_annotations.txt:3: .*{cause}"):
+        read(tmp_path)

@@ -15,11 +15,11 @@ from ..tree import Tree
 from .common.class_lists import find_class_lists
 from .common.split_lists import apply_split_lists
 from .json_files import coco, label_studio, labelme, via
-from .text_files import csv_table, yolo
+from .text_files import csv_table, keras, yolo
 from .xml_files import cvat, voc
 
 # Where a folder holds several formats, the first wins.
-_READERS = [coco, cvat, label_studio, voc, yolo, csv_table, via, labelme]
+_READERS = [coco, cvat, label_studio, voc, yolo, csv_table, via, labelme, keras]
 TO_CONVERT = (".rec", ".lst", ".roidb")
 _DESCRIBING = (".json", ".xml", ".yaml", ".yml")
 
