@@ -275,6 +275,24 @@ def keras(root):
     return write(root / "train/_annotations.txt", "\n".join(lines))
 
 
+def sagemaker_job(objects, **metadata):
+    keys = ("left", "top", "width", "height")
+    boxes = [
+        {"class_id": CLASSES.index(label), **dict(zip(keys, xywh(box), strict=True))}
+        for label, box in objects
+    ]
+    names = {CLASSES.index(label): label for label, _ in objects}
+    return {"annotations": boxes}, {"class-map": names, **metadata}
+
+
+def sagemaker(root):
+    pictures(root / "images")
+    keys = ("source-ref", "pets", "pets-metadata")
+    entries = [[f"s3://bucket/{name}", *sagemaker_job(one)] for name, one in TRUTH.items()]
+    lines = [json.dumps(dict(zip(keys, one, strict=True)), ensure_ascii=False) for one in entries]
+    return write(root / "output.manifest", "\n".join(lines))
+
+
 EXPORTS = [
     *(coco, coco_2017, coco_roboflow, voc, voc_beside, voc_image_sets, cvat, label_studio),
     *(yolo, yolo_beside, yolo_classes_among_labels, yolo_roboflow, yolo_ultralytics, darknet),
@@ -285,4 +303,5 @@ EXPORTS = [
     via_csv,
     labelme,
     keras,
+    sagemaker,
 ]

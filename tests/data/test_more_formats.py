@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 
 import numpy as np
 import pytest
@@ -129,3 +130,15 @@ def test_a_bad_keras_box_is_refused_with_its_line(tmp_path, box, cause):
     write(file, f"{file.read_text()} {box}")
     with pytest.raises(InputError, match=rf"_annotations.txt:3: .*{cause}"):
         read(tmp_path)
+
+
+def test_sagemakers_adjustment_counts_and_a_failed_picture_is_no_background(tmp_path):
+    pictures(tmp_path, ["a.jpg", "b.jpg"])
+    entry = {"source-ref": "s3://bucket/a.jpg"}
+    adjusted = {"adjustment-status": "adjusted"}
+    entry["fix"], entry["fix-metadata"] = exports.sagemaker_job([("Dog", BOX)], **adjusted)
+    entry["first"], entry["first-metadata"] = exports.sagemaker_job(TRUTH["a.jpg"])
+    failed = {"source-ref": "s3://bucket/b.jpg", "first-metadata": {"failure-reason": "expired"}}
+    write(tmp_path / "out.json", f"{json.dumps(entry)}\n{json.dumps(failed)}\n")
+    assert read(tmp_path) == {"a.jpg": [("Dog", BOX)]}
+    assert "b.jpg" in problems(tmp_path)["no-labels"]
