@@ -293,6 +293,18 @@ def sagemaker(root):
     return write(root / "output.manifest", "\n".join(lines))
 
 
+def create_ml(root):
+    pictures(root)
+
+    def annotation(label, box):
+        x, y, width, height = xywh(box)
+        centred = {"x": x + width / 2, "y": y + height / 2, "width": width, "height": height}
+        return {"label": label, "coordinates": centred}
+
+    entries = [{"image": n, "annotations": [annotation(*x) for x in o]} for n, o in TRUTH.items()]
+    return write(root / "annotations.json", dump(entries))
+
+
 EXPORTS = [
     *(coco, coco_2017, coco_roboflow, voc, voc_beside, voc_image_sets, cvat, label_studio),
     *(yolo, yolo_beside, yolo_classes_among_labels, yolo_roboflow, yolo_ultralytics, darknet),
@@ -304,4 +316,5 @@ EXPORTS = [
     labelme,
     keras,
     sagemaker,
+    create_ml,
 ]

@@ -142,3 +142,11 @@ def test_sagemakers_adjustment_counts_and_a_failed_picture_is_no_background(tmp_
     write(tmp_path / "out.json", f"{json.dumps(entry)}\n{json.dumps(failed)}\n")
     assert read(tmp_path) == {"a.jpg": [("Dog", BOX)]}
     assert "b.jpg" in problems(tmp_path)["no-labels"]
+
+
+def test_create_ml_under_apples_keys_and_with_one_missing(tmp_path):
+    file = exports.create_ml(tmp_path)
+    text = file.read_text().replace('"image"', '"imagefilename"').replace("ations", "ation")
+    assert read(write(file, text)) == TRUTH
+    with pytest.raises(InputError, match="entry 1 lacks 'width'"):
+        read(write(file, text.replace('"width"', '"w"')))

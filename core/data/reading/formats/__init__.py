@@ -14,12 +14,24 @@ from ..labels import Labels
 from ..tree import Tree
 from .common.class_lists import find_class_lists
 from .common.split_lists import apply_split_lists
-from .json_files import coco, label_studio, labelme, sagemaker, via
+from .json_files import coco, create_ml, label_studio, labelme, sagemaker, via
 from .text_files import csv_table, keras, yolo
 from .xml_files import cvat, voc
 
 # Where a folder holds several formats, the first wins.
-_READERS = [coco, cvat, label_studio, voc, yolo, csv_table, via, labelme, keras, sagemaker]
+_READERS = [
+    coco,
+    cvat,
+    label_studio,
+    voc,
+    yolo,
+    csv_table,
+    via,
+    labelme,
+    keras,
+    sagemaker,
+    create_ml,
+]
 TO_CONVERT = (".rec", ".lst", ".roidb")
 _DESCRIBING = (".json", ".xml", ".yaml", ".yml")
 
