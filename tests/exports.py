@@ -305,6 +305,15 @@ def create_ml(root):
     return write(root / "annotations.json", dump(entries))
 
 
+def hugging_face(root):
+    pictures(root / "train")
+    lines = []
+    for name, objects in TRUTH.items():
+        columns = {"bbox": [xywh(box) for _, box in objects], "category": [c for c, _ in objects]}
+        lines.append(json.dumps({"file_name": name, "objects": columns}, ensure_ascii=False))
+    return write(root / "train/metadata.jsonl", "\n".join(lines))
+
+
 EXPORTS = [
     *(coco, coco_2017, coco_roboflow, voc, voc_beside, voc_image_sets, cvat, label_studio),
     *(yolo, yolo_beside, yolo_classes_among_labels, yolo_roboflow, yolo_ultralytics, darknet),
@@ -317,4 +326,5 @@ EXPORTS = [
     keras,
     sagemaker,
     create_ml,
+    hugging_face,
 ]

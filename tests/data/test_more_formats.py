@@ -150,3 +150,15 @@ def test_create_ml_under_apples_keys_and_with_one_missing(tmp_path):
     assert read(write(file, text)) == TRUTH
     with pytest.raises(InputError, match="entry 1 lacks 'width'"):
         read(write(file, text.replace('"width"', '"w"')))
+
+
+def test_hugging_faces_folders_numbers_and_uneven_lists(tmp_path):
+    pictures(tmp_path / "validation", ["a.jpg"])
+    objects = {"bbox": [[90, 30, 20, 40]], "categories": [7], "iscrowd": [True]}
+    entry = {"file_name": "validation/a.jpg", "objects": objects}
+    write(tmp_path / "metadata.jsonl", json.dumps(entry))
+    assert read(tmp_path, "val") == {"a.jpg": [("7", BOX)]}
+    assert record_of(tmp_path).crowd.all()
+    objects["categories"].append(8)
+    with pytest.raises(InputError, match=r"jsonl:1: .*differ in length"):
+        read(write(tmp_path / "metadata.jsonl", json.dumps(entry)))

@@ -14,7 +14,7 @@ from ..labels import Labels
 from ..tree import Tree
 from .common.class_lists import find_class_lists
 from .common.split_lists import apply_split_lists
-from .json_files import coco, create_ml, label_studio, labelme, sagemaker, via
+from .json_files import coco, create_ml, hugging_face, label_studio, labelme, sagemaker, via
 from .text_files import csv_table, keras, yolo
 from .xml_files import cvat, voc
 
@@ -31,6 +31,7 @@ _READERS = [
     keras,
     sagemaker,
     create_ml,
+    hugging_face,
 ]
 TO_CONVERT = (".rec", ".lst", ".roidb")
 _DESCRIBING = (".json", ".xml", ".yaml", ".yml")

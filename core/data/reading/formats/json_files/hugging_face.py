@@ -1,0 +1,64 @@
+"""The metadata.jsonl of Hugging Face's ImageFolder: a line for each picture, with COCO's boxes."""
+
+from pathlib import Path
+from typing import Any
+
+from ....problems import Problems
+from ....splits import split_of_folders
+from ...labels import ONLY_CLASS, Labels, Picture, Shape
+from ...parsing import class_name, numbers, read_json_lines, stated_size
+from ...tree import Tree
+from ..common.files import candidates, folders_near, set_files, with_splits
+from ..common.geometry import from_corner, polygon
+
+DESCRIPTION = "Hugging Face's metadata.jsonl"
+_Object = dict[str, Any]
+_BOXES = ("bbox", "bboxes", "boxes")
+_CLASSES = ("category_name", "category", "categories", "label", "labels", "category_id")
+
+
+def find(tree: Tree, only: Path | None) -> list[Path]:
+    files = set_files(candidates(tree, only, ".jsonl"), rb'"file_name"')
+    return files if set_files(files, rb'"(bbox|bboxes|boxes)"') else []
+
+
+def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
+    labels = Labels("Hugging Face", problems, may_be_corners=True)
+    for file, split in with_splits(files, tree, labels):
+        folders = folders_near(file)
+        with labels.noting_errors(file):
+            for line, entry in read_json_lines(file):
+                with labels.reading_entry(file, "this line", line):
+                    name = str(entry["file_name"])
+                    # One file may serve all splits, which are then the pictures' folders.
+                    own = split_of_folders(name.replace("\\", "/").split("/")[:-1]) or split
+                    size = stated_size(entry.get("width"), entry.get("height"))
+                    picture = Picture([name], str(file), own, folders, size, line=line)
+                    picture.labelled = any(key in entry for key in ("objects", *_BOXES))
+                    index = labels.add_picture(picture)
+                    for one in _objects(entry) if picture.labelled else []:
+                        _add(one, index, line, labels)
+    return labels
+
+
+def _objects(entry: _Object) -> list[_Object]:
+    """They are usually a list for each field, and sometimes a list of objects."""
+    objects = entry.get("objects", entry) or []
+    if isinstance(objects, list):
+        return objects
+    columns = {key: value for key, value in objects.items() if isinstance(value, list)}
+    if len({len(column) for column in columns.values()}) > 1:
+        raise ValueError(f"its lists {', '.join(columns)} differ in length")
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _add(one: _Object, picture: int, line: int, labels: Labels) -> None:
+    box = numbers(one[next((key for key in _BOXES if key in one), "bbox")])
+    if len(box) != 4:
+        raise ValueError(f"a bbox has {len(box)} numbers, not 4")
+    name = next((class_name(one[key]) for key in _CLASSES if key in one), ONLY_CLASS)
+    outline = one.pop("segmentation", None) or None
+    if isinstance(outline, list):
+        outline = polygon(*map(numbers, outline if type(outline[0]) is list else [outline])).outline
+    rest = {key: one[key] for key in one if key not in (*_BOXES, *_CLASSES, "id", "area")}
+    labels.add_shape(picture, name, Shape(from_corner(*box), outline), line, labels.kind_from(rest))
