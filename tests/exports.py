@@ -314,6 +314,14 @@ def hugging_face(root):
     return write(root / "train/metadata.jsonl", "\n".join(lines))
 
 
+def dota(root):
+    pictures(root / "images")
+    for name, objects in TRUTH.items():
+        rows = [f"{x} {y} {r} {y} {r} {b} {x} {b} {label} 0" for label, (x, y, r, b) in objects]
+        text = "\n".join(["imagesource:GoogleEarth", "gsd:null", *rows])
+        write(root / "labelTxt" / name.replace(".jpg", ".txt"), text)
+
+
 EXPORTS = [
     *(coco, coco_2017, coco_roboflow, voc, voc_beside, voc_image_sets, cvat, label_studio),
     *(yolo, yolo_beside, yolo_classes_among_labels, yolo_roboflow, yolo_ultralytics, darknet),
@@ -327,4 +335,5 @@ EXPORTS = [
     sagemaker,
     create_ml,
     hugging_face,
+    dota,
 ]

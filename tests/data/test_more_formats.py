@@ -162,3 +162,14 @@ def test_hugging_faces_folders_numbers_and_uneven_lists(tmp_path):
     objects["categories"].append(8)
     with pytest.raises(InputError, match=r"jsonl:1: .*differ in length"):
         read(write(tmp_path / "metadata.jsonl", json.dumps(entry)))
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ", ", ";"])
+def test_dota_with_no_heading_beside_a_data_yaml(tmp_path, separator):
+    pictures(tmp_path / "train/images", ["a.jpg"])
+    write(tmp_path / "data.yaml", "train: train/images\nnames: [Dog]")
+    rows = "100 30 110 50 100 70 90 50 Dog\n1 1 9 1 9 9 1 9 Dog 1"
+    write(tmp_path / "train/labelTxt/a.txt", rows.replace(" ", separator))
+    record = record_of(tmp_path)
+    assert (record.boxes[0].tolist(), record.ignore.tolist()) == (BOX, [False, True])
+    assert record.segmentations[0] == [[100, 30, 110, 50, 100, 70, 90, 50]]
