@@ -322,6 +322,17 @@ def dota(root):
         write(root / "labelTxt" / name.replace(".jpg", ".txt"), text)
 
 
+def kitti_row(label, box):
+    return " ".join(map(str, [label, 0, 0, -1.5, *box, *[1.0] * 7]))
+
+
+def kitti(root):
+    pictures(root / "training/image_2")
+    for name, objects in TRUTH.items():
+        text = "\n".join(kitti_row(*one) for one in objects)
+        write(root / "training/label_2" / name.replace(".jpg", ".txt"), text)
+
+
 EXPORTS = [
     *(coco, coco_2017, coco_roboflow, voc, voc_beside, voc_image_sets, cvat, label_studio),
     *(yolo, yolo_beside, yolo_classes_among_labels, yolo_roboflow, yolo_ultralytics, darknet),
@@ -336,4 +347,5 @@ EXPORTS = [
     create_ml,
     hugging_face,
     dota,
+    kitti,
 ]

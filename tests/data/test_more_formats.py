@@ -10,6 +10,7 @@ from PIL import Image
 
 import exports
 from exports import TRUTH, dump, pictures, problems, read, record_of, write
+from rexdet.core.data import load_dataset
 from rexdet.core.errors import InputError
 
 BOX = [90, 30, 110, 70]
@@ -173,3 +174,17 @@ def test_dota_with_no_heading_beside_a_data_yaml(tmp_path, separator):
     record = record_of(tmp_path)
     assert (record.boxes[0].tolist(), record.ignore.tolist()) == (BOX, [False, True])
     assert record.segmentations[0] == [[100, 30, 110, 50, 100, 70, 90, 50]]
+
+
+def test_kittis_dont_care_is_ignored_for_every_class_and_counted_once(tmp_path):
+    exports.kitti(tmp_path)
+    for folder in ("training/image_3", "testing/image_2"):
+        pictures(tmp_path / folder)
+    write(tmp_path / "training/calib/a.txt", "P0:" + " 1.0" * 14)
+    write(tmp_path / "training/label_2/empty.txt", exports.kitti_row("DontCare", BOX))
+    record = record_of(tmp_path, "empty.jpg")
+    assert record.image.parent == tmp_path / "training/image_2"
+    assert sorted(record.names) == sorted(exports.CLASSES)
+    assert record.crowd.all()
+    assert record.boxes.tolist() == [BOX] * 3
+    assert load_dataset(tmp_path, "all").class_counts().sum() == 4
