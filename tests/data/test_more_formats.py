@@ -188,3 +188,27 @@ def test_kittis_dont_care_is_ignored_for_every_class_and_counted_once(tmp_path):
     assert record.crowd.all()
     assert record.boxes.tolist() == [BOX] * 3
     assert load_dataset(tmp_path, "all").class_counts().sum() == 4
+
+
+@pytest.mark.parametrize("pattern", ["00000{1}.jpg", "frame_00000{0}.jpg", "shot_{0}.jpg"])
+@pytest.mark.parametrize(
+    ("separator", "encoding"), [(",", "utf-8"), (";", "utf-16"), ("\t", "utf-8-sig")]
+)
+def test_mots_frames_and_classes_count_from_one(tmp_path, pattern, separator, encoding):
+    names = [pattern.format(n, n + 1) for n in range(3)]
+    pictures(tmp_path / "img1", names)
+    write(tmp_path / "gt/labels.txt", "Cat\nDog\n")
+    rows = "2,1,90,30,20,40,1,2,1.0\r\n3,2,1,1,8,8,0,1,0.5\r\n".replace(",", separator)
+    (tmp_path / "gt/gt.txt").write_bytes(rows.encode(encoding))
+    expected = [[], [("Dog", BOX)], [("Cat", [1, 1, 9, 9])]]
+    assert read(tmp_path) == dict(zip(names, expected, strict=True))
+    assert record_of(tmp_path, names[2]).ignore.all()
+
+
+def test_mots_own_classes_and_its_sequences(tmp_path):
+    for sequence, row in (("one", "1,1,90,30,20,40,1,4.2,5.1,0"), ("two", "1,1,1,1,8,8,0,7,1")):
+        pictures(tmp_path / sequence / "img1", ["000001.jpg"])
+        write(tmp_path / sequence / "gt/gt.txt", row)
+    records = load_dataset(tmp_path, "all").records
+    found = [(r.image.parts[-3], r.names, r.ignore.tolist()) for r in records]
+    assert found == [("one", ["pedestrian"], [False]), ("two", ["pedestrian"], [True])]

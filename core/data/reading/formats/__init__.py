@@ -15,7 +15,7 @@ from ..tree import Tree
 from .common.class_lists import find_class_lists
 from .common.split_lists import apply_split_lists
 from .json_files import coco, create_ml, hugging_face, label_studio, labelme, sagemaker, via
-from .text_files import csv_table, dota, keras, kitti, yolo
+from .text_files import csv_table, dota, keras, kitti, mot, yolo
 from .xml_files import cvat, voc
 
 # Where a folder holds several formats, the first wins.
@@ -34,6 +34,7 @@ _READERS = [
     hugging_face,
     dota,
     kitti,
+    mot,
 ]
 TO_CONVERT = (".rec", ".lst", ".roidb")
 _DESCRIBING = (".json", ".xml", ".yaml", ".yml")
