@@ -8,6 +8,7 @@ import mxnet as mx
 import numpy as np
 
 from ..core.data import Dataset, load_dataset
+from ..core.data.reading.datasets import DataPaths, data_paths
 from ..core.errors import InputError, some_of
 from ..core.evaluation import Evaluator, Scores
 from ..core.predictor import Predictor
@@ -18,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 def score_checkpoint(
     checkpoint: Checkpoint,
-    data: Path | None,
+    data: DataPaths | None,
     images: Path | None,
     split: str,
     max_detections: int | None = None,
@@ -29,14 +30,15 @@ def score_checkpoint(
     if data is None:
         if not settings.get("data"):
             raise InputError("this checkpoint names no data: give --data PATH")
-        data, images = Path(settings["data"]), images or settings["images"]
-        if not data.exists():
-            raise InputError(f"its data set is no longer at {data}: give --data PATH")
+        data, images = settings["data"], images or settings["images"]
+        if moved := [path for path in data_paths(data) if not path.expanduser().exists()]:
+            raise InputError(f"its data set is no longer at {some_of(moved)}: give --data PATH")
+    name = " + ".join(map(str, data_paths(data)))
     rules = {key: settings[key] for key in ("unlabelled", "size_clash") if key in settings}
     dataset = load_dataset(data, split, images=images, verify=True, **rules)
     if not dataset.class_counts().any():
-        raise InputError(f"the split {split!r} of {data} has no boxes to score against")
-    logger.info("Scoring %d pictures of the split %r of %s", len(dataset), split, data)
+        raise InputError(f"the split {split!r} of {name} has no boxes to score against")
+    logger.info("Scoring %d pictures of the split %r of %s", len(dataset), split, name)
     predictor = Predictor.of(checkpoint, max_detections, context)
     how = predictor.preprocessing
     renumbered = _renumbered(dataset, checkpoint.classes)
@@ -60,4 +62,5 @@ def _renumbered(dataset: Dataset, trained: list[str]) -> Dataset:
     classes = trained + unknown
     numbers = np.array([classes.index(n) if n in classes else -1 for n in dataset.classes])
     records = [replace(r, labels=numbers[r.labels], classes=classes) for r in dataset.records]
-    return Dataset(classes, records)
+    # A class with no boxes may still have implied regions.
+    return Dataset(classes, [record[record.labels >= 0] for record in records])

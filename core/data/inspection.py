@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .reading.datasets import Collection
+from .reading.collection import Collection
 from .records import Dataset, Record
 from .splits import original_name
 
@@ -22,9 +22,11 @@ _Places = list[tuple[str, Record]]
 
 def describe(data: Collection, image_size: int) -> dict[str, Any]:
     """As JSON's types. It adds what it finds wrong to the data set's problems."""
+    if not (data.has_boxes_to_train_on() or any(p.severity == "error" for p in data.problems)):
+        data.problems.error("no-boxes", data.name, "it has no boxes to train on")
     _warn_of_small_boxes(data, image_size)
     shared = _warn_of_shared_pictures(data)
-    sides = _shorter_sides([r for records in data.splits.values() for r in records], image_size)
+    sides = _shorter_sides(data.records, image_size)
     counts, _ = np.histogram(sides, [*SIDE_EDGES, np.inf])
     return {
         "format": data.format,
@@ -44,7 +46,7 @@ def log_summary(data: Collection, image_size: int) -> None:
     _warn_of_small_boxes(data, image_size)
     _warn_of_shared_pictures(data)
     sizes = "; ".join(
-        f"{name}: {len(records)} pictures, {sum(len(r.boxes) for r in records)} boxes"
+        f"{name}: {len(records)} pictures, {sum(len(r.as_labelled()) for r in records)} boxes"
         for name, records in data.splits.items()
     )
     logger.info("Data: %s, %d classes; %s", data.format, len(data.classes), sizes)
@@ -52,6 +54,7 @@ def log_summary(data: Collection, image_size: int) -> None:
 
 
 def _count(classes: list[str], records: list[Record]) -> dict[str, Any]:
+    records = [record.as_labelled() for record in records]
     boxes = Dataset(classes, records).class_counts().tolist()
     pictures = [0] * len(classes)
     for record in records:
@@ -73,6 +76,7 @@ def _count(classes: list[str], records: list[Record]) -> dict[str, Any]:
 
 def _shorter_sides(records: list[Record], image_size: int) -> np.ndarray:
     """Of every box, in pixels, once its picture's longer side is `image_size`."""
+    records = [record.as_labelled() for record in records]
     boxes = np.concatenate([np.zeros((0, 4)), *(record.boxes for record in records)])
     scales = [image_size / max(record.width, record.height) for record in records]
     return (boxes[:, 2:] - boxes[:, :2]).min(1) * np.repeat(scales, [len(r.boxes) for r in records])
@@ -83,7 +87,7 @@ def _warn_of_small_boxes(data: Collection, image_size: int) -> None:
     if len(sides) and (share := (sides < SIDE_EDGES[1]).mean()) > _MANY:
         data.problems.warn(
             "small-boxes",
-            data.path,
+            data.name,
             f"{share:.0%} of the boxes to train on are under {SIDE_EDGES[1]} px wide or high at "
             f"image_size={image_size}; a larger image_size would find more of them",
         )

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from ..data.problems import Problems
 from ..data.reading.assemble import assemble
-from ..data.reading.datasets import Collection, make_finder
+from ..data.reading.collection import Collection
+from ..data.reading.datasets import make_finder
 from ..data.reading.formats.json_files.coco import write_coco
 from ..data.reading.labels import Labels
 from ..data.reading.locating import ReadOptions
@@ -61,7 +62,7 @@ def _read(file: Path, names: ClassNames, images: Path | None, unpacked: Path) ->
         (read_lst if kind == ".lst" else read_roidb)(file, labels, names)
     options = ReadOptions(None if kind == ".rec" else images)
     classes, splits = assemble(labels, make_finder(Tree(file.parent), options), options, file)
-    found = Collection(file, kind, classes, {"train": [], **splits}, problems)
+    found = Collection([file], kind, classes, {"train": [], **splits}, problems)
     dataset = found.split("train")
     found.log_problems()
     if not dataset.records:

@@ -6,13 +6,14 @@ from typing import Any
 from ...config.settings.build import read_data
 from ...config.settings.resolving import ConfigSource, configure
 from ...core.data.inspection import describe
+from ...core.data.reading.datasets import DataPaths
 from ...utils.display.sheet import write_sheet
 from .calling import PathLike, as_path, workflow
 
 
 @workflow
 def check(
-    data: PathLike | None = None,
+    data: DataPaths | None = None,
     *,
     config: ConfigSource = "rexdet_r18",
     sheet: PathLike | None = None,

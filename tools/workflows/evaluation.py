@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from ...core.data.reading.datasets import DataPaths
 from ...core.storage.checkpoint import open_checkpoint
 from ...utils.scoring import score_checkpoint
 from .calling import PathLike, as_path, as_paths, workflow
@@ -12,7 +13,7 @@ from .calling import PathLike, as_path, as_paths, workflow
 @workflow
 def evaluate(
     checkpoint: PathLike,
-    data: PathLike | None = None,
+    data: DataPaths | None = None,
     split: str = "val",
     *,
     images: PathLike | None = None,
@@ -20,7 +21,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """COCO's twelve figures and each class's AP. With no `data`, on the set that it trained on."""
     opened = open_checkpoint(checkpoint)
-    return score_checkpoint(opened, as_path(data), as_path(images), split, max_detections).as_json()
+    return score_checkpoint(opened, data, as_path(images), split, max_detections).as_json()
 
 
 @workflow
@@ -28,10 +29,10 @@ def report(
     runs: PathLike | Iterable[PathLike],
     out: PathLike | None = None,
     *,
-    data: PathLike | None = None,
+    data: DataPaths | None = None,
     images: PathLike | None = None,
 ) -> Path:
     """Writes one HTML page for a run, or for several side by side, and says where."""
     from ...utils.report import write_report
 
-    return write_report(as_paths(runs), as_path(out), as_path(data), as_path(images))
+    return write_report(as_paths(runs), as_path(out), data, as_path(images))

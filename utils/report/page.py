@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 
+from ...core.data.reading.datasets import DataPaths
 from ...core.errors import InputError
 from ...core.evaluation import Scores
 from ...core.files import write_output
@@ -32,7 +33,7 @@ def report_run(folder: Path, best: Scores | None) -> None:
 
 
 def write_report(
-    folders: Sequence[Path], out: Path | None, data: Path | None, images: Path | None
+    folders: Sequence[Path], out: Path | None, data: DataPaths | None, images: Path | None
 ) -> Path:
     """Several runs are compared by their logs. One is scored again, if its data can be found."""
     if out and out.suffix.lower() not in (".html", ".htm"):

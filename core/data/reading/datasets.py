@@ -1,59 +1,33 @@
-"""From a path to its splits."""
+"""From a path, or from several, to their splits."""
 
 import gc
-import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 from ...errors import InputError, some_of
 from ..problems import Problems, summarise
 from ..records import Dataset, Record
-from ..splits import EVERYTHING, hold_out, split_named
+from ..splits import hold_out
 from .archive import unpack
 from .assemble import assemble
+from .collection import Collection as Collection
 from .finder import Finder
 from .formats import read_labels
+from .labels import Labels
 from .locating import ReadOptions, SizeClash, Unlabelled
+from .merging import merge
 from .tree import Tree
 
-logger = logging.getLogger(__name__)
+DataPaths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]  # one data set, or several
 
 _LABEL_FOLDERS = ("annotations", "labels", "labeltxt", "label_2")
 
 
-@dataclass
-class Collection:
-    """All splits of a data set. There is always a `train` and a `val`, though perhaps empty."""
-
-    path: Path
-    format: str
-    classes: list[str]
-    splits: dict[str, list[Record]]
-    problems: Problems
-
-    def split(self, name: str) -> Dataset:
-        self.problems.raise_errors()
-        if name == EVERYTHING:
-            by_picture = {r.image: r for records in self.splits.values() for r in records}
-            return Dataset(self.classes, list(by_picture.values()), self.problems)
-        key = split_named(name) or name
-        if key not in self.splits:
-            known = ", ".join([*self.splits, EVERYTHING])
-            raise InputError(f"{self.path} has no split {name!r}; it has {known}")
-        return Dataset(self.classes, self.splits[key], self.problems)
-
-    def log_problems(self) -> None:
-        for line in summarise(p for p in self.problems if p.severity == "note"):
-            logger.info("%s", line)
-        for line in summarise(p for p in self.problems if p.severity == "warning"):
-            logger.warning("%s", line)
-
-
 def load_dataset(
-    path: str | os.PathLike[str],
+    path: DataPaths,
     split: str = "train",
     *,
     images: str | os.PathLike[str] | None = None,
@@ -63,29 +37,48 @@ def load_dataset(
 ) -> Dataset:
     """Reads one split (`train`, `val`, `test` or `all`) of a data set in any known layout.
 
+    A list of paths gives one data set of them all, in which later labels correct earlier ones.
     `images` is where the pictures are, if not beside the labels. `unlabelled` decides on pictures
     with no label file, and `size_clash` on those whose size is not what their labels say.
     `verify` decodes every picture, as the commands do; without it a COCO file's sizes are trusted.
     What was left out or altered is logged, and is in the result's `problems`.
     """
     options = ReadOptions(Path(images) if images else None, unlabelled, size_clash, verify)
-    collection = read_collection(Path(path), options)
+    collection = read_collection(path, options)
     dataset = collection.split(split)
     collection.log_problems()
     return dataset
 
 
-def read_collection(given: Path, options: ReadOptions) -> Collection:
-    """Errors in single labels do not raise here: they are among the problems."""
-    path = _absolute(given, "the data set")
-    if path.suffix.lower() == ".zip" and path.is_file():
-        path = unpack(path)
-    tree = Tree(path if path.is_dir() else path.parent)
-    problems = Problems()
-    with _gc_paused():
-        labels = read_labels(tree, None if path.is_dir() else path, problems)
-        classes, splits = assemble(labels, make_finder(tree, options), options, given)
+def data_paths(given: DataPaths) -> list[Path]:
+    paths = [Path(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)]
+    if not paths:
+        raise InputError("the list of data sets is empty")
+    return paths
 
+
+def read_collection(given: DataPaths, options: ReadOptions) -> Collection:
+    """Errors in single labels do not raise here: they are among the problems."""
+    paths = data_paths(given)
+    places = [_unpacked(_absolute(path, "the data set")) for path in paths]
+    trees = [Tree(place if place.is_dir() else place.parent) for place in places]
+    sets = []
+    with _gc_paused():
+        for path, place, tree in zip(paths, places, trees, strict=True):
+            labels = read_labels(tree, None if place.is_dir() else place, Problems())
+            finder = _best_finder(labels, tree, trees, options, path)
+            sets.append(_assembled(labels, finder, options, path))
+        data, to_divide = merge(sets) if len(sets) > 1 else (sets[0], _undivided(sets[0]))
+    if to_divide:
+        _hold_out(data, to_divide)
+    if data.splits["train"]:
+        _warn_of_missing_classes(data)
+    return data
+
+
+def _assembled(labels: Labels, finder: Finder, options: ReadOptions, given: Path) -> Collection:
+    problems = labels.problems
+    classes, splits = assemble(labels, finder, options, given)
     if not splits and not any(problem.severity == "error" for problem in problems):
         causes = "".join(f"\n{line}" for line in summarise(problems))
         hint = "" if options.images else "; if they are elsewhere, name their folder with --images"
@@ -94,9 +87,11 @@ def read_collection(given: Path, options: ReadOptions) -> Collection:
         names = some_of(record.image.name for record in unlisted)
         problems.note("unused-labels", given, f"left out, as no split's list has them: {names}")
     splits = {"train": [], "val": [], **splits}
-    if splits["train"]:
-        _ensure_validation(splits, classes, given, problems)
-    return Collection(given, labels.format, classes, splits, problems)
+    return Collection([given], labels.format, classes, splits, problems, labels.class_order or [])
+
+
+def _unpacked(path: Path) -> Path:
+    return unpack(path) if path.suffix.lower() == ".zip" and path.is_file() else path
 
 
 def _absolute(given: Path, what: str) -> Path:
@@ -116,21 +111,53 @@ def make_finder(tree: Tree, options: ReadOptions) -> Finder:
     return Finder([tree, Tree(tree.root.parent)] if among_labels else [tree], only_in_trees=False)
 
 
-def _ensure_validation(
-    splits: dict[str, list[Record]], classes: list[str], given: Path, problems: Problems
-) -> None:
-    records = splits["train"]
-    if not splits["val"]:
-        held = hold_out([record.image for record in records])
-        splits["train"] = [record for record, out in zip(records, held, strict=True) if not out]
-        splits["val"] = [record for record, out in zip(records, held, strict=True) if out]
-        message = f"no validation split, so {sum(held)} of {len(held)} pictures are held out"
-        problems.note("hold-out", given, f"{message}, chosen by their names")
-    train, val = (Dataset(classes, splits[name]).class_counts() for name in ("train", "val"))
+def _best_finder(
+    labels: Labels, tree: Tree, trees: list[Tree], options: ReadOptions, given: Path
+) -> Finder:
+    """Of several sets, one may have its own pictures, and the next only labels for them.
+
+    All of a set's pictures come from one place, or a missing one's boxes would go to a namesake.
+    """
+    if len(trees) == 1:
+        return make_finder(tree, options)
+
+    def found(finder: Finder) -> int:
+        return sum(map(bool, finder.find_all(labels.pictures, Problems())))
+
+    own = make_finder(tree, replace(options, images=None))
+    if options.images:
+        return max([own, make_finder(tree, options)], key=found)
+    if found(own):
+        return own
+    others = {one.root: Finder([one], only_in_trees=True) for one in trees if one is not tree}
+    counts = {root: found(finder) for root, finder in others.items()}
+    best = [root for root, count in counts.items() if count == max(counts.values()) > 0]
+    if len(best) != 1:
+        return own
+    labels.problems.note("borrowed-pictures", given, f"its pictures are taken from {best[0]}")
+    return others[best[0]]
+
+
+def _undivided(data: Collection) -> dict[Record, Path]:
+    return {} if data.splits["val"] else {record: record.image for record in data.splits["train"]}
+
+
+def _hold_out(data: Collection, names: dict[Record, Path]) -> None:
+    """Moves some of these records to the validation split. Each goes by the name given for it."""
+    held = dict(zip(names, hold_out(list(names.values())), strict=True))
+    data.splits["val"] += [record for record, out in held.items() if out]
+    data.splits["train"] = [record for record in data.splits["train"] if not held.get(record)]
+    message = f"no validation split, so {sum(held.values())} of {len(held)} pictures are held out"
+    data.problems.note("hold-out", data.name, f"{message}, chosen by their names")
+
+
+def _warn_of_missing_classes(data: Collection) -> None:
+    classes = data.classes
+    train, val = (Dataset(classes, data.splits[name]).class_counts() for name in ("train", "val"))
     for name, here, there in (("validation", val, train), ("training", train, val)):
         if absent := [classes[i] for i in range(len(classes)) if there[i] and not here[i]]:
             message = f"the {name} split has no box of {some_of(map(repr, absent), 20)}"
-            problems.warn("class-missing", given, message)
+            data.problems.warn("class-missing", data.name, message)
 
 
 @contextmanager

@@ -1,0 +1,53 @@
+"""All splits of a data set, with what was found on reading it."""
+
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ...errors import InputError
+from ..problems import Problems, summarise
+from ..records import Dataset, Record
+from ..splits import EVERYTHING, split_named
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Collection:
+    """There is always a `train` and a `val`, though perhaps empty."""
+
+    paths: list[Path]  # as given; several if it was merged from several sets
+    format: str
+    classes: list[str]
+    splits: dict[str, list[Record]]
+    problems: Problems
+    declared: list[str] = field(default_factory=list)  # classes that it lists, with boxes or not
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return " + ".join(map(str, self.paths))
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for records in self.splits.values() for record in records]
+
+    def has_boxes_to_train_on(self) -> bool:
+        return any((~record.ignore).any() for record in self.splits["train"])
+
+    def split(self, name: str) -> Dataset:
+        self.problems.raise_errors()
+        if name == EVERYTHING:
+            by_picture = {record.image: record for record in self.records}
+            return Dataset(self.classes, list(by_picture.values()), self.problems)
+        key = split_named(name) or name
+        if key not in self.splits:
+            known = ", ".join([*self.splits, EVERYTHING])
+            raise InputError(f"{self.name} has no split {name!r}; it has {known}")
+        return Dataset(self.classes, self.splits[key], self.problems)
+
+    def log_problems(self) -> None:
+        for line in summarise(p for p in self.problems if p.severity == "note"):
+            logger.info("%s", line)
+        for line in summarise(p for p in self.problems if p.severity == "warning"):
+            logger.warning("%s", line)

@@ -1,0 +1,180 @@
+"""Several data sets as one: classes go by their names, and pictures by their bytes."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from ...errors import some_of
+from ...instances import Segmentations
+from ..problems import Problems
+from ..records import LabelledBy, Record
+from .assemble import similar_names
+from .collection import Collection
+
+
+@dataclass(eq=False)
+class _Entry:
+    source: int  # the place of its set among those given
+    split: str
+    record: Record
+    first_name: Path  # of the picture in the first set that has it, so that a hold-out stays put
+    divided: bool  # a set that has the picture has a validation split
+
+    def rank(self) -> tuple[int, int]:
+        return get_args(LabelledBy).index(self.record.labelled_by), self.source
+
+
+def merge(sets: list[Collection]) -> tuple[Collection, dict[Record, Path]]:
+    """Also the records among which to hold out some, each with the name that decides."""
+    problems = Problems(dict.fromkeys(problem for one in sets for problem in one.problems))
+    entries = [
+        _Entry(source, split, record, record.image, bool(one.splits["val"]))
+        for source, one in enumerate(sets)
+        for split, records in one.splits.items()
+        for record in records
+    ]
+    kept = _without_replaced(entries, sets, problems)
+    # Two label files may share a folder of pictures, and each then misses the other's.
+    labelled = {str(e.record.image) for e in entries if e.record.labelled_by != "nobody"}
+    problems[:] = [p for p in problems if p.kind != "no-labels" or p.file not in labelled]
+
+    corrected_away = _with_boxes(entries) - _with_boxes(kept)
+    names = dict.fromkeys(name for one in sets for name in one.classes)
+    classes = [name for name in names if name not in corrected_away]
+    paths = [path for one in sets for path in one.paths]
+    formats = " + ".join(dict.fromkeys(one.format for one in sets))
+    data = Collection(paths, formats, classes, {"train": [], "val": []}, problems)
+    if corrected_away:
+        gone = some_of(map(repr, sorted(corrected_away)))
+        problems.note("unused-class", data.name, f"classes with no boxes left are left out: {gone}")
+    told = {problem.message for problem in problems if problem.kind == "similar-classes"}
+    for message in (message for message in similar_names(classes) if message not in told):
+        problems.warn("similar-classes", data.name, message)
+
+    to_divide = _to_divide(kept)
+    for source, one in enumerate(sets):
+        if own := [entry for entry in kept if entry.source == source]:
+            numbers = np.array([classes.index(n) if n in classes else -1 for n in one.classes], int)
+            unlabelled = _unlabelled_classes(one, classes, problems)
+            for entry in own:
+                entry.record = _renumbered(entry.record, numbers, classes, unlabelled)
+                data.splits.setdefault(entry.split, []).append(entry.record)
+    return data, {entry.record: entry.first_name for entry in to_divide}
+
+
+def _without_replaced(
+    entries: list[_Entry], sets: list[Collection], problems: Problems
+) -> list[_Entry]:
+    """A picture keeps the labels of one set: a person's before a model's, and then the later."""
+    dropped = set()
+    outcomes: Counter[tuple[int, int]] = Counter()
+    for versions in _same_pictures(entries):
+        winner = max(versions, key=_Entry.rank).source
+        losers = [entry for entry in versions if entry.source != winner]
+        dropped.update(losers)
+        outcomes.update({(winner, entry.source) for entry in losers})
+        held_in = next((entry.split for entry in versions if entry.split != "train"), None)
+        if held_in and any(entry.split == "train" and entry.divided for entry in versions):
+            message = f"it is given for both train and {held_in}, and is not trained on"
+            problems.warn("in-two-splits", versions[0].record.image, message)
+        for entry in versions:
+            entry.first_name, entry.split = versions[0].first_name, held_in or entry.split
+            entry.divided = any(version.divided for version in versions)
+    for (winner, loser), count in outcomes.items():
+        if winner > loser:
+            message = f"its labels replace those of {sets[loser].name}"
+        else:
+            message = f"its labels stay, as those of {sets[loser].name} are a model's or missing"
+        problems.note("replaced-labels", sets[winner].name, f"{message}; pictures: {count}")
+    return [entry for entry in entries if entry not in dropped]
+
+
+def _same_pictures(entries: list[_Entry]) -> list[list[_Entry]]:
+    """Those that several sets have. Only files of the same size are read."""
+
+    def across_sets(keyed: Iterable[tuple[Hashable, _Entry]]) -> list[list[_Entry]]:
+        groups = defaultdict(list)
+        for key, entry in keyed:
+            groups[key].append(entry)
+        return [group for group in groups.values() if len({e.source for e in group}) > 1]
+
+    def mark(path: Path, by_content: bool) -> Hashable:
+        try:
+            return hashlib.sha256(path.read_bytes()).digest() if by_content else path.stat().st_size
+        except OSError:  # labels can be read without their pictures
+            return path
+
+    return [
+        same
+        for alike in across_sets((mark(entry.record.image, False), entry) for entry in entries)
+        for same in across_sets((mark(entry.record.image, True), entry) for entry in alike)
+    ]
+
+
+def _with_boxes(entries: Iterable[_Entry]) -> set[str]:
+    return {name for entry in entries for name in entry.record.as_labelled().names}
+
+
+def _to_divide(kept: list[_Entry]) -> list[_Entry]:
+    """A set with no validation split gives up pictures only if a class would else go unscored.
+
+    A model's labels are no measure of a model, so they are held out only if there are no others.
+    """
+    scored = _with_boxes(entry for entry in kept if entry.split == "val")
+    loose = [entry for entry in kept if entry.split == "train" and not entry.divided]
+    if any(entry.record.labelled_by == "person" for entry in kept):
+        loose = [entry for entry in loose if entry.record.labelled_by != "model"]
+    unscored = {entry.source for entry in loose if _with_boxes([entry]) - scored}
+    return [entry for entry in loose if entry.source in unscored or not scored]
+
+
+def _unlabelled_classes(one: Collection, classes: list[str], problems: Problems) -> list[int]:
+    """Those that the set does not know. One that knows none is a set of backgrounds."""
+    known = {*one.classes, *one.declared} or set(classes)
+    with_boxes = {name for record in one.records for name in record.as_labelled().names}
+    if unknown := [name for name in classes if name not in known]:
+        message = (
+            f"it does not label {some_of(map(repr, unknown), 20)}, so in its pictures that is "
+            "neither taught as background nor scored. If they show none, add it to its classes"
+        )
+        problems.warn("different-classes", one.name, message)
+    if absent := [name for name in classes if name in known - with_boxes]:
+        message = f"it has no box of {some_of(map(repr, absent), 20)}, so its pictures are taken"
+        problems.warn("different-classes", one.name, f"{message} to show none")
+    return [classes.index(name) for name in unknown]
+
+
+def _renumbered(
+    record: Record, numbers: np.ndarray, classes: list[str], unlabelled: list[int]
+) -> Record:
+    """With a crowd region over the whole picture for each of the `unlabelled` classes."""
+    record = replace(record, labels=numbers[record.labels], classes=classes)
+    if record.implied is not None:
+        record = record[record.labels >= 0]
+    if not unlabelled:
+        return record
+
+    def extended(column: np.ndarray, value: object) -> np.ndarray:
+        shape = len(unlabelled), *column.shape[1:]
+        return np.concatenate([column, np.full(shape, value, column.dtype)])
+
+    outlines = record.segmentations
+    if isinstance(outlines, Segmentations):
+        outlines = replace(outlines, rows=extended(outlines.rows, -1))
+    implied = np.zeros(len(record), bool) if record.implied is None else record.implied
+    return replace(
+        record,
+        boxes=extended(record.boxes, (0, 0, record.width, record.height)),
+        labels=extended(record.labels, unlabelled),
+        scores=extended(record.scores, 1),
+        ignore=extended(record.ignore, True),
+        crowd=extended(record.crowd, True),
+        areas=extended(record.areas, record.width * record.height),
+        implied=extended(implied, True),
+        segmentations=outlines,
+    )
