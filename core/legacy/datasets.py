@@ -11,7 +11,7 @@ from ..data.problems import Problems
 from ..data.reading.assemble import assemble
 from ..data.reading.collection import Collection
 from ..data.reading.datasets import make_finder
-from ..data.reading.formats.json_files.coco import write_coco
+from ..data.reading.formats.json_files.coco_writing import write_coco
 from ..data.reading.labels import Labels
 from ..data.reading.locating import ReadOptions
 from ..data.reading.tree import Tree

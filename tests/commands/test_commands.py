@@ -80,6 +80,20 @@ sys.exit(main())"""
     assert read("alone/b.json") == read("a.json") != []
 
 
+def test_predict_names_the_files_and_pages_that_it_skips(rexdet, trained):
+    Path("in").mkdir()
+    first, second = (Image.new("RGB", (64, 64), colour) for colour in ("red", "blue"))
+    first.save("in/single.tif")
+    for name in ("in/scan.tif", "in/moving.gif"):
+        first.save(name, save_all=True, append_images=[second])
+    for name in ("in/clip.MP4", "in/notes.txt", "in/raw"):
+        Path(name).write_text("no picture")
+    result = rexdet("predict", "--checkpoint", trained, "in").ok()
+    said = [line for line in (result.out + result.err).splitlines() if "skipped" in line.lower()]
+    named = {path.name for path in Path("in").iterdir() if str(path) in "".join(said)}
+    assert named == {"scan.tif", "moving.gif", "clip.MP4", "notes.txt", "raw"}
+
+
 def test_predict_names_an_unreadable_picture_and_does_the_rest(rexdet, trained, shapes):
     upright = Image.open(shapes / "train/train_0001.png")
     exif = Image.Exif()

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from ...core.data import Dataset, Record
-from ...core.data.images import read_image
+from ...core.data.images import read_header, read_image
 from ...core.data.problems import DataError
-from ...core.data.reading.formats.json_files.coco import is_unedited, write_coco
+from ...core.data.reading.formats.json_files.coco_writing import is_unedited, write_coco
 from ...core.data.reading.parsing import peek
 from ...core.data.reading.tree import Tree
 from ...core.drawing import save_picture
@@ -29,6 +29,7 @@ from .calling import PathLike, as_path, as_paths, workflow
 logger = logging.getLogger(__name__)
 
 _MODEL_LABELLED = "Model-labelled by rexdet predict"
+_LABEL_SUFFIXES = (".txt", ".xml", ".json")
 
 
 @workflow
@@ -135,6 +136,8 @@ def predict_files(
             results.unreadable.append(path)
             continue
         found = results.found[path] = predictor(image).above(min_score)
+        if read_header(path).has_more_pages:
+            logger.warning("%s: its pages or frames after the first are skipped", path)
         counts = results.counts(path)
         seen = [f"{n} {name}" for name, n in zip(results.classes, counts, strict=True) if n]
         logger.info("%s: %s", path, ", ".join(seen) or "nothing")
@@ -150,13 +153,25 @@ def _list_pictures(given: Iterable[Path], draw: Path | None) -> dict[Path, Path]
         if not os.path.isdir(path):
             names.setdefault(path, Path(path.name))
             continue
-        inside = [Path(picture) for picture in Tree(path).pictures]
+        tree = Tree(path)
+        _name_skipped(tree)
+        inside = [Path(picture) for picture in tree.pictures]
         if draw and path.resolve() in draw.resolve().parents:  # an earlier call's drawings
             inside = [one for one in inside if not one.resolve().is_relative_to(draw.resolve())]
         if not inside:
             raise InputError(f"{path} holds no pictures")
         names |= {picture: picture.relative_to(path) for picture in inside}
     return names
+
+
+def _name_skipped(tree: Tree) -> None:
+    """Label files, of which there may be one for each picture, get one line for each type."""
+    for suffix, files in tree.others.items():
+        if suffix in _LABEL_SUFFIXES:
+            logger.info("Skipped, as they are no pictures: %s", some_of(files))
+        else:
+            for file in files:
+                logger.warning("%s is skipped: it is no picture of a known type", file)
 
 
 def _drawing_paths(names: dict[Path, Path], folder: Path) -> dict[Path, Path]:

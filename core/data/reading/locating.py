@@ -5,10 +5,11 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import cv2
 
+from ...errors import InputError
 from ..images import SUFFIXES, Header, read_header, verify_image
 from ..problems import DataError, Problems
 from .finder import Finder
@@ -31,6 +32,11 @@ class ReadOptions:
     unlabelled: Unlabelled = "auto"
     size_clash: SizeClash = "skip"
     verify: bool = False
+
+    def __post_init__(self) -> None:
+        for name, kind in (("unlabelled", Unlabelled), ("size_clash", SizeClash)):
+            if (value := getattr(self, name)) not in get_args(kind):
+                raise InputError(f"{name} cannot be {value!r}: it is {' or '.join(get_args(kind))}")
 
 
 @dataclass(slots=True)

@@ -52,6 +52,11 @@ class Tree:
     def pictures(self) -> list[str]:
         return sorted(path for suffix in SUFFIXES for path in self._by_suffix.get(suffix, ()))
 
+    @property
+    def others(self) -> dict[str, list[str]]:
+        """The files that are no pictures, by their extension in lower case."""
+        return {end: paths for end, paths in self._by_suffix.items() if end not in SUFFIXES}
+
     def files(self, *suffixes: str) -> list[Path]:
         return [Path(path) for suffix in suffixes for path in self._by_suffix.get(suffix, ())]
 

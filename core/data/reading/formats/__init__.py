@@ -1,8 +1,8 @@
 """One reader per format. A reader only parses; `..assemble` does what is common to all.
 
 Each has a `DESCRIPTION`, `find(tree, only)`, which gives the files that mark its format, and
-`read(files, tree, problems)`, which gives `Labels`. One that can be written has `write(folder,
-classes, splits)` too.
+`read(files, tree, problems)`, which gives `Labels`. Each of `WRITERS` has `PICTURES`, the folder
+that its pictures belong in, and `write(folder, classes, splits)`.
 """
 
 import shlex
@@ -14,7 +14,16 @@ from ..labels import Labels
 from ..tree import Tree
 from .common.class_lists import find_class_lists
 from .common.split_lists import apply_split_lists
-from .json_files import coco, create_ml, hugging_face, label_studio, labelme, sagemaker, via
+from .json_files import (
+    coco,
+    coco_writing,
+    create_ml,
+    hugging_face,
+    label_studio,
+    labelme,
+    sagemaker,
+    via,
+)
 from .text_files import csv_table, dota, keras, kitti, mot, yolo
 from .xml_files import cvat, voc
 
@@ -36,6 +45,7 @@ _READERS = [
     kitti,
     mot,
 ]
+WRITERS = {"coco": coco_writing, "voc": voc, "yolo": yolo, "cvat": cvat}
 TO_CONVERT = (".rec", ".lst", ".roidb")
 _DESCRIBING = (".json", ".xml", ".yaml", ".yml")
 

@@ -21,6 +21,7 @@ from .yolo_layout import Layout, existing
 from .yolo_rows import begins_with_a_row, have_keypoints, read_rows
 
 DESCRIPTION = "YOLO text files with data.yaml, classes.txt or obj.names"
+PICTURES = "images/{split}"
 _Sources = list[tuple[str | None, Path]]  # each split's folders and lists
 
 
@@ -214,7 +215,10 @@ def _list_files(tree: Tree) -> _Sources:
 
 def write(folder: Path, classes: list[str], splits: dict[str, list[Record]]) -> None:
     """Ignored boxes are left out, as YOLO has no way to mark them."""
-    settings = {**{split: f"images/{split}" for split in splits}, "names": dict(enumerate(classes))}
+    settings = {
+        **{split: PICTURES.format(split=split) for split in splits},
+        "names": dict(enumerate(classes)),
+    }
     text = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
     write_output(folder / "data.yaml", text.encode())
     for split, records in splits.items():

@@ -21,6 +21,7 @@ from ..common.files import add_frames, write_xml
 from ..common.geometry import ellipse, from_corner, painted, polygon, rectangle
 
 DESCRIPTION = "CVAT annotations.xml"
+PICTURES = "images/{split}"
 _CORNERS = ("xtl", "ytl", "xbr", "ybr")
 
 

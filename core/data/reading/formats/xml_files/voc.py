@@ -18,6 +18,7 @@ from ..common.geometry import from_centre, polygon, rectangle
 from ..common.split_lists import SplitLists
 
 DESCRIPTION = "Pascal VOC XML"
+PICTURES = "JPEGImages"
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _KNOWN_TAGS = ("name", "bndbox", "robndbox", "difficult", "pose", "type", "attributes", *_CORNERS)
 

@@ -1,0 +1,126 @@
+"""Writes a data set in another layout. Nothing is overwritten, and what is lost is said."""
+
+import logging
+import os
+import re
+import shutil
+import tempfile
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, nearest, some_of
+from ..files import cache_folder, writing
+from .reading.collection import Collection
+from .reading.datasets import read_collection
+from .reading.formats import WRITERS
+from .reading.formats.common.class_lists import is_class_list
+from .reading.formats.common.files import PICTURE_SUFFIX
+from .reading.formats.json_files.coco_writing import write_splits
+from .reading.locating import ReadOptions
+from .records import Record
+
+logger = logging.getLogger(__name__)
+
+# What would make a name hidden, or cut it short in a list of names or in XML.
+_UNFIT = re.compile(
+    rf"""(?ix) ^(?:[.\s]|~\$) | \s$ | ["\\\x00-\x1f\x85\u2028\u2029\ufeff\ud800-\udfff]
+    | (?=(?:{PICTURE_SUFFIX}|\.xml|\.json|\.txt)(?:$|[\s,;]))\."""
+)
+
+
+def convert_dataset(paths: list[Path], out: Path, to: str | None, options: ReadOptions) -> None:
+    """Into one COCO file that points at the pictures, or into a folder with copies of them."""
+    one_file = out.suffix.lower() == ".json"
+    _check_target(out, to, one_file)
+    data = read_collection(paths, options)
+    data.problems.raise_errors()
+    data.log_problems()
+    splits = {name: records for name, records in data.splits.items() if records}
+    if one_file:
+        write_splits(out, data.classes, splits, "Converted by rexdet")
+        if any(record.image.is_relative_to(cache_folder()) for record in data.records):
+            logger.warning(
+                "%s points at pictures unpacked in the cache; --to coco copies them", out
+            )
+    else:
+        _write_folder(out, str(to), data.classes, splits)
+        _warn_of_losses(data, str(to))
+    for path in paths:
+        if path.is_dir() and out.resolve().is_relative_to(path.resolve()):
+            logger.warning("%s is inside %s, and will be read as a part of it: move it", out, path)
+    boxes = sum(len(record.as_labelled()) for record in data.records)
+    logger.info("%d pictures with %d boxes were converted to %s", len(data.records), boxes, out)
+
+
+def _check_target(out: Path, to: str | None, one_file: bool) -> None:
+    layouts = ", ".join(WRITERS)
+    if to is not None and to not in WRITERS:
+        raise InputError(f"--to {to!r} is none of {layouts}{nearest(to, WRITERS)}")
+    if one_file and to not in (None, "coco"):
+        raise InputError(f"--to {to} writes a folder, but --out {out} names a JSON file")
+    if not one_file and not to:
+        raise InputError(f"give --out FILE.json, or a folder with its layout as --to: {layouts}")
+    with writing(out):
+        if os.path.lexists(out) and (one_file or not out.is_dir() or any(out.iterdir())):
+            raise InputError(f"{out} exists: give another --out")
+
+
+def _write_folder(out: Path, to: str, classes: list[str], splits: dict[str, list[Record]]) -> None:
+    """Its files appear once they are all written."""
+    writer = WRITERS[to]
+    with writing(out):
+        out.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=out, prefix=".partial-") as scratch:
+            made = Path(scratch).resolve()
+            writer.write(made, classes, _copied(splits, made, writer.PICTURES))
+            for part in list(made.iterdir()):
+                part.rename(out / part.name)
+
+
+def _copied(splits: dict[str, list[Record]], root: Path, where: str) -> dict[str, list[Record]]:
+    """A label file goes by its picture's stem, so no two in a folder may share one."""
+    taken: dict[Path, set[str]] = defaultdict(set)
+    copies: dict[str, list[Record]] = {split: [] for split in splits}
+    renamed = []
+    for split, records in splits.items():
+        folder = root / where.format(split=split)
+        folder.mkdir(parents=True, exist_ok=True)
+        for record in records:
+            target = folder / (_free_stem(record.image.stem, taken[folder]) + record.image.suffix)
+            shutil.copyfile(record.image, target)
+            copies[split].append(replace(record, image=target))
+            if target.name != record.image.name:
+                renamed.append(f"{record.image} is now {target.relative_to(root)}")
+    if renamed:
+        logger.warning("pictures that needed another name: %s", some_of(renamed))
+    return copies
+
+
+def _free_stem(stem: str, taken: set[str]) -> str:
+    """Also on a file system that ignores case. It is added to `taken`."""
+    free = stem = _UNFIT.sub("_", stem)
+    if is_class_list(Path(f"{stem}.txt")):
+        free = f"{stem}_"
+    while (key := unicodedata.normalize("NFC", free).casefold()) in taken:
+        free = f"{free}-{len(taken)}"
+    taken.add(key)
+    return free
+
+
+def _warn_of_losses(data: Collection, to: str) -> None:
+    losses: dict[str, Callable[[Record], Any]] = {}
+    if to != "coco":
+        losses["outlines are lost, and their boxes stay"] = lambda r: r.segmentations is not None
+    if to in ("voc", "yolo"):
+        losses["the mark of a model's labels is lost"] = lambda r: r.labelled_by == "model"
+    if to in ("voc", "cvat"):
+        losses["unlabelled classes become crowd boxes"] = lambda r: r.implied is not None
+    if to == "yolo":
+        losses["ignored boxes and unlabelled classes become background"] = lambda r: r.ignore.any()
+    for what, has in losses.items():
+        if count := sum(map(has, data.records)):
+            logger.warning("%s (pictures: %d); --to coco keeps them as they are", what, count)

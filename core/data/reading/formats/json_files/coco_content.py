@@ -1,0 +1,146 @@
+"""What a COCO file holds, and the box and outline that an annotation stands for."""
+
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ....problems import DataError
+from ...labels import Picture
+from ...parsing import number, numbers, read_json
+from ..common.geometry import from_centre, from_corner, polygon, rectangle
+
+Scalar = int | float | str | None
+_Flag = Scalar | bool
+_BOX_MODES = ("XYXY_ABS", "XYWH_ABS", "XYXY_REL", "XYWH_REL", "XYWHA_ABS")  # Detectron2's, from 0
+
+
+class Image(msgspec.Struct, gc=False):
+    id: Scalar
+    file_name: str
+    width: Scalar = None
+    height: Scalar = None
+    split: Any = None
+    model_labelled: _Flag = False
+    not_exhaustive_category_ids: list[Scalar] | None = None  # LVIS: classes left unlabelled
+
+
+class _Outlined(msgspec.Struct, gc=False):
+    segmentation: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class Annotation(_Outlined, gc=False, kw_only=True):
+    image_id: Scalar
+    category_id: Scalar
+    bbox: tuple[float | str | None, ...] | None = None
+    area: Scalar = None
+    iscrowd: _Flag = 0
+    ignore: _Flag = 0
+    difficult: _Flag = 0
+    any_class: _Flag = 0
+    bbox_mode: Scalar = None
+    attributes: Any = None
+    rotation: Any = None
+    num_keypoints: Any = None
+
+
+class Category(msgspec.Struct):
+    id: Scalar
+    name: str | int
+
+
+class File(msgspec.Struct):
+    images: list[Image]
+    categories: list[Category]
+    annotations: list[Annotation] = []
+    info: Any = None
+
+
+class _OutlinesOnly(msgspec.Struct):
+    annotations: list[_Outlined] = []
+
+
+class Outlines:
+    """Most of a COCO file is its outlines, so they stay there until the first is asked for."""
+
+    def __init__(self) -> None:
+        self.files: dict[Path, tuple[int, int]] = {}
+        self.count = 0
+
+    def __getitem__(self, index: int) -> Any:
+        return outline_of(self._undecoded[index])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"files": self.files, "count": self.count}
+
+    @cached_property
+    def _undecoded(self) -> list[_Outlined]:
+        for file, version in self.files.items():
+            if not file.exists() or version_of(file) != version:
+                raise DataError(file, "it has changed since its boxes were read; start again")
+        return [one for file in self.files for one in read_json(file, _OutlinesOnly).annotations]
+
+
+def version_of(file: Path) -> tuple[int, int]:
+    return file.stat().st_size, file.stat().st_mtime_ns
+
+
+def key_of(value: Scalar) -> Scalar:
+    """7, 7.0 and "7" are one key of a dict; "07" is another."""
+    is_whole = isinstance(value, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,99}", value)
+    return int(str(value)) if is_whole else value
+
+
+def outline_of(one: _Outlined) -> Any:
+    """A list of polygons, an RLE, or None."""
+    outline = msgspec.json.decode(one.segmentation)
+    if not outline or not isinstance(outline, list):
+        return outline if isinstance(outline, dict) and outline else None
+    parts = outline if all(isinstance(part, list) for part in outline) else [outline]
+    return [numbers(part) for part in parts]
+
+
+def corners_of(one: Annotation, picture: Picture) -> Any:
+    box: Any = one.bbox
+    if not box:
+        return _corners_of_outline(outline_of(one))
+    if one.bbox_mode is not None:
+        return _corners_in_mode(numbers(box), one.bbox_mode, picture)
+    if len(box) != 4:
+        raise ValueError(f"its bbox has {len(box)} numbers, not 4")
+    x, y, width, height = box
+    if not (type(x) is type(y) is type(width) is type(height) is float):
+        x, y, width, height = map(number, box)
+    # CVAT writes a turned box unturned, and a polygon's or mask's box as it is.
+    degrees = one.attributes.get("rotation") if type(one.attributes) is dict else one.rotation
+    if degrees and not outline_of(one):
+        return rectangle(from_corner(x, y, width, height), number(degrees)).corners
+    return x, y, x + width, y + height
+
+
+def _corners_of_outline(outline: Any) -> Any:
+    if not outline:
+        raise ValueError("it has neither a bbox nor a polygon")
+    if isinstance(outline, list):
+        return polygon(*outline).corners
+    from hotcoco import mask
+
+    return from_corner(*mask.to_bbox(outline))
+
+
+def _corners_in_mode(box: list[float], written: Scalar, picture: Picture) -> Any:
+    modes = (
+        m for i, m in enumerate(_BOX_MODES) if key_of(written) == i or m in str(written).upper()
+    )
+    mode = next(modes, None)
+    if mode is None or len(box) != 4 + (mode == "XYWHA_ABS"):
+        raise ValueError(f"no bbox of {len(box)} numbers has the bbox_mode {written!r}")
+    if mode == "XYWHA_ABS":  # its angle runs anticlockwise
+        return rectangle(from_centre(*box[:4]), -box[4]).corners
+    if mode.endswith("REL"):
+        if picture.size is None:
+            raise ValueError(f"the bbox_mode {mode} needs the image's width and height")
+        box = [value * side for value, side in zip(box, picture.size * 2, strict=True)]
+    return box if mode.startswith("XYXY") else from_corner(*box)

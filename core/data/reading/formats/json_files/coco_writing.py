@@ -1,0 +1,98 @@
+"""Writes COCO's JSON, with the few fields of our own that `coco` reads back."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from .....files import write_json
+from ....records import Dataset, Record
+
+PICTURES = "{split}"
+
+
+def write(folder: Path, classes: list[str], splits: dict[str, list[Record]]) -> None:
+    for split, records in splits.items():
+        write_splits(folder / split / "_annotations.coco.json", classes, {split: records}, "")
+
+
+def write_coco(path: Path, dataset: Dataset, description: str, with_scores: bool = False) -> None:
+    write_splits(path, dataset.classes, {"": dataset.records}, description, with_scores)
+
+
+def write_splits(
+    path: Path,
+    classes: list[str],
+    splits: dict[str, list[Record]],
+    description: str,
+    with_scores: bool = False,
+) -> None:
+    """Pictures are named from the file's own folder. An ignored box becomes a crowd region."""
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
+    start = path.parent.resolve()
+    for split, record in ((split, one) for split, records in splits.items() for one in records):
+        name = os.path.relpath(record.image.absolute(), start)
+        image = {"id": len(images) + 1, "file_name": name, "width": record.width}
+        image |= {"height": record.height}
+        hiding, unlabelled = _implied(record)
+        more = {"split": split, "model_labelled": record.labelled_by == "model"}
+        images.append(image | _those_set({**more, "not_exhaustive_category_ids": unlabelled}))
+        for row in _annotations(record.as_labelled(), hiding, with_scores):
+            annotations.append({"id": len(annotations) + 1, "image_id": len(images), **row})
+    categories = [{"id": place, "name": name} for place, name in enumerate(classes, 1)]
+    content = {"images": images, "categories": categories, "annotations": annotations}
+    write_json(path, {"info": {"description": description, "sha256": _digest(content)}, **content})
+
+
+def _implied(record: Record) -> tuple[list[list[float]], list[int]]:
+    """The regions that are ignored for every class, and the ids of the unlabelled classes."""
+    if record.implied is None:
+        return [], []
+    regions = record[record.implied]
+    whole = (regions.boxes == (0, 0, record.width, record.height)).all(1)
+    return regions.boxes[~whole].tolist(), (regions.labels[whole] + 1).tolist()
+
+
+def _annotations(
+    record: Record, hiding: list[list[float]], with_scores: bool
+) -> list[dict[str, Any]]:
+    rows = []
+    for row, (x1, y1, x2, y2) in enumerate(record.boxes.tolist()):
+        outline = None if record.segmentations is None else record.segmentations[row]
+        if isinstance(outline, list):
+            outline = [[round(value, 3) for value in part] for part in outline]
+        more = {
+            "difficult": int(record.ignore[row] and not record.crowd[row]),
+            "any_class": int(record.crowd[row] and [x1, y1, x2, y2] in hiding),
+            "segmentation": outline,
+        }
+        rows.append(
+            {
+                "category_id": int(record.labels[row]) + 1,
+                "bbox": [round(value, 3) for value in (x1, y1, x2 - x1, y2 - y1)],
+                "area": round(float(record.areas[row]), 3),
+                "iscrowd": int(record.ignore[row]),
+                **({"score": round(float(record.scores[row]), 4)} if with_scores else {}),
+                **_those_set(more),
+            }
+        )
+    return rows
+
+
+def _those_set(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value}
+
+
+def is_unedited(path: Path) -> bool:
+    """Whether the file's labels are still those that were written to it here."""
+    try:
+        content = json.loads(path.read_bytes())
+        return bool(content.pop("info")["sha256"] == _digest(content))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return False
+
+
+def _digest(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
