@@ -79,6 +79,12 @@ def test_attributes_that_are_set_but_not_used_are_named(tmp_path):
     assert problems(file)["unused-attribute"].endswith(": 'breed' (1), 'keypoints' (1)")
 
 
+def test_so_are_fields_that_coco_does_not_have(tmp_path):
+    said = problems(coco_with(tmp_path, rbbox=[1, 2, 3, 4, 5], isfake=0, score=float("nan")))
+    assert said["unused-attribute"].endswith("not used: 'rbbox'")
+    assert read(tmp_path) == TRUTH
+
+
 def test_coco_outlines_are_kept_and_read_only_on_access(tmp_path):
     file = coco_with(tmp_path, segmentation=[TRIANGLE])
     record = pickle.loads(pickle.dumps(record_of(file)))

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -56,13 +57,14 @@ def assemble(
         set(table[r, PICTURE].tolist()) for r in (outlines >= 0, implied)
     )
     bounds = np.searchsorted(table[:, PICTURE], np.arange(len(located) + 1)).tolist()
-    splits = defaultdict(list)
+    splits, folder_at = defaultdict(list), cache(Path)  # parsing each whole path is slow
     for split, path in sorted(firsts, key=lambda key: (key[1].rpartition("/")[2], key[1])):
         index = firsts[split, path]
         place, rows = located[index], slice(bounds[index], bounds[index + 1])
         assert place
+        folder, _, file_name = path.rpartition("/")
         record = Record(
-            Path(path),
+            folder_at(folder or "/") / file_name,
             place.width,
             place.height,
             boxes[rows],

@@ -76,13 +76,12 @@ class Labels:
         corners: Sequence[float],
         place: int,
         kind: int = PLAIN,
-        area: float = 0.0,
         outline: int = -1,
     ) -> None:
         """A box of the kind ANY_CLASS needs no name."""
         label = -1 if kind == ANY_CLASS else self.classes.setdefault(name, len(self.classes))
         x1, y1, x2, y2 = corners
-        self.boxes.fromlist([picture, label, x1, y1, x2, y2, kind, area, place, outline])
+        self.boxes.fromlist([picture, label, x1, y1, x2, y2, kind, 0, place, outline])
 
     def add_boxes(
         self,
@@ -91,12 +90,15 @@ class Labels:
         corners: Any,
         kinds: ArrayLike,
         places: ArrayLike,
+        areas: ArrayLike = 0,
+        outlines: ArrayLike = -1,
     ) -> None:
         """Many at once. `labels` are values of `classes`, and `corners` is (N, 4)."""
         rows = np.zeros((len(corners), len(COLUMNS)))
         rows[:, PICTURE], rows[:, LABEL], rows[:, CORNERS] = pictures, labels, corners
-        rows[:, KIND], rows[:, PLACE], rows[:, OUTLINE] = kinds, places, -1
-        self.boxes.frombytes(rows.tobytes())
+        rows[:, KIND], rows[:, PLACE] = kinds, places
+        rows[:, AREA], rows[:, OUTLINE] = areas, outlines
+        self.boxes.frombytes(rows.ravel().data.cast("B"))
 
     def add_shape(
         self, picture: int, name: str, shape: Shape, place: int, kind: int = PLAIN

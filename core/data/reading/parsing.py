@@ -124,13 +124,15 @@ def read_json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 
 def decode_json(text: str, schema: Any, path: Path, line: int | None = None) -> Any:
     """`text` is the whole file, or that `line` of it."""
-    if "NaN" in text or "Infinity" in text:  # not JSON, but Python writes them
-        text = _STRING_OR_NOT_FINITE.sub(lambda match: match[1] or "null", text)
     try:
         return msgspec.json.decode(text, type=schema)
     except msgspec.ValidationError as error:
         raise DataError(path, f"unexpected content: {error}", line) from None
     except msgspec.DecodeError as error:
+        if "NaN" in text or "Infinity" in text:  # not JSON, but Python writes them
+            mended = _STRING_OR_NOT_FINITE.sub(lambda match: match[1] or "null", text)
+            if mended != text:
+                return decode_json(mended, schema, path, line)
         offset = re.search(r"\(byte (\d+)\)", str(error))
         line = line or text.encode().count(b"\n", 0, int(offset[1]) if offset else None) + 1
         raise DataError(path, f"not valid JSON: {error}", line) from None

@@ -3,11 +3,13 @@
 import re
 from pathlib import Path
 
+import numpy as np
+
 from .....errors import InputError, some_of
 from ....problems import DataError, Problems
 from ....splits import split_in_file_name, split_named
 from ...labels import ANY_CLASS, CROWD, DIFFICULT, PLAIN, Labels, Picture
-from ...parsing import is_long, number, peek, read_json, stated_size, truth
+from ...parsing import is_long, number, peek, stated_size, truth
 from ...tree import Tree
 from .coco_content import (
     Annotation,
@@ -18,6 +20,8 @@ from .coco_content import (
     corners_of,
     key_of,
     outline_of,
+    read_content,
+    usual_boxes,
     version_of,
 )
 
@@ -68,36 +72,67 @@ def _looks_like_coco(file: Path) -> bool:
 
 def _read_file(file: Path, split: str | None, labels: Labels) -> None:
     version = version_of(file)
-    content: File = read_json(file, File)
+    content, unknown = read_content(file)
+    if unknown:
+        message = f"fields of the annotations that are not used: {some_of(map(repr, unknown), 50)}"
+        labels.problems.note("unused-attribute", file, message)
     names = _read_categories(file, content.categories)
     pictures = _read_images(file, content, names, split, labels)
-    before = labels.outlines.count - 1
+    used = _add_annotations(file, content.annotations, pictures, names, labels)
     labels.outlines.files[file] = version
     labels.outlines.count += len(content.annotations)
-    used = set()
-    for place, one in enumerate(content.annotations, 1):
-        picture = pictures.get(one.image_id if one.image_id in pictures else key_of(one.image_id))
-        category = one.category_id if one.category_id in names else key_of(one.category_id)
-        try:
-            if picture is None:
-                message = f"annotation {place} is left out: no image has id {one.image_id!r}"
-                labels.problems.warn("unknown-image", file, message)
-                continue
-            if category not in names:
-                raise ValueError(f"no category has the id {one.category_id!r}")
-            corners, kind = corners_of(one, labels.pictures[picture]), PLAIN
-            if one.iscrowd or one.ignore or one.difficult or one.attributes or one.num_keypoints:
-                kind = _kind(one, labels)
-            area = one.area if type(one.area) is float else number(one.area or 0)
-            outline = before + place if len(one.segmentation) > _NO_OUTLINE else -1
-            labels.add_box(picture, names[category], corners, place, kind, area, outline)
-            used.add(category)
-        except (ValueError, TypeError) as error:
-            labels.problems.error("bad-label", file, f"annotation {place}: {error}")
     # Roboflow's first category is an unused parent that may share a real class's name.
     in_use = {names[key] for key in used}
     assert labels.class_order is not None
     labels.class_order += [name for key, name in names.items() if key in used or name not in in_use]
+
+
+def _add_annotations(
+    file: Path,
+    annotations: list[Annotation],
+    pictures: dict[Scalar, int],
+    names: dict[Scalar, str],
+    labels: Labels,
+) -> set[Scalar]:
+    """Whole columns at a time, and then the unusual rows one by one. Gives the categories used."""
+    keys = list(names)
+    owners = _looked_up([one.image_id for one in annotations], pictures)
+    categories = _looked_up(
+        [one.category_id for one in annotations], {k: i for i, k in enumerate(keys)}
+    )
+    corners, areas, usual = usual_boxes(annotations)
+    kinds, kept = np.full(len(annotations), PLAIN), (owners >= 0) & (categories >= 0)
+    for row in np.flatnonzero(~(usual & kept)).tolist():
+        one = annotations[row]
+        try:
+            if owners[row] < 0:
+                message = f"annotation {row + 1} is left out: no image has id {one.image_id!r}"
+                labels.problems.warn("unknown-image", file, message)
+                continue
+            if categories[row] < 0:
+                raise ValueError(f"no category has the id {one.category_id!r}")
+            corners[row] = corners_of(one, labels.pictures[owners[row]])
+            kinds[row], areas[row] = _kind(one, labels), number(one.area or 0)
+        except (ValueError, TypeError) as error:
+            labels.problems.error("bad-label", file, f"annotation {row + 1}: {error}")
+            kept[row] = False
+
+    rows, numbers = np.flatnonzero(kept), np.full(len(keys), -1)
+    for category in np.unique(categories[kept & (kinds != ANY_CLASS)]):
+        numbers[category] = labels.classes.setdefault(names[keys[category]], len(labels.classes))
+    classes = np.where(kinds[rows] == ANY_CLASS, -1, numbers[categories[rows]])
+    outlined = np.array([len(one.segmentation) > _NO_OUTLINE for one in annotations], bool)
+    outlines = np.where(outlined[rows], labels.outlines.count + rows, -1)
+    labels.add_boxes(
+        owners[rows], classes, corners[rows], kinds[rows], rows + 1, areas[rows], outlines
+    )
+    return {keys[category] for category in np.unique(categories[rows])}
+
+
+def _looked_up(ids: list[Scalar], known: dict[Scalar, int]) -> np.ndarray:
+    """-1 for an unknown id."""
+    as_written = {id_: known.get(key_of(id_), -1) for id_ in set(ids)}
+    return np.fromiter(map(as_written.__getitem__, ids), int, len(ids))
 
 
 def _read_categories(file: Path, categories: list[Category]) -> dict[Scalar, str]:

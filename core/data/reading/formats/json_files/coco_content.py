@@ -1,19 +1,25 @@
 """What a COCO file holds, and the box and outline that an annotation stands for."""
 
 import re
+from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from .... import limits
 from ....problems import DataError
 from ...labels import Picture
-from ...parsing import number, numbers, read_json
+from ...parsing import decode_json, number, numbers, read_json, read_text
 from ..common.geometry import from_centre, from_corner, polygon, rectangle
 
 Scalar = int | float | str | None
 _Flag = Scalar | bool
+_CVAT_DEFAULTS = ({"occluded": False}, {"occluded": False, "rotation": 0})
+_SAMPLE = 50_000  # annotations
 _BOX_MODES = ("XYXY_ABS", "XYWH_ABS", "XYXY_REL", "XYWH_REL", "XYWHA_ABS")  # Detectron2's, from 0
 
 
@@ -32,6 +38,7 @@ class _Outlined(msgspec.Struct, gc=False):
 
 
 class Annotation(_Outlined, gc=False, kw_only=True):
+    id: Any = None
     image_id: Scalar
     category_id: Scalar
     bbox: tuple[float | str | None, ...] | None = None
@@ -56,6 +63,30 @@ class File(msgspec.Struct):
     categories: list[Category]
     annotations: list[Annotation] = []
     info: Any = None
+
+
+class _KnownAnnotation(Annotation, gc=False, forbid_unknown_fields=True):
+    pass
+
+
+class _KnownFile(File):
+    annotations: list[_KnownAnnotation] = []  # type: ignore[assignment]
+
+
+class _Unparsed(msgspec.Struct):
+    annotations: list[msgspec.Raw] = []
+
+
+def read_content(file: Path) -> tuple[File, list[str]]:
+    """With the fields that its annotations set and `Annotation` lacks; a large file is sampled."""
+    text = read_text(file, limits.JSON_BYTES)
+    with suppress(DataError):
+        return decode_json(text, _KnownFile, file), []
+    content = decode_json(text, File, file)
+    unparsed = decode_json(text, _Unparsed, file).annotations
+    sample = map(msgspec.json.decode, unparsed[:: len(unparsed) // _SAMPLE + 1])
+    fields = {name for one in sample for name, value in one.items() if value}
+    return content, sorted(fields - set(Annotation.__struct_fields__))
 
 
 class _OutlinesOnly(msgspec.Struct):
@@ -102,6 +133,29 @@ def outline_of(one: _Outlined) -> Any:
     return [numbers(part) for part in parts]
 
 
+def usual_boxes(annotations: list[Annotation]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Corners (N, 4), areas, and for which rows those hold: a bbox in numbers, with no flags."""
+    usual = [
+        one.bbox is not None
+        and len(one.bbox) == 4
+        and one.bbox_mode is None
+        and not (one.iscrowd or one.ignore or one.difficult or one.rotation or one.num_keypoints)
+        and (not one.attributes or one.attributes in _CVAT_DEFAULTS)
+        for one in annotations
+    ]
+    boxes: Any = (
+        one.bbox if ok else (0, 0, 0, 0) for one, ok in zip(annotations, usual, strict=True)
+    )
+    try:
+        corners = np.fromiter(chain.from_iterable(boxes), float).reshape(-1, 4)
+        areas = np.array([one.area or 0 for one in annotations], float)
+    except (ValueError, TypeError, OverflowError):  # such as a decimal comma
+        return np.zeros((len(usual), 4)), np.zeros(len(usual)), np.zeros(len(usual), bool)
+    with np.errstate(all="ignore"):
+        corners[:, 2:] += corners[:, :2]
+    return corners, areas, np.array(usual, bool)
+
+
 def corners_of(one: Annotation, picture: Picture) -> Any:
     box: Any = one.bbox
     if not box:
@@ -110,9 +164,7 @@ def corners_of(one: Annotation, picture: Picture) -> Any:
         return _corners_in_mode(numbers(box), one.bbox_mode, picture)
     if len(box) != 4:
         raise ValueError(f"its bbox has {len(box)} numbers, not 4")
-    x, y, width, height = box
-    if not (type(x) is type(y) is type(width) is type(height) is float):
-        x, y, width, height = map(number, box)
+    x, y, width, height = numbers(box)
     # CVAT writes a turned box unturned, and a polygon's or mask's box as it is.
     degrees = one.attributes.get("rotation") if type(one.attributes) is dict else one.rotation
     if degrees and not outline_of(one):
