@@ -212,3 +212,35 @@ def test_mots_own_classes_and_its_sequences(tmp_path):
     records = load_dataset(tmp_path, "all").records
     found = [(r.image.parts[-3], r.names, r.ignore.tolist()) for r in records]
     assert found == [("one", ["pedestrian"], [False]), ("two", ["pedestrian"], [True])]
+
+
+def test_a_table_that_a_spreadsheet_saved_as_unicode_text(tmp_path):
+    file = exports.csv_tensorflow(tmp_path, separator="\t")
+    file.with_suffix(".txt").write_text(file.read_text(), encoding="utf-16")
+    file.unlink()
+    assert read(tmp_path) == read(file.with_suffix(".txt")) == TRUTH
+
+
+@pytest.mark.parametrize("first", ["a.jpg,1,2,about 9,9,Dog", "photo,kind,a,b,c,d"])
+def test_a_faulty_first_line_is_not_passed_over_as_a_title(tmp_path, first):
+    pictures(tmp_path)
+    with pytest.raises(InputError, match=r"t\.csv:1: "):
+        read(write(tmp_path / "t.csv", f"{first}\na.jpg,1,2,9,9,3"))
+
+
+def test_numbers_alone_leave_the_order_of_a_tables_columns_in_doubt(tmp_path):
+    pictures(tmp_path)
+    file = write(tmp_path / "t.csv", "a.jpg,90,30,110,70,3,")
+    assert read(file) == {"a.jpg": [("3", BOX)]}
+    assert "no header" in problems(file)["box-columns"]
+    with pytest.raises(InputError, match=r"no header in .*t\.csv names"):
+        read(write(file, "filename,xmin,ymin,xmax\na.jpg,1,2,3"))
+
+
+@pytest.mark.parametrize("row", ["1,1,10,20,,50,1,1,1", "1,1,10,20,wide,50,1,1,1"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_faulty_row_of_mot_shifts_no_values(tmp_path, row, order):
+    pictures(tmp_path / "img1", ["000001.jpg"])
+    write(tmp_path / "gt/gt.txt", "\n".join([row, "1,2,10,20,30,50,1,1,1"][::order]))
+    with pytest.raises(InputError, match=r"gt\.txt:\d: "):
+        read(tmp_path)

@@ -13,7 +13,9 @@ from ...problems import Problems
 from ..labels import Labels
 from ..tree import Tree
 from .common.class_lists import find_class_lists
+from .common.files import candidates
 from .common.split_lists import apply_split_lists
+from .common.tables import SUFFIXES
 from .json_files import (
     coco,
     coco_writing,
@@ -47,7 +49,7 @@ _READERS = [
 ]
 WRITERS = {"coco": coco_writing, "voc": voc, "yolo": yolo, "cvat": cvat}
 TO_CONVERT = (".rec", ".lst", ".roidb")
-_DESCRIBING = (".json", ".xml", ".yaml", ".yml")
+_DESCRIBING = (".json", ".xml", ".yaml", ".yml", ".csv", ".jsonl", ".manifest")
 
 
 def read_labels(tree: Tree, only: Path | None, problems: Problems) -> Labels:
@@ -67,8 +69,10 @@ def read_labels(tree: Tree, only: Path | None, problems: Problems) -> Labels:
     if empty and not found:
         raise InputError(f"{only or tree.root} is not a data set: {some_of(empty)} is empty")
     if not found:
+        tables = some_of(candidates(tree, only, *SUFFIXES))
+        hint = tables and f": no header in {tables} names both a picture and a box"
         formats = "; ".join(reader.DESCRIPTION for reader in _READERS)
-        raise InputError(f"{only or tree.root} is not a data set. Looked for: {formats}")
+        raise InputError(f"{only or tree.root} is not a data set{hint}. Looked for: {formats}")
     (reader, files), *others = found
     labels: Labels = reader.read(files, tree, problems)
     if reader not in (voc, yolo):  # which have their own ways with lists

@@ -18,6 +18,7 @@ from ...parsing import is_ambiguous, number, peek, read_text
 SUFFIXES = (".csv", ".tsv")
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 20  # that may stand above the header
+_TITLE_CELLS = 4  # that such a line may fill, where no header follows
 _BLANK = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 # Given a row, the names of the columns if that row tells them: it is the header, or typical data.
 Recogniser = Callable[[list[str]], list[str] | None]
@@ -28,6 +29,7 @@ class Table:
     file: Path
     columns: dict[str, list[str]]  # by name, as `plain_names` gives them
     lines: list[int]  # of the rows
+    has_header: bool
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:
         """(rows, len(names)); NaN for a blank cell."""
@@ -73,6 +75,9 @@ def read_table(file: Path, recognise: Recogniser) -> Table:
     lines, width = [], len(names)
     try:
         for row in reader:
+            if reader.line_num < first_line and not header and sum(map(bool, row)) > _TITLE_CELLS:
+                message = f"this is no title, no known header and no row of {', '.join(names)}"
+                raise DataError(file, message, reader.line_num)
             # Files that were joined repeat their header.
             if reader.line_num < first_line or row == header or not "".join(row).strip():
                 continue
@@ -85,7 +90,8 @@ def read_table(file: Path, recognise: Recogniser) -> Table:
             lines.append(reader.line_num)
     except csv.Error as error:
         raise DataError(file, f"not valid CSV: {error}", reader.line_num) from None
-    return Table(file, {name: cells[i::width] for i, name in enumerate(names) if name}, lines)
+    columns = {name: cells[i::width] for i, name in enumerate(names) if name}
+    return Table(file, columns, lines, header is not None)
 
 
 def _layout(start: str, recognise: Recogniser) -> tuple[str, int, list[str], list[str]] | None:

@@ -19,7 +19,7 @@ _CLASS_NAMES = ("class", "label", "category", "type", "name", "object")
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
     files = set_files(candidates(tree, only, ".json"), rb'"(shape_attributes|_via_img_metadata)"')
-    return files or set_files(candidates(tree, only, *SUFFIXES), rb"region_shape_attributes")
+    return files or set_files(candidates(tree, only, *SUFFIXES), rb"(?i)region.shape.attributes")
 
 
 def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:

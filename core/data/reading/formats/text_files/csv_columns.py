@@ -37,7 +37,7 @@ _BOXES = [
     *((*at, *sides) for sides in [*_SIDES, ("width", "height")] for at in _CENTRES + _ORIGINS),
     *_LISTS,
 ]
-_RETINANET = ["filename", "xmin", "ymin", "xmax", "ymax", "class"]  # which has no header
+HEADERLESS = ["filename", "xmin", "ymin", "xmax", "ymax", "class"]  # keras-retinanet's
 
 
 def first_of(known: Sequence[str], names: Collection[str]) -> str | None:
@@ -56,9 +56,10 @@ def recognise(row: list[str]) -> list[str] | None:
     names = plain_names(row)
     if first_of(PICTURE, names) and box_columns(names):
         return names
-    if len(row) == len(_RETINANET) and re.search(rf"(?i)({PICTURE_SUFFIX})\s*$", row[0]):
+    fits = len(row) >= len(HEADERLESS) and not "".join(row[len(HEADERLESS) :]).strip()
+    if fits and re.search(rf"(?i)({PICTURE_SUFFIX})\s*$", row[0]):
         corners = all(re.fullmatch(r"[-+\d.,eE ]*", cell) for cell in row[1:5])
-        return _RETINANET if corners else None
+        return HEADERLESS if corners else None
     return None
 
 

@@ -11,7 +11,7 @@ from ...cleaning import LARGEST_SHARE
 from ...labels import FLAGS, ONLY_CLASS, PLAIN, Labels, Picture
 from ...parsing import stated_size, truth
 from ...tree import Tree
-from ..common.files import candidates, folders_near, with_splits
+from ..common.files import candidates, folders_near, set_files, with_splits
 from ..common.tables import SUFFIXES, Table, is_table_of, read_table
 from . import csv_columns as columns
 
@@ -19,7 +19,14 @@ DESCRIPTION = "a CSV with columns such as filename, class, xmin, ymin, xmax, yma
 
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
-    return [f for f in candidates(tree, only, *SUFFIXES) if is_table_of(f, columns.recognise)]
+    """A spreadsheet saves a table with tabs as .txt. Only its header tells it from other lists."""
+
+    def header(row: list[str]) -> list[str] | None:
+        return None if (names := columns.recognise(row)) is columns.HEADERLESS else names
+
+    tables = [f for f in candidates(tree, only, *SUFFIXES) if is_table_of(f, columns.recognise)]
+    texts = set_files(candidates(tree, only, ".txt"), rb"\t")
+    return tables + [file for file in texts if is_table_of(file, header)]
 
 
 def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
@@ -48,6 +55,9 @@ def _read_table(table: Table, split: str | None, known: dict[str, str], labels: 
         if not (name := known.get(cell.strip(), cell.strip())):
             raise DataError(table.file, "a box has no class", int(lines[cells.index(cell)]))
         numbers[cell] = labels.classes.setdefault(name, len(labels.classes))
+    if not table.has_header and all(map(str.isdigit, numbers)):
+        message = f"it has no header, and is read as {', '.join(columns.HEADERLESS)}"
+        labels.problems.warn("box-columns", table.file, f"{message}; if that is wrong, add one")
     if not class_column:
         message = f"no column is named class or label, so all boxes are of the class {ONLY_CLASS!r}"
         others = f"; not used: {some_of(rest, 20)}" if rest else ""

@@ -24,7 +24,9 @@ _LIKE_PEDESTRIANS = ("person on vehicle", "static person", "distractor", "reflec
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
     files = [file for file in candidates(tree, only, ".txt") if file.stem.lower() == "gt"]
-    return [file for file in files if all(map(_is_row, read_lines(file)[:1]))]
+    return [
+        file for file in files if not (lines := read_lines(file)) or any(map(_is_row, lines[:20]))
+    ]
 
 
 def _is_row(line: tuple[int, str]) -> bool:
@@ -38,10 +40,12 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
         lists = [f for f in tree.files(".txt") if (f.parent, f.stem) == (file.parent, "labels")]
         names = ClassLists.read(lists, first=1) if lists else None
         labels.class_order += names.order if names else []
-        rows = []
+        rows, width = [], 0
         for line, text in read_lines(file):
             with labels.noting_errors(file, line):
                 if values := numbers(split_fields(text)):
+                    if (width := width or len(values)) != len(values):  # as an empty cell makes it
+                        raise ValueError(f"it has {len(values)} values, and the first row {width}")
                     rows.append((*_object(values, names, file.parent), line))
                     labels.kind_from({"visibility": len(values) == 9 and 0 <= values[8] < 1})
         frames = _frames(file, {row[0] for row in rows})
