@@ -23,7 +23,13 @@ def number_within(kind: type, low: float, high: float) -> Callable[[str], float]
 
 
 def add_data(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--data", type=path, metavar="PATH", help="a folder, label file or .zip")
+    parser.add_argument(
+        "--data",
+        type=path,
+        action="append",
+        metavar="PATH",
+        help="a folder, label file or .zip; may be repeated, with corrections last",
+    )
     parser.add_argument(
         "--images", type=path, metavar="DIR", help="the pictures, if not beside the labels"
     )

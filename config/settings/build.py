@@ -28,9 +28,9 @@ def read_data(config: Config) -> Collection:
 def read_training_data(config: Config) -> Collection:
     collection = read_data(config)
     collection.problems.raise_errors()
-    if not any((~record.ignore).any() for record in collection.splits["train"]):
+    if not collection.has_boxes_to_train_on():
         collection.log_problems()
-        raise InputError(f"{config.data} has no boxes to train on")
+        raise InputError(f"{collection.name} has no boxes to train on")
     return collection
 
 

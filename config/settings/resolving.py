@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...core.data.reading.datasets import data_paths
 from .loading import load_config
 from .overrides import apply_override, apply_values
 from .run import Config
@@ -58,14 +59,16 @@ def configure(
 
 def default_folder(config: Config, source: ConfigSource) -> Path:
     name = "rexdet" if isinstance(source, Config) else Path(source).stem
-    data = Path(os.path.abspath(config.data or name)).stem
+    data = Path(os.path.abspath(data_paths(config.data or name)[0])).stem
     return Path("runs", name if data.startswith(name) else f"{name}-{data}")
 
 
 def resolve(given: Config) -> Config:
     """A copy with absolute paths, and the defaults that follow from other settings."""
     config = given.duplicate()
-    for key in ("data", "images", "out", "init"):
+    if config.data:
+        config.data = [Path(os.path.abspath(path.expanduser())) for path in data_paths(config.data)]
+    for key in ("images", "out", "init"):
         if path := getattr(config, key):
             setattr(config, key, Path(os.path.abspath(path.expanduser())))
     if config.optimizer.weight_decay is None:

@@ -87,7 +87,7 @@ class AugmentSettings(Section):
 
 
 class Config(Section):
-    data: Path | None = None
+    data: Path | list[Path] | None = None
     images: Path | None = None
     unlabelled: Unlabelled = "auto"
     size_clash: SizeClash = "skip"
@@ -142,6 +142,11 @@ class Config(Section):
         stored = self.model_dump(mode="json")
         detector = type(self.model).__name__.removesuffix("Settings")
         return {**stored, "model": {"detector": detector, **stored["model"]}}
+
+    @field_validator("data")
+    @classmethod
+    def _one_is_no_list(cls, data: Path | list[Path] | None) -> Path | list[Path] | None:
+        return (data[0] if data else None) if isinstance(data, list) and len(data) < 2 else data
 
     @field_validator("callbacks")
     @classmethod

@@ -22,7 +22,7 @@ _Places = list[tuple[str, Record]]
 
 def describe(data: Collection, image_size: int) -> dict[str, Any]:
     """As JSON's types. It adds what it finds wrong to the data set's problems."""
-    if not (data.has_boxes_to_train_on() or any(p.severity == "error" for p in data.problems)):
+    if not (data.has_boxes_to_train_on() or data.problems.errors()):
         data.problems.error("no-boxes", data.name, "it has no boxes to train on")
     _warn_of_small_boxes(data, image_size)
     shared = _warn_of_shared_pictures(data)

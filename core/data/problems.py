@@ -42,9 +42,11 @@ class Problems(list[Problem]):
     def error(self, kind: str, file: object, message: str, line: int | None = None) -> None:
         self.append(Problem("error", kind, str(file), line, message))
 
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self if problem.severity == "error"]
+
     def raise_errors(self) -> None:
-        errors = [problem for problem in self if problem.severity == "error"]
-        if errors:
+        if errors := self.errors():
             raise InputError("\n".join(summarise(errors)))
 
 

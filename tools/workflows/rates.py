@@ -8,6 +8,7 @@ from typing import Any
 from ...config.settings import build
 from ...config.settings.adapting import adapt_length
 from ...config.settings.resolving import ConfigSource, Request, configure
+from ...core.data.reading.datasets import DataPaths
 from ...core.training.state import TrainState
 from ...utils.display.plots import plot_format, plot_range_test, plot_schedule, save_plot
 from .calling import PathLike, as_path, workflow
@@ -20,7 +21,7 @@ _ASSUMED_EPOCH = 100  # updates
 @workflow
 def schedule(
     config: ConfigSource = "rexdet_r18",
-    data: PathLike | None = None,
+    data: DataPaths | None = None,
     *,
     plot: PathLike | None = None,
     overrides: Iterable[str] = (),
@@ -49,7 +50,7 @@ def schedule(
 @workflow
 def find_lr(
     config: ConfigSource = "rexdet_r18",
-    data: PathLike | None = None,
+    data: DataPaths | None = None,
     *,
     init: PathLike | None = None,
     updates: int = 150,

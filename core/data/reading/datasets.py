@@ -79,7 +79,7 @@ def read_collection(given: DataPaths, options: ReadOptions) -> Collection:
 def _assembled(labels: Labels, finder: Finder, options: ReadOptions, given: Path) -> Collection:
     problems = labels.problems
     classes, splits = assemble(labels, finder, options, given)
-    if not splits and not any(problem.severity == "error" for problem in problems):
+    if not splits and not problems.errors():
         causes = "".join(f"\n{line}" for line in summarise(problems))
         hint = "" if options.images else "; if they are elsewhere, name their folder with --images"
         problems.error("no-pictures", given, f"no usable pictures were found{hint}{causes}")

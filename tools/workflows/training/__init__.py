@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ....config.settings.resolving import ConfigSource, Request, default_folder
+from ....core.data.reading.datasets import DataPaths
 from ....core.distributed import job
 from ....core.errors import Interrupted
 from ....utils.run_folder import RunFolder
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 @workflow
 def train(
     config: ConfigSource = "rexdet_r18",
-    data: PathLike | None = None,
+    data: DataPaths | None = None,
     out: PathLike | None = None,
     *,
     resume: bool = False,
