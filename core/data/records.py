@@ -37,6 +37,7 @@ class Record(Instances):
         crowd: np.ndarray = DERIVED,
         areas: np.ndarray = DERIVED,
         left_out: int = 0,
+        *,
         implied: np.ndarray | None = None,
         labelled_by: LabelledBy = "person",
         **more: Any,

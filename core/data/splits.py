@@ -19,6 +19,9 @@ _NAMES = {
     "testing": "test",
 }
 _WHOLE_NAME = re.compile(rf"(?:obj_)?({'|'.join(_NAMES)})(?:[-_ ]?(?:\d+|set|data|images|labels))?")
+_LIKE_VALIDATION = re.compile(
+    r"(?i)(?<![a-z])(?:(?:mini)?val|valid|validat(?:e|ion)|dev|eval|evaluation|hold_?out)(?![a-z])"
+)
 
 
 def split_named(name: str) -> str | None:
@@ -35,6 +38,14 @@ def split_of_folders(folders: Iterable[str]) -> str | None:
 def split_in_file_name(path: Path) -> str | None:
     """The split that a word of the name stands for, as in `instances_val2017.json`."""
     return split_of_folders(reversed(re.findall(r"[A-Za-z]+", path.stem)))
+
+
+def folders_like_validation(pictures: list[Path]) -> list[str]:
+    """Folders such as `dev` or `photos_val` that hold some of the pictures, but not all."""
+    folders = {str(picture).rpartition("/")[0] for picture in pictures}
+    parts = [set(folder.split("/")) for folder in folders]
+    differing = set().union(*parts) - set.intersection(*parts) if parts else set()
+    return sorted(name for name in differing if _LIKE_VALIDATION.search(name))
 
 
 def original_name(picture: Path) -> str:

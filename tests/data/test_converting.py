@@ -34,7 +34,7 @@ WORDS = [
     "x,y",
     "#1",
 ]
-WORDS += ["50%20", "it's", "null", "labels", "a: b"]
+WORDS += ["50%20", "it's", "null", "labels", "a: b", "a.jpg b", "a.txt", ".a"]
 letters = st.text(
     st.characters(categories=("L", "N", "P", "S"), exclude_characters="/\\"), min_size=1, max_size=5
 )

@@ -339,3 +339,12 @@ def test_a_picture_with_several_pages_is_named(tmp_path):
     page = Image.new("RGB", (200, 100))
     page.save(tmp_path / "images/a.tif", save_all=True, append_images=[page])
     assert "a.tif: it has several pages" in problems(tmp_path)["several-pages"]
+
+
+@pytest.mark.parametrize(
+    ("name", "doubted"), [("dev", True), ("photos_val", True), ("oval", False)]
+)
+def test_a_folder_that_may_be_for_validation_is_named(tmp_path, name, doubted):
+    for folder in ("train", name):
+        exports.voc_beside(tmp_path / "eval" / folder)
+    assert ("unknown-split" in problems(tmp_path / "eval")) == doubted
