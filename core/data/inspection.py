@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import some_of
 from .reading.collection import Collection
 from .records import Dataset, Record
-from .splits import original_name
+from .splits import folders_like_validation, original_name
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ def describe(data: Collection, image_size: int) -> dict[str, Any]:
     if not (data.has_boxes_to_train_on() or data.problems.errors()):
         data.problems.error("no-boxes", data.name, "it has no boxes to train on")
     _warn_of_small_boxes(data, image_size)
+    _warn_of_unknown_splits(data)
     shared = _warn_of_shared_pictures(data)
     sides = _shorter_sides(data.records, image_size)
     counts, _ = np.histogram(sides, [*SIDE_EDGES, np.inf])
@@ -44,6 +46,7 @@ def describe(data: Collection, image_size: int) -> dict[str, Any]:
 
 def log_summary(data: Collection, image_size: int) -> None:
     _warn_of_small_boxes(data, image_size)
+    _warn_of_unknown_splits(data)
     _warn_of_shared_pictures(data)
     sizes = "; ".join(
         f"{name}: {len(records)} pictures, {sum(len(r.as_labelled()) for r in records)} boxes"
@@ -91,6 +94,14 @@ def _warn_of_small_boxes(data: Collection, image_size: int) -> None:
             f"{share:.0%} of the boxes to train on are under {SIDE_EDGES[1]} px wide or high at "
             f"image_size={image_size}; a larger image_size would find more of them",
         )
+
+
+def _warn_of_unknown_splits(data: Collection) -> None:
+    if any(problem.kind == "hold-out" for problem in data.problems):
+        pictures = [record.image for split in ("train", "val") for record in data.splits[split]]
+        if folders := folders_like_validation(pictures):
+            message = f"the pictures in {some_of(folders)} are trained on; if they are for"
+            data.problems.warn("unknown-split", data.name, f"{message} validation, name it `val`")
 
 
 def _warn_of_shared_pictures(data: Collection) -> list[_Places]:

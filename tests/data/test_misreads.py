@@ -11,6 +11,7 @@ from pycocotools import mask as coco_mask
 
 import exports
 from exports import TRUTH, coco_content, dump, pictures, problems, read, record_of, voc_text, write
+from rexdet import check
 from rexdet.core.data import load_dataset
 from rexdet.core.errors import InputError
 
@@ -347,4 +348,5 @@ def test_a_picture_with_several_pages_is_named(tmp_path):
 def test_a_folder_that_may_be_for_validation_is_named(tmp_path, name, doubted):
     for folder in ("train", name):
         exports.voc_beside(tmp_path / "eval" / folder)
-    assert ("unknown-split" in problems(tmp_path / "eval")) == doubted
+    found = check(tmp_path / "eval", sheet=tmp_path / "sheet.jpg")["problems"]
+    assert any(problem["kind"] == "unknown-split" for problem in found) == doubted

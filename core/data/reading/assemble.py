@@ -47,7 +47,7 @@ def assemble(
     firsts, table = join_listings(labels, table, located)
     _tell_of_kinds(labels, table, root)
     table = _with_implied(labels, table, located, classes)
-    table = table[np.argsort(table[:, PICTURE], kind="stable")]
+    table = table.take(np.argsort(table[:, PICTURE].astype(np.int32), kind="stable"), 0)
 
     boxes, names = table[:, CORNERS].astype(np.float32), table[:, LABEL].astype(np.int64)
     ignore, crowd = table[:, KIND] != PLAIN, table[:, KIND] >= CROWD

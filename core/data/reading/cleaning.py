@@ -15,14 +15,16 @@ LARGEST_SHARE = 2.0  # a box may reach past the edge; a value beyond this is in 
 def clean(
     labels: Labels, table: np.ndarray, located: list[Located | None], root: Path
 ) -> np.ndarray:
-    """The rows that are fit to train on, in pixels and inside their pictures."""
+    """The rows fit to train on, in pixels and inside their pictures. It changes `table`."""
     frames = np.array(
         [(p.width, p.height, p.x_unit, p.y_unit) if p else (0, 0, 0, 0) for p in located], float
     ).reshape(-1, 4)
-    table = table[frames[table[:, PICTURE].astype(int), 0] > 0]
-    frames = frames[table[:, PICTURE].astype(int)]
-    written = table[:, CORNERS] * np.tile(frames[:, 2:], 2)
-    inside = np.nan_to_num(written).clip(0, np.tile(frames[:, :2], 2)).astype(np.float32)
+    if not all(located):
+        table = table[frames[table[:, PICTURE].astype(int), 0] > 0]
+    pictures = table[:, PICTURE].astype(int)
+    limits, units = (np.tile(frames[:, n : n + 2], 2).take(pictures, 0) for n in (0, 2))
+    written = table[:, CORNERS] * units
+    inside = np.fmin(np.fmax(written, 0), limits).astype(np.float32)  # NaN becomes 0
 
     faults = [
         ("bad-box", "is left out: it is not finite", ~np.isfinite(written).all(1)),
@@ -32,8 +34,8 @@ def clean(
     ]
     faulty = np.any([rows for _, _, rows in faults], axis=0)
     overhang = abs(inside - written).max(1)
-    _refuse_shares(labels, table[:, PICTURE].astype(int), written, faulty)
-    _doubt_sizes(labels, written, frames[:, :2], overhang > 1, root)
+    _refuse_shares(labels, pictures, written, faulty)
+    _doubt_sizes(labels, written, limits[:, :2], overhang > 1, root)
     table[:, CORNERS] = written
     told = np.zeros(len(table), bool)
     for kind, verdict, rows in (
@@ -47,7 +49,7 @@ def clean(
         labels.problems.note("barely-clipped", root, message)
 
     table[:, CORNERS] = inside
-    stated = table[:, AREA] * frames[:, 2] * frames[:, 3]
+    stated = table[:, AREA] * units[:, 0] * units[:, 1]
     table[:, AREA] = np.where(stated > 0, stated, (inside[:, 2:] - inside[:, :2]).prod(1))
     return table[~faulty] if faulty.any() else table
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from ...errors import InputError, some_of
 from ..problems import Problems, summarise
 from ..records import Dataset, Record
-from ..splits import folders_like_validation, hold_out
+from ..splits import hold_out
 from .archive import unpack
 from .assemble import assemble
 from .collection import Collection as Collection
@@ -149,9 +149,6 @@ def _hold_out(data: Collection, names: dict[Record, Path]) -> None:
     data.splits["train"] = [record for record in data.splits["train"] if not held.get(record)]
     message = f"no validation split, so {sum(held.values())} of {len(held)} pictures are held out"
     data.problems.note("hold-out", data.name, f"{message}, chosen by their names")
-    if folders := folders_like_validation([record.image for record in names]):
-        message = f"the pictures in {some_of(folders)} are trained on; if they are for validation"
-        data.problems.warn("unknown-split", data.name, f"{message}, name that folder `val`")
 
 
 def _warn_of_missing_classes(data: Collection) -> None:

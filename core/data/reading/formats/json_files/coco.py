@@ -131,8 +131,11 @@ def _add_annotations(
 
 def _looked_up(ids: list[Scalar], known: dict[Scalar, int]) -> np.ndarray:
     """-1 for an unknown id."""
+    if set(map(type, ids)) == {int} and (whole := np.array(ids)).dtype.kind == "i":
+        distinct, places = np.unique(whole, return_inverse=True)  # quicker than a look-up for each
+        return np.array([known.get(id_, -1) for id_ in distinct.tolist()])[places]
     as_written = {id_: known.get(key_of(id_), -1) for id_ in set(ids)}
-    return np.fromiter(map(as_written.__getitem__, ids), int, len(ids))
+    return np.array([as_written[id_] for id_ in ids], int)
 
 
 def _read_categories(file: Path, categories: list[Category]) -> dict[Scalar, str]:
