@@ -87,7 +87,7 @@ class FCOS(Detector):
             classes = nd.one_hot(matched.labels, self.num_classes)
             central = _centreness(points, matched.boxes)
             weights = matched.positive * matched.weights
-            class_weights = (weights + matched.negative).expand_dims(2)
+            class_weights = matched.class_weights()
             normaliser = weights.sum()
         return {
             "class": (focal_loss(nd, logits, classes) * class_weights).sum(),

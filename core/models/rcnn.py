@@ -14,7 +14,7 @@ from .detector import Detector, Outputs, Tensor, named_outputs
 from .parts.anchors import Anchors, BoxCoder
 from .parts.assigners import trained_labels
 from .parts.layers import normalise, stack
-from .parts.losses import smooth_l1
+from .parts.losses import smooth_l1, without_classes
 from .parts.matching import Match, draw_noise, match_by_overlap, sample
 from .parts.necks import FPN
 from .parts.regions import (
@@ -90,6 +90,8 @@ class RCNN(Detector):
                 target_deltas = stage.coder.encode(nd, matched.boxes, regions)
                 own_box = nd.one_hot(nd.minimum(matched.labels, self._box_sets - 1), self._box_sets)
                 class_weights = matched.positive * matched.weights + matched.negative
+            if matched.ignored is not None:
+                logits = without_classes(nd, logits, matched.ignored)
             class_loss = -nd.pick(logits.log_softmax(), matched.labels + 1) * class_weights
             box_loss = smooth_l1(nd, deltas - target_deltas.expand_dims(2), 1.0).sum(3) * own_box
             suffix, scale = f"{number + 1}" * (len(self._stages) > 1), stage.weight / self._regions

@@ -71,7 +71,7 @@ class RetinaNet(Detector):
             classes = nd.one_hot(matched.labels, self.num_classes)
             target_deltas = _CODER.encode(nd, matched.boxes, anchors)
             weights = matched.positive * matched.weights
-            class_weights = (weights + matched.negative).expand_dims(2)
+            class_weights = matched.class_weights()
             normaliser = weights.sum()
         return {
             "class": (focal_loss(nd, logits, classes) * class_weights).sum(),

@@ -127,6 +127,19 @@ def test_it_learns_from_no_boxes_and_from_300_but_not_from_an_ignored_one(name):
 
 
 @each_detector
+def test_a_class_that_is_ignored_everywhere_leaves_the_others_their_background(name):
+    detector = build(name, classes=2)
+    losses(detector, [[-64, -64, 128, 128]], [1], ignore=1)
+    parameters = named_parameters(detector)
+    first, second = sum(
+        np.abs(parameters[key].grad().asnumpy()[rows]).reshape(2, -1).sum(1)
+        for key, rows in detector.class_rows(2).items()
+    )
+    assert first > 0
+    assert second < first / 1000
+
+
+@each_detector
 def test_the_split_of_a_batch_changes_nothing(name, shapes):
     [batch, *_] = TrainLoader(load_dataset(shapes), 4, 64, workers=0).batches(0)
     found = []

@@ -4,6 +4,8 @@ from typing import Any
 
 from ..detector import Tensor
 
+_IMPOSSIBLE = 1e4  # lowers a logit so far that its class has no chance and no gradient
+
 
 def cross_entropy(F: Any, logits: Tensor, targets: Tensor) -> Tensor:
     """Of the logits' sigmoids."""
@@ -31,3 +33,9 @@ def distribution_focal_loss(F: Any, logits: Tensor, targets: Tensor, bins: int) 
     below, log_chances = F.floor(targets), F.log_softmax(logits)
     share = targets - below
     return -(F.pick(log_chances, below) * (1 - share) + F.pick(log_chances, below + 1) * share)
+
+
+def without_classes(F: Any, logits: Tensor, ignored: Tensor) -> Tensor:
+    """Takes `ignored` (B, A, C) out of a softmax over background and classes (B, A, 1 + C)."""
+    background = F.zeros_like(F.slice_axis(ignored, axis=2, begin=0, end=1))
+    return logits - F.concat(background, ignored, dim=2) * _IMPOSSIBLE

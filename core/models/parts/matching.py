@@ -22,8 +22,45 @@ class Match(NamedTuple):
     positive: NDArray  # (B, A) 1 or 0
     negative: NDArray  # (B, A)
     labels: NDArray  # (B, A) -1 unless positive
+    # (B, A, C): 1 where a negative anchor may show that class after all. None: nowhere
+    ignored: NDArray | None = None
+
+    def class_weights(self) -> NDArray:
+        """(B, A, 1 or C), for one sigmoid for each class."""
+        weights = (self.positive * self.weights + self.negative).expand_dims(2)
+        return weights if self.ignored is None else weights * (1 - self.ignored)
+
+    def for_objectness(self) -> "Match":
+        """Drops the negatives that may show any class, unless that is most of their picture's.
+
+        Proposals need some negatives, and an object that is one now and then still ranks high.
+        """
+        if self.ignored is None:
+            return self
+        doubtful = self.ignored.max(2)
+        few = doubtful.sum(1, keepdims=True) < self.negative.sum(1, keepdims=True) / 2
+        return self._replace(negative=self.negative * (1 - doubtful * few), ignored=None)
+
     boxes: NDArray  # (B, A, 4)
     weights: NDArray  # (B, A) its box's weight; 1 unless positive
+    # (B, A, C): 1 where a negative anchor may show that class after all. None: nowhere
+    ignored: NDArray | None = None
+
+    def class_weights(self) -> NDArray:
+        """(B, A, 1 or C), for one sigmoid for each class."""
+        weights = (self.positive * self.weights + self.negative).expand_dims(2)
+        return weights if self.ignored is None else weights * (1 - self.ignored)
+
+    def for_objectness(self) -> "Match":
+        """Drops the negatives that may show any class, unless that is most of their picture's.
+
+        Proposals need some negatives, and an object that is one now and then still ranks high.
+        """
+        if self.ignored is None:
+            return self
+        doubtful = self.ignored.max(2)
+        few = doubtful.sum(1, keepdims=True) < self.negative.sum(1, keepdims=True) / 2
+        return self._replace(negative=self.negative * (1 - doubtful * few), ignored=None)
 
 
 def match_by_overlap(
@@ -31,7 +68,7 @@ def match_by_overlap(
 ) -> Match:
     """Anchors or proposals (1 or B, A, 4) are positive from IoU `high` on, negative under `low`.
 
-    With `best_too`, each ground-ground_truth box's best anchors are positive at any IoU.
+    With `best_too`, each ground-truth box's best anchors are positive at any IoU.
     """
     valid = trained_labels(batch) >= 0
     boxes = batch.boxes * valid.expand_dims(2)  # an empty box overlaps nothing
@@ -112,9 +149,11 @@ def _match(
     centres: NDArray,
     num_classes: int,
 ) -> Match:
+    ignored = None
     if batch.ignore.sum().asscalar():
         ignored = inside_ignored(centres, batch.boxes, batch.labels, batch.ignore, num_classes)
-        negative = negative * (1 - ignored.max(2))
+        negative = negative * (1 - ignored.min(2))
+        ignored = ignored * negative.expand_dims(2)
     weights = nd.ones_like(batch.labels) if batch.weights is None else batch.weights
     ground_truth = gather(
         nd, nd.concat(nd.stack(batch.labels, weights, axis=2), batch.boxes, dim=2), rows
@@ -123,4 +162,4 @@ def _match(
         (ground_truth[:, :, 0] + 1) * positive - 1,
         (ground_truth[:, :, 1] - 1) * positive + 1,
     )
-    return Match(positive, negative, labels, ground_truth[:, :, 2:], weights)
+    return Match(positive, negative, labels, ground_truth[:, :, 2:], weights, ignored)

@@ -53,6 +53,7 @@ def proposal_losses(
     logits, deltas, anchors = outputs
     with autograd.pause():
         match = match_by_overlap(batch, anchors, _BACKGROUND_IOU, _OBJECT_IOU, True, num_classes)
+        match = match.for_objectness()
         noise = draw_noise(batch, anchors.shape[1], stream=0)
         indices, valid = sample(match, _ANCHORS_PER_IMAGE, 0.5, noise)
         matched = take(match, indices, valid)

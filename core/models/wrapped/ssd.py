@@ -14,9 +14,9 @@ from ..backbones import Backbone
 from ..detector import Tensor
 from ..parts.assigners import trained_labels
 from ..parts.layers import ConvNormRelu, stack
+from ..parts.losses import without_classes
 from .base import Wrapped, class_names, padded_far_away
 
-_CERTAIN = 1e4  # a logit that leaves no loss
 _MAKE_TARGETS = SSDTargetGenerator(negative_mining_ratio=-1)  # the loss mines for itself
 _LOSS = SSDMultiBoxLoss(min_hard_negatives=3)  # so that a picture of background teaches too
 
@@ -66,8 +66,7 @@ class SSD(Wrapped):
             objects = (classes > 0).sum()
             ignored = self.ignored(batch, anchors[:, :, :2])
         if ignored is not None:
-            as_background = nd.one_hot(ignored.max(2) * (classes == 0) - 1, self.num_classes + 1)
-            logits = logits + as_background * _CERTAIN
+            logits = without_classes(nd, logits, ignored * (classes == 0).expand_dims(2))
         _, [class_loss], [box_loss] = _LOSS(logits, deltas, classes, target_deltas)
         divisor = nd.maximum(objects, 1)  # GluonCV has divided by it
         return {"class": class_loss.sum() * divisor, "box": box_loss.sum() * divisor}, objects

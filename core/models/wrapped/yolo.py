@@ -86,11 +86,17 @@ class YOLOv3(Wrapped):
             is_object, *targets = merge(boxes, padded_far_away(batch), *fixed)
             ignored = self.ignored(batch, self._cell_centres(maps))
             if ignored is not None:  # -1 is GluonCV's mark for neither object nor background
-                is_object = is_object - ignored.max(2, keepdims=True) * (is_object == 0)
+                doubtful = ignored.max(2, keepdims=True) * (is_object == 0)
+                is_object = is_object - doubtful
             objects = (trained_labels(batch) >= 0).sum()
         each = YOLOV3Loss()(objectness, centres, sizes, classes, is_object, *targets)
         names = ("object", "centre", "size", "class")
-        return {name: loss.sum() for name, loss in zip(names, each, strict=True)}, objects
+        losses = {name: loss.sum() for name, loss in zip(names, each, strict=True)}
+        if ignored is not None:  # there the other classes' scores are still to be low
+            scores = objectness.sigmoid() * classes.sigmoid()
+            wrong = -nd.log(1 + 1e-6 - scores) * doubtful * (1 - ignored)
+            losses["class"] = losses["class"] + wrong.sum()
+        return losses, objects
 
     def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
         width = _BOX_ROWS + num_classes
