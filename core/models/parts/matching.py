@@ -22,25 +22,6 @@ class Match(NamedTuple):
     positive: NDArray  # (B, A) 1 or 0
     negative: NDArray  # (B, A)
     labels: NDArray  # (B, A) -1 unless positive
-    # (B, A, C): 1 where a negative anchor may show that class after all. None: nowhere
-    ignored: NDArray | None = None
-
-    def class_weights(self) -> NDArray:
-        """(B, A, 1 or C), for one sigmoid for each class."""
-        weights = (self.positive * self.weights + self.negative).expand_dims(2)
-        return weights if self.ignored is None else weights * (1 - self.ignored)
-
-    def for_objectness(self) -> "Match":
-        """Drops the negatives that may show any class, unless that is most of their picture's.
-
-        Proposals need some negatives, and an object that is one now and then still ranks high.
-        """
-        if self.ignored is None:
-            return self
-        doubtful = self.ignored.max(2)
-        few = doubtful.sum(1, keepdims=True) < self.negative.sum(1, keepdims=True) / 2
-        return self._replace(negative=self.negative * (1 - doubtful * few), ignored=None)
-
     boxes: NDArray  # (B, A, 4)
     weights: NDArray  # (B, A) its box's weight; 1 unless positive
     # (B, A, C): 1 where a negative anchor may show that class after all. None: nowhere
