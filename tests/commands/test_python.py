@@ -20,6 +20,7 @@ from helpers import ROOT, TINY_CONFIG, assert_same_run, manual_example, rows, ru
 from rexdet.config import load_config
 from rexdet.core import predictor
 from rexdet.core.data import load_dataset
+from rexdet.utils.callback import EarlyStopping
 
 
 @pytest.fixture
@@ -60,6 +61,13 @@ def test_a_config_is_left_unchanged_and_its_callbacks_are_the_callers_own(fit, t
     assert config.model_dump() == before
     assert len(told) == 10
     assert_same_run(Path("a"), Path("b"))
+
+
+def test_early_stopping_that_ended_one_run_starts_afresh_in_the_next(fit):
+    stopping = EarlyStopping(patience=1, min_delta=1)
+    first, second = (fit(out, epochs=3, callbacks=stopping) for out in "ab")
+    assert [row["epoch"] for row in first.history if "AP" in row] == [0, 1]
+    assert second.history == first.history
 
 
 def test_a_config_file_that_registers_a_schedule_trains_twice(fit, shapes):

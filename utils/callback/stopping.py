@@ -25,6 +25,8 @@ class EarlyStopping:
         """Only evaluations count."""
 
     def train_begin(self, param: BatchEndParam) -> None:
+        if param.iter < 0:  # a new run owes nothing to one that this object served before
+            self._best, self._stale = None, 0
         self._stop_if_stale(param)  # a run that it ended stays ended when the job is restarted
 
     def eval_end(self, param: BatchEndParam) -> None:
