@@ -20,7 +20,7 @@ from helpers import ROOT, TINY_CONFIG, assert_same_run, manual_example, rows, ru
 from rexdet.config import load_config
 from rexdet.core import predictor
 from rexdet.core.data import load_dataset
-from rexdet.utils.callback import EarlyStopping
+from rexdet.utils.callback import EarlyStopping, MLflowLogger
 
 
 @pytest.fixture
@@ -68,6 +68,23 @@ def test_early_stopping_that_ended_one_run_starts_afresh_in_the_next(fit):
     first, second = (fit(out, epochs=3, callbacks=stopping) for out in "ab")
     assert [row["epoch"] for row in first.history if "AP" in row] == [0, 1]
     assert second.history == first.history
+
+
+def test_one_mlflow_logger_gives_each_run_its_own_mlflow_run(fit, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    from mlflow import MlflowClient
+
+    store = f"sqlite:///{tmp_path}/mlflow.db"
+    logger = MLflowLogger("sweep", store)
+    fit("a", epochs=1, callbacks=[logger, stop_at(2)])
+    fit("a", epochs=1, callbacks=logger, resume=True)
+    fit("b", epochs=1, callbacks=logger, seed=1)
+    client = MlflowClient(store)
+    logged = [
+        [one.value for one in client.get_metric_history(found.info.run_id, "loss")]
+        for found in client.search_runs([client.get_experiment_by_name("sweep").experiment_id])
+    ]
+    assert sorted(logged) == sorted([row["loss"] for row in updates(Path(out))] for out in "ab")
 
 
 def test_a_config_file_that_registers_a_schedule_trains_twice(fit, shapes):

@@ -45,7 +45,8 @@ class MLflowLogger(Logger):
 
     def train_begin(self, param: BatchEndParam) -> None:
         self._client = client = self._mlflow.MlflowClient(self._tracking_uri)
-        if self._run_id is not None and self._resume(self._run_id):
+        self._last_steps, self._pending = {}, []  # this object may have served another run
+        if param.iter >= 0 and self._run_id is not None and self._resume(self._run_id):
             return
         name = self._experiment or "rexdet"
         known = client.get_experiment_by_name(name)
