@@ -30,7 +30,11 @@ class Request:
     ) -> "Request":
         """Of `paths`, None is not given."""
         base = source if isinstance(source, Config) else load_config(source)
-        given = {key: path for key, path in paths.items() if path is not None}
+        given = {
+            key: os.fspath(path) if isinstance(path, os.PathLike) else path
+            for key, path in paths.items()
+            if path is not None
+        }
         return cls(base, list(overrides), {**values, **given})
 
     def config(self, stored: Mapping[str, Any] | None = None) -> Config:

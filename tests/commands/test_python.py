@@ -87,6 +87,11 @@ def test_one_mlflow_logger_gives_each_run_its_own_mlflow_run(fit, tmp_path, monk
     assert sorted(logged) == sorted([row["loss"] for row in updates(Path(out))] for out in "ab")
 
 
+def test_a_run_serves_as_the_start_of_another(fit):
+    first = fit("a", epochs=1)
+    assert fit("b", epochs=1, init=first).history == fit("c", epochs=1, init="a").history
+
+
 def test_a_config_file_that_registers_a_schedule_trains_twice(fit, shapes):
     Path("mine.py").write_text(TINY_CONFIG + manual_example("schedules.md", "@register_scheduler"))
     first, second = (api.train("mine.py", shapes, out, epochs=1) for out in "ab")
