@@ -35,7 +35,8 @@ class Request:
             for key, path in paths.items()
             if path is not None
         }
-        return cls(base, list(overrides), {**values, **given})
+        texts = [overrides] if isinstance(overrides, str) else list(overrides)
+        return cls(base, texts, {**values, **given})
 
     def config(self, stored: Mapping[str, Any] | None = None) -> Config:
         """A config of its own, so the caller's is never changed.

@@ -92,6 +92,10 @@ def test_a_run_serves_as_the_start_of_another(fit):
     assert fit("b", epochs=1, init=first).history == fit("c", epochs=1, init="a").history
 
 
+def test_one_override_needs_no_list(tiny_config, shapes):
+    assert len(api.schedule(tiny_config, shapes, overrides="epochs=3")) == 15
+
+
 def test_a_config_file_that_registers_a_schedule_trains_twice(fit, shapes):
     Path("mine.py").write_text(TINY_CONFIG + manual_example("schedules.md", "@register_scheduler"))
     first, second = (api.train("mine.py", shapes, out, epochs=1) for out in "ab")
