@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...core.data.reading.datasets import data_paths
+from ...core.errors import InputError
 from .loading import load_config
 from .overrides import apply_override, apply_values
 from .run import Config
@@ -35,6 +36,8 @@ class Request:
             for key, path in paths.items()
             if path is not None
         }
+        if empty := [key for key, path in given.items() if path == ""]:
+            raise InputError(f"{empty[0]}: the path is empty")  # it would be the working directory
         texts = [overrides] if isinstance(overrides, str) else list(overrides)
         return cls(base, texts, {**values, **given})
 

@@ -96,6 +96,27 @@ def test_one_override_needs_no_list(tiny_config, shapes):
     assert len(api.schedule(tiny_config, shapes, overrides="epochs=3")) == 15
 
 
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda run: api.train("demo", run, ""), "out: the path is empty"),
+        (lambda run: api.predict(run, ""), "the path is empty"),
+        (lambda run: api.predict(run, "a.jpg", min_score=50), "50 is not from 0 to 1"),
+        (lambda run: api.predict(run, Image.new("RGB", (9, 9))), "a path is needed.*Image"),
+        (lambda run: api.predict(run, "a.jpg", json=True), "a path is needed.*bool"),
+        (lambda run: api.evaluate(run, max_detections=-1), "-1 is not from 1"),
+        (lambda run: api.evaluate(api.load(run)), "a path is needed.*TrainedDetector"),
+        (lambda run: api.export(run, "a.onnx", check=True), "a path is needed.*bool"),
+        (lambda run: api.convert("a.params", "b", image_size=-1), "-1 is not from 32"),
+    ],
+)
+def test_functions_refuse_what_the_commands_flags_do(call, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(api.InputError, match=message):
+        call(ROOT / "tests/format_2/run")
+    assert not os.listdir()
+
+
 def test_a_config_file_that_registers_a_schedule_trains_twice(fit, shapes):
     Path("mine.py").write_text(TINY_CONFIG + manual_example("schedules.md", "@register_scheduler"))
     first, second = (api.train("mine.py", shapes, out, epochs=1) for out in "ab")

@@ -38,8 +38,21 @@ def as_path(given: PathLike | None) -> Path | None: ...
 
 
 def as_path(given: PathLike | None) -> Path | None:
-    return None if given is None else Path(given).expanduser()
+    if given is None:
+        return None
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"a path is needed, and this is of type {type(given).__name__}")
+    if given == "":  # it would be the working directory
+        raise InputError("the path is empty")
+    return Path(given).expanduser()
 
 
 def as_paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
-    return [as_path(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)]
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return [as_path(given)]
+    return [as_path(one) for one in given]
+
+
+def check_range(flag: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise InputError(f"{flag}: {value} is not from {low} to {high}")

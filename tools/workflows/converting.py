@@ -11,7 +11,7 @@ from ...core.data.reading.locating import ReadOptions, SizeClash, Unlabelled
 from ...core.data.reading.parsing import peek, read_json
 from ...core.errors import InputError
 from ...core.legacy.classes import ClassNames
-from .calling import PathLike, as_path, workflow
+from .calling import PathLike, as_path, check_range, workflow
 
 
 @workflow
@@ -31,6 +31,7 @@ def convert(
 
     GluonCV's weights become a checkpoint, and MXNet's or SimpleDet's data a COCO folder.
     """
+    check_range("--image-size", image_size, 32, 8192)
     paths, out = [as_path(path) for path in data_paths(file)], as_path(out)
     options = ReadOptions(as_path(images), unlabelled, size_clash, verify=True)
     old = [path for path in paths if _is_old(path)]

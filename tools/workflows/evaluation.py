@@ -7,7 +7,7 @@ from typing import Any
 from ...core.data.reading.datasets import DataPaths
 from ...core.storage.checkpoint import open_checkpoint
 from ...utils.scoring import score_checkpoint
-from .calling import PathLike, as_path, as_paths, workflow
+from .calling import PathLike, as_path, as_paths, check_range, workflow
 
 
 @workflow
@@ -20,7 +20,8 @@ def evaluate(
     max_detections: int | None = None,
 ) -> dict[str, Any]:
     """COCO's twelve figures and each class's AP. With no `data`, on the set that it trained on."""
-    opened = open_checkpoint(checkpoint)
+    check_range("--max-detections", max_detections, 1, 100_000)
+    opened = open_checkpoint(as_path(checkpoint))
     return score_checkpoint(opened, data, as_path(images), split, max_detections).as_json()
 
 

@@ -19,5 +19,5 @@ def export(checkpoint: PathLike, onnx: PathLike, *, check: Iterable[PathLike] = 
         raise InputError(f"--onnx {path} names a checkpoint: end it in .onnx")
     from ...core.export.checking import export_onnx
 
-    export_onnx(open_checkpoint(checkpoint), path, as_paths(check))
+    export_onnx(open_checkpoint(as_path(checkpoint)), path, as_paths(check))
     return path

@@ -24,7 +24,7 @@ from ...core.files import write_json, write_output
 from ...core.instances import Instances
 from ...core.predictor import Predictor, TrainedDetector
 from ...core.storage.checkpoint import Checkpoint, open_checkpoint
-from .calling import PathLike, as_path, as_paths, workflow
+from .calling import PathLike, as_path, as_paths, check_range, workflow
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ _LABEL_SUFFIXES = (".txt", ".xml", ".json")
 @workflow
 def load(checkpoint: PathLike) -> TrainedDetector:
     """A checkpoint, or a run folder's best, to call on pictures."""
-    return TrainedDetector(checkpoint)
+    return TrainedDetector(as_path(checkpoint))
 
 
 @workflow
@@ -53,17 +53,19 @@ def predict(
 
     If a picture is unreadable, the files are written for the rest before that is raised.
     """
+    check_range("--min-score", min_score, 0, 1)
+    json, csv, coco = as_path(json), as_path(csv), as_path(coco)
     if coco:
-        protect_labels(as_path(coco))
-    opened = open_checkpoint(checkpoint)
+        protect_labels(coco)
+    opened = open_checkpoint(as_path(checkpoint))
     results = predict_files(opened, as_paths(pictures), min_score, as_path(draw))
     rows = results.as_json()
     if json:
-        write_json(as_path(json), rows)
+        write_json(json, rows)
     if csv:
-        results.write_csv(as_path(csv))
+        results.write_csv(csv)
     if coco:
-        results.write_coco(as_path(coco))
+        results.write_coco(coco)
     if results.unreadable:
         raise InputError(f"{len(results.found)} done, but not {some_of(results.unreadable)}")
     return rows
