@@ -56,6 +56,9 @@ class Record(Instances):
         return self if self.implied is None else self[~self.implied]
 
 
+Repeats = dict[Record, list[int]]  # where labels repeat a box: the record's rows as written
+
+
 @dataclass(eq=False)
 class Dataset:
     """One split. `classes` is the same list for every split of a data set."""
@@ -63,6 +66,7 @@ class Dataset:
     classes: list[str]
     records: list[Record]
     problems: list[Problem] = field(default_factory=list)
+    _repeats: Repeats = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -74,10 +78,18 @@ class Dataset:
         return np.bincount(labels, minlength=len(self.classes))
 
     def fingerprint(self) -> str:
-        """Changes with any label, class, picture name or size, but not when the folder moves."""
+        """Changes with any label, class, picture name or size, but not when the folder moves.
+
+        Where the labels repeat a box, a second word follows: what rexdet 0.1.0, which kept the
+        repeats, stored for the same files.
+        """
+        repeated = any(record in self._repeats for record in self.records)
+        return self._digest({}) + (f" {self._digest(self._repeats)}" if repeated else "")
+
+    def _digest(self, repeats: Repeats) -> str:
         digest = hashlib.sha256(repr(self.classes).encode())
         for record in self.records:
             digest.update(ascii((record.image.name, record.width, record.height)).encode())
             for column in (record.boxes, record.labels.astype("<i4"), record.ignore):
-                digest.update(column.tobytes())
+                digest.update(column[repeats.get(record, slice(None))].tobytes())
         return digest.hexdigest()

@@ -61,7 +61,7 @@ def _read(file: Path, names: ClassNames, images: Path | None, unpacked: Path) ->
     else:
         (read_lst if kind == ".lst" else read_roidb)(file, labels, names)
     options = ReadOptions(None if kind == ".rec" else images)
-    classes, splits = assemble(labels, make_finder(Tree(file.parent), options), options, file)
+    classes, splits, _ = assemble(labels, make_finder(Tree(file.parent), options), options, file)
     found = Collection([file], kind, classes, {"train": [], **splits}, problems)
     dataset = found.split("train")
     found.log_problems()

@@ -1,14 +1,16 @@
 """What the commands make of a data set, and of several."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
 import exports
 import rexdet as api
-from helpers import assert_same_run
+from helpers import ROOT, assert_same_run
 from rexdet.core.data.shapes import write_shapes
+from rexdet.core.storage.checkpoint import read_checkpoint, save_checkpoint
 
 
 @pytest.fixture
@@ -90,3 +92,29 @@ def test_check_tells_of_polygons_and_of_what_is_not_used(rexdet, tmp_path):
     said = rexdet("check", "--data", "d").ok().out
     for words in ("enclosing boxes", "'blurry' (3)", "<polyline>", "train.txt", "hard.txt"):
         assert words in said
+
+
+def test_a_released_run_resumes_on_repeated_boxes_and_names_a_misread(train):
+    shutil.copytree(ROOT / "tests/format_1", ".", dirs_exist_ok=True)
+    file, last = Path("data/train/annotations.json"), Path("run/last.safetensors")
+    content = json.loads(file.read_text())
+    content["annotations"] *= 2
+    file.write_text(json.dumps(content))
+    old = read_checkpoint(last)
+    old.origin["data"] = (
+        "27ae41e7a0179f44752b370b8a01d4c20e485630411770520a21924ea13b8eb0"  # 0.1.0's
+    )
+    save_checkpoint(last, old)
+
+    content["annotations"][0] = {**content["annotations"][0], "attributes": {"rotation": 45}}
+    shutil.copytree("data", "turned")
+    Path("turned/train/annotations.json").write_text(json.dumps(content))
+    train("--resume", config="config.py", data="turned").refused("have changed", "misread")
+
+    result = train("--resume", config="config.py", data="data").ok()
+    assert "Resuming at update 3" in result.out
+    assert "which now counts once" in result.err
+    assert (
+        "now counts once"
+        not in train("--resume", "epochs=9", config="config.py", data="data").ok().err
+    )

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...errors import some_of
 from ...instances import Segmentations
-from ..records import Record
+from ..records import Record, Repeats
 from .cleaning import SLACK, clean, join_listings, without_repeats
 from .finder import Finder
 from .labels import (
@@ -31,8 +31,8 @@ from .locating import Located, ReadOptions, locate
 
 def assemble(
     labels: Labels, finder: Finder, options: ReadOptions, root: Path
-) -> tuple[list[str], dict[str, list[Record]]]:
-    """The classes, and each split's records in the order of their pictures' names."""
+) -> tuple[list[str], dict[str, list[Record]], Repeats]:
+    """The classes, each split's records in the order of their pictures' names, and the repeats."""
     table = np.frombuffer(labels.boxes).reshape(-1, len(COLUMNS))
     located = locate(labels, finder, options, _past_stated_size(labels, table))
     classes = _class_list(labels, root)
@@ -42,7 +42,7 @@ def assemble(
         return np.bincount(table[:, PICTURE].astype(int), minlength=len(located))
 
     written = boxes_per_picture()
-    table = without_repeats(labels, clean(labels, table, located, root))
+    table, orders = without_repeats(labels, clean(labels, table, located, root))
     lost = (written - boxes_per_picture()).tolist()
     firsts, table = join_listings(labels, table, located)
     _tell_of_kinds(labels, table, root)
@@ -58,6 +58,7 @@ def assemble(
     )
     bounds = np.searchsorted(table[:, PICTURE], np.arange(len(located) + 1)).tolist()
     splits, folder_at = defaultdict(list), cache(Path)  # parsing each whole path is slow
+    repeats = {}
     for split, path in sorted(firsts, key=lambda key: (key[1].rpartition("/")[2], key[1])):
         index = firsts[split, path]
         place, rows = located[index], slice(bounds[index], bounds[index + 1])
@@ -83,8 +84,10 @@ def assemble(
         if index in with_outlines:
             frame = place.width, place.height, place.x_unit, place.y_unit
             record.segmentations = Segmentations(labels.outlines, outlines[rows], *frame)
+        if index in orders and max(orders[index]) + 1 == len(record):  # nothing was joined to it
+            repeats[record] = orders[index]
         splits[split].append(record)
-    return classes, dict(splits)
+    return classes, dict(splits), repeats
 
 
 def _past_stated_size(labels: Labels, table: np.ndarray) -> set[int]:

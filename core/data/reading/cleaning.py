@@ -54,21 +54,30 @@ def clean(
     return table[~faulty] if faulty.any() else table
 
 
-def without_repeats(labels: Labels, table: np.ndarray) -> np.ndarray:
-    """Rows that say the same are one box. Two objects with one box differ in area or outline."""
+def without_repeats(labels: Labels, table: np.ndarray) -> tuple[np.ndarray, dict[int, list[int]]]:
+    """Rows that say the same are one box. Two objects with one box differ in area or outline.
+
+    For each picture that had repeats, it also tells which of its boxes each row was.
+    """
     # Comparing a million whole rows is slow, so only those with the same checksum are compared.
     checksums = sum(table[:, column] * np.pi ** (column / 2) for column in range(KIND))
     ordered = np.sort(checksums)
     suspects = np.flatnonzero(np.isin(checksums, ordered[1:][ordered[1:] == ordered[:-1]]))
     firsts: dict[object, int] = {}
-    repeats = []
+    repeats = {}
     for row in suspects.tolist():
         at_hand = table[row, OUTLINE] >= 0 and isinstance(labels.outlines, list)
         outline = repr(labels.outlines[int(table[row, OUTLINE])]) if at_hand else None
-        if firsts.setdefault((table[row, :PLACE].tobytes(), outline), row) != row:
-            repeats.append(row)
-    _warn(labels, table[repeats], "repeated-box", "is left out: it repeats an earlier one")
-    return np.delete(table, repeats, axis=0) if repeats else table
+        if (first := firsts.setdefault((table[row, :PLACE].tobytes(), outline), row)) != row:
+            repeats[row] = first
+    if not repeats:
+        return table, {}
+    _warn(labels, table[list(repeats)], "repeated-box", "is left out: it repeats an earlier one")
+    written = defaultdict(list)
+    for row in np.flatnonzero(np.isin(table[:, PICTURE], table[list(repeats), PICTURE])).tolist():
+        written[int(table[row, PICTURE])].append(repeats.get(row, row))
+    orders = {p: np.unique(rows, return_inverse=True)[1].tolist() for p, rows in written.items()}
+    return np.delete(table, list(repeats), axis=0), orders
 
 
 def join_listings(

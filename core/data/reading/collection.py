@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...errors import InputError
 from ..problems import Problems, summarise
-from ..records import Dataset, Record
+from ..records import Dataset, Record, Repeats
 from ..splits import EVERYTHING, split_named
 
 logger = logging.getLogger(__name__)
@@ -22,6 +22,7 @@ class Collection:
     splits: dict[str, list[Record]]
     problems: Problems
     declared: list[str] = field(default_factory=list)  # classes that it lists, with boxes or not
+    repeats: Repeats = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -44,7 +45,9 @@ class Collection:
         if key not in self.splits:
             known = ", ".join([*self.splits, EVERYTHING])
             raise InputError(f"{self.name} has no split {name!r}; it has {known}")
-        return Dataset(self.classes, self.splits[key], self.problems)
+        dataset = Dataset(self.classes, self.splits[key], self.problems)
+        dataset._repeats = self.repeats
+        return dataset
 
     def log_problems(self) -> None:
         for line in summarise(p for p in self.problems if p.severity == "note"):

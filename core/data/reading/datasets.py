@@ -78,7 +78,7 @@ def read_collection(given: DataPaths, options: ReadOptions) -> Collection:
 
 def _assembled(labels: Labels, finder: Finder, options: ReadOptions, given: Path) -> Collection:
     problems = labels.problems
-    classes, splits = assemble(labels, finder, options, given)
+    classes, splits, repeats = assemble(labels, finder, options, given)
     if not splits and not problems.errors():
         causes = "".join(f"\n{line}" for line in summarise(problems))
         hint = "" if options.images else "; if they are elsewhere, name their folder with --images"
@@ -87,7 +87,8 @@ def _assembled(labels: Labels, finder: Finder, options: ReadOptions, given: Path
         names = some_of(record.image.name for record in unlisted)
         problems.note("unused-labels", given, f"left out, as no split's list has them: {names}")
     splits = {"train": [], "val": [], **splits}
-    return Collection([given], labels.format, classes, splits, problems, labels.class_order or [])
+    declared = labels.class_order or []
+    return Collection([given], labels.format, classes, splits, problems, declared, repeats)
 
 
 def _unpacked(path: Path) -> Path:

@@ -46,6 +46,13 @@ _FREE = {
 _RULES = {"object_size", "min_updates"}
 # What a resume takes from the stored run although it is free.
 _REMEMBERED = {"data", "images", "unlabelled", "size_clash", "init"}
+_OTHER_DATA = "data: the pictures or labels to train on have changed"
+# For the runs of 0.1.0, which did not record their workers.
+_MISREAD_BEFORE = (
+    ". If the files have not, then rexdet 0.1.0, which began the run, may have misread them "
+    "(such as turned boxes, or which pictures are for validation); `rexdet check` shows how they "
+    "are read now"
+)
 
 
 def settings_to_resume(config: Config, stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,13 +85,22 @@ def check_same_run(
         for key in before
         if key not in passed_over and before[key] != now.get(key)
     ]
-    if checkpoint.origin["data"] != origin["data"]:
-        changes.append("data: the pictures or labels to train on have changed")
+    stored_data, (data, *with_repeats) = (
+        checkpoint.origin["data"].split()[0],
+        origin["data"].split(),
+    )
+    if stored_data not in (data, *with_repeats):
+        changes.append(_OTHER_DATA + ("" if "workers" in checkpoint.origin else _MISREAD_BEFORE))
     if changes:
         raise InputError(
             f"cannot resume {folder}, as the result would differ: {'; '.join(changes)}.\n"
             "Undo that, or start a new run from these weights: in place of --resume give "
             f"--init {shlex.quote(str(folder / LAST))} and another --out"
+        )
+    if stored_data != data:
+        logger.warning(
+            "the run has trained on each copy of a repeated box, which now counts once, so it goes "
+            "on from the same state, but it is inexact"
         )
     had = {"workers": "1", **checkpoint.origin, "devices": checkpoint.settings["devices"]}
     has = {**origin, "devices": now["devices"]}
