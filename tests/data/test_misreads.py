@@ -350,3 +350,13 @@ def test_a_folder_that_may_be_for_validation_is_named(tmp_path, name, doubted):
         exports.voc_beside(tmp_path / "eval" / folder)
     found = check(tmp_path / "eval", sheet=tmp_path / "sheet.jpg")["problems"]
     assert any(problem["kind"] == "unknown-split" for problem in found) == doubted
+
+
+def test_the_pictures_folders_tell_the_splits_where_the_labels_do_not(tmp_path):
+    root = tmp_path / "val/set"  # a folder that holds all the pictures divides nothing
+    names = {"train": ["a.jpg", "c.jpg"], "valid": ["b.jpg", "d.jpg"], "test": ["e.jpg"]}
+    for folder, inside in names.items():
+        pictures(root / "images" / folder, inside)
+    rows = "".join(f"{name}.jpg,Dog,1,2,30,40\n" for name in "abcde")
+    write(root / "labels.csv", f"filename,class,xmin,ymin,xmax,ymax\n{rows}")
+    assert {split: sorted(read(root, split)) for split in names} == names

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import defaultdict
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from ...errors import some_of
 from ...instances import Segmentations
 from ..records import Record, Repeats
+from ..splits import split_of_folders
 from .cleaning import SLACK, clean, join_listings, without_repeats
 from .finder import Finder
 from .labels import (
@@ -35,6 +37,7 @@ def assemble(
     """The classes, each split's records in the order of their pictures' names, and the repeats."""
     table = np.frombuffer(labels.boxes).reshape(-1, len(COLUMNS))
     located = locate(labels, finder, options, _past_stated_size(labels, table))
+    _split_by_folders(labels, located)
     classes = _class_list(labels, root)
     labels.note_unused(root)
 
@@ -88,6 +91,20 @@ def assemble(
             repeats[record] = orders[index]
         splits[split].append(record)
     return classes, dict(splits), repeats
+
+
+def _split_by_folders(labels: Labels, located: list[Located | None]) -> None:
+    """Where the labels tell no splits, the pictures may lie in folders `train` and `val`."""
+    if any(picture.split or picture.by_model for picture in labels.pictures):
+        return
+    folders = [place.path.rpartition("/")[0] if place else "" for place in located]
+    parts = {folder: folder.split("/") for folder in set(folders) - {""}}
+    levels = zip(*parts.values(), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    splits = {folder: split_of_folders(names[shared:]) for folder, names in parts.items()}
+    if "val" in splits.values() and {None, "train"} & set(splits.values()):
+        for picture, folder in zip(labels.pictures, folders, strict=True):
+            picture.split = splits.get(folder)
 
 
 def _past_stated_size(labels: Labels, table: np.ndarray) -> set[int]:
