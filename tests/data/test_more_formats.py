@@ -244,3 +244,15 @@ def test_a_faulty_row_of_mot_shifts_no_values(tmp_path, row, order):
     write(tmp_path / "gt/gt.txt", "\n".join([row, "1,2,10,20,30,50,1,1,1"][::order]))
     with pytest.raises(InputError, match=r"gt\.txt:\d: "):
         read(tmp_path)
+
+
+def test_create_mls_file_for_one_picture_is_not_named_for_a_split(tmp_path):
+    box = {"label": "Dog", "coordinates": {"x": 100, "y": 50, "width": 20, "height": 40}}
+    stems = {"train": ["bus", "test_tube"], "val": ["train_2"]}
+    for split, inside in stems.items():
+        for stem in inside:
+            pictures(tmp_path / split, [f"{stem}.jpg"])
+            entry = {"image": f"{stem}.jpg", "annotations": [box]}
+            write(tmp_path / split / f"{stem}.json", dump([entry]))
+    for split, inside in stems.items():
+        assert read(tmp_path, split) == {f"{stem}.jpg": [("Dog", BOX)] for stem in inside}

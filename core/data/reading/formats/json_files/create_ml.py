@@ -23,7 +23,11 @@ def find(tree: Tree, only: Path | None) -> list[Path]:
 
 def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     labels = Labels("Create ML", problems, place_name="entry")
-    for file, split in with_splits(files, tree, labels):
+    # The name of one picture's file, such as test_tube.json, says nothing of its split.
+    stems = {Path(path).stem for path in tree.pictures}
+    single = [(file, tree.split_of(file)) for file in files if file.stem in stems]
+    whole = [file for file in files if file.stem not in stems]
+    for file, split in [*single, *with_splits(whole, tree, labels)]:
         folders = folders_near(file)
         with labels.noting_errors(file):
             for place, entry in enumerate(read_json(file, list[dict[str, Any]]), 1):
