@@ -256,3 +256,12 @@ def test_create_mls_file_for_one_picture_is_not_named_for_a_split(tmp_path):
             write(tmp_path / split / f"{stem}.json", dump([entry]))
     for split, inside in stems.items():
         assert read(tmp_path, split) == {f"{stem}.jpg": [("Dog", BOX)] for stem in inside}
+
+
+@pytest.mark.parametrize("fields", [{"class": ["Dog"]}, {"classes": ["Dog"]}, {"label": "Dog"}])
+def test_hugging_faces_classes_and_unused_fields(tmp_path, fields):
+    pictures(tmp_path, ["a.jpg"])
+    entry = {"file_name": "a.jpg", "fold": 2, "objects": {"bbox": [[90, 30, 20, 40]], **fields}}
+    write(tmp_path / "metadata.jsonl", json.dumps(entry))
+    assert read(tmp_path) == {"a.jpg": [("Dog", BOX)]}
+    assert "'fold' (1)" in problems(tmp_path)["unused-attribute"]

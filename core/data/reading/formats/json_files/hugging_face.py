@@ -14,7 +14,11 @@ from ..common.geometry import from_corner, polygon
 DESCRIPTION = "Hugging Face's metadata.jsonl"
 _Object = dict[str, Any]
 _BOXES = ("bbox", "bboxes", "boxes")
-_CLASSES = ("category_name", "category", "categories", "label", "labels", "category_id")
+_CLASSES = (
+    *("category_name", "class_name", "category", "categories", "label", "labels", "class"),
+    *("classes", "category_id", "class_id"),
+)
+_PICTURES_OWN = ("file_name", "width", "height", "objects", "id", "image_id")
 
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
@@ -36,6 +40,10 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
                     picture = Picture([name], str(file), own, folders, size, line=line)
                     picture.labelled = any(key in entry for key in ("objects", *_BOXES))
                     index = labels.add_picture(picture)
+                    if "objects" in entry:
+                        labels.unused.update(
+                            k for k in entry if entry[k] and k not in _PICTURES_OWN
+                        )
                     for one in _objects(entry) if picture.labelled else []:
                         _add(one, index, line, labels)
     return labels
@@ -49,7 +57,9 @@ def _objects(entry: _Object) -> list[_Object]:
     columns = {key: value for key, value in objects.items() if isinstance(value, list)}
     if len({len(column) for column in columns.values()}) > 1:
         raise ValueError(f"its lists {', '.join(columns)} differ in length")
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    common = {key: objects[key] for key in _CLASSES if key in objects}  # one class for them all
+    rows = zip(*columns.values(), strict=True)
+    return [common | dict(zip(columns, row, strict=True)) for row in rows]
 
 
 def _add(one: _Object, picture: int, line: int, labels: Labels) -> None:
