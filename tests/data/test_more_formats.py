@@ -33,6 +33,8 @@ def test_a_table_with_any_separator_and_a_title(tmp_path, export, separator, quo
         "Y Max,X Max,Y Min,X Min,Label,Image\n70,110,30,90,Dog,a.jpg",
         "file,name,x,y,width,height\na.jpg,Dog,90,30,20,40",
         "image_name,label_name,bbox_x,bbox_y,bbox_width,bbox_height\na.jpg,Dog,90,30,20,40",
+        "file,width,height,class,xmin,ymin,box_w,box_h\na.jpg,200,100,Dog,90,30,20,40",
+        'file,width,height,class,x,y,bbox\na.jpg,200,100,Dog,90,30,"[90, 30, 20, 40]"',
         "path,class,x_center,y_center,w,h\na.jpg,Dog,0.5,0.5,0.1,0.4",
         "filename;class;xmin;ymin;xmax;ymax\na.jpg;Dog;90,0;30,000;110,000;70",
         "image,class,x1,y1,x2,y2,x3,y3,x4,y4\na.jpg,Dog,100,30,110,50,100,70,90,50",

@@ -30,12 +30,16 @@ _CORNERS = [
 ]
 _CENTRES = [("xcenter", "ycenter"), ("xcentre", "ycentre"), ("centerx", "centery"), ("cx", "cy")]
 _ORIGINS = [("bboxx", "bboxy"), ("xmin", "ymin"), ("left", "top"), ("x1", "y1"), ("x", "y")]
-_SIDES = [("bboxwidth", "bboxheight"), ("boxwidth", "boxheight"), ("bboxw", "bboxh"), ("w", "h")]
+_SIDES = [
+    *((f"{box}width", f"{box}height") for box in ("bbox", "box")),
+    *((f"{box}w", f"{box}h") for box in ("bbox", "box", "b", "")),
+]
 _LISTS = [("bbox",), ("bboxes",), ("box",), ("boxes",)]
 _BOXES = [
     *(("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4"), *_CORNERS),
-    *((*at, *sides) for sides in [*_SIDES, ("width", "height")] for at in _CENTRES + _ORIGINS),
-    *_LISTS,
+    *((*at, *sides) for sides in _SIDES for at in _CENTRES + _ORIGINS),
+    *_LISTS,  # beside which `width` and `height` are the picture's
+    *((*at, "width", "height") for at in _CENTRES + _ORIGINS),
 ]
 HEADERLESS = ["filename", "xmin", "ymin", "xmax", "ymax", "class"]  # keras-retinanet's
 

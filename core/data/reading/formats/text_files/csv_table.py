@@ -55,7 +55,7 @@ def _read_table(table: Table, split: str | None, known: dict[str, str], labels: 
         if not (name := known.get(cell.strip(), cell.strip())):
             raise DataError(table.file, "a box has no class", int(lines[cells.index(cell)]))
         numbers[cell] = labels.classes.setdefault(name, len(labels.classes))
-    if not table.has_header and all(map(str.isdigit, numbers)):
+    if not table.has_header and numbers and all(map(str.isdigit, numbers)):
         message = f"it has no header, and is read as {', '.join(columns.HEADERLESS)}"
         labels.problems.warn("box-columns", table.file, f"{message}; if that is wrong, add one")
     if not class_column:
