@@ -360,3 +360,19 @@ def test_the_pictures_folders_tell_the_splits_where_the_labels_do_not(tmp_path):
     rows = "".join(f"{name}.jpg,Dog,1,2,30,40\n" for name in "abcde")
     write(root / "labels.csv", f"filename,class,xmin,ymin,xmax,ymax\n{rows}")
     assert {split: sorted(read(root, split)) for split in names} == names
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.csv", "image,label,cx,cy,w,h,angle\na.jpg,Dog,100,50,40,20,90"),
+        (
+            "a.xml",
+            "<annotation><object><name>Dog</name><bndbox><xmin>80</xmin><ymin>40</ymin>"
+            "<xmax>120</xmax><ymax>60</ymax><angle>90</angle></bndbox></object></annotation>",
+        ),
+    ],
+)
+def test_an_angle_of_unknown_meaning_gets_a_warning(tmp_path, name, text):
+    pictures(tmp_path, ["a.jpg"])
+    assert "not turned by 'angle'" in problems(write(tmp_path / name, text))["unturned"]

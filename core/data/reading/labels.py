@@ -24,6 +24,7 @@ ONLY_CLASS = "object"  # the name of the class, where the labels name none
 # The flags that make a box ignored, under the names that tools give them.
 FLAGS = dict.fromkeys(("difficult", "ignore", "ignored"), DIFFICULT)
 FLAGS |= dict.fromkeys(("iscrowd", "is_crowd", "crowd", "isgroupof"), CROWD)
+_ANGLES = ("angle", "rotation", "theta")
 _UNSET = ("", "0", "0.0", "false", "no", "none", "unspecified", "__undefined__", "[]", "{}")
 
 
@@ -122,6 +123,11 @@ class Labels:
         return kind
 
     def note_unused(self, root: object) -> None:
+        if angles := [name for name in self.unused if name.lower() in _ANGLES]:
+            message = (
+                f"the boxes are not turned by {angles[0]!r}, as nothing tells its unit or pivot"
+            )
+            self.problems.warn("unturned", root, message)
         if self.unused:
             counts = some_of((f"{name!r} ({n})" for name, n in self.unused.most_common()), 50)
             self.problems.note(

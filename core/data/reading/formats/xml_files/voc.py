@@ -68,6 +68,9 @@ def _read_object(element: Any, picture: int, file: Path, labels: Labels) -> None
         raise ValueError("an <object> has no <name>")
     attributes = {one.tag: len(one) or one.text for one in element if one.tag not in _KNOWN_TAGS}
     attributes |= {_text(a, "name"): _text(a, "value") for a in element.iterfind("attributes/*")}
+    attributes |= {
+        one.tag: one.text for one in element.iterfind("bndbox/*") if one.tag not in _CORNERS
+    }
     degrees = number(attributes.pop("rotation", 0) or 0)  # CVAT writes a turned box unturned
     corners = [_own_text(element, tag) for tag in _CORNERS]
     points = [one.text for one in element.iterfind("polygon//*") if re.match(r"[xy]\d*$", one.tag)]
