@@ -376,3 +376,15 @@ def test_the_pictures_folders_tell_the_splits_where_the_labels_do_not(tmp_path):
 def test_an_angle_of_unknown_meaning_gets_a_warning(tmp_path, name, text):
     pictures(tmp_path, ["a.jpg"])
     assert "not turned by 'angle'" in problems(write(tmp_path / name, text))["unturned"]
+
+
+@pytest.mark.parametrize("score", ["", " .9"])
+def test_keypoints_with_no_visibility_are_told_by_lying_in_their_box(tmp_path, score):
+    exports.yolo(tmp_path)
+    rows = [f"0 {x} .5 .1 .4 {x} .4{score} {x} .65{score}" for x in (0.5, 0.7, 0.9)]
+    write(tmp_path / "labels/a.txt", "\n".join(rows))
+    assert read(tmp_path)["a.jpg"][0] == ("Dog", UPRIGHT)
+    # A small polygon lies within the box that its first two points would make, too.
+    rows = [f"0 {x} .5 {x + 0.1} .5 {x + 0.1} .6 {x} .6" for x in (0.4, 0.5, 0.6)]
+    write(tmp_path / "labels/a.txt", "\n".join(rows))
+    assert read(tmp_path)["a.jpg"][0] == ("Dog", [80, 50, 100, 60])

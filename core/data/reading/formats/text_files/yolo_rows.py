@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from ...cleaning import LARGEST_SHARE
@@ -10,6 +11,8 @@ from ...labels import Labels, Shape
 from ...parsing import number, numbers, peek, read_lines, split_fields
 from ..common.class_lists import ClassLists
 from ..common.geometry import from_centre, polygon
+
+_REACH = 0.6  # of a box's size, from its centre: a keypoint may lie just outside it
 
 
 def read_rows(
@@ -32,19 +35,44 @@ def read_rows(
 
 
 def have_keypoints(files: list[Path]) -> bool:
-    """Whether every long row is a box and then x, y and a visibility of 0, 1 or 2 for each point.
+    """Whether every long row is a box and then its points, in one of the ways to write those.
 
-    A polygon along the picture's edge can look so, but hardly three of them and no other.
+    A polygon can look so, but hardly three of them and no other.
     """
-    evidence = 0
+    evidence: dict[Callable[[list[float]], int | None], int] = dict.fromkeys(
+        [_with_visibility, partial(_in_their_box, 2), partial(_in_their_box, 3)], 0
+    )
     for file in files:
         with suppress(ValueError):  # which is reported when the file is read
             for _, fields in _rows(file):
                 if len(values := numbers(fields[1:])) > 5:
-                    if (len(values) - 4) % 3 or not set(values[6::3]) <= {0, 1, 2}:
+                    weights = {way: way(values) for way in evidence}
+                    evidence = {
+                        way: evidence[way] + n for way, n in weights.items() if n is not None
+                    }
+                    if not evidence:
                         return False
-                    evidence += 3 if 2 in values[6::3] or len(values) % 2 else 1
-    return evidence >= 3
+    return max(evidence.values()) >= 3
+
+
+def _with_visibility(values: list[float]) -> int | None:
+    """How much speaks for x, y and 0, 1 or 2 for each point. None rules it out."""
+    if (len(values) - 4) % 3 or not set(values[6::3]) <= {0, 1, 2}:
+        return None
+    return 3 if 2 in values[6::3] or len(values) % 2 else 1
+
+
+def _in_their_box(step: int, values: list[float]) -> int | None:
+    """The same for `step` values a point: all lie in the box, but not its size as a point."""
+    x, y, width, height = values[:4]
+
+    def inside(at_x: float, at_y: float) -> bool:
+        return abs(at_x - x) <= width * _REACH and abs(at_y - y) <= height * _REACH
+
+    points = zip(values[4::step], values[5::step], strict=False)
+    if (len(values) - 4) % step or not all(inside(*p) for p in points if any(p)):
+        return None
+    return int(not inside(width, height))
 
 
 def begins_with_a_row(file: Path) -> bool:
