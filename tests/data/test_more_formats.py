@@ -267,3 +267,18 @@ def test_hugging_faces_classes_and_unused_fields(tmp_path, fields):
     write(tmp_path / "metadata.jsonl", json.dumps(entry))
     assert read(tmp_path) == {"a.jpg": [("Dog", BOX)]}
     assert "'fold' (1)" in problems(tmp_path)["unused-attribute"]
+
+
+def test_vias_attributes_of_a_file_are_named(tmp_path):
+    pictures(tmp_path, ["a.jpg"])
+    shape = {"name": "rect", "x": 90, "y": 30, "width": 20, "height": 40}
+    entry = {"filename": "a.jpg", "regions": [{"shape_attributes": shape}]}
+    entry["file_attributes"] = {"split": "val", "caption": ""}
+    said = problems(write(tmp_path / "via.json", dump({"a.jpg1": entry})))["unused-attribute"]
+    assert said.endswith("not used: 'split' (1)")
+
+
+def test_a_keras_list_without_its_classes_says_so(tmp_path):
+    pictures(tmp_path, ["a.jpg"])
+    write(tmp_path / "2007_train.txt", "a.jpg 90,30,110,70,1")
+    assert "_classes.txt" in problems(tmp_path)["no-class-names"]

@@ -28,9 +28,12 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     for file, split in with_splits(files, tree, labels):
         folders = folders_near(file)
         with labels.reading_entry(file, "an entry"):
-            for name, found in _in_json(file) if file.suffix.lower() == ".json" else _in_csv(file):
+            for entry in _in_json(file) if file.suffix.lower() == ".json" else _in_csv(file):
+                name = str(entry["filename"])
                 picture = labels.add_picture(Picture([name], str(file), split, folders))
-                for place, one in enumerate(found, 1):
+                of_file = entry.get("file_attributes") or {}
+                labels.unused.update(key for key in of_file if _chosen(of_file[key]))
+                for place, one in enumerate(_values(entry["regions"]), 1):
                     attributes = {
                         k: _chosen(v) for k, v in one.get("region_attributes", {}).items()
                     }
@@ -52,12 +55,9 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     return labels
 
 
-def _in_json(file: Path) -> list[tuple[str, list[_Object]]]:
+def _in_json(file: Path) -> list[_Object]:
     content = read_json(file, _Object | list[_Object])
-    entries = _values(
-        content.get("_via_img_metadata", content) if type(content) is dict else content
-    )
-    return [(str(entry["filename"]), _values(entry["regions"])) for entry in entries]
+    return _values(content.get("_via_img_metadata", content) if type(content) is dict else content)
 
 
 def _values(items: Any) -> list[_Object]:
@@ -65,19 +65,21 @@ def _values(items: Any) -> list[_Object]:
     return list(items.values() if isinstance(items, dict) else items)
 
 
-def _in_csv(file: Path) -> list[tuple[str, list[_Object]]]:
+def _in_csv(file: Path) -> list[_Object]:
     def recognise(row: list[str]) -> list[str] | None:
         return plain_names(row) if "regionshapeattributes" in plain_names(row) else None
 
     table = read_table(file, recognise)
-    columns = (table.columns[n] for n in ("filename", "regionshapeattributes", "regionattributes"))
-    entries: dict[str, list[_Object]] = {}
-    for line, name, *cells in zip(table.lines, *columns, strict=True):
-        shape, attributes = (decode_json(cell or "{}", _Object, file, line) for cell in cells)
-        regions = entries.setdefault(name.strip(), [])
+    table.columns.setdefault("fileattributes", [""] * len(table.lines))
+    names = ("filename", "fileattributes", "regionshapeattributes", "regionattributes")
+    entries: dict[str, _Object] = {}
+    for line, name, *cells in zip(table.lines, *(table.columns[n] for n in names), strict=True):
+        of_file, shape, attributes = (decode_json(c or "{}", _Object, file, line) for c in cells)
+        new = {"filename": name.strip(), "file_attributes": of_file, "regions": []}
+        regions = entries.setdefault(name.strip(), new)["regions"]
         if shape:
             regions.append({"shape_attributes": shape, "region_attributes": attributes})
-    return list(entries.items())
+    return list(entries.values())
 
 
 def _chosen(value: Any) -> list[str]:

@@ -32,6 +32,10 @@ def find(tree: Tree, only: Path | None) -> list[Path]:
 def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     names = ClassLists.read(find_class_lists(tree))
     labels = Labels("Keras YOLO", problems, class_order=names.order)
+    if not names.order:
+        problems.note(
+            "no-class-names", tree.root, "no _classes.txt, so classes are named by number"
+        )
     for file, split in with_splits(files, tree, labels):
         folders = folders_near(file)
         for line, text in read_lines(file):
