@@ -388,3 +388,16 @@ def test_keypoints_with_no_visibility_are_told_by_lying_in_their_box(tmp_path, s
     rows = [f"0 {x} .5 {x + 0.1} .5 {x + 0.1} .6 {x} .6" for x in (0.4, 0.5, 0.6)]
     write(tmp_path / "labels/a.txt", "\n".join(rows))
     assert read(tmp_path)["a.jpg"][0] == ("Dog", [80, 50, 100, 60])
+
+
+def test_lists_in_a_subfolder_divide_only_its_own_pictures(tmp_path):
+    names = ["a.jpg", "b.jpg", "c.jpg"]
+    pictures(tmp_path / "other/JPEGImages", names)
+    write(tmp_path / "other/ImageSets/Main/train.txt", "a")
+    write(tmp_path / "other/ImageSets/Main/val.txt", "b")
+    rows = "".join(f"{name},1,1,9,9,Dog\n" for name in names)
+    file = write(tmp_path / "labels.csv", rows)
+    assert (list(read(file, "train")), list(read(file, "val"))) == (["a.jpg"], ["b.jpg"])
+    pictures(tmp_path / "images", names)
+    assert sorted(read(file)) == names
+    assert {"hold-out", "unused-list"} <= set(problems(file))

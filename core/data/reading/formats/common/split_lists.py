@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from .....errors import some_of
 from ....problems import Problems
 from ....splits import split_in_file_name, split_named
-from ...finder import common_end
+from ...finder import Finder, common_end
 from ...labels import Labels
 from ...parsing import read_lines
 from ...tree import Tree
@@ -31,9 +31,12 @@ class Entry(NamedTuple):
 class SplitLists:
     """Matches the lists' entries with `paths`, which are of pictures or of their label files."""
 
-    def __init__(self, tree: Tree, paths: list[str], problems: Problems) -> None:
+    def __init__(
+        self, tree: Tree, paths: list[str], problems: Problems, foreign: Collection[Path] = ()
+    ) -> None:
         self._parts = {path: _parts(path) for path in paths}
-        self._lists = _read_lists(tree, {parts[-1] for parts in self._parts.values()}, problems)
+        names = {parts[-1] for parts in self._parts.values()}
+        self._lists = _read_lists(tree, names, problems, foreign)
         self._splits: dict[str, list[str]] = {}
         self.unmatched: list[Entry] = []
         by_base = defaultdict(list)
@@ -78,7 +81,8 @@ def apply_split_lists(labels: Labels, tree: Tree) -> None:
     sources = {picture.source for picture in labels.pictures}
     if not any(_split_listed_in(f) and str(f) not in sources for f in tree.files(".txt")):
         return
-    lists = SplitLists(tree, [picture.names[0] for picture in labels.pictures], labels.problems)
+    names = [picture.names[0] for picture in labels.pictures]
+    lists = SplitLists(tree, names, labels.problems, _foreign_lists(labels, tree))
     pictures = [picture for picture in labels.pictures if picture.split != "test"]
     has_train = any("train" in lists.splits_of(picture.names[0]) for picture in pictures)
     for picture in pictures:
@@ -94,6 +98,21 @@ def apply_split_lists(labels: Labels, tree: Tree) -> None:
         if entry.split != "test":
             message = f"{'/'.join(entry.parts)} is listed, but has no labels"
             labels.problems.warn("no-labels", entry.file, message, entry.line)
+
+
+def _foreign_lists(labels: Labels, tree: Tree) -> set[Path]:
+    """Those of another data set: a subfolder with pictures, but none of these labels or theirs."""
+    lists = filter(_split_listed_in, tree.files(".txt"))
+    homes = {file: f"{(_image_sets_of(file) or file).parent}/" for file in lists}
+    sources = {picture.source for picture in labels.pictures}
+
+    def holding(paths: Collection[str]) -> set[str]:
+        return {home for home in set(homes.values()) if any(p.startswith(home) for p in paths)}
+
+    if others := holding(tree.pictures) - holding(sources):
+        found = Finder([tree], only_in_trees=False).find_all(labels.pictures, Problems())
+        others -= holding([path for path in found if path])
+    return {file for file, home in homes.items() if home in others}
 
 
 def _parts(text: str) -> tuple[str, ...]:
@@ -113,14 +132,18 @@ def _split_listed_in(file: Path) -> str | None:
     return split_named(_LIST_NAME.sub("", file.stem))
 
 
-def _read_lists(tree: Tree, names: set[str], problems: Problems) -> dict[Path, list[Entry]]:
+def _read_lists(
+    tree: Tree, names: set[str], problems: Problems, foreign: Collection[Path]
+) -> dict[Path, list[Entry]]:
     """By the folder whose pictures they divide."""
     image_sets: dict[Path, list[Entry]] = {}
     loose: list[Entry] = []
     unused = []
     for file in tree.files(".txt"):
         split, folder = _split_listed_in(file), _image_sets_of(file)
-        if split and folder:
+        if file in foreign:
+            unused.append(file)
+        elif split and folder:
             image_sets.setdefault(folder.parent, []).extend(_entries(file, split))
         elif split and "imagesets" not in str(file).lower():
             entries = list(_entries(file, split))
