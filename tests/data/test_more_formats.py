@@ -282,3 +282,16 @@ def test_a_keras_list_without_its_classes_says_so(tmp_path):
     pictures(tmp_path, ["a.jpg"])
     write(tmp_path / "2007_train.txt", "a.jpg 90,30,110,70,1")
     assert "_classes.txt" in problems(tmp_path)["no-class-names"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "row"),
+    [("labelTxt", "90 30 110 30 110 70 90 70 Dog"), ("label_2", exports.kitti_row("Dog", BOX))],
+)
+def test_a_folder_of_empty_label_files_is_background(tmp_path, folder, row):
+    for split, text in (("train", row), ("val", "")):
+        pictures(tmp_path / split / "image_2", [f"{split}1.jpg"])
+        write(tmp_path / split / folder / f"{split}1.txt", text)
+    write(tmp_path / "logs/run.txt", "")
+    assert read(tmp_path, "val") == {"val1.jpg": []}
+    assert "missing-picture" not in problems(tmp_path)

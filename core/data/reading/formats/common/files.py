@@ -52,6 +52,24 @@ def picture_files(files: list[Path], mark: bytes) -> list[Path]:
     return found
 
 
+def with_empty_folders(found: list[Path], files: list[Path]) -> list[Path]:
+    """Also the folders of nothing but empty files that are named or placed as those found are."""
+
+    def marks(folder: Path) -> set[object]:
+        among_labels = split_named(folder.name) or "label" in folder.parent.name.lower()
+        return {folder.name, folder.parent} if among_labels else {folder.name}
+
+    folders = {file.parent for file in found}
+    known = {mark for folder in folders for mark in marks(folder)}
+    return found + [
+        file
+        for alike in _by_folder(files)
+        if alike[0].parent not in folders and marks(alike[0].parent) & known
+        if not any(peek(one).strip() for one in alike)
+        for file in alike
+    ]
+
+
 def _by_folder(files: list[Path]) -> list[list[Path]]:
     folders = defaultdict(list)
     for file in files:

@@ -8,7 +8,7 @@ from ...labels import DIFFICULT, PLAIN, Labels, Picture
 from ...parsing import numbers, read_lines, split_fields
 from ...tree import Tree
 from ..common.class_lists import is_class_list
-from ..common.files import GAP, NUMBER, candidates, picture_files
+from ..common.files import GAP, NUMBER, candidates, picture_files, with_empty_folders
 from ..common.geometry import polygon
 
 DESCRIPTION = "DOTA's labelTxt"
@@ -17,7 +17,8 @@ _HEADING = re.compile(r"(?i)\W*(imagesource|gsd|acquisition dates?)\b")
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
     mark = rb'\A"?imagesource|\A(%b%b){8}"?[^-+\d\s.,;"]' % (NUMBER, GAP)
-    return picture_files([f for f in candidates(tree, only, ".txt") if not is_class_list(f)], mark)
+    files = [file for file in candidates(tree, only, ".txt") if not is_class_list(file)]
+    return with_empty_folders(picture_files(files, mark), files)
 
 
 def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:

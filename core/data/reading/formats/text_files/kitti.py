@@ -8,7 +8,7 @@ from ...labels import ANY_CLASS, PLAIN, Labels, Picture
 from ...parsing import numbers, read_lines, split_fields
 from ...tree import Tree
 from ..common.class_lists import is_class_list
-from ..common.files import GAP, NUMBER, candidates, picture_files
+from ..common.files import GAP, NUMBER, candidates, picture_files, with_empty_folders
 
 DESCRIPTION = "KITTI's label_2"
 
@@ -16,7 +16,8 @@ DESCRIPTION = "KITTI's label_2"
 def find(tree: Tree, only: Path | None) -> list[Path]:
     # A colon follows the names in KITTI's calibration files.
     mark = rb"\A[^-+\d\s][^\r\n:.]{0,200}?(%b%b){14,15}[ \t,;]*([\r\n]|\Z)" % (GAP, NUMBER)
-    return picture_files([f for f in candidates(tree, only, ".txt") if not is_class_list(f)], mark)
+    files = [file for file in candidates(tree, only, ".txt") if not is_class_list(file)]
+    return with_empty_folders(picture_files(files, mark), files)
 
 
 def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
