@@ -2,11 +2,13 @@
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
 HOLD_OUT_SHARE = 0.2
 EVERYTHING = "all"
+Frames = dict[Path, tuple[str, int]]  # for a picture, its video and its place in that
 
 _NAMES = {
     "train": "train",
@@ -65,3 +67,22 @@ def hold_out(pictures: list[Path]) -> list[bool]:
         return [False] * len(pictures)
     limit = min(max(HOLD_OUT_SHARE, distinct[1]), distinct[-1])
     return [draw < limit for draw in draws]
+
+
+def hold_out_frames(frames: Frames) -> set[Path]:
+    """Neighbouring frames look alike, so whole videos are for validation, the last first.
+
+    Where that would give over half of the frames or very few, the end of each video is.
+    """
+    videos = defaultdict(list)
+    for path in sorted(frames, key=frames.__getitem__):
+        videos[frames[path][0]].append(path)
+    wanted = HOLD_OUT_SHARE * len(frames)
+    held: set[Path] = set()
+    for video in reversed(videos.values()):
+        if len(held) < wanted and len(held) + len(video) <= len(frames) / 2:
+            held.update(video)
+    if len(held) >= wanted / 2:
+        return held
+    ends = (video[1:][-max(1, round(HOLD_OUT_SHARE * len(video))) :] for video in videos.values())
+    return {path for end in ends for path in end}

@@ -295,3 +295,20 @@ def test_a_folder_of_empty_label_files_is_background(tmp_path, folder, row):
     write(tmp_path / "logs/run.txt", "")
     assert read(tmp_path, "val") == {"val1.jpg": []}
     assert "missing-picture" not in problems(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "held"),
+    [
+        ([10], [(0, 9), (0, 10)]),
+        ([4, 4, 3], [(2, 1), (2, 2), (2, 3)]),
+        ([3, 8], [(0, 1), (0, 2), (0, 3)]),
+        ([11, 1], [(0, 10), (0, 11)]),
+    ],
+)
+def test_videos_are_held_out_whole_or_by_their_ends(tmp_path, lengths, held):
+    for video, length in enumerate(lengths):
+        pictures(tmp_path / f"{video}/img1", [f"{n + 1}.jpg" for n in range(length)])
+        write(tmp_path / f"{video}/gt/gt.txt", "1,1,90,30,20,40,1,1,1")
+    paths = [record.image for record in load_dataset(tmp_path, "val").records]
+    assert sorted((int(path.parts[-3]), int(path.stem)) for path in paths) == held

@@ -84,6 +84,8 @@ def assemble(
         picture = labels.pictures[index]
         if picture.by_model or not picture.labelled:
             record.labelled_by = "model" if picture.labelled else "nobody"
+        if picture.frame is not None:
+            labels.frames[record.image] = picture.source, picture.frame
         if index in with_outlines:
             frame = place.width, place.height, place.x_unit, place.y_unit
             record.segmentations = Segmentations(labels.outlines, outlines[rows], *frame)

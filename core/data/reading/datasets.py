@@ -5,12 +5,13 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 from ...errors import InputError, some_of
 from ..problems import Problems, summarise
 from ..records import Dataset, Record
-from ..splits import hold_out
+from ..splits import Frames, hold_out, hold_out_frames
 from .archive import unpack
 from .assemble import assemble
 from .collection import Collection as Collection
@@ -63,14 +64,16 @@ def read_collection(given: DataPaths, options: ReadOptions) -> Collection:
     places = [_unpacked(_absolute(path, "the data set")) for path in paths]
     trees = [Tree(place if place.is_dir() else place.parent) for place in places]
     sets = []
+    frames: Frames = {}
     with _gc_paused():
         for path, place, tree in zip(paths, places, trees, strict=True):
             labels = read_labels(tree, None if place.is_dir() else place, Problems())
             finder = _best_finder(labels, tree, trees, options, path)
             sets.append(_assembled(labels, finder, options, path))
+            frames |= labels.frames
         data, to_divide = merge(sets) if len(sets) > 1 else (sets[0], _undivided(sets[0]))
     if to_divide:
-        _hold_out(data, to_divide)
+        _hold_out(data, to_divide, frames)
     if data.splits["train"]:
         _warn_of_missing_classes(data)
     return data
@@ -143,13 +146,17 @@ def _undivided(data: Collection) -> dict[Record, Path]:
     return {} if data.splits["val"] else {record: record.image for record in data.splits["train"]}
 
 
-def _hold_out(data: Collection, names: dict[Record, Path]) -> None:
+def _hold_out(data: Collection, names: dict[Record, Path], frames: Frames) -> None:
     """Moves some of these records to the validation split. Each goes by the name given for it."""
-    held = dict(zip(names, hold_out(list(names.values())), strict=True))
+    stills = [name for name in names.values() if name not in frames]
+    chosen = set(compress(stills, hold_out(stills)))
+    chosen |= hold_out_frames({name: frames[name] for name in names.values() if name in frames})
+    held = {record: name in chosen for record, name in names.items()}
     data.splits["val"] += [record for record, out in held.items() if out]
     data.splits["train"] = [record for record in data.splits["train"] if not held.get(record)]
     message = f"no validation split, so {sum(held.values())} of {len(held)} pictures are held out"
-    data.problems.note("hold-out", data.name, f"{message}, chosen by their names")
+    how = "chosen by their names" if len(stills) == len(names) else "as whole videos or their ends"
+    data.problems.note("hold-out", data.name, f"{message}, {how}")
 
 
 def _warn_of_missing_classes(data: Collection) -> None:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from ...errors import some_of
 from ..problems import DataError, Problems
+from ..splits import Frames
 
 # A box's kind. The last two are crowd regions too: one that hides objects of any class, and one
 # that no label draws (see `Record.implied`).
@@ -44,6 +45,7 @@ class Picture:
     labelled: bool = True  # False if there is no label file for it
     line: int | None = None
     by_model: bool = False  # its labels are marked as a model's
+    frame: int | None = None  # its place in the video that `source` labels
 
 
 @dataclass
@@ -64,6 +66,7 @@ class Labels:
     boxes: "array[float]" = field(default_factory=lambda: array("d"))  # rows of COLUMNS
     outlines: Any = field(default_factory=list)  # a box's `outline` is an index into them, or -1
     unlabelled_classes: dict[int, list[str]] = field(default_factory=dict)  # by picture
+    frames: Frames = field(default_factory=dict)  # known once the pictures are found
     unused: Counter[str] = field(default_factory=Counter)  # how often each such attribute is set
 
     def add_picture(self, picture: Picture) -> int:

@@ -96,7 +96,9 @@ def folders_near(file: Path) -> list[str]:
 def add_frames(labels: Labels, names: dict[int, str], like: Picture) -> dict[int, int]:
     """Adds a picture for each frame, and gives their indices by frame."""
     return {
-        frame: labels.add_picture(Picture([name], like.source, like.split, like.folders, like.size))
+        frame: labels.add_picture(
+            Picture([name], like.source, like.split, like.folders, like.size, frame=frame)
+        )
         for frame, name in sorted(names.items())
     }
 
