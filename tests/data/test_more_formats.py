@@ -312,3 +312,14 @@ def test_videos_are_held_out_whole_or_by_their_ends(tmp_path, lengths, held):
         write(tmp_path / f"{video}/gt/gt.txt", "1,1,90,30,20,40,1,1,1")
     paths = [record.image for record in load_dataset(tmp_path, "val").records]
     assert sorted((int(path.parts[-3]), int(path.stem)) for path in paths) == held
+
+
+@pytest.mark.parametrize(("val", "train"), ["ab", "ba"])
+def test_is_valid_and_an_eval_table_decide_the_split(tmp_path, val, train):
+    pictures(tmp_path, ["a.jpg", "b.jpg"])
+    rows = f"{val}.jpg,1,1,9,9,True\n{train}.jpg,1,1,9,9,False"
+    file = write(tmp_path / "train_labels.csv", f"file,x1,y1,x2,y2,is_valid\n{rows}")
+    assert list(read(tmp_path, "val")) == [f"{val}.jpg"]
+    write(file, f"{train}.jpg,1,1,9,9,Dog")
+    write(tmp_path / "eval_labels.csv", f"{val}.jpg,1,1,9,9,Dog")
+    assert list(read(tmp_path, "val")) == [f"{val}.jpg"]

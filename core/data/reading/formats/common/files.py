@@ -16,6 +16,7 @@ from ...tree import Tree
 
 _SAMPLE = 20  # files of a folder that are opened to tell its format
 _MANY = 200  # files of one type in a folder: it has a file for each picture
+_EVAL_TABLE = re.compile(r"(?i)(.*[\W_])?eval([\W_].*)?\.[ct]sv")  # as in eval_labels.csv
 # Patterns for the rows of text files.
 NUMBER = rb'"?[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?"?'
 GAP = rb"[ \t,;]+"
@@ -80,6 +81,8 @@ def _by_folder(files: list[Path]) -> list[list[Path]]:
 def with_splits(files: list[Path], tree: Tree, labels: Labels) -> Iterator[tuple[Path, str | None]]:
     """Each with its split. Beside one for train, a file for no split is taken for the whole set."""
     splits = {file: split_in_file_name(file) or tree.split_of(file) for file in files}
+    if len(files) > 1 and "val" not in splits.values():
+        splits |= {f: "val" for f in files if not splits[f] and _EVAL_TABLE.fullmatch(f.name)}
     for file, split in splits.items():
         if split in (None, "trainval") and "train" in splits.values():
             message = "not read, as there is a train split; give it as another --data to use it"

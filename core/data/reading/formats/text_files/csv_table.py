@@ -82,6 +82,10 @@ def _add_pictures(
     names = rest.pop(columns.first_of(columns.PICTURE, rest) or "")
     sides = [rest.pop(name) for name in columns.all_of(columns.SIZES, rest)]
     splits = rest.pop(columns.first_of(columns.SPLIT, rest) or "", [""] * len(names))
+    if "isvalid" in rest and not any(splits):  # fastai's
+        splits = [
+            cell.strip() and ("val" if truth(cell) else "train") for cell in rest.pop("isvalid")
+        ]
     source, folders = str(table.file), folders_near(table.file)
     indices: dict[tuple[str, str], int] = {}
     by_row = []
