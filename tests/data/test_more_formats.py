@@ -323,3 +323,14 @@ def test_is_valid_and_an_eval_table_decide_the_split(tmp_path, val, train):
     write(file, f"{train}.jpg,1,1,9,9,Dog")
     write(tmp_path / "eval_labels.csv", f"{val}.jpg,1,1,9,9,Dog")
     assert list(read(tmp_path, "val")) == [f"{val}.jpg"]
+
+
+@pytest.mark.parametrize(("kind", "first"), [("dropdown", "Dog"), ("image", "1")])
+def test_vias_options_go_by_their_descriptions(tmp_path, kind, first):
+    options = {"1": "Dog", "Cat": " ", "3": "pet", "4": "pet"}
+    shape = {"name": "rect", "x": 90, "y": 30, "width": 20, "height": 40}
+    file = via_file(tmp_path, *((shape, {"class": key}) for key in options))
+    declared = {"region": {"class": {"type": kind, "options": options}}}
+    entries = json.loads(file.read_text())
+    write(file, dump({"_via_img_metadata": entries, "_via_attributes": declared}))
+    assert record_of(file).names == [first, "Cat", "3", "4"]

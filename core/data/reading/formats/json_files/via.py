@@ -1,6 +1,7 @@
 """The VGG Image Annotator, versions 1 and 2: its JSON export, its project file and its CSV."""
 
 import math
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +26,13 @@ def find(tree: Tree, only: Path | None) -> list[Path]:
 def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     labels = Labels("VIA", problems, place_name="region")
     regions = []
+    declared: dict[str, _Object] = {}  # each file's attributes of regions
     for file, split in with_splits(files, tree, labels):
         folders = folders_near(file)
         with labels.reading_entry(file, "an entry"):
-            for entry in _in_json(file) if file.suffix.lower() == ".json" else _in_csv(file):
+            is_json = file.suffix.lower() == ".json"
+            entries, declared[str(file)] = _in_json(file) if is_json else (_in_csv(file), {})
+            for entry in entries:
                 name = str(entry["filename"])
                 picture = labels.add_picture(Picture([name], str(file), split, folders))
                 of_file = entry.get("file_attributes") or {}
@@ -50,14 +54,27 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
                 message = f"region {place} of {where} is left out: it has no {key!r}"
                 problems.warn("no-box", source, message)
             else:
+                described = _descriptions(declared[source].get(key or "", {}))
                 for name in names:
-                    labels.add_shape(picture, name, shape, place, kind)
+                    labels.add_shape(picture, described.get(name, name), shape, place, kind)
     return labels
 
 
-def _in_json(file: Path) -> list[_Object]:
+def _in_json(file: Path) -> tuple[list[_Object], _Object]:
+    """The pictures' entries, and the attributes that a project declares for regions."""
     content = read_json(file, _Object | list[_Object])
-    return _values(content.get("_via_img_metadata", content) if type(content) is dict else content)
+    if not isinstance(content, dict) or "_via_img_metadata" not in content:
+        return _values(content), {}
+    declared = (content.get("_via_attributes") or {}).get("region") or {}
+    return _values(content["_via_img_metadata"]), declared
+
+
+def _descriptions(attribute: _Object) -> dict[str, str]:
+    """By option id. Empty ones are left out, and those that would make two options one class."""
+    options = attribute.get("options") if attribute.get("type") != "image" else None
+    names = {key: str(text or "").strip() or key for key, text in (options or {}).items()}
+    counts = Counter(names.values())
+    return {key: name for key, name in names.items() if counts[name] == 1}
 
 
 def _values(items: Any) -> list[_Object]:
