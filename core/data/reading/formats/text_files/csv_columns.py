@@ -12,12 +12,37 @@ from ..common.tables import Table, plain_names
 
 # In each tuple, the first name that a table has counts.
 PICTURE = (
-    *("filename", "imagename", "imagefilename", "imagepath", "filepath", "imgname", "imgpath"),
-    *("imagefile", "image", "img", "file", "path", "imageid", "imgid", "frame", "name", "id"),
+    "filename",
+    "imagename",
+    "imagefilename",
+    "imagepath",
+    "filepath",
+    "imgname",
+    "imgpath",
+    "imagefile",
+    "image",
+    "img",
+    "file",
+    "path",
+    "imageid",
+    "imgid",
+    "frame",
+    "name",
+    "id",
 )
 CLASS = (
-    *("class", "classname", "label", "labelname", "category", "categoryname", "classes", "labels"),
-    *("name", "classid", "categoryid", "labelid"),
+    "class",
+    "classname",
+    "label",
+    "labelname",
+    "category",
+    "categoryname",
+    "classes",
+    "labels",
+    "name",
+    "classid",
+    "categoryid",
+    "labelid",
 )
 SPLIT = ("split", "subset", "set")
 SIZES = [("imagewidth", "imageheight"), ("imgwidth", "imgheight"), ("width", "height")]
@@ -36,7 +61,8 @@ _SIDES = [
 ]
 _LISTS = [("bbox",), ("bboxes",), ("box",), ("boxes",)]
 _BOXES = [
-    *(("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4"), *_CORNERS),
+    ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4"),
+    *_CORNERS,
     *((*at, *sides) for sides in _SIDES for at in _CENTRES + _ORIGINS),
     *_LISTS,  # beside which `width` and `height` are the picture's
     *((*at, "width", "height") for at in _CENTRES + _ORIGINS),

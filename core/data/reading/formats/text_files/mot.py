@@ -14,9 +14,19 @@ from ..common.geometry import from_corner
 DESCRIPTION = "MOT's gt/gt.txt"
 # The challenge's classes, which hold where there is no labels.txt.
 _CLASSES = (
-    *("pedestrian", "person on vehicle", "car", "bicycle", "motorbike", "non motorized vehicle"),
-    *("static person", "distractor", "occluder", "occluder on the ground", "occluder full"),
-    *("reflection", "crowd"),
+    "pedestrian",
+    "person on vehicle",
+    "car",
+    "bicycle",
+    "motorbike",
+    "non motorized vehicle",
+    "static person",
+    "distractor",
+    "occluder",
+    "occluder on the ground",
+    "occluder full",
+    "reflection",
+    "crowd",
 )
 _OFFICIAL = {Path("/"): dict(enumerate(_CLASSES, 1))}
 _LIKE_PEDESTRIANS = ("person on vehicle", "static person", "distractor", "reflection")
