@@ -334,3 +334,18 @@ def test_vias_options_go_by_their_descriptions(tmp_path, kind, first):
     entries = json.loads(file.read_text())
     write(file, dump({"_via_img_metadata": entries, "_via_attributes": declared}))
     assert record_of(file).names == [first, "Cat", "3", "4"]
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("patientId,x,y,width,height,Target\na,90,30,20,40,1", "object"),
+        ("file_name,objects\na.jpg,\"{'bbox': [[90, 30, 20, 40]], 'category': ['Dog']}\"", "Dog"),
+        ("UNASSIGNED,gs://bucket/a.jpg,Dog,0.45,0.3,,,0.55,0.7,,", "Dog"),
+        ("gs://bucket/a.jpg,Dog,0.45,0.3,0.55,0.3,0.55,0.7,0.45,0.7", "Dog"),
+    ],
+)
+def test_the_tables_of_rsna_hugging_face_and_vertex(tmp_path, text, name):
+    pictures(tmp_path, ["a.jpg"])
+    write(tmp_path / "metadata.csv", text)
+    assert read(tmp_path) == {"a.jpg": [(name, BOX)]}

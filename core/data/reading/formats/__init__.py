@@ -26,7 +26,7 @@ from .json_files import (
     sagemaker,
     via,
 )
-from .text_files import csv_table, dota, keras, kitti, mot, yolo
+from .text_files import csv_table, dota, keras, kitti, mot, vertex, yolo
 from .xml_files import cvat, voc
 
 # Where a folder holds several formats, the first wins.
@@ -46,6 +46,7 @@ _READERS = [
     dota,
     kitti,
     mot,
+    vertex,
 ]
 WRITERS = {"coco": coco_writing, "voc": voc, "yolo": yolo, "cvat": cvat}
 TO_CONVERT = (".rec", ".lst", ".roidb")

@@ -1,15 +1,17 @@
 """The metadata.jsonl of Hugging Face's ImageFolder: a line for each picture, with COCO's boxes."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ....problems import Problems
 from ....splits import split_of_folders
 from ...labels import ONLY_CLASS, Labels, Picture, Shape
-from ...parsing import class_name, numbers, read_json_lines, stated_size
+from ...parsing import class_name, decode_json, numbers, read_json_lines, stated_size
 from ...tree import Tree
 from ..common.files import candidates, folders_near, set_files, with_splits
 from ..common.geometry import from_corner, polygon
+from ..common.tables import is_table_of, plain_names, read_table
 
 DESCRIPTION = "Hugging Face's metadata.jsonl"
 _Object = dict[str, Any]
@@ -23,7 +25,25 @@ _PICTURES_OWN = ("file_name", "width", "height", "objects", "id", "image_id")
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
     files = set_files(candidates(tree, only, ".jsonl"), rb'"file_name"')
-    return files if set_files(files, rb'"(bbox|bboxes|boxes)"') else []
+    if set_files(files, rb'"(bbox|bboxes|boxes)"'):
+        return files
+    return [file for file in candidates(tree, only, ".csv") if is_table_of(file, _header)]
+
+
+def _header(row: list[str]) -> list[str] | None:
+    return plain_names(row) if {"file_name", "objects"} <= set(row) else None
+
+
+def _in_csv(file: Path) -> Iterator[tuple[int, _Object]]:
+    """A cell of `objects` is JSON, or has Python's quotes, as pandas writes it."""
+    table = read_table(file, _header)
+    for line, *cells in zip(table.lines, *table.columns.values(), strict=True):
+        entry: _Object = dict(zip(table.columns, cells, strict=True))
+        text = entry["objects"].strip() or "[]"
+        text = text if '"' in text else text.replace("'", '"')
+        entry["objects"] = decode_json(text, _Object | list[_Object], file, line)
+        entry["file_name"] = entry.pop("filename")
+        yield line, entry
 
 
 def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
@@ -31,7 +51,9 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     for file, split in with_splits(files, tree, labels):
         folders = folders_near(file)
         with labels.noting_errors(file):
-            for line, entry in read_json_lines(file):
+            for line, entry in (
+                _in_csv(file) if file.suffix.lower() == ".csv" else read_json_lines(file)
+            ):
                 with labels.reading_entry(file, "this line", line):
                     name = str(entry["file_name"])
                     # One file may serve all splits, which are then the pictures' folders.

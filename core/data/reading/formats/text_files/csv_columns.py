@@ -29,6 +29,7 @@ PICTURE = (
     "frame",
     "name",
     "id",
+    "patientid",
 )
 CLASS = (
     "class",
