@@ -349,3 +349,11 @@ def test_the_tables_of_rsna_hugging_face_and_vertex(tmp_path, text, name):
     pictures(tmp_path, ["a.jpg"])
     write(tmp_path / "metadata.csv", text)
     assert read(tmp_path) == {"a.jpg": [(name, BOX)]}
+
+
+def test_kittis_numbered_classes_are_told_from_yolos_polygons(tmp_path):
+    pictures(tmp_path / "image_2", ["a.jpg"])
+    file = write(tmp_path / "label_2/a.txt", exports.kitti_row("2", BOX))
+    assert read(tmp_path) == {"a.jpg": [("2", BOX)]}
+    write(file, "2 0.45 0.3 0.55 0.7" + " 0.5" * 10)
+    assert read(tmp_path) == {"a.jpg": [("2", BOX)]}

@@ -56,7 +56,8 @@ _DESCRIBING = (".json", ".xml", ".yaml", ".yml", ".csv", ".jsonl", ".manifest")
 def read_labels(tree: Tree, only: Path | None, problems: Problems) -> Labels:
     """Reads the file `only`, or else whatever labels the tree holds."""
     found = [(reader, files) for reader in _READERS if (files := reader.find(tree, only))]
-    if len(found) > 1 and yolo in dict(found) and not yolo.has_rows(tree):
+    of_kitti = set(dict(found).get(kitti, ()))
+    if len(found) > 1 and yolo in dict(found) and not yolo.has_rows(tree, of_kitti):
         found = [pair for pair in found if pair[0] is not yolo]
     empty = [f for f in ([only] if only else tree.files(*_DESCRIBING)) if not f.stat().st_size]
     old = [

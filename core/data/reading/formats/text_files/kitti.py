@@ -17,7 +17,11 @@ def find(tree: Tree, only: Path | None) -> list[Path]:
     # A colon follows the names in KITTI's calibration files.
     mark = rb"\A[^-+\d\s][^\r\n:.]{0,200}?(%b%b){14,15}[ \t,;]*([\r\n]|\Z)" % (GAP, NUMBER)
     files = [file for file in candidates(tree, only, ".txt") if not is_class_list(file)]
-    return with_empty_folders(picture_files(files, mark), files)
+    found = picture_files(files, mark)
+    # With a number for a class, only the folder's name and the pixels tell it from YOLO's polygon.
+    numbered = rb"\A(?=[^\r\n]*[ \t][1-9]\d)\d+(%b%b){14,15}[ \t]*([\r\n]|\Z)" % (GAP, NUMBER)
+    rest = sorted({file for file in files if file.parent.name.lower() == "label_2"} - set(found))
+    return with_empty_folders(found + picture_files(rest, numbered), files)
 
 
 def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:

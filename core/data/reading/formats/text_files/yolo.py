@@ -1,6 +1,7 @@
 """YOLO and Darknet: one text file per picture, found through data.yaml, lists or folders."""
 
 import re
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -51,9 +52,9 @@ def find(tree: Tree, only: Path | None) -> list[Path]:
     return found or _first_with_rows(tree)
 
 
-def has_rows(tree: Tree) -> bool:
+def has_rows(tree: Tree, apart_from: Collection[Path]) -> bool:
     """Without any, a class list or a folder `labels` may well be another format's."""
-    return bool(_first_with_rows(tree))
+    return any(begins_with_a_row(file) for file in tree.files(".txt") if file not in apart_from)
 
 
 def _first_with_rows(tree: Tree) -> list[Path]:
