@@ -113,3 +113,12 @@ def test_a_run_of_a_recipe_that_has_since_changed_resumes_and_serves_as_init(own
     assert "Resuming at update 3" in train(*given, "--resume", **how).ok().out
     expected = json.loads((RUN / "losses.json").read_text())
     assert [row["loss"] for row in updates(RUN)] == pytest.approx(expected, rel=1e-2)
+
+
+def test_a_run_that_stopped_early_goes_on_only_when_it_is_extended(train):
+    given = ["early_stopping=1", "optimizer.lr=1e-9", "norm=frozen"]
+    train(*given, "epochs=6").ok()
+    train(*given, "epochs=6", "--resume").ok()
+    assert len(updates(RUN)) == 10
+    train(*given, "epochs=8", "--resume").ok()
+    assert len(updates(RUN)) == 15

@@ -14,6 +14,7 @@ from ....config.settings.build import total_updates
 from ....core.distributed.workers import Workers
 from ....core.errors import InputError, some_of
 from ....core.storage.checkpoint import LAST, Checkpoint
+from ....utils.callback import EarlyStopping
 from ....utils.run_folder import flatten
 
 logger = logging.getLogger(__name__)
@@ -70,6 +71,20 @@ def settings_to_resume(config: Config, stored: Mapping[str, Any]) -> dict[str, A
     return {key: value for key, value in before.items() if key not in _FREE - _REMEMBERED}
 
 
+def added_updates(checkpoint: Checkpoint, config: Config, updates_per_epoch: int) -> int:
+    """How much longer the run is to be than was planned."""
+    stored = checkpoint.settings
+    planned = stored.get("updates") or stored["epochs"] * updates_per_epoch
+    return total_updates(config, updates_per_epoch) - planned
+
+
+def renew_patience(checkpoint: Checkpoint) -> None:
+    """Or a run that stopped early would stop again before its extension's first update."""
+    for name, state in checkpoint.snapshot.callbacks.items():
+        if name.startswith(EarlyStopping.__name__) and "stale" in state:
+            state["stale"] = 0
+
+
 def check_same_run(
     checkpoint: Checkpoint, config: Config, origin: Mapping[str, str], updates_per_epoch: int
 ) -> None:
@@ -77,8 +92,7 @@ def check_same_run(
     folder, now = Path(str(config.out)), dict(flatten(config.as_stored()))
     before = settings_to_resume(config, checkpoint.settings)
     passed_over = _FREE | _RULES | (set() if config.minutes else {"minutes"})
-    planned = before["updates"] or before["epochs"] * updates_per_epoch
-    if total_updates(config, updates_per_epoch) >= planned:
+    if added_updates(checkpoint, config, updates_per_epoch) >= 0:
         passed_over |= {"epochs", "updates"}
     changes = [
         f"{key} was {before[key]}, and is now {now.get(key, 'absent')}"

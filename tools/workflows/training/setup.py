@@ -21,7 +21,13 @@ from ....core.training.state import TrainState
 from ....utils.launch.signals import on_stop_signals
 from .budget import plan_updates
 from .caching import fill, open_cache
-from .resuming import check_same_job, check_same_run, settings_to_resume
+from .resuming import (
+    added_updates,
+    check_same_job,
+    check_same_run,
+    renew_patience,
+    settings_to_resume,
+)
 from .starting import build_module, build_penalty, check_sizes
 
 
@@ -46,6 +52,8 @@ class Setup:
         self.origin = {"data": fingerprint, **arithmetic(), "workers": str(workers.size)}
         if resumed:
             check_same_run(resumed, config, self.origin, per_epoch)
+            if added_updates(resumed, config, per_epoch):
+                renew_patience(resumed)
         self.module = build_module(config, self.data.classes, start, workers.leads and not resumed)
         check_sizes(self.module, self.data, config.image_size)
         check_same_job(config.as_stored(), fingerprint, workers)
