@@ -15,6 +15,7 @@ from .run import Config
 ConfigSource = Config | str | os.PathLike[str]  # an object, a file, or a shipped config's name
 
 _SGD_DECAY, _DECOUPLED_DECAY = 1e-4, 0.02
+_LENGTH = ("epochs", "min_updates", "updates")
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Request:
         config = self.base.duplicate()
         if stored and config._recipe:
             recipe = {key: getattr(*leaf) for key, leaf in load_config(config._recipe).leaves()}
+            if _asks_for_more_epochs(config, recipe, stored):
+                stored = {key: value for key, value in stored.items() if key not in _LENGTH}
             for key, (section, name) in config.leaves():
                 if key in stored and key in recipe and getattr(section, name) == recipe[key]:
                     section.put(name, stored[key])
@@ -57,6 +60,15 @@ class Request:
             apply_override(config, assignment)
         apply_values(config, self.values)
         return config
+
+
+def _asks_for_more_epochs(
+    config: Config, recipe: Mapping[str, Any], stored: Mapping[str, Any]
+) -> bool:
+    """Whether a config that is based on the recipe has set `epochs`, which clears `min_updates`."""
+    is_own = config.epochs != recipe["epochs"] or config.min_updates == 0 < recipe["min_updates"]
+    before = stored.get("epochs", config.epochs)  # absent for `init`
+    return is_own and config.epochs > before and not stored["minutes"]
 
 
 def configure(

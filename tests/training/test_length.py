@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from helpers import ROOT, SMALL_DINO, rows, updates
+from helpers import ROOT, SMALL_DINO, SMALL_FAMILY, rows, updates
 from rexdet.config import load_config
 from rexdet.config.settings.adapting import adapt_size
 from rexdet.core.data import load_dataset
@@ -122,3 +122,14 @@ def test_a_run_that_stopped_early_goes_on_only_when_it_is_extended(train):
     assert len(updates(RUN)) == 10
     train(*given, "epochs=8", "--resume").ok()
     assert len(updates(RUN)) == 15
+
+
+@pytest.mark.parametrize(("first", "more"), [([], 6), (["updates=4"], 3)])
+def test_more_epochs_in_a_file_based_on_a_recipe_extend_the_run(first, more, train):
+    """6 is also the recipe's own number."""
+    text = "from rexdet.config import based_on\nconfig = based_on('rexdet_fast')\nconfig.epochs = "
+    Path("short.py").write_text(f"{text}1")
+    Path("long.py").write_text(f"{text}{more}")
+    train(*SMALL_FAMILY["rexdet_r18"], *first, config="short.py").ok()
+    train(*SMALL_FAMILY["rexdet_r18"], "--resume", config="long.py").ok()
+    assert updates(RUN)[-1]["epoch"] == more - 1
