@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -55,7 +56,8 @@ class Request:
                 stored = {key: value for key, value in stored.items() if key not in _LENGTH}
             for key, (section, name) in config.leaves():
                 if key in stored and key in recipe and getattr(section, name) == recipe[key]:
-                    section.put(name, stored[key])
+                    with suppress(InputError):  # of another recipe: the resume names the change
+                        section.put(name, stored[key])
         for assignment in self.overrides:
             apply_override(config, assignment)
         apply_values(config, self.values)

@@ -133,3 +133,8 @@ def test_more_epochs_in_a_file_based_on_a_recipe_extend_the_run(first, more, tra
     train(*SMALL_FAMILY["rexdet_r18"], *first, config="short.py").ok()
     train(*SMALL_FAMILY["rexdet_r18"], "--resume", config="long.py").ok()
     assert updates(RUN)[-1]["epoch"] == more - 1
+
+
+def test_a_resume_with_another_backbones_recipe_names_the_change(train):
+    train().ok()
+    train("--resume", config="rexdet_dino").refused("model.backbone.name was tiny")
