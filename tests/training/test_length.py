@@ -138,3 +138,9 @@ def test_more_epochs_in_a_file_based_on_a_recipe_extend_the_run(first, more, tra
 def test_a_resume_with_another_backbones_recipe_names_the_change(train):
     train().ok()
     train("--resume", config="rexdet_dino").refused("model.backbone.name was tiny")
+
+
+def test_a_warm_up_is_held_against_the_minutes_and_not_the_epochs_that_they_replace(train):
+    Path("halt.py").write_text(HALT)
+    train("minutes=0.5", "schedule.warmup_steps=11", "callbacks=halt:at_3").ok()
+    assert stored()["updates"] > 11

@@ -46,7 +46,9 @@ class Setup:
         adapt_size(config, self.train_set)
         per_epoch = len(build.build_loader(config, self.train_set))
         adapt_length(config, per_epoch, state)
-        build.build_schedule(config, per_epoch)  # which may refuse its settings
+        unplanned = bool(began and config.minutes and not state.iter)
+        if not unplanned:
+            build.build_schedule(config, per_epoch)  # which may refuse its settings
 
         fingerprint = self.train_set.fingerprint()
         self.origin = {"data": fingerprint, **arithmetic(), "workers": str(workers.size)}
@@ -59,7 +61,7 @@ class Setup:
         check_same_job(config.as_stored(), fingerprint, workers)
         self.penalty = build_penalty(config, self.module.detector)
         self.cache = open_cache(config, self.module, resumed, workers)
-        if began and config.minutes and not state.iter:
+        if began and unplanned:
             config.put("updates", plan_updates(self, began))
             adapt_length(config, per_epoch, state)
         config.eval_every = config.eval_every or default_eval_every(config, config.epochs)
