@@ -11,7 +11,8 @@ from .run import Config
 
 _EVALUATIONS = 5  # in a run
 _SMALLEST_IMAGE = 320  # that `object_size` lowers the size to
-_EPOCHS_FOR_A_VIEW = 15
+_EPOCHS_FOR_A_VIEW = 10
+_ENOUGH_VIEWS = 2500  # of all pictures together; a large data set has its own variety
 
 
 def adapt_size(config: Config, dataset: Dataset) -> None:
@@ -41,6 +42,7 @@ def default_eval_every(config: Config, epochs: int) -> int:
     return 1 if config.early_stopping else math.ceil(epochs / _EVALUATIONS)
 
 
-def views_in_use(config: Config, epochs: int) -> int:
+def views_in_use(config: Config, epochs: int, pictures: int) -> int:
     """A further view costs a pass of the backbone, which pays only once the others are worn out."""
-    return min(config.augment.views, math.ceil(epochs / _EPOCHS_FOR_A_VIEW))
+    wanted = math.ceil(min(epochs / _EPOCHS_FOR_A_VIEW, _ENOUGH_VIEWS / pictures))
+    return min(config.augment.views, wanted)

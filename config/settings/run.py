@@ -84,6 +84,7 @@ class AugmentSettings(Section):
     mosaic_until: Share = 0.8  # of the epochs
     views: int = Field(0, ge=0, le=MOST_VIEWS)  # 0: every sample is augmented anew
     dropout: Decay = Augmentation.dropout
+    focus: Share = Augmentation.focus
 
 
 class Config(Section):

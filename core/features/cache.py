@@ -39,7 +39,8 @@ class FeatureCache:
         self._memory: dict[str, Maps] = {}
         self._memory_room = memory_bytes
         self._memory_is_full, self._disk_is_full = not memory_bytes, not disk_bytes
-        self.seconds, self.pixels = 0.0, 0  # what computing has taken so far, and for how much
+        self.seconds, self.pixels, self.bytes = 0.0, 0, 0  # of all that it has computed so far
+        self.capacity = max(memory_bytes, disk_bytes)
         self._verified: set[str] = set()
         self._began = time.time()
         self._files = self._list_files() if disk_bytes else []  # the oldest last
@@ -65,6 +66,7 @@ class FeatureCache:
             self._write(name, entry)
             self.seconds += time.perf_counter() - began
             self.pixels += pixels.size // 3
+            self.bytes += sum(array.nbytes for array in entry)
         if (size := sum(array.nbytes for array in entry)) <= self._memory_room:
             self._memory[name] = [array.copy() for array in entry]  # which frees a mapped file
             self._memory_room -= size

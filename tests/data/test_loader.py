@@ -197,3 +197,17 @@ def test_pixels_features_and_boxes_of_views_stay_together(seed, tmp_path):
     for image, boxes, labels in zip(batch.images, batch.boxes, batch.labels, strict=True):
         for x1, y1, x2, y2 in boxes[labels >= 0].round().astype(int):
             assert (image[y1 + 1 : y2 - 1, x1 + 1 : x2 - 1] > 200).all()
+
+
+@pytest.mark.parametrize(("focus", "least", "most"), [(0, 0, 8), (1, 14, 16)])
+def test_focused_crops_show_an_object_and_late_ones_all_channels(focus, least, most, tmp_path):
+    Image.new("RGB", (320, 320), "white").save(path := tmp_path / "a.png")
+    record = Record(path, 320, 320, np.array([[150, 150, 160, 160]], np.float32), np.array([0]))
+    how = Augmentation(mosaic=0, mosaic_epochs=1, dropout=0.5, focus=focus)
+    loader = TrainLoader(Dataset(["a"], [record] * 16), 16, 320, augmentation=how, canvas_size=96)
+    loader.use_views(Corners())
+    [early], [late] = loader.batches(0), loader.batches(1)
+    assert least <= (early.labels >= 0).sum() <= most
+    assert set(np.unique(early.features[1])) == {0, 510}
+    assert (early.features[0] == 255).all()
+    assert (late.features[1] == 255).all()

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 
 from helpers import ROOT, SMALL_DINO, SMALL_FAMILY, rows, updates
 from rexdet.config import load_config
-from rexdet.config.settings.adapting import adapt_size
+from rexdet.config.settings.adapting import adapt_size, views_in_use
 from rexdet.core.data import load_dataset
 from rexdet.core.storage.checkpoint import open_checkpoint
 from rexdet.tools.workflows.training.budget import Costs
@@ -92,10 +92,29 @@ def test_too_few_minutes_still_give_a_detector_and_a_warning(train):
 
 
 def test_the_plan_counts_updates_evaluations_and_features():
-    config = load_config("rexdet_dino", ["eval_every=2", "augment.views=1"])
-    costs = Costs(update=0.5, evaluation=3, first_evaluation=20, features=[0, 100])
-    assert costs.of_run(60, 10, config) - costs.of_run(40, 10, config) == 20 * 0.5 + 3
-    assert costs.of_run(10, 10, config) == pytest.approx(5 + 20 + 100, abs=5)
+    config = load_config("rexdet_dino", ["eval_every=2", "augment.views=1", "augment.mosaic=0"])
+    costs = Costs(update=0.5, evaluation=3, first_evaluation=20, features=[0, 100], misses=[0, 0])
+    assert costs.of_run(60, 10, config, 80) - costs.of_run(40, 10, config, 80) == 20 * 0.5 + 3
+    assert costs.of_run(10, 10, config, 80) == pytest.approx(5 + 20 + 100, abs=5)
+    costs.misses = [0, 1]
+    assert costs.of_run(10, 10, config, 80) == pytest.approx(5 + 20 + 100 + 80, abs=5)
+
+
+def test_minutes_allows_for_features_that_no_cache_holds(train):
+    Path("halt.py").write_text(HALT)
+    given = [*SMALL_DINO, "minutes=1", "callbacks=halt:at_3", "cache_mb=0", "disk_cache_gb=0"]
+    seen = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Costs, "of_run", lambda self, updates, *_: seen.append(self) or updates)
+        train(*given, config="rexdet_dino").ok()
+    assert seen[0].features[1] == 0 < seen[0].misses[1]
+
+
+@pytest.mark.parametrize(
+    ("epochs", "pictures", "views"), [(10, 40, 1), (25, 400, 3), (99, 4000, 1)]
+)
+def test_long_runs_on_few_pictures_get_more_views(epochs, pictures, views):
+    assert views_in_use(load_config("rexdet_dino"), epochs, pictures) == views
 
 
 @pytest.mark.parametrize("own_file", [False, True])

@@ -23,11 +23,16 @@ class Augmentation:
     brightness: float = 0.3  # multiply by 1 +- this
     mosaic: float = 0.25  # chance that an image is made of four pictures
     mosaic_epochs: int | None = None  # no mosaic from this epoch on
-    dropout: float = 0.0  # share of the cached features' channels that each image goes without
+    # These two are for fixed views.
+    dropout: float = 0.0  # share of the deepest cached features' channels that an image lacks
+    focus: float = 0.0  # chance that a crop is placed on an object, more often a rare class's
+
+    def is_late(self, epoch: int) -> bool:
+        """The last epochs have neither mosaics nor dropout, as prediction has not."""
+        return self.mosaic_epochs is not None and epoch >= self.mosaic_epochs
 
     def wants_mosaic(self, epoch: int, rng: np.random.Generator) -> bool:
-        allowed = self.mosaic_epochs is None or epoch < self.mosaic_epochs
-        return rng.random() < self.mosaic and allowed
+        return rng.random() < self.mosaic and not self.is_late(epoch)
 
     def __call__(
         self, sources: list[Sample], size: tuple[int, int], rng: np.random.Generator

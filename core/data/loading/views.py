@@ -72,11 +72,14 @@ class ViewMaker:
         self.views = 1  # of each picture, among which a sample chooses
         self._digests: dict[int, bytes] = {}
 
-    def missing(self, views: int) -> list[View]:
-        """Those of each picture's first `views` whose features have yet to be computed."""
+    def first(self, views: int) -> list[View]:
+        """So many of each picture."""
         numbers, indices = range(views), range(len(self.records))
-        every = dict.fromkeys(self._view(index, number) for number in numbers for index in indices)
-        return [view for view in every if not self._cache.has(self._key(view))]
+        return list(dict.fromkeys(self._view(i, number) for number in numbers for i in indices))
+
+    def missing(self, views: int) -> list[View]:
+        """Those of the `first` whose features have yet to be computed."""
+        return [view for view in self.first(views) if not self._cache.has(self._key(view))]
 
     def canvas_size(self, view: View) -> tuple[int, int]:
         record = self.records[view.index]
@@ -99,7 +102,9 @@ class ViewMaker:
             objects, (image, *maps) = self._compose(views, plan.size, rng)
             samples.append(Sample(image, objects))
             files.append([str(self.records[index].image) for index in indices])
-            features.append([self._drop_channels(x, rng) for x in maps])
+            features.append([_as_float32(x) for x in maps])
+            if maps and not self._augmentation.is_late(plan.epoch):
+                self._drop_channels(features[-1][-1], rng)
         batch = collate(samples, seeds, files, self._class_weights)
         return batch._replace(features=[np.stack(level) for level in zip(*features, strict=True)])
 
@@ -122,8 +127,7 @@ class ViewMaker:
         parts = []
         for view, source, region in zip(views, sources, np.array(regions), strict=True):
             corner, window = region[:2], region[2:] - region[:2]
-            share = rng.uniform(-_OVERSHOOT, 1 + _OVERSHOOT, 2).clip(0, 1)
-            offset = np.rint((window - source[0].shape[1::-1]) * share / cell).astype(int) * cell
+            offset = np.rint(self._offset(view, window, rng) / cell).astype(int) * cell
             _paste(source[0].transpose(2, 0, 1), composed[0].transpose(2, 0, 1), region, offset)
             for x, target, stride in zip(source[1:], composed[1:], strides, strict=True):
                 _paste(x, target, region // stride, offset // stride)
@@ -132,12 +136,21 @@ class ViewMaker:
             parts.append(part)
         return Instances.concatenate(parts), composed
 
-    def _drop_channels(self, halves: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Spatial dropout, and float32. OpenCV converts five times as fast as NumPy."""
+    def _offset(self, view: View, window: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Where in a window of that width and height the view's corner goes."""
+        slack = window - self.canvas_size(view)
+        if rng.random() < self._augmentation.focus:
+            objects = self._objects(view, np.zeros(2))
+            if len(objects := objects[~objects.ignore]):
+                odds = self._class_weights[objects.labels].astype(float) ** 2
+                centre = rng.choice(objects.boxes, p=odds / odds.sum()).reshape(2, 2).mean(0)
+                offset = window * rng.uniform(0.1, 0.9, 2) - centre
+                return offset.clip(np.minimum(slack, 0), np.maximum(slack, 0))
+        return slack * rng.uniform(-_OVERSHOOT, 1 + _OVERSHOOT, 2).clip(0, 1)
+
+    def _drop_channels(self, x: np.ndarray, rng: np.random.Generator) -> None:
         kept = 1 - self._augmentation.dropout
-        values = cv2.convertFp16(halves.reshape(len(halves), -1).view(np.int16))
-        values *= ((rng.random((len(halves), 1)) < kept) / kept).astype(np.float32)
-        return values.reshape(halves.shape)
+        x *= ((rng.random((len(x), 1, 1)) < kept) / kept).astype(np.float32)
 
     def _view(self, index: int, number: int) -> View:
         return View(index, self._sizes[number], number % 2 == 1 and self._augmentation.flip > 0)
@@ -167,6 +180,11 @@ class ViewMaker:
         if view.mirrored:
             boxes[:, [0, 2]] = width - boxes[:, [2, 0]]
         return Instances(boxes + np.tile(offset, 2), record.labels, ignore=record.ignore)
+
+
+def _as_float32(halves: np.ndarray) -> np.ndarray:
+    """OpenCV converts five times as fast as NumPy."""
+    return cv2.convertFp16(halves.reshape(len(halves), -1).view(np.int16)).reshape(halves.shape)
 
 
 def _paste(source: np.ndarray, target: np.ndarray, region: np.ndarray, offset: np.ndarray) -> None:

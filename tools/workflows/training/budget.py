@@ -41,15 +41,20 @@ class Costs:
     update: float
     evaluation: float  # of the whole validation split, with its features cached
     first_evaluation: float
-    features: list[float]  # that are still to be computed, for 0, 1, 2 and more views
+    # For 0, 1, 2 and more views: the features that are yet to be computed once, and those that are
+    # computed again for each picture of a batch, since the cache cannot hold them all.
+    features: list[float]
+    misses: list[float]
 
-    def of_run(self, updates: int, updates_per_epoch: int, config: Config) -> float:
+    def of_run(self, updates: int, updates_per_epoch: int, config: Config, pictures: int) -> float:
         share = updates / updates_per_epoch
         epochs = math.ceil(share)
         evaluations = math.ceil(epochs / (config.eval_every or default_eval_every(config, epochs)))
         # Within the first epoch, mosaics bring in some pictures ahead of their turn.
         unseen = max(1 - share, 0) * math.exp(-3 * config.augment.mosaic * share)
-        features = self.features[views_in_use(config, epochs)] * (1 - unseen)
+        views, augment = views_in_use(config, epochs, pictures), config.augment
+        sources = updates * config.batch_size * (1 + 3 * augment.mosaic * augment.mosaic_until)
+        features = self.features[views] * (1 - unseen) + self.misses[views] * sources
         scoring = self.first_evaluation + (evaluations - 1) * self.evaluation
         return updates * self.update + features + scoring + _WRAP_UP
 
@@ -64,11 +69,13 @@ def plan_updates(setup: "Setup", began: float) -> int:
     with closing(loader):
         update = _time_updates(setup, loader, views)
     first, later = _time_evaluation(setup) if setup.workers.leads else (0.0, 0.0)
-    costs = Costs(update, later, first, _time_features(setup, views))
+    costs = Costs(update, later, first, *_time_features(setup, views))
 
     left = config.minutes * 60 - (time.monotonic() - began)
     fitting = bisect_right(
-        range(1, _MOST_UPDATES), left, key=lambda n: costs.of_run(n, len(loader), config)
+        range(1, _MOST_UPDATES),
+        left,
+        key=lambda n: costs.of_run(n, len(loader), config, len(setup.train_set)),
     )
     updates = int(setup.workers.gather("updates", [max(fitting, 1)])[0, 0])
     logger.info("minutes=%g leaves time for %d updates", config.minutes, updates)
@@ -145,15 +152,21 @@ def _time_evaluation(setup: "Setup") -> tuple[float, float]:
     return (later + features) * scale, later * scale
 
 
-def _time_features(setup: "Setup", views: ViewMaker | None) -> list[float]:
+def _time_features(setup: "Setup", views: ViewMaker | None) -> tuple[list[float], list[float]]:
+    """`Costs.features` and `Costs.misses`."""
     most, cache = setup.config.augment.views, setup.cache
     if not cache or not views:
-        return [0.0] * (most + 1)
+        return [0.0] * (most + 1), [0.0] * (most + 1)
     if not cache.pixels:  # the trial found all that it needed in the cache
         for view in views.missing(most)[:2]:
             views.maps(view)
     pace = cache.seconds / max(cache.pixels, 1) / local_share()[1]
-    return [
-        pace * sum(math.prod(views.canvas_size(view)) for view in views.missing(count))
-        for count in range(most + 1)
-    ]
+    fitting = cache.capacity * cache.pixels / max(cache.bytes, 1)
+    once, misses = [], []
+    for count in range(most + 1):
+        every = [math.prod(views.canvas_size(view)) for view in views.first(count)]
+        missing = sum(math.prod(views.canvas_size(view)) for view in views.missing(count))
+        beyond = min(max(sum(every) - fitting, 0), missing)
+        once.append(pace * (missing - beyond))
+        misses.append(pace * beyond / max(len(every), 1))
+    return once, misses

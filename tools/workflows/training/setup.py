@@ -98,7 +98,7 @@ class Setup:
         if not self.config.augment.views:
             return loader, None
         views = loader.use_views(self.cache or Pixels())
-        views.views = views_in_use(self.config, self.config.epochs)
+        views.views = views_in_use(self.config, self.config.epochs, len(self.train_set))
         return loader, views
 
     def build_evaluator(self, dataset: Dataset) -> Evaluator:
