@@ -3,17 +3,17 @@
 from rexdet.config import Config, DinoSettings, RexDetSettings
 
 config = Config(
-    model=RexDetSettings(backbone=DinoSettings(), bins=16, voting=True, nms_iou=0.55),
+    model=RexDetSettings(backbone=DinoSettings(channels=192), bins=16, voting=True, nms_iou=0.55),
     freeze=["backbone.dino", "backbone.detail"],
     image_size=512,
-    object_size=56,
+    object_size=72,
     canvas_size=320,
     batch_size=8,
     fill_last_batch=True,
     epochs=30,
     min_updates=800,
     cache_mb=2048,
-    optimizer={"name": "muon", "lr": 0.004},
+    optimizer={"name": "muon", "lr": 0.007},
     schedule={"name": "linearWarmup"},
-    augment={"views": 4, "mosaic": 0.5, "mosaic_until": 0.85, "dropout": 0.15},
+    augment={"views": 6, "mosaic": 0.5, "mosaic_until": 0.85, "dropout": 0.15, "focus": 0.5},
 )
