@@ -68,7 +68,7 @@ _BOXES = [
     *_LISTS,  # beside which `width` and `height` are the picture's
     *((*at, "width", "height") for at in _CENTRES + _ORIGINS),
 ]
-HEADERLESS = ["filename", "xmin", "ymin", "xmax", "ymax", "class"]  # keras-retinanet's
+HEADERLESS = ["filename", "xmin", "ymin", "xmax", "ymax", "class"]  # as Keras trainers write
 
 
 def first_of(known: Sequence[str], names: Collection[str]) -> str | None:

@@ -1,4 +1,4 @@
-"""A table with a row for each box: TensorFlow's, Kaggle's, Open Images' or RetinaNet's."""
+"""A table with a row for each box: TensorFlow's, Kaggle's, Open Images', or headerless."""
 
 from pathlib import Path
 
