@@ -10,6 +10,7 @@ from ...core.training.state import TrainState
 from .run import Config
 
 _EVALUATIONS = 5  # in a run
+_UPDATES_FOR_AN_EVALUATION = 300  # at least, where time spent scoring is lost to training
 _SMALLEST_IMAGE = 320  # that `object_size` lowers the size to
 _EPOCHS_FOR_A_VIEW = 10
 _ENOUGH_VIEWS = 2500  # of all pictures together; a large data set has its own variety
@@ -38,8 +39,11 @@ def adapt_length(config: Config, updates_per_epoch: int, state: TrainState) -> N
         config.put("updates", config.epochs * updates_per_epoch - skipped)
 
 
-def default_eval_every(config: Config, epochs: int) -> int:
-    return 1 if config.early_stopping else math.ceil(epochs / _EVALUATIONS)
+def default_eval_every(config: Config, epochs: int, updates_per_epoch: int) -> int:
+    if config.early_stopping:
+        return 1
+    apart = _UPDATES_FOR_AN_EVALUATION / updates_per_epoch if config.minutes else 0
+    return math.ceil(max(epochs / _EVALUATIONS, apart))
 
 
 def views_in_use(config: Config, epochs: int, pictures: int) -> int:

@@ -12,7 +12,6 @@ from ...core.data.reading.locating import ReadOptions
 from ...core.distributed.job import is_worker
 from ...core.errors import InputError, callable_name
 from ...utils.lr_scheduler import Schedule, ScheduleConfig, get_scheduler
-from .adapting import default_eval_every
 from .run import Config
 
 _LONGEST_DEFAULT_WARMUP = 500
@@ -103,7 +102,7 @@ def fit_arguments(config: Config) -> dict[str, Any]:
         "clip_norm": given.clip_norm,
         "num_epoch": config.epochs,
         "num_update": config.updates,
-        "eval_every": config.eval_every or default_eval_every(config, config.epochs),
+        "eval_every": config.eval_every or 1,
         "kvstore": "dist_sync" if is_worker() else "local",
         "sync_norm": config.norm == "sync",
         **config.model_dump(include={"accumulate", "ema_decay"}),

@@ -77,6 +77,7 @@ def test_minutes_fixes_the_length_once_and_its_trial_leaves_no_trace(dino, train
     train(*given, "minutes=1", "callbacks=halt:at_3", **recipe).ok()
     planned = stored()["updates"]
     assert planned > 9
+    assert stored()["eval_every"] >= 300 / 5
     Path("later.py").write_text(HALT.replace("== 3", "== 8"))
     train(*given, "minutes=1", "--resume", "callbacks=later:at_3", **recipe).ok()
     assert stored()["updates"] == planned

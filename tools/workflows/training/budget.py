@@ -49,7 +49,8 @@ class Costs:
     def of_run(self, updates: int, updates_per_epoch: int, config: Config, pictures: int) -> float:
         share = updates / updates_per_epoch
         epochs = math.ceil(share)
-        evaluations = math.ceil(epochs / (config.eval_every or default_eval_every(config, epochs)))
+        every = config.eval_every or default_eval_every(config, epochs, updates_per_epoch)
+        evaluations = math.ceil(epochs / every)
         # Within the first epoch, mosaics bring in some pictures ahead of their turn.
         unseen = max(1 - share, 0) * math.exp(-3 * config.augment.mosaic * share)
         views, augment = views_in_use(config, epochs, pictures), config.augment

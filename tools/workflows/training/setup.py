@@ -64,7 +64,9 @@ class Setup:
         if began and unplanned:
             config.put("updates", plan_updates(self, began))
             adapt_length(config, per_epoch, state)
-        config.eval_every = config.eval_every or default_eval_every(config, config.epochs)
+        config.eval_every = config.eval_every or default_eval_every(
+            config, config.epochs, per_epoch
+        )
         self.loader, self.views = self.build_loader()
         self.schedule = build.build_schedule(config, per_epoch)
         self.total_updates = build.total_updates(config, per_epoch)
