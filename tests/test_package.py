@@ -101,7 +101,9 @@ def test_make_demo_in_a_fresh_clone(clone):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("config", ["rexdet_fast", "rexdet_r18", "rexdet_r18_spectral"])
+@pytest.mark.parametrize(
+    "config", ["rexdet_dino", "rexdet_fast", "rexdet_r18", "rexdet_r18_spectral"]
+)
 def test_the_shipped_detectors_train_from_their_pretrained_weights(train, tmp_path, config):
     train("epochs=8", "image_size=96", config=config).ok()
     losses = [row["loss_box"] for row in rows(tmp_path / "run") if "loss" in row]
