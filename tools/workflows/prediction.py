@@ -128,10 +128,11 @@ def predict_files(
     checkpoint: Checkpoint, given: Iterable[Path], min_score: float | None, draw: Path | None
 ) -> Predictions:
     """`given` are pictures, and folders of them at any depth. Each result is logged."""
-    names = _list_pictures(given, draw)
+    results = Predictions(checkpoint.classes)
+    names = _list_pictures(given, draw, results.unreadable)
     drawings = _drawing_paths(names, draw) if draw else {}
     min_score = checkpoint.suggested_min_score if min_score is None else min_score
-    predictor, results = Predictor.of(checkpoint), Predictions(checkpoint.classes)
+    predictor = Predictor.of(checkpoint)
     for path, image in _read_ahead(list(names)):
         if isinstance(image, DataError):
             logger.warning("%s", image)
@@ -148,8 +149,10 @@ def predict_files(
     return results
 
 
-def _list_pictures(given: Iterable[Path], draw: Path | None) -> dict[Path, Path]:
-    """Each picture, with its name below what was given."""
+def _list_pictures(
+    given: Iterable[Path], draw: Path | None, unreadable: list[Path]
+) -> dict[Path, Path]:
+    """Each picture, with its name below what was given. It adds closed folders to `unreadable`."""
     names: dict[Path, Path] = {}
     for path in map(Path.expanduser, given):
         if not os.path.isdir(path):
@@ -157,10 +160,13 @@ def _list_pictures(given: Iterable[Path], draw: Path | None) -> dict[Path, Path]
             continue
         tree = Tree(path)
         _name_skipped(tree)
+        for closed, cause in tree.unreadable.items():
+            logger.warning("%s cannot be read: %s", closed, cause)
+            unreadable.append(Path(closed))
         inside = [Path(picture) for picture in tree.pictures]
         if draw and path.resolve() in draw.resolve().parents:  # an earlier call's drawings
             inside = [one for one in inside if not one.resolve().is_relative_to(draw.resolve())]
-        if not inside:
+        if not inside and not tree.unreadable:
             raise InputError(f"{path} holds no pictures")
         names |= {picture: picture.relative_to(path) for picture in inside}
     return names

@@ -20,7 +20,7 @@ from .formats import read_labels
 from .labels import Labels
 from .locating import ReadOptions, SizeClash, Unlabelled
 from .merging import merge
-from .tree import Tree
+from .tree import Tree, warn_of_unreadable
 
 DataPaths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]  # one data set, or several
 
@@ -70,6 +70,7 @@ def read_collection(given: DataPaths, options: ReadOptions) -> Collection:
             labels = read_labels(tree, None if place.is_dir() else place, Problems())
             finder = _best_finder(labels, tree, trees, options, path)
             sets.append(_assembled(labels, finder, options, path))
+            warn_of_unreadable(tree.unreadable, labels.problems)
             frames |= labels.frames
         data, to_divide = merge(sets) if len(sets) > 1 else (sets[0], _undivided(sets[0]))
     if to_divide:
@@ -110,9 +111,10 @@ def make_finder(tree: Tree, options: ReadOptions) -> Finder:
         folder = _absolute(options.images, "the folder of pictures")
         if not folder.is_dir():
             raise InputError(f"--images must be a folder, and {options.images} is not")
-        return Finder([Tree(folder)], only_in_trees=True)
+        return Finder([tree.at(folder)], only_in_trees=True)
     among_labels = tree.root.name.lower() in _LABEL_FOLDERS
-    return Finder([tree, Tree(tree.root.parent)] if among_labels else [tree], only_in_trees=False)
+    trees = [tree, tree.at(tree.root.parent)] if among_labels else [tree]
+    return Finder(trees, only_in_trees=False)
 
 
 def _best_finder(

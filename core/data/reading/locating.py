@@ -14,7 +14,7 @@ from ..images import SUFFIXES, Header, read_header, verify_image
 from ..problems import DataError, Problems
 from .finder import Finder
 from .labels import Labels, Picture
-from .tree import is_clutter
+from .tree import is_clutter, warn_of_unreadable
 
 logger = logging.getLogger(__name__)
 
@@ -113,7 +113,12 @@ def _add_unlabelled(labels: Labels, paths: list[str | None]) -> list[str]:
     known = set(paths)
     added = []
     for folder, split in splits.items():
-        for name in sorted(os.listdir(folder or "/")):
+        try:
+            names = sorted(os.listdir(folder or "/"))
+        except OSError as error:
+            warn_of_unreadable({folder: str(error.strerror)}, labels.problems)
+            continue
+        for name in names:
             path = f"{folder}/{name}"
             if path in known or is_clutter(name) or Path(name).suffix.lower() not in SUFFIXES:
                 continue

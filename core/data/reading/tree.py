@@ -9,27 +9,30 @@ from pathlib import Path
 from ...errors import InputError
 from .. import limits
 from ..images import SUFFIXES
+from ..problems import Problems
 from ..splits import split_of_folders
 
 
 def is_clutter(name: str) -> bool:
-    """Hidden files, and what archivers and editors leave beside real ones."""
-    return name.startswith((".", "~$")) or name in ("__MACOSX", "@eaDir")
+    """Hidden files, and what archivers, editors and file systems leave beside real ones."""
+    return name.startswith((".", "~$")) or name in ("__MACOSX", "@eaDir", "lost+found")
 
 
-def walk(root: Path) -> Iterator[str]:
-    """Every file under `root`, in a fixed order. Links are followed, but never in a circle."""
+def walk(root: Path, unreadable: dict[str, str]) -> Iterator[str]:
+    """Every file under `root`, in a fixed order. Links are followed, but never in a circle.
+
+    The folders and links that cannot be read are added to `unreadable`, each with the cause.
+    """
     count = 0
     pending: list[tuple[str, tuple[str, ...]]] = [(str(root), ())]
     while pending:
         folder, above = pending.pop()
         real = os.path.realpath(folder)
-        if real in above or not os.access(folder, os.R_OK | os.X_OK):
+        if real in above:
             continue
         if len(above) > limits.FOLDER_DEPTH:
             raise InputError(f"{root}: folders nest past the limit of {limits.FOLDER_DEPTH} levels")
-        with os.scandir(folder) as listing:
-            entries = sorted((e for e in listing if not is_clutter(e.name)), key=lambda e: e.name)
+        entries = sorted(_entries(folder, unreadable), key=lambda entry: entry.name)
         count += len(entries)
         if count > limits.FILES:
             raise InputError(f"{root} holds more than the limit of {limits.FILES:,} files")
@@ -37,14 +40,49 @@ def walk(root: Path) -> Iterator[str]:
         pending += [(entry.path, (*above, real)) for entry in reversed(entries) if entry.is_dir()]
 
 
+def _entries(folder: str, unreadable: dict[str, str]) -> Iterator[os.DirEntry[str]]:
+    try:
+        os.stat(f"{folder}/.")  # a folder may allow a listing, and yet no way in
+        with os.scandir(folder) as listing:
+            entries = [entry for entry in listing if not is_clutter(entry.name)]
+    except (FileNotFoundError, NotADirectoryError):
+        return  # a layout's customary folder need not exist
+    except OSError as error:
+        unreadable[folder] = str(error.strerror)
+        return
+    for entry in entries:
+        try:
+            if entry.is_symlink():
+                entry.stat()
+        except OSError as error:
+            unreadable[entry.path] = str(error.strerror)
+        else:
+            yield entry
+
+
+def warn_of_unreadable(unreadable: dict[str, str], problems: Problems) -> None:
+    told = {problem.file for problem in problems if problem.kind == "unreadable-path"}
+    for path, cause in unreadable.items():
+        if path not in told:
+            message = f"it cannot be read ({cause}), so whatever it holds is left out"
+            problems.warn("unreadable-path", path, message)
+
+
 class Tree:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self.unreadable: dict[str, str] = {}  # known once the files have been asked for
+
+    def at(self, folder: Path) -> "Tree":
+        """The tree of another folder of the same data set, which shares `unreadable`."""
+        other = Tree(folder)
+        other.unreadable = self.unreadable
+        return other
 
     @cached_property
     def _by_suffix(self) -> dict[str, list[str]]:
         files = defaultdict(list)
-        for path in walk(self.root):
+        for path in walk(self.root, self.unreadable):
             files[path[path.rfind(".") :].lower()].append(path)
         return files
 

@@ -68,6 +68,9 @@ def read_labels(tree: Tree, only: Path | None, problems: Problems) -> Labels:
             f"{old[0]} must be converted first: rexdet convert {shlex.quote(str(old[0]))} --out "
             "FOLDER, and then give --data FOLDER"
         )
+    if tree.unreadable and not (found or only):
+        closed = some_of(f"{path} ({cause})" for path, cause in tree.unreadable.items())
+        raise InputError(f"no labels were found in {tree.root}, but this cannot be read: {closed}")
     if empty and not found:
         raise InputError(f"{only or tree.root} is not a data set: {some_of(empty)} is empty")
     if not found:

@@ -29,7 +29,7 @@ class Layout:
             self._by_stem[file.stem.casefold()].append(file)
 
     def add_folder(self, folder: Path, split: str | None) -> None:
-        inside = self._tree if folder == self._tree.root else Tree(folder)
+        inside = self._tree if folder == self._tree.root else self._tree.at(folder)
         pictures = [Path(path) for path in inside.pictures]
         partners = [self._label_of(picture) for picture in pictures]
         for picture, file in zip(pictures, partners, strict=True):
@@ -37,7 +37,8 @@ class Layout:
         # The pictures of the remaining label files are elsewhere, or missing.
         paired = set(partners)
         label_folder = _label_folder(folder)
-        for file in _label_files(inside if label_folder == folder else Tree(label_folder)):
+        with_labels = inside if label_folder == folder else self._tree.at(label_folder)
+        for file in _label_files(with_labels):
             if file not in paired and holds_rows(file):
                 self._add(file.stem, file, split or self._split_of(file, None), str(file))
 
