@@ -17,9 +17,9 @@ from ..core.training.state import TrainState
 from .display.console import shown_logger
 
 SETTINGS, LOG, METRICS = "config.json", "log.txt", "metrics.jsonl"
-SPEED, TENSORBOARD = "speed.jsonl", "tensorboard"
+SPEED, TENSORBOARD, INVENTORY = "speed.jsonl", "tensorboard", "inventory.json"
 PREDICTIONS, REPORT = "predictions", "report.html"
-_OURS = (LAST, BEST, PREVIOUS, SETTINGS, LOG, METRICS, SPEED, PREDICTIONS, REPORT)
+_OURS = (LAST, BEST, PREVIOUS, SETTINGS, LOG, METRICS, SPEED, INVENTORY, PREDICTIONS, REPORT)
 _BATCH_LINE = re.compile(rb"[-\d]+ [:\d]+ Epoch\[(\d+)\] (?:Batch \[(\d+)\])?")  # counts from 0
 _EPOCH_LINE = re.compile(rb"[-\d]+ [:\d]+ Epoch (\d+) of ")  # counts from 1
 _SPEED_IN_LOG = re.compile(rb"\tIter: (\d+)\t.*\tSpeed: (\d+\.\d+) samples/sec")

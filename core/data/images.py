@@ -5,8 +5,9 @@ Pillow reads headers, which OpenCV cannot do without decoding; OpenCV decodes.
 
 import io
 import os
+import zlib
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -52,6 +53,7 @@ class Header:
     format: str
     has_more_pages: bool = False  # or frames; only the first is read
     has_other_band: bool = False  # a fourth band that is no transparency, such as infrared
+    checksum: int = 0  # CRC-32 of the file; only `verify_image` computes it
 
 
 def open_unguarded(file: BinaryIO) -> Image.Image:
@@ -150,7 +152,10 @@ def verify_image(path: Path) -> Header:
     header = read_header(path)
     is_jpeg = header.format in ("JPEG", "MPO")
     _decode(path, header, cv2.IMREAD_REDUCED_GRAYSCALE_8 if is_jpeg else cv2.IMREAD_UNCHANGED)
-    return header
+    try:  # now, while the system still has the file in memory
+        return replace(header, checksum=zlib.crc32(path.read_bytes()))
+    except OSError as error:
+        raise DataError(path, f"cannot read the picture: {error.strerror}") from error
 
 
 def fitted_size(width: int, height: int, longer_side: int) -> tuple[int, int]:

@@ -35,7 +35,7 @@ class Checkpoint:
     classes: list[str]
     settings: dict[str, Any]
     preprocessing: dict[str, Any]
-    origin: dict[str, Any]  # the training data's fingerprint, the CPU and the number of threads
+    origin: dict[str, Any]  # the data's fingerprints, the CPU and the number of threads
     graph: str  # MXNet's symbol JSON
     snapshot: Snapshot
     min_score: float | None = None  # the threshold with the best F1 at the latest evaluation

@@ -23,6 +23,7 @@ class Collection:
     problems: Problems
     declared: list[str] = field(default_factory=list)  # classes that it lists, with boxes or not
     repeats: Repeats = field(default_factory=dict)
+    checksums: dict[Path, int] = field(default_factory=dict)  # of the pictures that were verified
 
     @property
     def name(self) -> str:

@@ -65,6 +65,7 @@ def read_collection(given: DataPaths, options: ReadOptions) -> Collection:
     trees = [Tree(place if place.is_dir() else place.parent) for place in places]
     sets = []
     frames: Frames = {}
+    checksums: dict[Path, int] = {}
     with _gc_paused():
         for path, place, tree in zip(paths, places, trees, strict=True):
             labels = read_labels(tree, None if place.is_dir() else place, Problems())
@@ -72,7 +73,9 @@ def read_collection(given: DataPaths, options: ReadOptions) -> Collection:
             sets.append(_assembled(labels, finder, options, path))
             warn_of_unreadable(tree.unreadable, labels.problems)
             frames |= labels.frames
+            checksums |= labels.checksums
         data, to_divide = merge(sets) if len(sets) > 1 else (sets[0], _undivided(sets[0]))
+    data.checksums = checksums
     if to_divide:
         _hold_out(data, to_divide, frames)
     if data.splits["train"]:

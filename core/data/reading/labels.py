@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,6 +68,7 @@ class Labels:
     outlines: Any = field(default_factory=list)  # a box's `outline` is an index into them, or -1
     unlabelled_classes: dict[int, list[str]] = field(default_factory=dict)  # by picture
     frames: Frames = field(default_factory=dict)  # known once the pictures are found
+    checksums: dict[Path, int] = field(default_factory=dict)  # of the pictures that were verified
     unused: Counter[str] = field(default_factory=Counter)  # how often each such attribute is set
 
     def add_picture(self, picture: Picture) -> int:

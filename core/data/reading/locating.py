@@ -96,6 +96,8 @@ def locate(
                 if header.has_more_pages:
                     message = "it has several pages or frames; the boxes are taken for the first's"
                     labels.problems.warn("several-pages", path, message)
+                if options.verify:
+                    labels.checksums[Path(path)] = header.checksum
                 picture = labels.pictures[index]
                 located[index] = _measure(picture, path, header, options, labels.problems)
     return located

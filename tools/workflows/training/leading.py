@@ -67,6 +67,7 @@ def lead(request: Request, folder: RunFolder, profile: bool, began: float) -> Ru
 
     setup.fill_cache()
     folder.claim(config.as_stored(), resumed.snapshot.state if resumed else TrainState())
+    setup.inventory.write(folder.path / run_folder.INVENTORY)
     total = setup.total_updates
     _announce(setup, folder, total)
     arguments = {"eval_data": evaluator, "batch_end_callback": callbacks}

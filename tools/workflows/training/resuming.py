@@ -15,7 +15,8 @@ from ....core.distributed.workers import Workers
 from ....core.errors import InputError, some_of
 from ....core.storage.checkpoint import LAST, Checkpoint
 from ....utils.callback import EarlyStopping
-from ....utils.run_folder import flatten
+from ....utils.run_folder import INVENTORY, flatten
+from .inventory import SPLITS, Inventory
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ _FREE = {
 _RULES = {"object_size", "min_updates"}
 # What a resume takes from the stored run although it is free.
 _REMEMBERED = {"data", "images", "unlabelled", "size_clash", "init"}
-_OTHER_DATA = "data: the pictures or labels to train on have changed"
+_PURPOSES = {"train": "train on", "val": "validate on"}
 # For the runs of 0.1.0, which did not record their workers.
 _MISREAD_BEFORE = (
     ". If the files have not, then rexdet 0.1.0, which began the run, may have misread them "
@@ -86,7 +87,11 @@ def renew_patience(checkpoint: Checkpoint) -> None:
 
 
 def check_same_run(
-    checkpoint: Checkpoint, config: Config, origin: Mapping[str, str], updates_per_epoch: int
+    checkpoint: Checkpoint,
+    config: Config,
+    origin: Mapping[str, str],
+    inventory: Inventory,
+    updates_per_epoch: int,
 ) -> None:
     """A run may be extended, but must otherwise be the stored one."""
     folder, now = Path(str(config.out)), dict(flatten(config.as_stored()))
@@ -103,13 +108,26 @@ def check_same_run(
         checkpoint.origin["data"].split()[0],
         origin["data"].split(),
     )
-    if stored_data not in (data, *with_repeats):
-        changes.append(_OTHER_DATA + ("" if "workers" in checkpoint.origin else _MISREAD_BEFORE))
+    for split in SPLITS:
+        digest = checkpoint.origin.get(split)
+        other_labels = split == "train" and stored_data not in (data, *with_repeats)
+        if other_labels or digest not in (None, origin[split]):
+            named = "; ".join(inventory.changes(split, folder / INVENTORY, digest))
+            changes.append(
+                f"data: the pictures or labels to {_PURPOSES[split]} have changed"
+                + (f" ({named})" if named else "")
+                + ("" if "workers" in checkpoint.origin else _MISREAD_BEFORE)
+            )
     if changes:
         raise InputError(
             f"cannot resume {folder}, as the result would differ: {'; '.join(changes)}.\n"
             "Undo that, or start a new run from these weights: in place of --resume give "
             f"--init {shlex.quote(str(folder / LAST))} and another --out"
+        )
+    if "val" not in checkpoint.origin:
+        logger.warning(
+            "the run predates the check of its pictures' content and of its validation labels, so "
+            "a change in those until now would go unnoticed"
         )
     if stored_data != data:
         logger.warning(

@@ -21,6 +21,7 @@ from ....core.training.state import TrainState
 from ....utils.launch.signals import on_stop_signals
 from .budget import plan_updates
 from .caching import fill, open_cache
+from .inventory import SPLITS, Inventory
 from .resuming import (
     added_updates,
     check_same_job,
@@ -50,15 +51,16 @@ class Setup:
         if not unplanned:
             build.build_schedule(config, per_epoch)  # which may refuse its settings
 
-        fingerprint = self.train_set.fingerprint()
+        fingerprint, self.inventory = self.train_set.fingerprint(), Inventory.of(self.data)
         self.origin = {"data": fingerprint, **arithmetic(), "workers": str(workers.size)}
+        self.origin |= {split: self.inventory.digest(split) for split in SPLITS}
         if resumed:
-            check_same_run(resumed, config, self.origin, per_epoch)
+            check_same_run(resumed, config, self.origin, self.inventory, per_epoch)
             if added_updates(resumed, config, per_epoch):
                 renew_patience(resumed)
         self.module = build_module(config, self.data.classes, start, workers.leads and not resumed)
         check_sizes(self.module, self.data, config.image_size)
-        check_same_job(config.as_stored(), fingerprint, workers)
+        check_same_job(config.as_stored(), fingerprint + self.origin["train"], workers)
         self.penalty = build_penalty(config, self.module.detector)
         self.cache = open_cache(config, self.module, resumed, workers)
         if began and unplanned:

@@ -1,0 +1,51 @@
+"""A resume or a report after the data, the run folder or the devices have changed."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import Image, ImageOps
+
+from helpers import ROOT, contents
+
+RUN = Path("run")
+
+
+@pytest.fixture
+def finished(train, shapes):
+    """A run of one epoch on a copy of the data; and the call that resumes it."""
+    shutil.copytree(shapes, "data")
+    train("epochs=1", data="data").ok()
+    return lambda *more: train("--resume", "epochs=1", *more, data="data")
+
+
+def test_changed_pictures_and_labels_are_refused_by_name(finished, shapes):
+    def relabel(picture):
+        file = picture.with_name("annotations.json")
+        file.write_text(file.read_text().replace('"bbox"', '"iscrowd": 1, "bbox"', 1))
+
+    def mirror(picture):
+        ImageOps.mirror(Image.open(picture)).save(picture)
+
+    before = contents(RUN)
+    for split, purpose in (("train", "train on"), ("val", "validate on")):
+        for change, said in (
+            (relabel, "other labels"),
+            (mirror, "another picture"),
+            (Path.unlink, "gone"),
+        ):
+            change(Path(f"data/{split}/{split}_0000.png"))
+            finished().refused(f"to {purpose} have changed ({said}: {split}_0000.png)")
+            shutil.copytree(shapes, "data", dirs_exist_ok=True)
+    assert contents(RUN) == before
+    (RUN / "inventory.json").unlink()
+    assert "run predates" not in finished().ok().err
+    (RUN / "inventory.json").write_text("[")
+    mirror(Path("data/train/train_0000.png"))
+    finished().refused("to train on have changed.")
+
+
+def test_a_run_that_predates_the_check_says_so_once(train):
+    shutil.copytree(ROOT / "tests/format_1", ".", dirs_exist_ok=True)
+    assert "predates the check" in train("--resume", config="config.py", data="data").ok().err
+    assert "run predates" not in train("--resume", config="config.py", data="data").ok().err
