@@ -12,9 +12,19 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..core.files import atomic_write
-from ..core.storage.checkpoint import BEST, LAST, PREVIOUS, Checkpoint, first_sound, read_checkpoint
+from ..core.storage.checkpoint import (
+    BEST,
+    LAST,
+    PREVIOUS,
+    Checkpoint,
+    DamagedError,
+    first_sound,
+    read_checkpoint,
+)
 from ..core.training.state import TrainState
 from .display.console import shown_logger
+
+logger = logging.getLogger(__name__)
 
 SETTINGS, LOG, METRICS = "config.json", "log.txt", "metrics.jsonl"
 SPEED, TENSORBOARD, INVENTORY = "speed.jsonl", "tensorboard", "inventory.json"
@@ -37,7 +47,7 @@ class RunFolder:
         self.path = path
         self.resume = resume
         self._lock: int | None = None
-        self._damaged: Path | None = None
+        self._damaged: list[Path] = []
         self._log = _Log()
 
     def __enter__(self) -> "RunFolder":
@@ -55,7 +65,8 @@ class RunFolder:
     def checkpoint_to_resume(self) -> Checkpoint | None:
         if found := first_sound([self.path / LAST, self.path / PREVIOUS]):
             if found[0].name == PREVIOUS and (self.path / LAST).exists():
-                self._damaged = self.path / LAST
+                self._damaged.append(self.path / LAST)
+            self._match_best(found[1].snapshot.state)
             return found[1]
         # The first epoch's best is written just before the first last; any other is all that is
         # left of a run.
@@ -70,8 +81,8 @@ class RunFolder:
         """Writes the settings, and cuts the log and the speeds back to where the run starts."""
         if self._lock is None:
             self._take(resume=False)  # a run that has appeared here meanwhile is somebody else's
-        if self._damaged:  # else the next save would put it in the place of the sound one
-            self._damaged.replace(self.path / f"{LAST}.damaged")
+        for path in self._damaged:  # else the next save would put it in the place of a sound one
+            path.replace(f"{path}.damaged")
         with atomic_write(self.path / SETTINGS) as file:
             file.write(json.dumps(settings, indent=2).encode() + b"\n")
         speeds = [row for row in read_speeds(self.path) if row["iter"] < start.iter]
@@ -82,6 +93,28 @@ class RunFolder:
         with atomic_write(log) as file:
             file.writelines(line + b"\n" for line in lines if not _is_after(line, start))
         self._log.begin(log)
+
+    def _match_best(self, state: TrainState) -> None:
+        """The score to beat must be that of weights which are still there."""
+        if state.best_score is None or state.best_epoch is None:
+            return
+        path, kept, fault = self.path / BEST, TrainState(), "is missing"
+        if path.exists():
+            try:
+                kept, fault = read_checkpoint(path).snapshot.state, "has been replaced"
+            except DamagedError:
+                fault = "is damaged"
+                self._damaged.append(path)
+        if kept.best_score is None or kept.best_score < state.best_score:
+            logger.warning(
+                "%s %s: the weights that scored AP %.4f in epoch %d are lost, so the best are "
+                "chosen anew from here",
+                path,
+                fault,
+                state.best_score,
+                state.best_epoch + 1,
+            )
+            state.best_score, state.best_epoch = kept.best_score, kept.best_epoch
 
     def _take(self, resume: bool) -> None:
         """Locks the folder itself. The system drops the lock however the process ends."""

@@ -104,6 +104,8 @@ def open_checkpoint(run_or_file: str | os.PathLike[str]) -> Checkpoint:
     found = first_sound(path / name for name in (BEST, LAST, PREVIOUS))
     if not found:
         raise InputError(f"{path} holds no checkpoint: neither {BEST} nor {LAST}")
+    if found[1].snapshot.state.best_score is not None and not (path / BEST).exists():
+        logger.warning("%s is missing; using %s instead", path / BEST, found[0].name)
     return found[1]
 
 

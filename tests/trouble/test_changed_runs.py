@@ -1,12 +1,14 @@
 """A resume or a report after the data, the run folder or the devices have changed."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 from PIL import Image, ImageOps
 
-from helpers import ROOT, contents
+from helpers import ROOT, contents, rows
+from rexdet.core.storage.checkpoint import read_checkpoint, save_checkpoint
 
 RUN = Path("run")
 
@@ -49,3 +51,24 @@ def test_a_run_that_predates_the_check_says_so_once(train):
     shutil.copytree(ROOT / "tests/format_1", ".", dirs_exist_ok=True)
     assert "predates the check" in train("--resume", config="config.py", data="data").ok().err
     assert "run predates" not in train("--resume", config="config.py", data="data").ok().err
+
+
+@pytest.mark.parametrize(("fault", "epochs"), [("missing", 1), ("damaged", 2)])
+def test_lost_best_weights_are_not_announced_or_reported(fault, epochs, finished, rexdet):
+    # As if earlier weights had scored what no later ones will.
+    best, last = RUN / "best.safetensors", read_checkpoint(RUN / "last.safetensors")
+    last.snapshot.state.best_score = 0.987
+    save_checkpoint(RUN / "last.safetensors", last)
+    logged = [*rows(RUN), {"iter": 0, "epoch": 0, "AP": 0.987}]
+    (RUN / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in logged))
+    best.write_bytes(best.read_bytes()[:1000])
+    if fault == "missing":
+        best.unlink()
+
+    assert f"best.safetensors is {fault}" in rexdet("report", RUN).ok().err
+    assert "<td>0.987</td>" not in (RUN / "report.html").read_text()
+    result = finished(f"epochs={epochs}").ok()
+    assert f"best.safetensors is {fault}: the weights that scored AP 0.9870" in result.err
+    assert f"in epoch {epochs} of {epochs}, in {best.absolute()}" in result.out
+    assert read_checkpoint(best).snapshot.state.iter == 5 * epochs
+    assert "<td>0.987</td>" not in (RUN / "report.html").read_text()

@@ -20,10 +20,13 @@ class History:
     updates: list[Row]
     evaluations: list[Row]
     speeds: list[Row]
+    shown_iter: int | None = None  # the last update in the weights that the page tells of
 
     @property
     def best(self) -> Row:
-        return max(self.evaluations, key=lambda row: row["AP"], default={})
+        """Of the weights that the page tells of, which are not the log's best if that is lost."""
+        rows = [row for row in self.evaluations if self.shown_iter in (None, row["iter"])]
+        return max(rows, key=lambda row: row["AP"], default={})
 
 
 def read_history(folder: Path, name: str) -> History:

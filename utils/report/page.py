@@ -79,6 +79,8 @@ def _write(
     )
     pages.filters["figure"] = _figure
     template = pages.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
+    if checkpoint:
+        runs[0].shown_iter = checkpoint.snapshot.state.iter - 1
     found = None
     if checkpoint and scores:
         found = findings.find(scores, checkpoint.suggested_min_score)

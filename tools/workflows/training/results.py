@@ -73,10 +73,11 @@ def conclude(setup: Setup, folder: Path, evaluator: Evaluator | None, saving: Ch
     # An earlier process may have written the best checkpoint.
     best = saving.best_scores or (evaluator.run(predictor) if evaluator else None)
     if best:
+        reached = checkpoint.snapshot.state
         logger.info(
             "Best validation AP: %.4f, in epoch %d of %d, in %s",
             best.figures["AP"],
-            checkpoint.snapshot.state.epoch + 1,
+            reached.epoch + (reached.nbatch > 0),
             setup.config.epochs,
             folder / BEST,
         )
@@ -87,7 +88,7 @@ def conclude(setup: Setup, folder: Path, evaluator: Evaluator | None, saving: Ch
 
 
 def _score_stopped_run(setup: Setup, evaluator: Evaluator, saving: Checkpointer) -> None:
-    """For a run that a callback ended before its first evaluation.
+    """For a run that a callback ended before its first evaluation, or whose best weights are lost.
 
     The loop's state does not learn of this score, so a resume still equals an unbroken run.
     """
