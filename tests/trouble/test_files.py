@@ -1,6 +1,7 @@
 """Files and folders that cannot be read or written, or that have odd names."""
 
 import os
+import resource
 import shutil
 import sys
 from pathlib import Path
@@ -8,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import exports
-from helpers import ROOT, Result, run
+from helpers import ROOT, Result, contents, run
+from rexdet.core.files import write_output
 
 CHECKPOINT = ROOT / "tests/format_2/run/last.safetensors"
 PICTURE = ROOT / "tests/format_1/data/val/val_0000.png"
@@ -37,3 +39,42 @@ def test_a_folder_that_cannot_be_read_is_named(tmp_path, monkeypatch):
         assert f"set/{name}: it cannot be read" in said
     result = as_a_user("predict", "--checkpoint", CHECKPOINT, "set")
     result.refused("set/closed cannot be read: Permission denied", "1 done, but not")
+
+
+@pytest.mark.parametrize("flag", ["--json", "--csv", "--coco", "--draw"])
+def test_an_output_that_is_cut_off_leaves_the_earlier_one(flag, rexdet):
+    line = ["predict", "--checkpoint", CHECKPOINT, PICTURE, "--min-score", 0, flag, "out"]
+    rexdet(*line).ok()
+    before, limits = contents(Path()), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20, limits[1]))
+    try:
+        result = rexdet(*line)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents(Path()) == before
+    assert result.status == 1
+    assert "the earlier file is unchanged" in result.err
+
+
+@pytest.mark.slow
+def test_a_full_disk_leaves_the_earlier_report(tmp_path):
+    script = """mount -t tmpfs -o size=8k none "$0" && cd "$0" || exit 77
+    echo whole > a.html; cat /dev/zero > filler; "$@"; ls -A; cat a.html"""
+    runs = [ROOT / "tests" / folder / "run" for folder in ("format_1", "format_2")]
+    report = [sys.executable, ROOT / "tools/report.py", *runs, "--out", "a.html"]
+    done = run("unshare", "-rm", "sh", "-c", script, tmp_path, *report, check=False)
+    if done.returncode == 77 or done.stderr.startswith("unshare:"):
+        pytest.skip("this system mounts no file system in a namespace")
+    assert "error: cannot write a.html: No space left on device" in done.stderr
+    assert done.stdout.split() == ["a.html", "filler", "whole"]
+
+
+def test_an_output_goes_through_links_and_pipes_and_keeps_its_mode(tmp_path):
+    (file := tmp_path / ("a" * 255)).touch(0o600)
+    (link := tmp_path / "link").symlink_to(file)
+    write_output(link, b"new")
+    assert (file.read_bytes(), file.stat().st_mode & 0o777) == (b"new", 0o600)
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        write_output(pipe, b"piped")
+        assert reader.read() == b"piped"
