@@ -72,3 +72,10 @@ def test_lost_best_weights_are_not_announced_or_reported(fault, epochs, finished
     assert f"in epoch {epochs} of {epochs}, in {best.absolute()}" in result.out
     assert read_checkpoint(best).snapshot.state.iter == 5 * epochs
     assert "<td>0.987</td>" not in (RUN / "report.html").read_text()
+
+
+def test_a_resume_names_the_rows_that_are_missing(finished):
+    assert "has lost" not in finished().ok().err
+    lines = (RUN / "metrics.jsonl").read_text().splitlines(keepends=True)
+    (RUN / "metrics.jsonl").write_text("".join([lines[0], *lines[3:]]))
+    assert "metrics.jsonl has lost the rows of 2 of the 5 updates so far (1, 2)" in finished().err

@@ -1,15 +1,19 @@
 """Loggers: callbacks that write each update's and evaluation's values to a file."""
 
 import json
+import logging
 import math
 import os
 import time
 from pathlib import Path
 from typing import Any
 
+from ...core.errors import some_of
 from ...core.evaluation import Scores
 from ...core.files import atomic_write, writing
 from ...core.training.hooks import BatchEndParam
+
+logger = logging.getLogger(__name__)
 
 Values = dict[str, float]
 
@@ -68,8 +72,20 @@ class JsonlLogger(_FileLogger):
         with writing(self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             lines = self.path.read_bytes().splitlines() if self.path.exists() else []
+        kept = [line for line in lines if _is_before(line, param)]
         with atomic_write(self.path) as file:
-            file.writelines(line + b"\n" for line in lines if _is_before(line, param))
+            file.writelines(line + b"\n" for line in kept)
+        logged = {row["iter"] for row in map(json.loads, kept) if "loss" in row}
+        made = range(param.locals["self"].state.first_iter, param.iter + 1)
+        if missing := [update for update in made if update not in logged]:
+            logger.warning(
+                "%s has lost the rows of %d of the %d updates so far (%s). Training is not "
+                "affected, but the curves will lack them",
+                self.path,
+                len(missing),
+                len(made),
+                some_of(missing),
+            )
 
     def write(self, iter: int, epoch: int, values: Values) -> None:
         finite = {name: value if math.isfinite(value) else None for name, value in values.items()}
