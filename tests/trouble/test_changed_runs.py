@@ -79,3 +79,14 @@ def test_a_resume_names_the_rows_that_are_missing(finished):
     lines = (RUN / "metrics.jsonl").read_text().splitlines(keepends=True)
     (RUN / "metrics.jsonl").write_text("".join([lines[0], *lines[3:]]))
     assert "metrics.jsonl has lost the rows of 2 of the 5 updates so far (1, 2)" in finished().err
+
+
+@pytest.mark.parametrize(
+    ("norm", "devices", "told"),
+    [("local", "cpu:0,cpu:1", True), ("local", "cpu:1", False), ("frozen", "cpu:0,cpu:1", False)],
+)
+def test_other_devices_are_said_to_change_the_statistics_where_they_do(norm, devices, told, train):
+    train("updates=1", f"norm={norm}", "devices=cpu:0").ok()
+    said = train("--resume", "updates=1", f"norm={norm}", f"devices={devices}").ok().err
+    assert "inexact" in said
+    assert ("BatchNorm's statistics" in said) == told

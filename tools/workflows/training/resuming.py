@@ -20,7 +20,7 @@ from .inventory import SPLITS, Inventory
 
 logger = logging.getLogger(__name__)
 
-# These change no weight, or as `devices` only the rounding. The data counts by its content, so it
+# These change no weight, or as `devices` get a warning. The data counts by its content, so it
 # may move, and the detector by its settings, so its class may be renamed.
 _FREE = {
     "data",
@@ -134,16 +134,32 @@ def check_same_run(
             "the run has trained on each copy of a repeated box, which now counts once, so it goes "
             "on from the same state, but it is inexact"
         )
+    warn_if_inexact(checkpoint, config, origin)
+
+
+def warn_if_inexact(checkpoint: Checkpoint, config: Config, origin: Mapping[str, str]) -> None:
     had = {"workers": "1", **checkpoint.origin, "devices": checkpoint.settings["devices"]}
-    has = {**origin, "devices": now["devices"]}
+    has = {**origin, "devices": config.devices}
+    by_slice = config.norm == "local" or (config.norm == "sync" and config.accumulate > 1)
+    resliced = {
+        "devices": had["devices"].count(",") != has["devices"].count(","),
+        "workers": had["workers"] != has["workers"],
+    }
     for key in ("cpu", "threads", "devices", "workers"):
         if had[key] != has[key]:
+            effect = "its rounding will differ from an unbroken run's"
+            if by_slice and resliced.get(key):
+                effect += (
+                    f". So will BatchNorm's statistics: with norm={config.norm} they come from "
+                    "parts of a batch, which is now divided in another way. That may move the score"
+                )
             logger.warning(
                 "the run had %s %s and now has %s, so it goes on from the same state, but it is "
-                "inexact: its rounding will differ from an unbroken run's",
+                "inexact: %s",
                 key,
                 had[key],
                 has[key],
+                effect,
             )
 
 
