@@ -1,7 +1,6 @@
 """The `rexdet` command. Each command's module imports MXNet only when it runs, so help is quick."""
 
 import argparse
-import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from importlib import import_module
 from rexdet.core.errors import RexdetError
 from rexdet.core.runtime.startup import explain_import_failure, keep_freed_memory
 from rexdet.utils.display.console import log_to_console
+from rexdet.utils.display.streams import tolerant_streams
 
 COMMANDS = (
     "train",
@@ -35,11 +35,27 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
-        command.set_defaults(run=module.run)
+        command.set_defaults(command=name, run=module.run)
         module.add_arguments(command)
     arguments = parser.parse_args(argv)
     log_to_console()
     keep_freed_memory()
+    with tolerant_streams() as output:
+        status = _run(arguments)
+        output.flush()
+        if status or not output.error:
+            return status
+        cause = f"cannot write to the standard output: {output.error.strerror}"
+        if arguments.command == "train":
+            print(f"warning: {cause}; the run's log.txt has all of it", file=sys.stderr)
+            return 0
+        if isinstance(output.error, BrokenPipeError):  # as in `rexdet check ... | head`
+            return 128 + signal.SIGPIPE
+        print(f"error: {cause}", file=sys.stderr)
+        return 1
+
+
+def _run(arguments: argparse.Namespace) -> int:
     try:
         arguments.run(arguments)
     except RexdetError as error:
@@ -49,9 +65,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         if stop.args:
             print(f"error: {stop}", file=sys.stderr)
         return 128 + signal.SIGINT
-    except BrokenPipeError:  # as in `rexdet check ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
     except (ImportError, OSError) as error:
         if not (advice := explain_import_failure(error)):
             raise

@@ -3,12 +3,13 @@
 import html
 import sys
 import time
-from typing import Any
+from typing import IO, Any, cast
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from .console import is_quiet
+from .streams import Tolerant
 
 _PAUSE = 0.5  # seconds from one drawing to the next
 
@@ -23,7 +24,7 @@ class Bar:
             BarColumn(),
             MofNCompleteColumn(),
             TextColumn("{task.fields[after]}"),
-            console=Console(file=sys.stdout),
+            console=Console(file=cast(IO[str], Tolerant(sys.stdout))),
             refresh_per_second=1 / _PAUSE,
             transient=True,
             disable=self._in_notebook or is_quiet() or not sys.stdout.isatty(),

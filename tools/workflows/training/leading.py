@@ -28,6 +28,7 @@ from ....utils.callback.loggers import Logger
 from ....utils.callback.profile import Profile
 from ....utils.callback.progress import ProgressReport
 from ....utils.callback.speed import RecordingSpeedometer
+from ....utils.launch.signals import on_stop_signals
 from ....utils.report import report_run
 from ....utils.run_folder import RunFolder
 from .results import Run, conclude
@@ -77,7 +78,8 @@ def lead(request: Request, folder: RunFolder, profile: bool, began: float) -> Ru
         with closing(progress), setup.stopping_on_signals():
             setup.fit(**arguments)
     except RexdetError:
-        with suppress(RexdetError):  # the first failure is the one to tell of
+        # The first failure is the one to tell of, and a closed terminal may signal twice.
+        with suppress(RexdetError), on_stop_signals(lambda: None):
             report_run(folder.path, saving.best_scores)
         raise
     finally:
