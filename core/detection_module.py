@@ -22,6 +22,7 @@ from .models.detector import Detector, named_parameters, trace
 from .models.parts.norms import freeze_statistics
 from .preprocessing import Preprocessing
 from .runtime.arrays import Arrays
+from .runtime.failures import explain
 from .storage.checkpoint import Checkpoint, save_checkpoint
 from .storage.weights import initialise, set_weights
 from .training.gradients import Penalty
@@ -143,14 +144,17 @@ class DetModule:
                     if num_update and state.iter >= num_update:
                         num_epoch = state.epoch + 1
                     due = (state.epoch + 1) % eval_every == 0 or state.epoch + 1 == num_epoch
+                    update.wait()
                     self._end_epoch(evaluator if due else None)
-        except RexdetError:
-            # These are raised between updates, so what has been done so far is fit to be saved.
+        except (RexdetError, mx.MXNetError, MemoryError) as error:
+            # What has been done so far is saved, unless `snapshot` finds an update half made.
             workers.abandon()
             hooks.notify("train_end", self._param())
             if hooks.error:
                 logger.error("%s", hooks.error)
-            raise
+            if isinstance(error, RexdetError):
+                raise
+            raise explain(error) from error
         else:
             hooks.notify("train_end", self._param())
             self._all_halt()  # the other workers wait here for the leader's last checkpoint
@@ -179,6 +183,7 @@ class DetModule:
     def snapshot(self) -> Snapshot:
         """All that `fit(resume=...)` needs to go on from here."""
         assert self._updater, "a snapshot can be taken once fit has begun"
+        self._updater.wait()
         self._workers.compare(self._weight_list)
         return Snapshot(
             copy.deepcopy(self.state),

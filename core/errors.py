@@ -7,6 +7,10 @@ from itertools import islice
 from signal import Signals
 
 _NEAR = 0.75  # the share of their letters that two names have in common
+# As MXNet, CUDA, cuDNN, C++, ONNX Runtime and OpenCV say it.
+_NO_MEMORY = re.compile(
+    r"(?i)failed to allocate|out of memory|ALLOC_FAILED|bad_alloc|insufficient memory"
+)
 
 
 class RexdetError(Exception):
@@ -59,6 +63,17 @@ def callable_name(callback: object) -> str:
     """`module:Name` of a function, a class or an object's class."""
     named = callback if hasattr(callback, "__qualname__") else type(callback)
     return f"{named.__module__}:{named.__qualname__}"
+
+
+def explain_lack_of_memory(error: Exception) -> str | None:
+    """What to lower, if `error` is a failed allocation."""
+    if not isinstance(error, MemoryError) and not _NO_MEMORY.search(str(error)):
+        return None
+    return (
+        f"out of memory ({gist(error) or type(error).__name__}). In training, lower cache_mb or "
+        "loader_workers, which a resume allows. Or start a new run, perhaps with --init, with a "
+        "higher accumulate, or a lower batch_size or image_size"
+    )
 
 
 def gist(error: Exception) -> str:

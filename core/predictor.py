@@ -9,7 +9,7 @@ import mxnet as mx
 import numpy as np
 
 from .data.images import Picture, as_pixels
-from .errors import InputError, gist
+from .errors import InputError, explain_lack_of_memory, gist
 from .features.cache import FeatureCache
 from .features.encoder import Encoder
 from .features.graph import cut
@@ -17,6 +17,7 @@ from .instances import Instances
 from .models.boxes import MIN_SCORE
 from .preprocessing import GRAPH_INPUT, Preprocessing
 from .runtime.devices import device_names, usable_gpus
+from .runtime.failures import drain, explain
 from .storage.checkpoint import Checkpoint, open_checkpoint
 
 __all__ = ["Found", "TrainedDetector"]
@@ -83,6 +84,9 @@ class Predictor:
             batch = self._run(*(inputs[name] for name in self._order))
             outputs = {name: x.asnumpy()[0] for name, x in zip(self._outputs, batch, strict=True)}
         except mx.MXNetError as error:
+            drain()
+            if explain_lack_of_memory(error):
+                raise explain(error) from error
             size = f"{width} x {height}, resized to {fitted_width} x {fitted_height}"
             raise InputError(
                 f"the detector cannot take a picture of {size}: {gist(error)}"

@@ -15,6 +15,7 @@ from ..errors import RexdetError, some_of
 from ..models.detector import Detector, named_parameters
 from ..models.parts.norms import batch_norms
 from ..runtime.arrays import Arrays, sum_of_squares
+from ..runtime.failures import ENGINE_FAILURES, drain
 from .slices import SliceRunner
 
 _LARGE = 2**16  # elements, from which `dot` is faster than the fused `multi_sum_sq`
@@ -62,7 +63,9 @@ class GradientComputer:
         before = {name: p.list_data()[0].copy() for name, p in self._statistics.items()}
         try:
             gradient = self._compute(batch, update)
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, ENGINE_FAILURES):
+                drain()
             for name, values in before.items():
                 self._statistics[name].set_data(values)
             raise

@@ -10,8 +10,9 @@ import mxnet as mx
 import numpy as np
 
 from ..distributed.workers import JobError
-from ..errors import RexdetError, callable_name
+from ..errors import RexdetError, callable_name, explain_lack_of_memory
 from ..files import WriteError
+from ..runtime.failures import EngineError
 from .state import TrainState
 
 logger = logging.getLogger(__name__)
@@ -171,8 +172,10 @@ def _plain(value: Any) -> Any:
 
 
 def _blame(callback: Callback, cause: Exception) -> CallbackError:
-    if isinstance(cause, WriteError | JobError):  # not the callback's fault
+    if isinstance(cause, WriteError | JobError | EngineError):  # not the callback's fault
         return CallbackError(str(cause))
+    if advice := explain_lack_of_memory(cause):
+        return CallbackError(advice)
     frame = traceback.extract_tb(cause.__traceback__)[-1]
     error = CallbackError(
         f"the callback {callable_name(callback)} raised {type(cause).__name__}: {cause} "

@@ -1,17 +1,19 @@
 """One update of a detector's weights, and the arrays that it keeps between updates."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from mxnet import gluon
+from mxnet import gluon, nd
 
 from ..data import Batch
 from ..distributed.workers import Workers
 from ..errors import InputError, some_of
 from ..models.detector import Detector
 from ..runtime.arrays import Arrays
+from ..runtime.failures import ENGINE_FAILURES, EngineError
 from .gradients import GradientComputer, Penalty, split_parameters
 from .optimizers import WeightAverage, create_optimizer
 from .slices import SliceRunner
@@ -40,6 +42,7 @@ class Updater:
             slices, workers, trainable, statistics, clip_norm, penalty
         )
         self._rank = workers.rank
+        self._is_torn = False
         self._moving = {**trainable, **statistics}
         weights = {name: parameter.list_data()[0] for name, parameter in self._moving.items()}
         self._average = WeightAverage(weights if ema_decay else {}, ema_decay)
@@ -49,18 +52,38 @@ class Updater:
         return self._average.state
 
     def __call__(self, batch: Batch, lr: float, state: TrainState) -> dict[str, float]:
-        """Returns the losses. If it raises, nothing has changed."""
+        """Returns the losses. If it raises, nothing has changed, or else `wait` raises too."""
         update, age = state.iter, state.iter - state.first_iter
         if not 0 <= lr < math.inf:
             raise InputError(f"the schedule gives update {update} the rate {lr}")
         if batch.seeds is None:  # a plain batch: its random choices must still differ each time
             rng = np.random.default_rng([update, self._rank])
             batch = batch._replace(seeds=rng.integers(2**31, size=len(batch.images)))
+        self.wait()
         gradient = self._gradient(batch, update)
-        self.optimizer.step(gradient.sums, gradient.scale, lr, age)
-        self._average.step(age)
-        spread(self._moving.values())
+        with self._changing_weights():
+            self.optimizer.step(gradient.sums, gradient.scale, lr, age)
+            self._average.step(age)
+            spread(self._moving.values())
         return gradient.losses
+
+    def wait(self) -> None:
+        """Raises unless the last update was made in full.
+
+        Without this wait, its failure would pass for one of the harmless work that comes next.
+        """
+        if self._is_torn:
+            raise EngineError("the last update failed half-way, so its weights are not saved")
+        with self._changing_weights():
+            nd.waitall()
+
+    @contextmanager
+    def _changing_weights(self) -> Iterator[None]:
+        try:
+            yield
+        except ENGINE_FAILURES:
+            self._is_torn = True
+            raise
 
     def restore(
         self, optimizer: Mapping[str, np.ndarray], average: Mapping[str, np.ndarray]

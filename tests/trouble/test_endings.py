@@ -3,10 +3,22 @@
 import fcntl
 import os
 import pty
+import resource
 import signal
 import termios
+from itertools import count
+from pathlib import Path
 
-from helpers import finish, start
+import pytest
+from mxnet import nd
+
+from helpers import assert_same_run, finish, start
+from rexdet.core.models.rexdet import RexDet
+from rexdet.core.predictor import Predictor
+from rexdet.core.storage.checkpoint import read_checkpoint
+from rexdet.core.training.optimizers import WeightAverage
+
+RUN = Path("run")
 
 
 def test_a_closed_terminal_leaves_a_saved_run_and_its_report(shapes, tiny_config, tmp_path):
@@ -45,3 +57,47 @@ def test_a_run_outlives_its_output(train, tmp_path, monkeypatch):
         patch.setattr("sys.stdout", full)
         assert "log.txt has all of it" in train("epochs=1").ok().err
     assert "The report is in" in (tmp_path / "run/log.txt").read_text()
+
+
+@pytest.fixture
+def too_much():
+    """Gives a zero that takes 4 GB to compute, where only 2 GB are left."""
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + 2**31, limits[1]))
+    yield lambda: nd.zeros(2**30).sum()
+    resource.setrlimit(resource.RLIMIT_AS, limits)
+
+
+@pytest.mark.parametrize(("where", "saved"), [("losses", 3), ("update", 2), ("evaluation", 5)])
+def test_a_lack_of_memory_saves_all_that_is_whole(where, saved, too_much, train, monkeypatch):
+    calls, losses, step, predictor = count(), RexDet.losses, WeightAverage.step, Predictor.__init__
+
+    def hungry_losses(detector, batch):
+        found, normaliser = losses(detector, batch)
+        return found, normaliser + too_much() if next(calls) == 3 else normaliser
+
+    def hungry_step(average, update):
+        if update == 2:
+            next(iter(average.state.values())).__iadd__(too_much())
+        step(average, update)
+
+    def hungry_predictor(self, graph, weights, *more, **options):
+        predictor(self, graph, {k: w + too_much() for k, w in weights.items()}, *more, **options)
+
+    hungry = {
+        "losses": (RexDet, "losses", hungry_losses),
+        "update": (WeightAverage, "step", hungry_step),
+        "evaluation": (Predictor, "__init__", hungry_predictor),
+    }
+    settings = ["epochs=1", "checkpoint_every=2"]
+    with monkeypatch.context() as patch:
+        patch.setattr(*hungry[where])
+        result = train(*settings)
+    assert result.status == 1
+    assert "error: out of memory" in result.err
+    assert "batch_size" in result.err
+    assert read_checkpoint(RUN / "last.safetensors").snapshot.state.iter == saved
+    for out in ("run", "unbroken"):
+        train(*settings, "--resume", out=out).ok()
+    assert_same_run(RUN, Path("unbroken"))

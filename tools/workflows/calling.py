@@ -6,7 +6,7 @@ from functools import wraps
 from pathlib import Path
 from typing import ParamSpec, TypeVar, overload
 
-from ...core.errors import InputError
+from ...core.errors import InputError, RexdetError, explain_lack_of_memory
 from ...core.runtime.startup import explain_import_failure
 from ...utils.display.console import showing_messages
 
@@ -16,7 +16,7 @@ _Result = TypeVar("_Result")
 
 
 def workflow(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Shows the function's messages, and turns a missing system library into advice."""
+    """Shows the function's messages, and turns a lack of memory or a library into advice."""
 
     @wraps(function)
     def call(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
@@ -26,6 +26,12 @@ def workflow(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
         except (ImportError, OSError) as error:
             if advice := explain_import_failure(error):
                 raise InputError(advice) from None
+            raise
+        except RexdetError:
+            raise
+        except Exception as error:  # each library has its own type
+            if advice := explain_lack_of_memory(error):
+                raise RexdetError(advice) from error
             raise
 
     return call
