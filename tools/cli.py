@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from rexdet.core.errors import RexdetError
+from rexdet.core.names import printable
 from rexdet.core.runtime.startup import explain_import_failure, keep_freed_memory
 from rexdet.utils.display.console import log_to_console
 from rexdet.utils.display.streams import tolerant_streams
@@ -59,7 +60,7 @@ def _run(arguments: argparse.Namespace) -> int:
     try:
         arguments.run(arguments)
     except RexdetError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print("error:", printable(error, keep="\n\t"), file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt as stop:
         if stop.args:

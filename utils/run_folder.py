@@ -12,6 +12,7 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..core.files import atomic_write
+from ..core.names import printable
 from ..core.storage.checkpoint import (
     BEST,
     LAST,
@@ -190,7 +191,7 @@ class _Log(logging.Handler):
         self._path = path
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._lines.append(self.format(record) + "\n")
+        self._lines.append(printable(self.format(record), keep="\n\t") + "\n")
         if self._path:
             # A full disk is reported once, by the write that ends the run.
             with suppress(OSError), self._path.open("ab") as file:

@@ -1,5 +1,6 @@
 """Files and folders that cannot be read or written, or that have odd names."""
 
+import csv
 import os
 import resource
 import shutil
@@ -10,6 +11,7 @@ import pytest
 
 import exports
 from helpers import ROOT, Result, contents, run
+from rexdet.core.data import load_dataset
 from rexdet.core.files import write_output
 
 CHECKPOINT = ROOT / "tests/format_2/run/last.safetensors"
@@ -78,3 +80,23 @@ def test_an_output_goes_through_links_and_pipes_and_keeps_its_mode(tmp_path):
     with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         write_output(pipe, b"piped")
         assert reader.read() == b"piped"
+
+
+def test_odd_names_spoil_no_output(rexdet):
+    names = [os.fsdecode(b"caf\xe9.png"), "café.png", "50%E9.png", "a\x1b[2J\r\nb.png"]
+    Path("in").mkdir()
+    for name in names:
+        shutil.copy(PICTURE, Path("in", name))
+    outputs = ["--csv", "a.csv", "--coco", "out/a.json", "--min-score", 0]
+    said = rexdet("predict", "--checkpoint", CHECKPOINT, "in", *outputs).ok().out
+    assert r"in/a\x1b[2J\r\nb.png: " in said
+    with open("a.csv", encoding="utf-8", newline="") as file:
+        assert {"in/caf%E9.png", "in/café.png"} < {row[0] for row in csv.reader(file)}
+    read_back = load_dataset("out/a.json", "all", verify=True)
+    assert {record.image.name for record in read_back.records} == set(names)
+
+    Path("in", names[-1]).write_bytes(b"")
+    for line in (["check", "--data", "out/a.json"], ["check", "--data", "\x1b[2J"]):
+        result = rexdet(*line)
+        assert r"\x1b[2J" in result.out + result.err
+        assert "\x1b" not in result.out + result.err

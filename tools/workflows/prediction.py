@@ -22,6 +22,7 @@ from ...core.drawing import save_picture
 from ...core.errors import InputError, some_of
 from ...core.files import write_json, write_output
 from ...core.instances import Instances
+from ...core.names import as_utf8, printable
 from ...core.predictor import Predictor, TrainedDetector
 from ...core.storage.checkpoint import Checkpoint, open_checkpoint
 from .calling import PathLike, as_path, as_paths, check_range, workflow
@@ -67,7 +68,8 @@ def predict(
     if coco:
         results.write_coco(coco)
     if results.unreadable:
-        raise InputError(f"{len(results.found)} done, but not {some_of(results.unreadable)}")
+        left = some_of(map(printable, results.unreadable))
+        raise InputError(f"{len(results.found)} done, but not {left}")
     return rows
 
 
@@ -97,9 +99,9 @@ class Predictions:
     def write_csv(self, path: Path) -> None:
         """A row for each picture, and a column for each class."""
         text = io.StringIO()
-        rows = ([_as_text(str(picture)), *self.counts(picture)] for picture in self.found)
+        rows = ([_as_text(as_utf8(str(picture))), *self.counts(picture)] for picture in self.found)
         csv.writer(text).writerows([["image", *map(_as_text, self.classes)], *rows])
-        write_output(path, text.getvalue().encode(errors="surrogateescape"))
+        write_output(path, text.getvalue().encode(errors="backslashreplace"))
 
     def write_coco(self, path: Path) -> None:
         records = [
@@ -135,15 +137,15 @@ def predict_files(
     predictor = Predictor.of(checkpoint)
     for path, image in _read_ahead(list(names)):
         if isinstance(image, DataError):
-            logger.warning("%s", image)
+            logger.warning("%s", printable(image))
             results.unreadable.append(path)
             continue
         found = results.found[path] = predictor(image).above(min_score)
         if read_header(path).has_more_pages:
-            logger.warning("%s: its pages or frames after the first are skipped", path)
+            logger.warning("%s: its pages or frames after the first are skipped", printable(path))
         counts = results.counts(path)
         seen = [f"{n} {name}" for name, n in zip(results.classes, counts, strict=True) if n]
-        logger.info("%s: %s", path, ", ".join(seen) or "nothing")
+        logger.info("%s: %s", printable(path), ", ".join(seen) or "nothing")
         if draw:
             save_picture(found.draw(image), drawings[path])
     return results
@@ -161,7 +163,7 @@ def _list_pictures(
         tree = Tree(path)
         _name_skipped(tree)
         for closed, cause in tree.unreadable.items():
-            logger.warning("%s cannot be read: %s", closed, cause)
+            logger.warning("%s cannot be read: %s", printable(closed), cause)
             unreadable.append(Path(closed))
         inside = [Path(picture) for picture in tree.pictures]
         if draw and path.resolve() in draw.resolve().parents:  # an earlier call's drawings
@@ -176,10 +178,10 @@ def _name_skipped(tree: Tree) -> None:
     """Label files, of which there may be one for each picture, get one line for each type."""
     for suffix, files in tree.others.items():
         if suffix in _LABEL_SUFFIXES:
-            logger.info("Skipped, as they are no pictures: %s", some_of(files))
+            logger.info("Skipped, as they are no pictures: %s", printable(some_of(files)))
         else:
             for file in files:
-                logger.warning("%s is skipped: it is no picture of a known type", file)
+                logger.warning("%s is skipped: it is no picture of a known type", printable(file))
 
 
 def _drawing_paths(names: dict[Path, Path], folder: Path) -> dict[Path, Path]:

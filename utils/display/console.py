@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ...core.names import printable
+
 _OURS, _ROOT = logging.getLogger("rexdet"), logging.getLogger()
 
 
@@ -16,10 +18,11 @@ class _Console(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         urgent = record.levelno > logging.INFO
         prefix = f"{record.levelname.lower()}: " if urgent else ""
+        text = self.format(record)
+        if record.name.partition(".")[0] == _OURS.name:  # a user's own colours are left alone
+            text = printable(text, keep="\n\t")
         try:
-            print(
-                prefix + self.format(record), file=sys.stderr if urgent else sys.stdout, flush=True
-            )
+            print(prefix + text, file=sys.stderr if urgent else sys.stdout, flush=True)
         except OSError:
             return  # a closed pipe or terminal is no reason to lose a run
 

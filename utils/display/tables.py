@@ -10,6 +10,7 @@ from rich.text import Text
 
 from ...core.data.inspection import SIDE_EDGES
 from ...core.data.problems import Problem
+from ...core.names import printable
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -53,7 +54,7 @@ def print_description(description: dict[str, Any]) -> None:
         zip(ranges, sizes["shorter_side_from"].values(), strict=True),
     )
     for problem in description["problems"]:
-        print(f"{problem['severity']}: {Problem(**problem)}")
+        print(f"{problem['severity']}:", printable(Problem(**problem), keep="\n"))
     if not description["problems"]:
         print("No problems were found.")
 

@@ -7,11 +7,12 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, cached_property
-from itertools import takewhile
+from itertools import product, takewhile
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from ...errors import some_of
+from ...names import from_utf8
 from ..images import SUFFIXES
 from ..problems import Problems
 from ..splits import split_named, split_of_folders
@@ -65,8 +66,9 @@ class Finder:
         for rank, written in enumerate(picture.names):
             name = written.strip().replace("\\", "/")
             if not self._only_in_trees and _suffix(name):
-                for folder in picture.folders:
-                    if os.path.isfile(path := os.path.join(folder, name)):
+                spellings = dict.fromkeys((name, from_utf8(name)))
+                for spelling, folder in product(spellings, picture.folders):
+                    if os.path.isfile(path := os.path.join(folder, spelling)):
                         return _Match(os.path.normpath(path), rank, True)
             for index in self._indices:
                 if candidates := index.named(name):
@@ -203,7 +205,7 @@ def _strayed(pictures: list[Picture], matches: dict[int, _Match]) -> set[int]:
 
 def _plain(name: str) -> str:
     """The path in a link, such as Label Studio's `/data/local-files/?d=photos%5Ca.jpg`."""
-    return unquote(name.split("?d=")[-1].split("?")[0]).replace("\\", "/")
+    return unquote(name.split("?d=")[-1].split("?")[0], errors="surrogateescape").replace("\\", "/")
 
 
 def common_end(a: Sequence[str], b: Sequence[str]) -> int:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .....files import write_json
+from .....names import as_utf8
 from ....records import Dataset, Record
 
 PICTURES = "{split}"
@@ -33,7 +34,7 @@ def write_splits(
     annotations: list[dict[str, Any]] = []
     start = path.parent.resolve()
     for split, record in ((split, one) for split, records in splits.items() for one in records):
-        name = os.path.relpath(record.image.absolute(), start)
+        name = as_utf8(os.path.relpath(record.image.absolute(), start))
         image = {"id": len(images) + 1, "file_name": name, "width": record.width}
         image |= {"height": record.height}
         hiding, unlabelled = _implied(record)

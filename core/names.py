@@ -1,0 +1,26 @@
+"""File names as text. A name is any bytes, so it may be no UTF-8, or hold a terminal's commands."""
+
+import os
+import re
+
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")  # how Python holds a byte that is not UTF-8
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def as_utf8(name: str) -> str:
+    """Each byte that is not UTF-8 is written as in a URL, such as %E9."""
+    text = name.encode(errors="surrogateescape").decode(errors="surrogateescape")
+    return _STRAY_BYTE.sub(lambda byte: f"%{ord(byte[0]) - 0xDC00:02X}", text)
+
+
+def from_utf8(text: str) -> str:
+    """The name that `as_utf8` would write as `text`."""
+    if "%" not in text:
+        return text
+    name = re.sub("%([89A-F][0-9A-F])", lambda byte: chr(0xDC00 + int(byte[1], 16)), text)
+    return os.fsdecode(name.encode(errors="surrogateescape")) if as_utf8(name) == text else text
+
+
+def printable(text: object, keep: str = "") -> str:
+    """With escapes in place of the control characters that are not in `keep`."""
+    return _CONTROL.sub(lambda one: one[0] if one[0] in keep else ascii(one[0])[1:-1], str(text))
