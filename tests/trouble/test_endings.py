@@ -101,3 +101,10 @@ def test_a_lack_of_memory_saves_all_that_is_whole(where, saved, too_much, train,
     for out in ("run", "unbroken"):
         train(*settings, "--resume", out=out).ok()
     assert_same_run(RUN, Path("unbroken"))
+
+
+def test_a_diverged_run_is_not_told_to_resume(train):
+    result = train("optimizer.name=sgd", "optimizer.lr=1e30", "optimizer.clip_norm=none")
+    assert "is not finite" in result.err
+    assert "--resume" not in result.out + result.err
+    assert f"--init {RUN.absolute()} " in result.out

@@ -65,6 +65,8 @@ def launch(plan: Job, command: Sequence[str]) -> int:
     cause = fault.ending() if isinstance(fault, Process) else fault
     if InputError.exit_status in statuses:
         raise InputError(cause)
+    if isinstance(fault, Process) and fault.status == leader == RexdetError.exit_status:
+        raise RexdetError(f"{cause}\nThe job was ended")  # the leader has told the way on
     raise RexdetError(f"{cause}\nThe job was ended. --resume goes on from its last checkpoint")
 
 

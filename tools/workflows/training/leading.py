@@ -1,6 +1,7 @@
 """The run of the process that evaluates and writes, and that of the workers which follow it."""
 
 import logging
+import shlex
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from ....core.errors import RexdetError
 from ....core.evaluation import Evaluator
 from ....core.preprocessing import Preprocessing
 from ....core.storage.checkpoint import LAST, Checkpoint
+from ....core.training.gradients import NotFiniteError
 from ....core.training.state import TrainState
 from ....utils import run_folder
 from ....utils.callback import (
@@ -74,10 +76,17 @@ def lead(request: Request, folder: RunFolder, profile: bool, began: float) -> Ru
     arguments = {"eval_data": evaluator, "batch_end_callback": callbacks}
     if profile:
         arguments = Profile(setup.loader, evaluator).fit_arguments(callbacks)
+    way_on = "--resume goes on from there"
     try:
         with closing(progress), setup.stopping_on_signals():
             setup.fit(**arguments)
-    except RexdetError:
+    except RexdetError as error:
+        if isinstance(error, NotFiniteError):
+            way_on = (
+                "a resume would fail at the same update. Start a new run with a lower "
+                "optimizer.lr or a longer warm-up, and another --out; "
+                f"--init {shlex.quote(str(folder.path))} keeps what has been learnt"
+            )
         # The first failure is the one to tell of, and a closed terminal may signal twice.
         with suppress(RexdetError), on_stop_signals(lambda: None):
             report_run(folder.path, saving.best_scores)
@@ -85,10 +94,11 @@ def lead(request: Request, folder: RunFolder, profile: bool, began: float) -> Ru
     finally:
         if not setup.finished and saving.saved_updates:
             logger.info(
-                "%s holds the run after %d of %d updates; --resume goes on from there",
+                "%s holds the run after %d of %d updates; %s",
                 folder.path / LAST,
                 saving.saved_updates,
                 total,
+                way_on,
             )
     return conclude(setup, folder.path, evaluator, saving)
 
