@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError
+from ..core.errors import InputError, some_of
 from ..core.files import atomic_write
 from ..core.names import printable
 from ..core.storage.checkpoint import (
@@ -148,17 +148,36 @@ class RunFolder:
     def _holds_a_run(self) -> bool:
         if any((self.path / name).exists() for name in (LAST, BEST, PREVIOUS)):
             return True
+        if all((self.path / name).exists() for name in (LOG, METRICS, SPEED)):
+            return True  # though its settings may be cut short
         settings = self.path / SETTINGS
         return settings.is_file() and b'"checkpoint_every"' in settings.read_bytes()
 
 
 def read_rows(path: Path) -> Iterator[Row]:
     """Of `metrics.jsonl` or `speed.jsonl`."""
+    spoiled = []
     with path.open("rb") as lines:
-        for line in lines:
-            with suppress(ValueError):  # the last may be cut short, or still being written
-                if isinstance(row := json.loads(line), dict) and "iter" in row:
-                    yield row
+        for number, line in enumerate(lines, 1):
+            if row := parse_row(line):
+                yield row
+            elif line.endswith(b"\n") and line.strip():  # the last may still be being written
+                spoiled.append(number)
+    if spoiled:
+        logger.warning("%s: these lines are spoiled, and left out: %s", path, some_of(spoiled))
+
+
+def parse_row(line: bytes) -> Row | None:
+    """None unless it is a row as the loggers write them."""
+    try:
+        row = json.loads(line)
+        counters = [row["iter"], *([] if row.keys() == {"iter", "speed"} else [row["epoch"]])]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+    is_placed = all(type(n) is int and abs(n) < 2**63 for n in counters)
+    values = (value for value in row.values() if value is not None)
+    has_numbers = all(type(x) is float or (type(x) is int and abs(x) < 2**63) for x in values)
+    return row if is_placed and has_numbers else None
 
 
 def read_speeds(folder: Path) -> list[Row]:

@@ -90,3 +90,27 @@ def test_other_devices_are_said_to_change_the_statistics_where_they_do(norm, dev
     said = train("--resume", "updates=1", f"norm={norm}", f"devices={devices}").ok().err
     assert "inexact" in said
     assert ("BatchNorm's statistics" in said) == told
+
+
+def test_cut_settings_are_called_damaged_and_a_resume_mends_them(finished, rexdet):
+    def cut():
+        (RUN / "config.json").write_bytes((RUN / "config.json").read_bytes()[:100])
+
+    cut()
+    rexdet("report", RUN).refused("config.json is damaged", "--resume")
+    finished().ok()
+    cut()
+    for checkpoint in RUN.glob("*.safetensors"):
+        checkpoint.unlink()
+    assert "starts from the beginning" in finished().ok().out
+
+
+def test_spoiled_rows_are_named_and_left_out(finished, rexdet):
+    before = rows(RUN)
+    spoiled = [{"iter": "x", "epoch": 0, "loss": 1}, {"iter": 1, "epoch": 0, "loss": "high"}]
+    spoiled += [{"iter": 4, "AP": 1.0}, {"iter": 4, "epoch": 0, "AP": [1]}, []]
+    lines = (json.dumps(row) + "\n" for row in [*spoiled, *before])
+    (RUN / "metrics.jsonl").write_text("".join(lines))
+    assert "spoiled, and left out: 1, 2, 3, 4, 5" in rexdet("report", RUN).ok().err
+    finished().ok()
+    assert rows(RUN) == before

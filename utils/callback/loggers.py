@@ -12,6 +12,7 @@ from ...core.errors import some_of
 from ...core.evaluation import Scores
 from ...core.files import atomic_write, writing
 from ...core.training.hooks import BatchEndParam
+from ..run_folder import parse_row
 
 logger = logging.getLogger(__name__)
 
@@ -93,11 +94,10 @@ class JsonlLogger(_FileLogger):
 
 
 def _is_before(line: bytes, param: BatchEndParam) -> bool:
-    try:
-        row = json.loads(line)
-        return row["iter"] <= param.iter if "loss" in row else row["epoch"] < param.epoch
-    except (ValueError, KeyError, TypeError):
-        return False  # cut short by a kill or a full disk
+    row = parse_row(line)
+    if not row or "epoch" not in row:
+        return False  # cut short by a kill or a full disk, or spoiled since
+    return row["iter"] <= param.iter if "loss" in row else row["epoch"] < param.epoch
 
 
 class TensorBoardLogger(_FileLogger):

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError
+from ...core.storage.checkpoint import LAST
 from ..run_folder import METRICS, SETTINGS, Row, flatten, read_rows, read_speeds
 from .charts import Chart, Series, chart
 
 _ABSENT = "\N{EN DASH}"
+_MEND = "its `train` command with --resume writes that anew"
 
 
 @dataclass
@@ -33,13 +35,15 @@ def read_history(folder: Path, name: str) -> History:
     try:
         settings = dict(flatten(json.loads((folder / SETTINGS).read_bytes())))
         rows = list(read_rows(folder / METRICS))
-    except (OSError, ValueError, AttributeError) as error:
-        cause = (
-            f"it has no {Path(error.filename).name}"
-            if isinstance(error, FileNotFoundError | NotADirectoryError)
-            else f"cannot read it: {error}"
-        )
-        raise InputError(f"{folder} is no run folder: {cause}") from None
+    except (FileNotFoundError, NotADirectoryError) as error:
+        missing = Path(error.filename).name
+        if (folder / LAST).exists():
+            raise InputError(f"the run {folder} has lost its {missing}; {_MEND}") from None
+        raise InputError(f"{folder} is no run folder: it has no {missing}") from None
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+    except (ValueError, AttributeError, RecursionError) as error:
+        raise InputError(f"{folder / SETTINGS} is damaged ({error}); {_MEND}") from None
     return History(
         name,
         settings,
