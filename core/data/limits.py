@@ -24,4 +24,11 @@ ARCHIVE_RATIO = 200  # unpacked to packed size, for an archive that unpacks to m
 def check_size(path: Path, limit: int) -> None:
     size = path.stat().st_size
     if size > limit:
-        raise DataError(path, f"its {size / MB:,.0f} MB are over the limit of {limit // MB:,} MB")
+        raise DataError(path, f"it has {over(size, limit)}")
+
+
+def over(size: int, limit: int) -> str:
+    """For messages. In bytes where megabytes would show no difference."""
+    if size // MB > limit // MB:
+        return f"{size // MB:,} MB, over the limit of {limit // MB:,} MB"
+    return f"{size:,} bytes, over the limit of {limit:,} ({limit // MB:,} MB)"

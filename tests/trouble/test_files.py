@@ -100,3 +100,8 @@ def test_odd_names_spoil_no_output(rexdet):
         result = rexdet(*line)
         assert r"\x1b[2J" in result.out + result.err
         assert "\x1b" not in result.out + result.err
+
+
+def test_a_file_just_over_a_limit_is_not_said_to_equal_it(rexdet):
+    exports.write(Path("data.yaml"), "names: [a]\n".ljust(4 * 2**20 + 1, "#"))
+    rexdet("check", "--data", "data.yaml").refused("4,194,305 bytes, over the limit of 4,194,304")

@@ -33,8 +33,8 @@ def _check_limits(path: Path, members: list[zipfile.ZipInfo]) -> None:
     if size > limit:
         raise DataError(
             path,
-            f"it unpacks to {size // limits.MB:,} MB, over the limit of {limit // limits.MB:,} MB "
-            "for an archive of its size; unpack it yourself and give the folder",
+            f"it unpacks to {limits.over(size, limit)} for an archive of its size; "
+            "unpack it yourself and give the folder",
         )
     if len(members) > limits.FILES:
         raise DataError(path, f"it holds more than the limit of {limits.FILES:,} files")
