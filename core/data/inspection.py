@@ -122,6 +122,7 @@ def _warn_of_shared_pictures(data: Collection) -> list[_Places]:
             data.problems.warn(
                 "in-two-splits", record.image, f"{message}, which flatters the scores"
             )
+    data.archives.name_in(data.problems)
     return shared + namesakes
 
 

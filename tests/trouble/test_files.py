@@ -105,3 +105,19 @@ def test_odd_names_spoil_no_output(rexdet):
 def test_a_file_just_over_a_limit_is_not_said_to_equal_it(rexdet):
     exports.write(Path("data.yaml"), "names: [a]\n".ljust(4 * 2**20 + 1, "#"))
     rexdet("check", "--data", "data.yaml").refused("4,194,305 bytes, over the limit of 4,194,304")
+
+
+def test_messages_name_an_archive_and_not_its_place_in_the_cache(rexdet):
+    def check():
+        shutil.make_archive("set", "zip", "set")
+        return rexdet("check", "--data", "set.zip")
+
+    exports.pictures(Path("set/train"), ["a.jpg"])
+    check().refused("error: set.zip is not a data set")
+    boxes = [("Dog", [1, 1, 90, 90]), ("Dog", [5, 5, 5, 9])]
+    exports.write(Path("set/train/a.xml"), exports.voc_text("a.jpg", boxes))
+    shutil.copytree("set/train", "set/val")
+    said = check().ok().out
+    assert "warning: set.zip/train/a.xml:" in said
+    assert "the same picture as set.zip/val/a.jpg" in said
+    assert "rexdet/archives" not in said

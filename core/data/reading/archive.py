@@ -5,11 +5,15 @@ import shutil
 import tempfile
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
+from ...errors import InputError
 from ...files import cache_folder
 from .. import limits
-from ..problems import DataError
+from ..problems import DataError, Problems
 
 
 def unpack(path: Path) -> Path:
@@ -25,6 +29,31 @@ def unpack(path: Path) -> Path:
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
         raise DataError(path, f"cannot unpack it: {error}") from error
     return folder
+
+
+class Archives(dict[Path, Path]):
+    """Each archive by its folder in the cache, which means nothing to whoever reads a message."""
+
+    def name_in(self, problems: Problems) -> None:
+        if self:
+            problems[:] = [
+                replace(one, file=self._named(one.file), message=self._named(one.message))
+                for one in problems
+            ]
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            told, command, arguments = str(error).partition("rexdet convert ")  # needs a real file
+            error.args = (self._named(told) + command + arguments,)
+            raise
+
+    def _named(self, text: str) -> str:
+        for folder, archive in self.items():
+            text = text.replace(str(folder), str(archive))
+        return text
 
 
 def _check_limits(path: Path, members: list[zipfile.ZipInfo]) -> None:

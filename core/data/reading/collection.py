@@ -8,6 +8,7 @@ from ...errors import InputError
 from ..problems import Problems, summarise
 from ..records import Dataset, Record, Repeats
 from ..splits import EVERYTHING, split_named
+from .archive import Archives
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ class Collection:
     declared: list[str] = field(default_factory=list)  # classes that it lists, with boxes or not
     repeats: Repeats = field(default_factory=dict)
     checksums: dict[Path, int] = field(default_factory=dict)  # of the pictures that were verified
+    archives: Archives = field(default_factory=Archives)
 
     @property
     def name(self) -> str:

@@ -12,7 +12,7 @@ from ...errors import InputError, some_of
 from ..problems import Problems, summarise
 from ..records import Dataset, Record
 from ..splits import Frames, hold_out, hold_out_frames
-from .archive import unpack
+from .archive import Archives, unpack
 from .assemble import assemble
 from .collection import Collection as Collection
 from .finder import Finder
@@ -63,10 +63,13 @@ def read_collection(given: DataPaths, options: ReadOptions) -> Collection:
     paths = data_paths(given)
     places = [_unpacked(_absolute(path, "the data set")) for path in paths]
     trees = [Tree(place if place.is_dir() else place.parent) for place in places]
+    archives = Archives(
+        (place, path) for path, place in zip(paths, places, strict=True) if _is_archive(path)
+    )
     sets = []
     frames: Frames = {}
     checksums: dict[Path, int] = {}
-    with _gc_paused():
+    with _gc_paused(), archives.named_in_errors():
         for path, place, tree in zip(paths, places, trees, strict=True):
             labels = read_labels(tree, None if place.is_dir() else place, Problems())
             finder = _best_finder(labels, tree, trees, options, path)
@@ -75,7 +78,8 @@ def read_collection(given: DataPaths, options: ReadOptions) -> Collection:
             frames |= labels.frames
             checksums |= labels.checksums
         data, to_divide = merge(sets) if len(sets) > 1 else (sets[0], _undivided(sets[0]))
-    data.checksums = checksums
+    data.checksums, data.archives = checksums, archives
+    archives.name_in(data.problems)
     if to_divide:
         _hold_out(data, to_divide, frames)
     if data.splits["train"]:
@@ -99,7 +103,11 @@ def _assembled(labels: Labels, finder: Finder, options: ReadOptions, given: Path
 
 
 def _unpacked(path: Path) -> Path:
-    return unpack(path) if path.suffix.lower() == ".zip" and path.is_file() else path
+    return unpack(path) if _is_archive(path) else path
+
+
+def _is_archive(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and path.expanduser().is_file()
 
 
 def _absolute(given: Path, what: str) -> Path:
