@@ -44,6 +44,10 @@ def prepare() -> None:
         # spin cures that; the default for `active` would spin for minutes.
         os.environ["OMP_WAIT_POLICY"] = "active"
         os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+    # On a GPU, fused pointwise operators compute in float32 even on integers: a quotient that
+    # comes out just too small is cut down, and picks the wrong box. Stored checkpoints have
+    # such index arithmetic in their graphs, so no change to our own code would be enough.
+    os.environ.setdefault("MXNET_USE_FUSION", "0")
     _restore_numpy_aliases()
     sys.meta_path[:0] = [_GluonCVFinder(), _CudaFinder()]
 

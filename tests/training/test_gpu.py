@@ -15,6 +15,7 @@ from rexdet.config import load_config
 from rexdet.core.data import TrainLoader, load_dataset
 from rexdet.core.data.images import read_image
 from rexdet.core.detection_module import DetModule
+from rexdet.core.models.boxes import select_detections
 from rexdet.core.predictor import Predictor
 from rexdet.core.preprocessing import Preprocessing
 from rexdet.core.runtime.devices import has_cuda, no_gpu_because, usable_gpus
@@ -66,6 +67,18 @@ def test_predictions_are_the_cpus(other, trained, shapes):
     )
     np.testing.assert_allclose(found.boxes[0], expected.boxes[0], atol=0.1)
     np.testing.assert_allclose(found.scores[:3], expected.scores[:3], atol=1e-3)
+
+
+@pytest.mark.parametrize("classes", [41, 61])
+def test_a_score_keeps_its_own_box_in_a_compiled_graph(classes, other):
+    assert os.environ["MXNET_USE_FUSION"] == "0"  # only on a GPU would the rest show its harm
+    graph = select_detections(mx.sym, mx.sym.var("scores"), mx.sym.var("boxes"), classes, 0.5, 64)
+    scores = np.zeros((1, 64, classes))
+    scores[0, :, 0] = np.linspace(0.9, 0.1, 64)
+    boxes = np.arange(64).reshape(1, 64, 1) * 10 + [0, 0, 5, 5]
+    given = {"scores": scores, "boxes": boxes}
+    found = mx.nd.CachedOp(graph)(*(mx.nd.array(given[n], other) for n in graph.list_inputs()))
+    np.testing.assert_array_equal(found.asnumpy()[..., 2:], boxes)
 
 
 @pytest.mark.skipif(has_cuda(), reason="it is about MXNet's CPU build")
