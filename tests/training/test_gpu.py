@@ -10,7 +10,7 @@ import mxnet as mx
 import numpy as np
 import pytest
 
-from helpers import SMALL_FAMILY, finish, rows, start
+from helpers import ROOT, SMALL_FAMILY, finish, rows, start
 from rexdet.config import load_config
 from rexdet.core.data import TrainLoader, load_dataset
 from rexdet.core.data.images import read_image
@@ -22,6 +22,7 @@ from rexdet.core.runtime.devices import has_cuda, no_gpu_because, usable_gpus
 from rexdet.core.spectral import fourier_spectral_penalty
 from rexdet.core.storage.checkpoint import open_checkpoint
 from rexdet.core.storage.weights import initialise
+from rexdet.tools.workflows.training.resuming import warn_if_inexact
 
 
 @pytest.fixture(params=[pytest.param("gpu", marks=pytest.mark.gpu), "another cpu"])
@@ -48,7 +49,11 @@ def test_a_step_is_the_cpus(name, other, shapes):
         module.fit([batch], num_epoch=1, optimizer_params={"learning_rate": 0.001})
     expected, found = (module.snapshot().model for module in modules)
     for key in expected:
-        np.testing.assert_allclose(found[key], expected[key], atol=1e-3, err_msg=key)
+        # cuDNN divides a batch's variance by n - 1 where the CPU divides by n, and on the coarsest
+        # level n may be as small as the number of pictures.
+        unbiased = other.device_type == "gpu" and key.endswith("running_var")
+        rtol = 1 / (len(batch.images) - 1) if unbiased else 1e-7
+        np.testing.assert_allclose(found[key], expected[key], rtol, atol=1e-3, err_msg=key)
 
 
 def test_the_penalty_is_the_cpus(other):
@@ -79,6 +84,15 @@ def test_a_score_keeps_its_own_box_in_a_compiled_graph(classes, other):
     given = {"scores": scores, "boxes": boxes}
     found = mx.nd.CachedOp(graph)(*(mx.nd.array(given[n], other) for n in graph.list_inputs()))
     np.testing.assert_array_equal(found.asnumpy()[..., 2:], boxes)
+
+
+@pytest.mark.parametrize("devices", ["cpu:0", "gpu:0"])
+def test_a_resume_on_the_same_gpu_is_called_inexact(devices, caplog):
+    stored = open_checkpoint(ROOT / "tests/format_2/run/last.safetensors")
+    stored.settings["devices"] = devices
+    config = load_config("rexdet_r18", [f"devices={devices}"])
+    warn_if_inexact(stored, config, {"workers": "1", **stored.origin})
+    assert ("inexact" in caplog.text) == (devices == "gpu:0")
 
 
 @pytest.mark.skipif(has_cuda(), reason="it is about MXNet's CPU build")

@@ -140,6 +140,11 @@ def check_same_run(
 def warn_if_inexact(checkpoint: Checkpoint, config: Config, origin: Mapping[str, str]) -> None:
     had = {"workers": "1", **checkpoint.origin, "devices": checkpoint.settings["devices"]}
     has = {**origin, "devices": config.devices}
+    if config.devices.startswith("gpu"):
+        logger.warning(
+            "on a GPU the run goes on from the same state, but it is inexact: cuDNN chooses its "
+            "algorithms by timing, and some sums are added in no fixed order"
+        )
     by_slice = config.norm == "local" or (config.norm == "sync" and config.accumulate > 1)
     resliced = {
         "devices": had["devices"].count(",") != has["devices"].count(","),
