@@ -265,6 +265,12 @@ def test_a_mistake_is_told_once(launch, rexdet):
     rexdet("launch", "--workers", 1, "--machines", 2, "--", "x").refused("--address")
 
 
+@pytest.mark.parametrize("machine", [0, 1])
+def test_a_name_for_loopback_is_refused_for_several_machines(machine, rexdet):
+    flags = ["--machines", 2, "--machine", machine, "--address", "localhost:9100"]
+    rexdet("launch", "--workers", 1, *flags, "--", "x").refused("localhost means 127.")
+
+
 @pytest.mark.slow
 def test_workers_with_other_settings_are_refused(launch, tiny_config, tmp_path):
     (tmp_path / "mine.py").write_text(

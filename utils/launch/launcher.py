@@ -10,6 +10,7 @@ import socket
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from ipaddress import ip_address
 
 from joblib import cpu_count
 
@@ -107,6 +108,12 @@ def _addresses(plan: Job) -> tuple[str, int, str]:
     name, port = plan.address or ("127.0.0.1", 0)
     try:
         host = socket.gethostbyname(name)
+        # Debian and Ubuntu give a machine's own name the address 127.0.1.1.
+        if plan.machines > 1 and host != name and ip_address(host).is_loopback:
+            raise InputError(
+                f"--address: here {name} means {host}, which no other machine can reach. Give "
+                "machine 0's address on the network, or 127.0.0.1 for a trial on one computer"
+            )
         if plan.machine == 0:
             with socket.create_server((host, port)) as trial:
                 return host, trial.getsockname()[1], host
