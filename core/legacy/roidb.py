@@ -9,11 +9,12 @@ import numpy as np
 
 from ..data import limits
 from ..data.problems import DataError
-from ..data.reading.labels import Labels, Picture
+from ..data.reading.labels import ANY_CLASS, Labels, Picture
 from ..data.reading.parsing import stated_size
 from .classes import ClassNames
 
 _KEYS = ("image_url", "h", "w", "gt_class", "gt_bbox")
+_IGNORED = -2  # the class of an ignored region in SimpleDet's CrowdHuman files
 
 
 class _Type:
@@ -114,4 +115,8 @@ def _add(file: Path, place: int, entry: dict[str, Any], labels: Labels, names: C
     for label, (x1, y1, x2, y2) in zip(
         classes.tolist(), boxes.reshape(-1, 4).tolist(), strict=True
     ):
-        labels.add_box(index, names.of(label, first=1), (x1, y1, x2 + 1, y2 + 1), place)
+        corners = (x1, y1, x2 + 1, y2 + 1)
+        if label == _IGNORED:
+            labels.add_box(index, "", corners, place, ANY_CLASS)
+        else:
+            labels.add_box(index, names.of(label, first=1), corners, place)

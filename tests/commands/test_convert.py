@@ -222,6 +222,17 @@ def test_a_roidb_becomes_coco(protocol, rexdet, shapes, classes, tmp_path):
     assert_same_data("coco", records, "val")
 
 
+def test_a_roidbs_class_minus_two_is_ignored_for_every_class(rexdet, shapes, tmp_path):
+    entry = {"image_url": str(shapes / "val/val_0000.png"), "h": 64, "w": 64}
+    entry |= {"gt_class": [1, -2, 2], "gt_bbox": [[0, 0, 9, 9], [20, 20, 39, 39], [5, 5, 19, 19]]}
+    (tmp_path / "crowdhuman_val.roidb").write_bytes(pickle.dumps([entry]))
+    rexdet("convert", "crowdhuman_val.roidb", "--out", "coco").ok()
+    [record] = load_dataset("coco", "val").records
+    assert list(record[~record.ignore].names) == ["1", "2"]
+    assert sorted(record[record.crowd].names) == ["1", "2"]
+    assert record.boxes[record.crowd].tolist() == [[20, 20, 40, 40]] * 2
+
+
 def test_a_roidb_that_holds_more_than_data_is_refused_and_not_run(rexdet, tmp_path):
     class Writes:
         def __reduce__(self):
