@@ -31,6 +31,7 @@ _TRIAL_SHARE, _LONGEST_TRIAL = 0.025, 20  # of the budget; seconds
 _COMPILING, _LEAST_TIMED = 2, 6  # updates
 _SCORED = 6  # pictures
 _WRAP_UP = 2.0  # seconds for the last checkpoints, the drawings and the report
+_UNSEEN_COSTS = 1.05  # checkpoints, logs and cold caches, which the trial is spared
 _MOST_UPDATES = 10**8
 
 
@@ -72,7 +73,7 @@ def plan_updates(setup: "Setup", began: float) -> int:
     first, later = _time_evaluation(setup) if setup.workers.leads else (0.0, 0.0)
     costs = Costs(update, later, first, *_time_features(setup, views))
 
-    left = config.minutes * 60 - (time.monotonic() - began)
+    left = (config.minutes * 60 - (time.monotonic() - began)) / _UNSEEN_COSTS
     fitting = bisect_right(
         range(1, _MOST_UPDATES),
         left,
