@@ -19,6 +19,7 @@ from helpers import ROOT, assert_learnt, assert_same_run, contents, finish, rows
 from rexdet.core.data import load_dataset
 from rexdet.core.evaluation import score
 from rexdet.core.instances import Instances
+from rexdet.core.predictor import TrainedDetector
 
 
 def read(path):
@@ -51,7 +52,12 @@ def test_it_has_learnt_and_predicts_what_evaluate_scores(rexdet, trained, shapes
         boxes = np.array([[x, y, x + w, y + h] for x, y, w, h in (one["bbox"] for one in own)])
         labels = np.array([dataset.classes.index(one["label"]) for one in own])
         found.append(Instances(boxes, labels, np.array([one["score"] for one in own])))
-    assert score(dataset, found).figures["AP"] == pytest.approx(read("a.json")["AP"], abs=2e-3)
+    # The file's boxes are rounded, which may take a few across one of AP's thresholds of IoU.
+    exact = TrainedDetector(trained)([record.image for record in dataset.records], min_score=0)
+    for ours, theirs in zip(found, exact, strict=True):
+        np.testing.assert_allclose(ours.boxes, theirs.boxes, atol=0.02)
+        assert ours.labels.tolist() == theirs.labels.tolist()
+    assert score(dataset, exact).figures["AP"] == read("a.json")["AP"]
 
 
 def test_evaluate_matches_classes_by_name(rexdet, trained, shapes):

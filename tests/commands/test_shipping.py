@@ -122,7 +122,14 @@ def test_the_onnx_file_scores_as_the_checkpoint_does(photo, rexdet, shapes, tmp_
         Instances(*session.run(outputs, {"image": read_image(r.image)})) for r in dataset.records
     ]
     expected = Evaluator(dataset, 64).run(Predictor.of(saved)).figures["AP"]
-    assert score(dataset, found).figures["AP"] == pytest.approx(expected, abs=0.005)
+    # Resizing differs by a grey level, and with so few boxes each that crosses a threshold shows.
+    assert score(dataset, found).figures["AP"] == pytest.approx(expected, abs=0.03)
+    unresized = [n for n, r in enumerate(dataset.records) if max(r.width, r.height) == 64]
+    assert unresized
+    for n in unresized:
+        theirs = Predictor.of(saved)(read_image(dataset.records[n].image))
+        np.testing.assert_allclose(found[n].scores, theirs.scores, atol=1e-4)
+        np.testing.assert_allclose(found[n].boxes[0], theirs.boxes[0], atol=1e-2)
     assert_learnt(expected, 0.2)
     for shape in ((1, 1, 3), (3000, 2, 3)):
         assert session.run(outputs, {"image": np.zeros(shape, np.uint8)})[0].shape[1] == 4
