@@ -1,10 +1,11 @@
 """The rules by which one recipe suits any data set. docs/settings.md states them."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from ...core.data import Dataset
+from ...core.data import Dataset, Record
 from ...core.data.framing import STRIDE
 from ...core.training.state import TrainState
 from .run import Config
@@ -12,6 +13,8 @@ from .run import Config
 _EVALUATIONS = 5  # in a run
 _UPDATES_FOR_AN_EVALUATION = 300  # at least, where time spent scoring is lost to training
 _SMALLEST_IMAGE = 320  # that `object_size` lowers the size to
+_PIXELS_A_MINUTE = 9e6  # for each thread, whose features then take a little over half of it
+_SMALLEST_IN_A_HURRY = 160
 _EPOCHS_FOR_A_VIEW = 10
 _ENOUGH_VIEWS = 2500  # of all pictures together; a large data set has its own variety
 
@@ -25,6 +28,14 @@ def adapt_size(config: Config, dataset: Dataset) -> None:
         ]
         wanted = round(config.object_size / np.median(np.concatenate(shares)) / STRIDE) * STRIDE
         config.put("image_size", min(config.image_size, max(wanted, _SMALLEST_IMAGE)))
+
+
+def adapt_size_to_minutes(config: Config, records: Sequence[Record], threads: int) -> None:
+    """Or a short budget would go into frozen features, with nothing left for updates."""
+    if config.minutes and config.object_size and config.augment.views:
+        area = sum(min(r.width, r.height) / max(r.width, r.height) for r in records)
+        side = math.sqrt(_PIXELS_A_MINUTE * threads * config.minutes / area) // STRIDE * STRIDE
+        config.put("image_size", min(config.image_size, max(int(side), _SMALLEST_IN_A_HURRY)))
 
 
 def adapt_length(config: Config, updates_per_epoch: int, state: TrainState) -> None:

@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from safetensors.numpy import load_file
 
 from helpers import ROOT, SMALL_DINO, SMALL_FAMILY, rows, updates
 from rexdet.config import load_config
-from rexdet.config.settings.adapting import adapt_size, views_in_use
+from rexdet.config.settings.adapting import adapt_size, adapt_size_to_minutes, views_in_use
 from rexdet.core.data import load_dataset
 from rexdet.core.storage.checkpoint import open_checkpoint
 from rexdet.tools.workflows.training.budget import Costs
@@ -39,6 +40,21 @@ def test_large_objects_lower_the_image_size(side, expected, shapes):
     for record in dataset.records:
         record.boxes[:] = [0, 0, *[side * max(record.width, record.height)] * 2]
     adapt_size(config, dataset)
+    assert config.image_size == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("minutes=60", 512),
+        ("minutes=3", 288),
+        ("minutes=0.1", 160),
+        ("minutes=3 image_size=512", 512),
+    ],
+)
+def test_a_short_budget_lowers_the_image_size_unless_that_is_given(given, expected):
+    config = load_config("rexdet_dino", given.split())
+    adapt_size_to_minutes(config, [SimpleNamespace(width=800, height=600)] * 800, threads=2)
     assert config.image_size == expected
 
 

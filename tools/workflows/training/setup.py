@@ -8,7 +8,13 @@ from typing import Any
 
 from ....config import Config
 from ....config.settings import build
-from ....config.settings.adapting import adapt_length, adapt_size, default_eval_every, views_in_use
+from ....config.settings.adapting import (
+    adapt_length,
+    adapt_size,
+    adapt_size_to_minutes,
+    default_eval_every,
+    views_in_use,
+)
 from ....config.settings.resolving import Request, resolve
 from ....core.data import Dataset, TrainLoader
 from ....core.data.loading.views import Pixels, ViewMaker
@@ -45,6 +51,10 @@ class Setup:
         self.data = build.read_training_data(config)
         self.train_set, self.val_set = self.data.split("train"), self.data.split("val")
         adapt_size(config, self.train_set)
+        if config.minutes and not state.iter:
+            threads = workers.gather("threads", [int(arithmetic()["threads"].partition(",")[0])])
+            records = [*self.train_set.records, *self.val_set.records]
+            adapt_size_to_minutes(config, records, int(threads.sum()))
         per_epoch = len(build.build_loader(config, self.train_set))
         adapt_length(config, per_epoch, state)
         unplanned = bool(began and config.minutes and not state.iter)
