@@ -11,6 +11,7 @@ from ..instances import Instances
 IOU = 0.5
 THRESHOLDS = np.arange(1, 1000) / 1000
 FALSE_POSITIVE, IGNORED = -1, -2
+LEAST_BOXES = 5  # that a class needs among the labels, for a threshold of its own
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,13 @@ class Review:
             precision, right / max(boxes, 1), 2 * right / np.maximum(right + wrong + boxes, 1)
         )
 
+    def class_thresholds(self) -> list[float | None]:
+        """Each class's best. None where it has too few boxes to tell, or none was found."""
+        return [
+            self.curve(label).best_threshold() if boxes >= LEAST_BOXES else None
+            for label, boxes in enumerate(self.boxes)
+        ]
+
     def confusion(self, min_score: float) -> np.ndarray:
         """Counts by true and by detected class. The last row and column are the background."""
         counts = np.zeros((len(self.classes) + 1,) * 2, int)
@@ -84,7 +92,7 @@ class Review:
             right = found.labels[picture.hits >= 0]
             np.add.at(counts, (right, right), 1)
             alarms = found[picture.false_alarms]
-            mistaken = _match_greedily(_overlaps(alarms.boxes, record.boxes[missed])[0])
+            mistaken = _match_greedily(overlaps(alarms.boxes, record.boxes[missed])[0])
             truths = np.append(record.labels[missed], -1).astype(int)
             np.add.at(counts, (truths[mistaken], alarms.labels), 1)
             np.add.at(counts[:, -1], np.delete(truths[:-1], mistaken[mistaken >= 0]), 1)
@@ -92,7 +100,7 @@ class Review:
 
 
 def match(record: Record, found: Instances) -> Matches:
-    iou, inside = _overlaps(found.boxes, record.boxes)
+    iou, inside = overlaps(found.boxes, record.boxes)
     same = found.labels[:, None] == record.labels
     hits = _match_greedily(iou * (same & ~record.ignore))
     ignored = (np.where(record.crowd, inside, iou) * (same & record.ignore) >= IOU).any(1)
@@ -108,7 +116,7 @@ def _match_greedily(iou: np.ndarray) -> np.ndarray:
     return taken
 
 
-def _overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(A, B): IoU, and the share of each of `a` that lies inside."""
     sides = np.minimum(a[:, None, 2:], b[:, 2:]) - np.maximum(a[:, None, :2], b[:, :2])
     shared = sides.clip(0).prod(2)

@@ -39,10 +39,17 @@ class Checkpoint:
     graph: str  # MXNet's symbol JSON
     snapshot: Snapshot
     min_score: float | None = None  # the threshold with the best F1 at the latest evaluation
+    class_min_scores: list[float | None] | None = None  # each class's own, where it has one
 
     @property
     def suggested_min_score(self) -> float:
         return _UNMEASURED_MIN_SCORE if self.min_score is None else self.min_score
+
+    @property
+    def suggested_class_min_scores(self) -> list[float]:
+        """A class with no threshold of its own has the common one."""
+        own = self.class_min_scores or [None] * len(self.classes)
+        return [self.suggested_min_score if score is None else score for score in own]
 
     def inference_weights(self) -> dict[str, np.ndarray]:
         """The averaged weights, where an average was kept."""
@@ -60,6 +67,7 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint, keep_old_as: Path | None
         "graph": checkpoint.graph,
         "state": json.dumps(asdict(checkpoint.snapshot.state)),
         "min_score": json.dumps(checkpoint.min_score),
+        "class_min_scores": json.dumps(checkpoint.class_min_scores),
         "callbacks": json.dumps(checkpoint.snapshot.callbacks),
         **{field: json.dumps(getattr(checkpoint, field)) for field in _JSON_FIELDS},
     }
@@ -89,6 +97,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     return Checkpoint(
         graph=metadata["graph"],
         min_score=json.loads(metadata["min_score"]),
+        class_min_scores=json.loads(metadata.get("class_min_scores", "null")),
         snapshot=Snapshot(state, callbacks=json.loads(metadata["callbacks"]), **arrays),
         **{field: json.loads(metadata[field]) for field in _JSON_FIELDS},
     )
