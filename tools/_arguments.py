@@ -63,6 +63,39 @@ def add_checkpoint(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_prediction_controls(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--tile",
+        type=int,
+        metavar="N",
+        help="look at windows of N pixels, or with 0 at none; default: as in training",
+    )
+    parser.add_argument(
+        "--image-size",
+        type=int,
+        metavar="N",
+        help="the longer side that the detector sees; default: as in training",
+    )
+    parser.add_argument(
+        "--nms-iou",
+        type=number_within(float, 0, 1),
+        metavar="X",
+        help="of two boxes that overlap more, one is kept; default: as in training",
+    )
+    parser.add_argument(
+        "--max-detections",
+        type=number_within(int, 1, 100_000),
+        metavar="N",
+        help="in a picture; default: as in training",
+    )
+
+
+def prediction_controls(arguments: argparse.Namespace) -> dict[str, Any]:
+    """What `add_prediction_controls` read, as a workflow's keyword arguments."""
+    names = ("tile", "image_size", "nms_iou", "max_detections")
+    return {name: getattr(arguments, name) for name in names}
+
+
 def settings(arguments: argparse.Namespace) -> dict[str, Any]:
     """What `add_config` and `add_data` read, as a workflow's keyword arguments."""
     images = {"images": arguments.images} if arguments.images else {}
