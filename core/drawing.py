@@ -1,4 +1,4 @@
-"""Boxes drawn on pictures. Pillow draws them, since OpenCV can write only ASCII."""
+"""Boxes and masks drawn on pictures. Pillow draws them, since OpenCV can write only ASCII."""
 
 import colorsys
 import io
@@ -14,10 +14,12 @@ from PIL import Image, ImageDraw, ImageFont
 from .data.images import fit_image
 from .files import write_output
 from .instances import Instances
+from .outlines import patch_of
 
 logger = logging.getLogger(__name__)
 
 THUMBNAIL = 480  # pixels along the longer side
+_OPACITY = 110  # of a mask, out of 255
 _HUE_STEP = 0.618034  # the golden ratio keeps the colours of neighbouring classes far apart
 
 
@@ -26,6 +28,7 @@ def draw_instances(image: np.ndarray, instances: Instances) -> Image.Image:
     picture = Image.fromarray(image)
     pen, scale = ImageDraw.Draw(picture), max(picture.size) / 640
     colours = [_colour(label) for label in instances.labels]
+    _fill_masks(picture, instances)
     rows = list(zip(instances.boxes.tolist(), colours, _legible_captions(instances), strict=True))
     for box, colour, _ in reversed(rows):
         pen.rectangle(box, outline=colour, width=max(1, round(2 * scale)))
@@ -48,6 +51,24 @@ def save_picture(picture: Image.Image, path: Path) -> None:
     encoded = io.BytesIO()
     picture.save(encoded, "PNG" if path.suffix.lower() == ".png" else "JPEG", quality=90)
     write_output(path, encoded.getvalue())
+
+
+def _fill_masks(picture: Image.Image, instances: Instances) -> None:
+    """The picture may be a thumbnail of the one that the outlines belong to."""
+    if instances.segmentations is None:
+        return
+    width, height = instances.width or picture.width, instances.height or picture.height
+    scales = np.tile([picture.width / width, picture.height / height], 2)
+    for row in reversed(range(len(instances))):
+        if not (outline := instances.segmentations[row]):
+            continue
+        x, y, pixels = patch_of(outline, width, height)
+        corners = np.array([x, y, x + pixels.shape[1], y + pixels.shape[0]]) * scales
+        left, top, right, bottom = corners.round().astype(int).tolist()
+        if right > left and bottom > top:
+            opacity = Image.fromarray(np.multiply(pixels, _OPACITY, dtype=np.uint8, order="C"))
+            opacity = opacity.resize((right - left, bottom - top), Image.Resampling.BOX)
+            picture.paste(_colour(instances.labels[row]), (left, top, right, bottom), opacity)
 
 
 def _colour(label: int) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from .errors import InputError
+from .outlines import Polygon, area_of, patch_of, traced
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -86,15 +87,28 @@ class Instances:
         """(N, height, width) bool, decoded on each access. None if no object has an outline."""
         if self.segmentations is None:
             return None
-        from hotcoco import mask
-
         masks = np.zeros((len(self), self.height, self.width), bool)
-        for row, outline in enumerate(self.segmentations):
-            if isinstance(outline, list):
-                masks[row] = mask.decode(mask.frPyObjects(outline, self.height, self.width)).any(2)
-            elif outline:
-                masks[row] = mask.decode(outline)
+        for mask, outline in zip(masks, self.segmentations, strict=True):
+            if outline:
+                x, y, pixels = patch_of(outline, self.width, self.height)
+                mask[y : y + pixels.shape[0], x : x + pixels.shape[1]] = pixels
         return masks
+
+    @property
+    def mask_areas(self) -> np.ndarray | None:
+        """(N,) the pixels of each of `masks`, counted without decoding them. None as for those."""
+        if self.segmentations is None:
+            return None
+        areas = [area_of(one, self.width, self.height) if one else 0 for one in self.segmentations]
+        return np.array(areas, np.int64)
+
+    def polygons(self) -> list[list[Polygon]]:
+        """For each object, x y x y ... for each of its pieces; none if it has only a box."""
+        outlines = [None] * len(self) if self.segmentations is None else self.segmentations
+        return [
+            traced(patch_of(one, self.width, self.height)) if isinstance(one, dict) else one or []
+            for one in outlines
+        ]
 
     def above(self: _Self, min_score: float) -> _Self:
         """Those that score `min_score` or more."""
@@ -109,7 +123,7 @@ class Instances:
         ]
 
     def draw(self, picture: "Picture") -> "Image.Image":
-        """A copy of the picture (a path, an RGB array or a Pillow image) with the boxes on it."""
+        """A copy of the picture (a path, an RGB array or a Pillow image) with the objects on it."""
         from .data.images import as_pixels
         from .drawing import draw_instances
 

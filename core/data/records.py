@@ -1,10 +1,12 @@
 """What every data set becomes, whatever its format."""
 
 import hashlib
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
 import numpy as np
 
 from ..instances import DERIVED, Instances
@@ -55,6 +57,11 @@ class Record(Instances):
         """Without the implied regions: what is counted, shown and converted."""
         return self if self.implied is None else self[~self.implied]
 
+    def outline_checksum(self) -> int:
+        """Changes with any object's outline, and is 0 if there is none. It reads them."""
+        outlines = [] if self.segmentations is None else list(self.segmentations)
+        return zlib.crc32(msgspec.json.encode(outlines, order="sorted")) if any(outlines) else 0
+
 
 Repeats = dict[Record, list[int]]  # where labels repeat a box: the record's rows as written
 
@@ -70,6 +77,16 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.records)
+
+    @property
+    def has_outlines(self) -> bool:
+        """Whether any object that is not ignored has one. It reads no more than the first."""
+        return any(
+            record.segmentations[row]
+            for record in self.records
+            if record.segmentations is not None
+            for row in np.flatnonzero(~record.ignore)
+        )
 
     def class_counts(self) -> np.ndarray:
         """Boxes per class, ignored ones included, but not implied ones."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .....outlines import Patch, rle_of
 from ...labels import Shape
 
 _ELLIPSE_POINTS = 48
@@ -59,15 +60,7 @@ def painted(corners: Sequence[float], decode: Callable[[], np.ndarray]) -> Shape
 
 def _whole_mask(x: float, y: float, decode: Callable[[], np.ndarray], size: list[int]) -> Any:
     """COCO's RLE at the picture's `size` (height, width)."""
-    from hotcoco import mask
-
-    rows, columns = np.nonzero(decode())
-    rows, columns = rows + int(y), columns + int(x)
-    inside = (rows >= 0) & (rows < size[0]) & (columns >= 0) & (columns < size[1])
-    whole = np.zeros(size, np.uint8, order="F")
-    whole[rows[inside], columns[inside]] = 1
-    runs: Any = mask.encode(whole)
-    return {"size": size, "counts": runs["counts"].decode()}
+    return rle_of(Patch(int(x), int(y), decode().astype(bool)), size[1], size[0])
 
 
 def _turned(offsets: list[_Point], degrees: float, pivot: _Point) -> list[float]:

@@ -1,0 +1,122 @@
+"""One object's outline, as polygons or as COCO's RLE, and the pixels that it covers.
+
+The work is in line with the object's size: nothing here makes an array as large as the picture.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Polygon = list[float]  # x y x y ..., pixels; the corner of the first pixel is at 0, 0
+_TOLERANCE = 1.0  # pixels by which a traced polygon may stray; it irons out diagonal stairs
+_LARGEST_DOUBLED = 4_000_000  # pixels of a patch
+
+
+class Patch(NamedTuple):
+    """A mask, cut to the pixels that it covers."""
+
+    x: int  # of its first pixel in the picture
+    y: int
+    pixels: np.ndarray  # (height, width) bool
+
+
+def as_rle(outline: Any, width: int, height: int) -> dict[str, Any]:
+    """Polygons, or either kind of RLE, as a compressed RLE whose `counts` are text."""
+    from hotcoco import mask
+
+    if isinstance(outline, list):
+        outline = mask.merge(mask.frPyObjects(outline, height, width))
+    counts = outline["counts"]
+    if not isinstance(counts, str | bytes):
+        counts = mask.rle_to_string(outline)
+    return {"size": [height, width], "counts": counts if type(counts) is str else counts.decode()}
+
+
+def area_of(outline: Any, width: int, height: int) -> int:
+    return int(_run_lengths(as_rle(outline, width, height))[1::2].sum())
+
+
+def patch_of(outline: Any, width: int, height: int) -> Patch:
+    lengths = _run_lengths(as_rle(outline, width, height))
+    starts, lengths = (np.cumsum(lengths) - lengths)[1::2], lengths[1::2]
+    starts, lengths = starts[lengths > 0], lengths[lengths > 0]
+    if not len(starts):
+        return Patch(0, 0, np.zeros((0, 0), bool))
+    columns, rows = np.divmod(starts, height)  # runs go down each column in turn
+    left, right = int(columns[0]), int(starts[-1] + lengths[-1] - 1) // height + 1
+    top, bottom = int(rows.min()), int((rows + lengths).max())
+    if bottom > height:  # a run goes on in the next column
+        top, bottom = 0, height
+    starts = (columns - left) * (bottom - top) + rows - top
+    edges = np.column_stack([starts, starts + lengths]).ravel()
+    lengths = np.diff(edges, prepend=0, append=(right - left) * (bottom - top))
+    pixels = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)
+    return Patch(left, top, pixels.reshape(right - left, -1).T)
+
+
+def rle_of(patch: Patch, width: int, height: int) -> dict[str, Any]:
+    """What lies outside the picture is cut off."""
+    x, y = max(patch.x, 0), max(patch.y, 0)
+    inside = patch.pixels[y - patch.y : max(height - patch.y, 0)]
+    inside = inside[:, x - patch.x : max(width - patch.x, 0)]
+    columns, rows = np.nonzero(np.diff(inside.T, prepend=False, append=False))
+    edges, times = np.unique((columns + x) * height + rows + y, return_counts=True)
+    edges = edges[(times == 1) & (edges < width * height)]  # twice: on into the next column
+    counts = np.diff(edges, prepend=0, append=width * height).tolist()
+    return as_rle({"size": [height, width], "counts": counts}, width, height)
+
+
+def traced(patch: Patch) -> list[Polygon]:
+    """A polygon for each piece, the largest first. A slit of no width leads to each hole."""
+    import cv2
+
+    if not patch.pixels.size:
+        return []
+    # OpenCV goes through the centres of pixels. At twice the size, those round to their corners.
+    doubled = patch.pixels.size <= _LARGEST_DOUBLED
+    pixels = patch.pixels.repeat(2, 0).repeat(2, 1) if doubled else patch.pixels
+    contours, family = cv2.findContours(
+        np.ascontiguousarray(pixels).view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE
+    )
+    pieces: dict[int, list[np.ndarray]] = {}
+    for index in np.argsort([-cv2.contourArea(one) for one in contours], kind="stable").tolist():
+        exact = ((contours[index] + 1) // 2 if doubled else contours[index] + 0.5).astype("f4")
+        ring = cv2.approxPolyDP(exact, _TOLERANCE, closed=True)
+        if abs(cv2.contourArea(ring) - cv2.contourArea(exact)) > cv2.contourArea(exact) / 10:
+            ring = cv2.approxPolyDP(exact, 0, closed=True)  # too small or thin to be simplified
+        if len(ring) >= 3:
+            outer = int(family[0, index, 3])
+            rings = pieces.setdefault(index if outer < 0 else outer, [])
+            rings.append(ring[:, 0].astype(float) + np.array([patch.x, patch.y]))
+    return [joined(rings) for rings in pieces.values()]
+
+
+def joined(polygons: list[Any]) -> Polygon:
+    """Several as one: each is reached from the first and left again along one short line."""
+    first, *others = (np.reshape(polygon, (-1, 2)) for polygon in polygons)
+    detours: list[list[np.ndarray]] = [[] for _ in first]
+    for other in others:
+        start = int(((first - other.mean(0)) ** 2).sum(1).argmin())
+        entry = int(((other - first[start]) ** 2).sum(1).argmin())
+        detours[start] += [*other[entry:], *other[: entry + 1], first[start]]
+    path = [step for point, more in zip(first, detours, strict=True) for step in (point, *more)]
+    return np.ravel(path).tolist()
+
+
+def _run_lengths(rle: dict[str, Any]) -> np.ndarray:
+    """Of background and object in turn. No library gives them without decoding the whole mask.
+
+    A number is written in groups of five bits, with a sixth that says whether more follow. From
+    the fourth number on, it is the difference from the last but one.
+    """
+    codes = np.frombuffer(rle["counts"].encode(), np.uint8).astype(np.int64) - 48
+    lasts = np.flatnonzero(codes & 32 == 0)
+    if not len(lasts):
+        return lasts
+    sizes = np.diff(lasts, prepend=-1)
+    firsts = lasts + 1 - sizes
+    shifts = 5 * (np.arange(lasts[-1] + 1) - np.repeat(firsts, sizes))
+    lengths = np.add.reduceat((codes[: len(shifts)] & 31) << shifts, firsts)
+    lengths -= (codes[lasts] >> 4 & 1) << 5 * sizes  # the sign
+    lengths[1::2], lengths[2::2] = np.cumsum(lengths[1::2]), np.cumsum(lengths[2::2])
+    return lengths
