@@ -1,20 +1,44 @@
 """Scoring a checkpoint on a data set."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import mxnet as mx
 import numpy as np
 
-from ..core.data import Dataset, load_dataset
-from ..core.data.reading.datasets import DataPaths, data_paths
+from ..core.data import Dataset
+from ..core.data.reading.datasets import Collection, DataPaths, data_paths, read_collection
+from ..core.data.reading.locating import ReadOptions
 from ..core.errors import InputError, some_of
 from ..core.evaluation import Evaluator, Scores
 from ..core.predictor import Predictor
 from ..core.storage.checkpoint import Checkpoint
 
 logger = logging.getLogger(__name__)
+
+
+def read_run_data(
+    settings: Mapping[str, Any], data: DataPaths | None, images: Path | None
+) -> Collection:
+    """By the rules of the run whose `settings` these are. Without `data`, what it trained on."""
+    if data is None:
+        if not settings.get("data"):
+            raise InputError("this checkpoint names no data: give --data PATH")
+        if moved := moved_data(settings):
+            raise InputError(f"its data set is no longer at {some_of(moved)}: give --data PATH")
+        data, images = settings["data"], images or settings["images"]
+    rules = {key: settings[key] for key in ("unlabelled", "size_clash") if key in settings}
+    options = ReadOptions(Path(images) if images else None, verify=True, **rules)
+    collection = read_collection(data, options)
+    collection.problems.raise_errors()
+    return collection
+
+
+def moved_data(settings: Mapping[str, Any]) -> list[Path]:
+    return [path for path in data_paths(settings["data"]) if not path.expanduser().exists()]
 
 
 def score_checkpoint(
@@ -25,23 +49,29 @@ def score_checkpoint(
     max_detections: int | None = None,
     context: mx.Context | None = None,
 ) -> Scores:
-    """Without `data`, on the data set that it was trained on."""
-    settings = checkpoint.settings
-    if data is None:
-        if not settings.get("data"):
-            raise InputError("this checkpoint names no data: give --data PATH")
-        data, images = settings["data"], images or settings["images"]
-        if moved := [path for path in data_paths(data) if not path.expanduser().exists()]:
-            raise InputError(f"its data set is no longer at {some_of(moved)}: give --data PATH")
-    name = " + ".join(map(str, data_paths(data)))
-    rules = {key: settings[key] for key in ("unlabelled", "size_clash") if key in settings}
-    dataset = load_dataset(data, split, images=images, verify=True, **rules)
-    if not dataset.class_counts().any():
-        raise InputError(f"the split {split!r} of {name} has no boxes to score against")
-    logger.info("Scoring %d pictures of the split %r of %s", len(dataset), split, name)
     predictor = Predictor.of(checkpoint, max_detections, context)
+    return score_predictor(predictor, checkpoint.settings, data, images, split)
+
+
+def score_predictor(
+    predictor: Predictor,
+    settings: Mapping[str, Any],
+    data: DataPaths | None,
+    images: Path | None,
+    split: str,
+) -> Scores:
+    """Without `data`, on the data set that the run with these `settings` trained on."""
+    return score_split(predictor, read_run_data(settings, data, images), split)
+
+
+def score_split(predictor: Predictor, data: Collection, split: str) -> Scores:
+    dataset = data.split(split)
+    data.log_problems()
+    if not dataset.class_counts().any():
+        raise InputError(f"the split {split!r} of {data.name} has no boxes to score against")
+    logger.info("Scoring %d pictures of the split %r of %s", len(dataset), split, data.name)
     how = predictor.preprocessing
-    renumbered = _renumbered(dataset, checkpoint.classes)
+    renumbered = _renumbered(dataset, list(predictor.classes))
     scores = Evaluator(renumbered, how.image_size, how.max_detections).run(predictor)
     assert scores
     return scores

@@ -18,7 +18,7 @@ def test_each_class_is_cut_between_its_right_and_its_false_detections():
     boxes = np.float32([[20 * n, 0, 20 * n + 9, 9] for n in range(len(labels))])
     right = np.repeat([0.9, 0.3, 0.5], [5, 5, 4])
     found = Instances(
-        np.vstack([boxes[:14], boxes[:14] + (0, 50, 0, 50)]),
+        np.vstack([boxes[:14], boxes[:14] + np.float32([0, 50, 0, 50])]),
         np.tile(labels[:14], 2),
         np.concatenate([right, right - 0.2]),
     )
