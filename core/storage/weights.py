@@ -46,20 +46,28 @@ def initialise(detector: Detector, seed: int = 0) -> None:
 
 def load_pretrained(backbone: gluon.Block, source: str, setting: str = "weights") -> None:
     """Loads PyTorch's weights from a safetensors file, or a Hugging Face name."""
-    path = _fetch(source, setting)
+    advice = (
+        f"Download its {_HUB_FILE} elsewhere, and give it as --set model.backbone.{setting}=FILE"
+    )
+    set_weights(backbone, read_pretrained(backbone, source, advice), f"the weights {source}")
+
+
+def read_pretrained(block: gluon.Block, source: str, advice: str) -> dict[str, np.ndarray]:
+    """Those of PyTorch's weights that `block` has, by its names. `advice` is for no network."""
+    path = _fetch(source, advice)
     try:
         tensors = load_file(path)
     except (SafetensorError, OSError, TypeError) as error:
         raise InputError(
             f"the weights {path} are not a readable safetensors file: {error}"
         ) from None
-    renamed, rename = {}, getattr(backbone, "pretrained_name", str)
-    for name in named_parameters(backbone):
+    renamed, rename = {}, getattr(block, "pretrained_name", str)
+    for name in named_parameters(block):
         module, dot, kind = rename(name).rpartition(".")
         theirs = module + dot + _PYTORCH_NAMES.get(kind, kind)
         if theirs in tensors:
             renamed[name] = tensors[theirs]
-    set_weights(backbone, renamed, f"the weights {source}")
+    return renamed
 
 
 def set_weights(block: gluon.Block, weights: Mapping[str, np.ndarray], origin: str) -> None:
@@ -111,7 +119,7 @@ def transfer(
     return fresh
 
 
-def _fetch(source: str, setting: str) -> Path:
+def _fetch(source: str, advice: str) -> Path:
     path = Path(source).expanduser()
     if path.exists():
         return path / _HUB_FILE if path.is_dir() else path
@@ -129,7 +137,5 @@ def _fetch(source: str, setting: str) -> Path:
     except Exception as error:  # the types differ between the client's versions
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"cannot get the weights {source} from the Hugging Face Hub: {cause}\n"
-            f"Download its {_HUB_FILE} elsewhere, and "
-            f"give it as --set model.backbone.{setting}=FILE"
+            f"cannot get the weights {source} from the Hugging Face Hub: {cause}\n{advice}"
         ) from None
