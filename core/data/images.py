@@ -115,9 +115,9 @@ def _has_more_pages(picture: Image.Image) -> bool:
     return False
 
 
-def read_image(path: Path) -> np.ndarray:
-    """The upright picture: (height, width, 3) uint8 RGB."""
-    header = read_header(path)
+def read_image(path: Path, header: Header | None = None) -> np.ndarray:
+    """The upright picture: (height, width, 3) uint8 RGB. `header` is its own, if that is known."""
+    header = header or read_header(path)
     pixels = _decode(path, header)
     pixels = _to_rgb(np.atleast_3d(pixels)[..., :3] if header.has_other_band else pixels)
     if header.format != "TIFF":  # OpenCV turns a TIFF whatever the flags say

@@ -19,6 +19,7 @@ from rexdet.core.data import Augmentation, Dataset, Record, TrainLoader, load_da
 from rexdet.core.data.framing import Framing
 from rexdet.core.data.loading.batch import Sample
 from rexdet.core.data.loading.sampling import Sampler
+from rexdet.core.data.loading.windows import Windows
 from rexdet.core.errors import RexdetError
 from rexdet.core.instances import Instances
 
@@ -42,16 +43,14 @@ def test_batches_depend_on_neither_workers_nor_the_cache_nor_where_the_epoch_sta
 
 @given(st.integers(1, 20), st.integers(0, 99))
 def test_an_epoch_shows_each_picture_once_in_a_few_shapes(dataset, batch_size, epoch):
-    plans = Sampler(dataset, batch_size, Framing.of(128), 0, 0).plan(epoch)
+    plans = Sampler(Windows(dataset.records), batch_size, Framing.of(128), 0, 0).plan(epoch)
     assert sorted(index for plan in plans for index in plan.members) == list(range(18))
     assert {side for plan in plans for side in plan.size} <= {64, 96, 128}
 
 
 def test_repeat_factors_show_a_rare_class_more_often(dataset):
     records = [replace(r, labels=r.labels * 0 + (n == 0)) for n, r in enumerate(dataset.records)]
-    sampler = Sampler(
-        Dataset(["common", "rare"], records), 4, Framing.of(64), 0, repeat_threshold=0.5
-    )
+    sampler = Sampler(Windows(records), 4, Framing.of(64), 0, repeat_threshold=0.5)
     seen = Counter(index for plan in sampler.plan(0) for index in plan.members)
     assert seen == {0: 3, **dict.fromkeys(range(1, 18), 1)}  # sqrt(0.5 / (1 / 18))
 
@@ -70,7 +69,7 @@ def test_boxes_of_a_rare_class_count_for_more(dataset):
 def test_the_cache_keeps_within_its_budget(dataset):
     loader = TrainLoader(dataset, 4, 256, workers=0, cache_mb=1)
     list(loader.batches(0))
-    assert 2**19 < sum(image.nbytes for image in loader._maker._cache.values()) <= 2**20
+    assert 2**19 < sum(image.nbytes for image in loader._maker.store._fitted.values()) <= 2**20
 
 
 @given(st.integers(0, 10_000), st.sampled_from([1, 4]))

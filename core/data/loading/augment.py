@@ -5,12 +5,9 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from ...instances import Instances
 from ..images import PAD_VALUE
 from .batch import Sample
-
-_MIN_VISIBLE = 0.2  # a box that is cut to less of its area no longer shows its object
-_MIN_SIDE = 0.5  # pixels
+from .pieces import clip_to_window, joined, mirrored
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ class Augmentation:
             canvas[y1:y2, x1:x2] = part.image
             part.objects.boxes += (x1, y1, x1, y1)
             parts.append(part.objects)
-        return Sample(self._recolour(canvas, rng), Instances.concatenate(parts))
+        return Sample(self._recolour(canvas, rng), joined(parts))
 
     def _place(self, source: Sample, size: tuple[int, int], rng: np.random.Generator) -> Sample:
         """Zooms, moves and perhaps mirrors `source` into a window of `size`."""
@@ -68,7 +65,7 @@ class Augmentation:
         image = cv2.warpAffine(source.image, matrix, size, borderValue=(PAD_VALUE,) * 3)
         corners = np.sort(source.objects.boxes.reshape(-1, 2, 2) * gain + offset, axis=1)
         moved = replace(source.objects, boxes=corners.reshape(-1, 4))
-        return Sample(image, clip_to_window(moved, window))
+        return Sample(image, clip_to_window(mirrored(moved) if gain[0] < 0 else moved, window))
 
     def _recolour(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         turn, saturation, brightness = rng.uniform(-1, 1, 3) * (
@@ -94,14 +91,3 @@ class Augmentation:
 def quarters(x: int, y: int, width: int, height: int) -> list[tuple[int, int, int, int]]:
     """A mosaic's four regions, which meet at (x, y)."""
     return [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
-
-
-def clip_to_window(objects: Instances, window: np.ndarray) -> Instances:
-    """Those that still show in a window of that width and height, cut to it."""
-    corners = objects.boxes.reshape(-1, 2, 2)
-    inside = corners.clip(0, window)
-    sides, whole = inside[:, 1] - inside[:, 0], corners[:, 1] - corners[:, 0]
-    # An object that fills the window is kept, however much of it lies outside.
-    shown = sides.prod(1) >= _MIN_VISIBLE * np.minimum(whole, window).prod(1)
-    keep = (sides.min(1) >= _MIN_SIDE) & (shown | objects.ignore)
-    return replace(objects, boxes=inside.reshape(-1, 4))[keep]

@@ -19,11 +19,16 @@ class Batch(NamedTuple):
     files: Sequence[Sequence[str]] = ()  # the pictures that each image was made from
     weights: Any = None  # (B, M) float32; how much each box counts. None: all alike
     features: Sequence[Any] = ()  # (B, C, h, w) float32 each: the backbone's cached features
+    # (B, M, 32, 32): how much of each cell of its own box an object covers. A loader gives uint8
+    # from 0 to 255, and a detector gets float32 from 0 to 1.
+    masks: Any = None
+    outlined: Any = None  # (B, M) float32; 1 where an object that is not ignored has a mask
 
 
 class Sample(NamedTuple):
     image: np.ndarray  # (H, W, 3) uint8 RGB
     objects: Instances  # in pixels of `image`
+    features: Sequence[np.ndarray] = ()  # (C, h, w) float32 each
 
 
 def collate(
@@ -40,6 +45,6 @@ def collate(
         labels[i, :count] = sample.objects.labels
         ignore[i, :count] = sample.objects.ignore
     images = np.stack([sample.image for sample in samples])
-    return Batch(
-        images, boxes, labels, ignore, np.array(seeds), files, class_weights[labels.astype(int)]
-    )
+    features = [np.stack(level) for level in zip(*(x.features for x in samples), strict=True)]
+    weights = class_weights[labels.astype(int)]
+    return Batch(images, boxes, labels, ignore, np.array(seeds), files, weights, features or ())

@@ -1,87 +1,71 @@
 """Turns a plan into a batch. The same plan always gives the same bits, in any process."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 
 import numpy as np
 
-from ...instances import Instances
-from ..images import fit_image, read_image
-from ..problems import DataError
-from ..records import Record
 from .augment import Augmentation
 from .batch import Batch, Sample, collate
+from .outlines import Rasteriser
 from .sampling import BatchPlan
+from .store import OnRead, PictureStore
+from .windows import Windows
 
 
-class BatchMaker:
+class Maker(ABC):
+    """Chooses what each sample is made of. A subclass draws it."""
+
     def __init__(
         self,
-        records: list[Record],
+        windows: Windows,
+        store: PictureStore,
         image_size: int,
         augmentation: Augmentation,
         seed: int,
-        cache_bytes: int,
         class_weights: np.ndarray,
+        masks: bool,
     ) -> None:
-        self.records = records
-        self._image_size = image_size
-        self._augmentation = augmentation
-        self._seed = seed
-        self._class_weights = class_weights
-        # Pictures are visited in random order, so evicting one for another would gain nothing:
-        # the cache fills once and stays.
-        self._cache: dict[int, np.ndarray] = {}
-        self._room = cache_bytes
+        self.windows, self.store = windows, store
+        self._image_size, self._augmentation = image_size, augmentation
+        self._seed, self._class_weights = seed, class_weights
+        self._rasterise = Rasteriser(windows.records) if masks else None
 
-    def __call__(self, plan: BatchPlan, on_read: Callable[[int], None] | None = None) -> Batch:
-        """`on_read` is told the index of each record before its file is opened."""
-        if not plan.members:
-            return empty_batch(plan)
+    def __call__(self, plan: BatchPlan, on_read: OnRead = None) -> Batch:
+        if not plan.members:  # the share of a worker for which no picture is left
+            images = np.zeros((0, plan.size[1], plan.size[0], 3), np.uint8)
+            return Batch(images, np.zeros((0, 0, 4)), np.zeros((0, 0)))
         samples, seeds, files = [], [], []
         for member, position in zip(plan.members, plan.positions, strict=True):
-            rng = sample_generator(self._seed, plan.epoch, position)
+            # The 1 parts this stream from the sampler's [seed, epoch], which NumPy pads with 0.
+            rng = np.random.default_rng([self._seed, plan.epoch, position, 1])
             seeds.append(int(rng.integers(2**31)))
-            indices = [member]
+            numbers = [member]
             if self._augmentation.wants_mosaic(plan.epoch, rng):
-                indices += rng.integers(len(self.records), size=3).tolist()
-            sources = [self._source(index, on_read) for index in indices]
-            samples.append(self._augmentation(sources, plan.size, rng))
-            files.append([str(self.records[index].image) for index in indices])
-        return collate(samples, seeds, files, self._class_weights)
+                numbers += self.windows.draw(3, rng)
+            samples.append(self._sample(numbers, plan, rng, on_read))
+            files.append([str(self.windows.record(number).image) for number in numbers])
+        batch = collate(samples, seeds, files, self._class_weights)
+        if not self._rasterise:
+            return batch
+        masks, outlined = self._rasterise([x.objects for x in samples], batch.labels.shape[1])
+        return batch._replace(masks=masks, outlined=outlined)
 
-    def _source(self, index: int, on_read: Callable[[int], None] | None) -> Sample:
-        record = self.records[index]
-        image = self._cache.get(index)
-        if image is None:
-            if on_read:
-                on_read(index)
-            image = read_fitted(record, self._image_size)
-            if image.nbytes <= self._room:
-                self._cache[index] = image
-                self._room -= image.nbytes
-        scale = (image.shape[1] / record.width, image.shape[0] / record.height)
-        boxes = record.boxes * (scale * 2)
-        return Sample(image, Instances(boxes, record.labels, ignore=record.ignore))
+    @abstractmethod
+    def _sample(
+        self, numbers: list[int], plan: BatchPlan, rng: np.random.Generator, on_read: OnRead
+    ) -> Sample:
+        """Of one window, or a mosaic of four."""
 
 
-def sample_generator(seed: int, epoch: int, position: int) -> np.random.Generator:
-    # The final 1 keeps this stream apart from the sampler's [seed, epoch], which NumPy pads with 0.
-    return np.random.default_rng([seed, epoch, position, 1])
+class BatchMaker(Maker):
+    """Augments freely."""
 
-
-def empty_batch(plan: BatchPlan) -> Batch:
-    """The share of a worker for which no picture is left."""
-    images = np.zeros((0, plan.size[1], plan.size[0], 3), np.uint8)
-    return Batch(images, np.zeros((0, 0, 4)), np.zeros((0, 0)))
-
-
-def read_fitted(record: Record, image_size: int) -> np.ndarray:
-    image = read_image(record.image)
-    height, width = image.shape[:2]
-    if (width, height) != (record.width, record.height):
-        raise DataError(
-            record.image,
-            f"the picture is {width} x {height}, but its labels are for "
-            f"{record.width} x {record.height}",
-        )
-    return fit_image(image, image_size)
+    def _sample(
+        self, numbers: list[int], plan: BatchPlan, rng: np.random.Generator, on_read: OnRead
+    ) -> Sample:
+        sources = []
+        for number in numbers:
+            window = self.windows.near(number, rng)
+            image = self.store.fitted(window, self._image_size, on_read)
+            sources.append(Sample(image, self.windows.objects(window, image.shape[1::-1])))
+        return self._augmentation(sources, plan.size, rng)

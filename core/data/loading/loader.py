@@ -4,14 +4,16 @@ import weakref
 from collections.abc import Iterator
 
 from ...errors import InputError, some_of
-from ..framing import Framing
+from ..framing import STRIDE, Framing
 from ..limits import MB
 from ..records import Dataset
 from .augment import Augmentation
 from .batch import Batch
 from .batch_maker import BatchMaker
 from .sampling import BatchPlan, Sampler, class_weights
+from .store import PictureStore
 from .views import Cache, ViewMaker
+from .windows import Windows
 from .worker import Worker
 
 
@@ -23,6 +25,10 @@ class TrainLoader:
     that all workers together keep. `repeat_threshold` shows more often the classes that are in a
     smaller share of the pictures than it. `class_balance`, from 0 to 1, makes the boxes of rare
     classes count for more. `fill_last_batch` repeats some pictures so that every batch is whole.
+
+    With `tile`, a sample is a window of so many pixels of the original picture, resized as a
+    picture is. Decoded pictures beyond `cache_mb` then wait on the disk, up to `disk_cache_gb`.
+    With `masks`, batches have `masks` and `outlined`.
     """
 
     def __init__(
@@ -39,6 +45,9 @@ class TrainLoader:
         class_balance: float = 0.5,
         canvas_size: int | None = None,
         fill_last_batch: bool = False,
+        tile: int | None = None,
+        masks: bool = False,
+        disk_cache_gb: float = 20,
     ) -> None:
         if not dataset.records:
             raise InputError("there are no pictures to train on")
@@ -46,19 +55,21 @@ class TrainLoader:
             raise InputError("there are no boxes to train on")
         if missing := [record.image for record in dataset.records if not record.image.exists()]:
             raise InputError(f"these pictures are missing: {some_of(missing)}")
+        if tile is not None and tile < STRIDE:
+            raise InputError(f"tile is {tile}, but a window has at least {STRIDE} pixels a side")
         self.batch_size = batch_size
         self.image_size = image_size
         self.share = (0, 1)  # it makes part i of n of each batch; `fit` sets this
         framing = Framing.of(image_size, canvas_size)
+        self.windows = windows = Windows(dataset.records, tile, traced=masks)
         self._sampler = Sampler(
-            dataset, batch_size, framing, seed, repeat_threshold, fill_last_batch
+            windows, batch_size, framing, seed, repeat_threshold, fill_last_batch
         )
-        self._augmentation, self._seed = augmentation or Augmentation(), seed
-        self._class_weights = class_weights(dataset, class_balance)
-        cache_bytes = cache_mb * MB // max(workers, 1)
-        self._maker = BatchMaker(
-            dataset.records, image_size, self._augmentation, seed, cache_bytes, self._class_weights
-        )
+        weights = class_weights(dataset, class_balance)
+        self._how = (image_size, augmentation or Augmentation(), seed, weights, masks)
+        self._disk_bytes = round(disk_cache_gb * 1024 * MB)
+        store = PictureStore(windows, cache_mb * MB // max(workers, 1), self._disk_bytes)
+        self._maker = BatchMaker(windows, store, *self._how)
         self._view_maker: ViewMaker | None = None
         self._worker_count = workers
         self._workers: list[Worker] = []
@@ -69,14 +80,9 @@ class TrainLoader:
 
     def use_views(self, cache: Cache) -> ViewMaker:
         """From now on, batches are cut from fixed views. That is quick, so no worker does it."""
-        self._view_maker = ViewMaker(
-            self._maker.records,
-            self.image_size,
-            cache,
-            self._augmentation,
-            self._seed,
-            self._class_weights,
-        )
+        store = PictureStore(self.windows, 0, self._disk_bytes)  # `cache` has the memory
+        store.open()
+        self._view_maker = ViewMaker(cache, self.windows, store, *self._how)
         return self._view_maker
 
     def batches(self, epoch: int, start: int = 0) -> Iterator[Batch]:
@@ -84,6 +90,7 @@ class TrainLoader:
         plans = [plan.part(*self.share) for plan in self._sampler.plan(epoch)[start:]]
         if self._view_maker:
             return map(self._view_maker, plans)
+        self._maker.store.open()
         return self._from_workers(plans) if self._worker_count else map(self._maker, plans)
 
     def close(self) -> None:
@@ -96,7 +103,9 @@ class TrainLoader:
         workers, self._workers[:] = list(self._workers), []
         try:
             if plans and not workers:
-                workers += [Worker() for _ in range(self._worker_count)]
+                workers += [
+                    Worker(self._maker.store.descriptors) for _ in range(self._worker_count)
+                ]
                 for worker in workers:
                     worker.send(self._maker)
             for worker, plan in zip(workers, plans, strict=False):

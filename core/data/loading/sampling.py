@@ -7,6 +7,7 @@ import numpy as np
 
 from ..framing import Framing
 from ..records import Dataset
+from .windows import Windows
 
 _LARGEST_WEIGHT_RATIO = 8  # a class with three boxes must not drown the rest
 
@@ -14,7 +15,7 @@ _LARGEST_WEIGHT_RATIO = 8  # a class with three boxes must not drown the rest
 @dataclass(frozen=True)
 class BatchPlan:
     epoch: int
-    members: list[int]  # indices of records
+    members: list[int]  # numbers of windows
     positions: list[int]  # of the members in the epoch; they seed the members' random choices
     size: tuple[int, int]  # padded width and height
 
@@ -27,17 +28,18 @@ class BatchPlan:
         return BatchPlan(self.epoch, members, positions, self.size)
 
 
-def repeat_factors(dataset: Dataset, threshold: float) -> np.ndarray:
-    """How often each picture is seen in an epoch (LVIS, arXiv 1908.03195).
+def repeat_factors(windows: Windows, threshold: float) -> np.ndarray:
+    """How many times as often as otherwise each window is seen (LVIS, arXiv 1908.03195).
 
-    A class that is in a share f of the pictures has the factor max(1, sqrt(threshold / f)), and a
-    picture has its rarest class's.
+    A class that is in a share f of the windows has the factor max(1, sqrt(threshold / f)), and a
+    window has its rarest class's.
     """
     if not threshold:
-        return np.ones(len(dataset))
-    present = [np.unique(record.labels[~record.ignore]) for record in dataset.records]
-    counts = np.bincount(np.concatenate(present), minlength=len(dataset.classes))
-    by_class = np.sqrt(threshold * len(dataset) / np.maximum(counts, 1))
+        return np.ones(len(windows))
+    present = windows.labels()
+    shown = np.repeat(windows.factors, [len(labels) for labels in present])
+    counts = np.bincount(np.concatenate(present), shown)
+    by_class = np.sqrt(threshold * windows.factors.sum() / np.maximum(counts, 1))
     return np.array([by_class[labels].max(initial=1.0) for labels in present])
 
 
@@ -56,7 +58,7 @@ class Sampler:
 
     def __init__(
         self,
-        dataset: Dataset,
+        windows: Windows,
         batch_size: int,
         framing: Framing,
         seed: int,
@@ -65,10 +67,8 @@ class Sampler:
     ) -> None:
         self._batch_size = batch_size
         self._seed = seed
-        self._factors = repeat_factors(dataset, repeat_threshold)
-        self._sizes = np.array(
-            [framing.canvas(record.width, record.height) for record in dataset.records]
-        )
+        self._factors = windows.factors * repeat_factors(windows, repeat_threshold)
+        self._sizes = np.array([framing.canvas(one.width, one.height) for one in windows.all])
         self.samples = round(self._factors.sum())
         self._repeats = -self.samples % batch_size if fill_last_batch else 0
 
@@ -96,7 +96,7 @@ class Sampler:
         ]
 
     def _draw(self, rng: np.random.Generator) -> np.ndarray:
-        """Each record its factor's number of times, rounded so that all epochs are as long."""
+        """Each window its factor's number of times, rounded so that all epochs are as long."""
         shuffled = rng.permutation(len(self._factors))
         copies = self._factors[shuffled].astype(int)
         if extra := self.samples - copies.sum():

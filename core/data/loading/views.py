@@ -7,7 +7,7 @@ coarsest feature map, so they take the features as they are, with no resampling.
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
@@ -16,11 +16,13 @@ from ...instances import Instances
 from ..framing import STRIDE, Framing
 from ..images import PAD_VALUE, fitted_size
 from ..problems import DataError
-from ..records import Record
-from .augment import Augmentation, clip_to_window, quarters
-from .batch import Batch, Sample, collate
-from .batch_maker import empty_batch, read_fitted, sample_generator
+from .augment import quarters
+from .batch import Sample
+from .batch_maker import Maker
+from .pieces import clip_to_window, joined, mirrored
 from .sampling import BatchPlan
+from .store import OnRead
+from .windows import Window
 
 # Of each view's zoom, as a power of 1 + `Augmentation.scale`. The odd views are mirrored.
 _ZOOMS = (0.0, -1.0, 0.5, 0.0, -0.5, 1.0, -1.0, -0.5)
@@ -48,33 +50,30 @@ class Pixels:
 
 @dataclass(frozen=True)
 class View:
-    index: int  # of the record
+    window: Window
     size: int  # its longer side
     mirrored: bool
 
+    @property
+    def index(self) -> int:
+        """Of the record."""
+        return self.window.picture
 
-class ViewMaker:
-    """Turns a plan into a batch, as `BatchMaker` does."""
 
-    def __init__(
-        self,
-        records: list[Record],
-        image_size: int,
-        cache: Cache,
-        augmentation: Augmentation,
-        seed: int,
-        class_weights: np.ndarray,
-    ) -> None:
-        self.records, self._cache = records, cache
-        self._augmentation, self._seed, self._class_weights = augmentation, seed, class_weights
-        sizes = [image_size * (1 + augmentation.scale) ** zoom for zoom in _ZOOMS[1:]]
-        self._sizes = [image_size, *(max(round(size / STRIDE), 1) * STRIDE for size in sizes)]
-        self.views = 1  # of each picture, among which a sample chooses
+class ViewMaker(Maker):
+    """Cuts samples from fixed views, with their features."""
+
+    def __init__(self, cache: Cache, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._cache, size = cache, self._image_size
+        sizes = [size * (1 + self._augmentation.scale) ** zoom for zoom in _ZOOMS[1:]]
+        self._sizes = [size, *(max(round(other / STRIDE), 1) * STRIDE for other in sizes)]
+        self.views = 1  # of each window, among which a sample chooses
         self._digests: dict[int, bytes] = {}
 
     def first(self, views: int) -> list[View]:
-        """So many of each picture."""
-        numbers, indices = range(views), range(len(self.records))
+        """So many of each window."""
+        numbers, indices = range(views), range(len(self.windows))
         return list(dict.fromkeys(self._view(i, number) for number in numbers for i in indices))
 
     def missing(self, views: int) -> list[View]:
@@ -82,31 +81,20 @@ class ViewMaker:
         return [view for view in self.first(views) if not self._cache.has(self._key(view))]
 
     def canvas_size(self, view: View) -> tuple[int, int]:
-        record = self.records[view.index]
-        return Framing.of(view.size).canvas(record.width, record.height)
+        return Framing.of(view.size).canvas(view.window.width, view.window.height)
 
     def maps(self, view: View) -> Maps:
         return self._cache.get(self._key(view), lambda: self._canvas(view))
 
-    def __call__(self, plan: BatchPlan) -> Batch:
-        if not plan.members:
-            return empty_batch(plan)
-        samples, seeds, files, features = [], [], [], []
-        for member, position in zip(plan.members, plan.positions, strict=True):
-            rng = sample_generator(self._seed, plan.epoch, position)
-            seeds.append(int(rng.integers(2**31)))
-            indices = [member]
-            if self._augmentation.wants_mosaic(plan.epoch, rng):
-                indices += rng.integers(len(self.records), size=3).tolist()
-            views = [self._view(index, int(rng.integers(self.views))) for index in indices]
-            objects, (image, *maps) = self._compose(views, plan.size, rng)
-            samples.append(Sample(image, objects))
-            files.append([str(self.records[index].image) for index in indices])
-            features.append([_as_float32(x) for x in maps])
-            if maps and not self._augmentation.is_late(plan.epoch):
-                self._drop_channels(features[-1][-1], rng)
-        batch = collate(samples, seeds, files, self._class_weights)
-        return batch._replace(features=[np.stack(level) for level in zip(*features, strict=True)])
+    def _sample(
+        self, numbers: list[int], plan: BatchPlan, rng: np.random.Generator, on_read: OnRead
+    ) -> Sample:
+        views = [self._view(number, int(rng.integers(self.views))) for number in numbers]
+        objects, (image, *maps) = self._compose(views, plan.size, rng)
+        features = [_as_float32(x) for x in maps]
+        if features and not self._augmentation.is_late(plan.epoch):
+            self._drop_channels(features[-1], rng)
+        return Sample(image, objects, features)
 
     def _compose(
         self, views: list[View], size: tuple[int, int], rng: np.random.Generator
@@ -134,7 +122,7 @@ class ViewMaker:
             part = clip_to_window(self._objects(view, offset), window)
             part.boxes += np.tile(corner, 2)
             parts.append(part)
-        return Instances.concatenate(parts), composed
+        return joined(parts), composed
 
     def _offset(self, view: View, window: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Where in a window of that width and height the view's corner goes."""
@@ -153,33 +141,38 @@ class ViewMaker:
         x *= ((rng.random((len(x), 1, 1)) < kept) / kept).astype(np.float32)
 
     def _view(self, index: int, number: int) -> View:
-        return View(index, self._sizes[number], number % 2 == 1 and self._augmentation.flip > 0)
+        """First views are the grid's windows. Later ones are moved, and so cut other objects."""
+        window = self.windows.all[index]
+        if number and not self.windows.is_whole(window):
+            window = self.windows.near(index, np.random.default_rng([*window[1:], number]))
+        return View(window, self._sizes[number], number % 2 == 1 and self._augmentation.flip > 0)
 
     def _key(self, view: View) -> bytes:
         if view.index not in self._digests:
-            path = self.records[view.index].image
+            path = self.windows.records[view.index].image
             try:
                 self._digests[view.index] = hashlib.sha256(path.read_bytes()).digest()
             except OSError as error:
                 raise DataError(path, f"cannot read the picture: {error.strerror}") from None
-        return (
-            self._digests[view.index] + repr((view.size, view.mirrored, cv2.__version__)).encode()
-        )
+        place = () if self.windows.is_whole(view.window) else view.window[1:]
+        how = (view.size, view.mirrored, cv2.__version__, *place)
+        return self._digests[view.index] + repr(how).encode()
 
     def _canvas(self, view: View) -> np.ndarray:
-        fitted = read_fitted(self.records[view.index], view.size)
+        fitted = self.store.fitted(view.window, view.size)
         width, height = self.canvas_size(view)
         canvas = np.full((height, width, 3), PAD_VALUE, np.uint8)
         canvas[: fitted.shape[0], : fitted.shape[1]] = fitted[:, ::-1] if view.mirrored else fitted
         return canvas
 
     def _objects(self, view: View, offset: np.ndarray) -> Instances:
-        record = self.records[view.index]
-        width, height = fitted_size(record.width, record.height, view.size)
-        boxes = record.boxes * ((width / record.width, height / record.height) * 2)
+        width, height = fitted_size(view.window.width, view.window.height, view.size)
+        objects = self.windows.objects(view.window, (width, height))
         if view.mirrored:
-            boxes[:, [0, 2]] = width - boxes[:, [2, 0]]
-        return Instances(boxes + np.tile(offset, 2), record.labels, ignore=record.ignore)
+            objects = mirrored(objects)
+            objects.boxes[:, [0, 2]] = width - objects.boxes[:, [2, 0]]
+        objects.boxes += np.tile(offset, 2)
+        return objects
 
 
 def _as_float32(halves: np.ndarray) -> np.ndarray:

@@ -30,7 +30,8 @@ class LoaderError(RexdetError):
 class Worker:
     """The trainer's end. Batches come back in the order in which they were requested."""
 
-    def __init__(self) -> None:
+    def __init__(self, inherited: list[int]) -> None:
+        """`inherited` are descriptors of files that its maker uses."""
         their_jobs, our_jobs = os.pipe()
         our_results, their_results = os.pipe()
         # A new process inherits this mask, so it holds from the worker's first instruction.
@@ -39,7 +40,7 @@ class Worker:
             self._process = subprocess.Popen(
                 bootstrap.command(f"{__name__}:serve", their_jobs, their_results),
                 stdin=subprocess.DEVNULL,
-                pass_fds=(their_jobs, their_results),
+                pass_fds=(their_jobs, their_results, *inherited),
                 env={**os.environ, "OMP_NUM_THREADS": "1"},
                 start_new_session=True,
             )
@@ -58,7 +59,7 @@ class Worker:
             return  # `receive` reports the death, with the file that caused it
 
     def receive(self, maker: BatchMaker, plan: BatchPlan) -> Batch:
-        suspects = plan.members
+        suspects = [maker.windows.all[number].picture for number in plan.members]
         while True:
             try:
                 message = self._results.recv()
@@ -67,7 +68,7 @@ class Worker:
             if isinstance(message, Batch):
                 return message
             if isinstance(message, str):
-                files = some_of(maker.records[index].image for index in suspects)
+                files = some_of(maker.windows.records[index].image for index in suspects)
                 raise LoaderError(f"a loader worker failed at {files}: {message}")
             suspects = [message]
 

@@ -1,0 +1,137 @@
+"""What a sample shows: a whole picture or, with `tile`, a window of it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...instances import Instances
+from ..records import Record
+from .pieces import WHOLE, Pieces, clip_to_window
+
+_ON_OBJECTS = 0.8  # of the windows, at least
+_LARGE = 0.5  # of a tile: a longer object is often cut, so its whole picture is shown too
+_SPECK = 4  # pixels; such a whole picture does not teach smaller objects
+
+
+class Window(NamedTuple):
+    picture: int  # the index of its record
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+class Windows:
+    """A grid of windows that covers each picture, and how often an epoch shows each of them.
+
+    Without `tile`, each picture is one window. `traced` makes `objects` give `Pieces`.
+    """
+
+    def __init__(
+        self, records: list[Record], tile: int | None = None, traced: bool = False
+    ) -> None:
+        self.records, self._tile, self._traced = records, tile, traced or bool(tile)
+        self.all: list[Window] = []
+        self._rows: list[np.ndarray] = []  # for each window, the objects that it is there to show
+        shares: list[float] = []
+        for index, record in enumerate(records):
+            for window, rows, share in _cover(index, record, tile):
+                self.all.append(window)
+                self._rows.append(rows)
+                shares.append(share)
+        self.factors = np.array(shares)
+        if tile:
+            _favour(self.factors, np.array([len(rows) > 0 for rows in self._rows]))
+        self._running_total = self.factors.cumsum()
+
+    def __len__(self) -> int:
+        return len(self.all)
+
+    def record(self, number: int) -> Record:
+        return self.records[self.all[number].picture]
+
+    def labels(self) -> list[np.ndarray]:
+        """The classes in each window."""
+        each = zip(self.all, self._rows, strict=True)
+        return [np.unique(self.records[window.picture].labels[rows]) for window, rows in each]
+
+    def is_whole(self, window: Window) -> bool:
+        record = self.records[window.picture]
+        return (window.width, window.height) == (record.width, record.height)
+
+    def draw(self, count: int, rng: np.random.Generator) -> list[int]:
+        """The numbers of so many windows, at random."""
+        if not self._tile:
+            return rng.integers(len(self), size=count).tolist()
+        marks = rng.random(count) * self._running_total[-1]
+        return np.searchsorted(self._running_total, marks).tolist()
+
+    def near(self, number: int, rng: np.random.Generator) -> Window:
+        """That window, moved off the grid: to anywhere that shows one of its objects whole."""
+        window, rows = self.all[number], self._rows[number]
+        if self.is_whole(window):
+            return window
+        record, size = self.records[window.picture], np.array(window[3:])
+        if len(rows):
+            box = record.boxes[rng.choice(rows)]
+            first, last = box[2:] - size, box[:2]
+        else:
+            first, last = window[1:3] - size / 2, window[1:3] + size / 2
+        corner = np.rint(first + (last - first) * rng.random(2))
+        x, y = corner.clip(0, (record.width, record.height) - size).astype(int).tolist()
+        return window._replace(x=x, y=y)
+
+    def objects(self, window: Window, size: tuple[int, ...]) -> Instances:
+        """Those in the window, in pixels of its picture at `size` (width, height)."""
+        record = self.records[window.picture]
+        scale = (size[0] / window.width, size[1] / window.height) * 2
+        if not self._traced:
+            return Instances(record.boxes * scale, record.labels, ignore=record.ignore)
+        boxes, extent = record.boxes - np.array(window[1:3] * 2, float), np.array(window[3:])
+        rows = np.flatnonzero(((boxes[:, 2:] > 0) & (boxes[:, :2] < extent)).all(1))
+        if self._tile and extent.max() > self._tile:
+            rows = rows[(boxes[rows, 2:] - boxes[rows, :2]).max(1) * scale[0] >= _SPECK]
+        pieces: Instances = Pieces(
+            boxes[rows],
+            record.labels[rows],
+            ignore=record.ignore[rows],
+            origins=np.column_stack([np.full(len(rows), window.picture), rows]),
+            shares=np.tile(WHOLE, (len(rows), 1)),
+        )
+        if not self.is_whole(window):
+            pieces = clip_to_window(pieces, extent)
+        pieces.boxes *= scale
+        return pieces
+
+
+def _cover(index: int, record: Record, tile: int | None) -> list[tuple[Window, np.ndarray, float]]:
+    """Each window, the objects that lie nearest to it, and its part in the picture's area."""
+    whole, rows = Window(index, 0, 0, record.width, record.height), np.flatnonzero(~record.ignore)
+    if not tile or max(record.width, record.height) <= tile:
+        return [(whole, rows, 1.0)]
+    width, height = min(record.width, tile), min(record.height, tile)
+    xs, ys = (
+        np.linspace(0, max(side - tile, 0), math.ceil(side / tile)).round().astype(int)
+        for side in (record.width, record.height)
+    )
+    corners = record.boxes[rows].reshape(-1, 2, 2)
+    column, line = (
+        np.searchsorted((starts[1:] + starts[:-1] + tile) / 2, centres)
+        for starts, centres in zip((xs, ys), corners.mean(1).T, strict=True)
+    )
+    cells, count = line * len(xs) + column, len(xs) * len(ys)
+    order = np.argsort(cells, kind="stable")
+    nearest = np.split(rows[order], np.searchsorted(cells[order], np.arange(1, count)))
+    share = record.width * record.height / (width * height * count)
+    grid = [Window(index, x, y, width, height) for y in ys.tolist() for x in xs.tolist()]
+    cover = [(window, own, share) for window, own in zip(grid, nearest, strict=True)]
+    large = rows[(corners[:, 1] - corners[:, 0]).max(1) > _LARGE * tile]
+    return [*cover, (whole, large, 1.0)] if len(large) else cover
+
+
+def _favour(factors: np.ndarray, on_objects: np.ndarray) -> None:
+    """Where objects are sparse, their windows take the place of background. The sum stays."""
+    share = factors[on_objects].sum() / factors.sum()
+    if 0 < share < _ON_OBJECTS:
+        factors *= np.where(on_objects, _ON_OBJECTS / share, (1 - _ON_OBJECTS) / (1 - share))
