@@ -61,6 +61,11 @@ class ModelSettings(Section):
 
     backbone: SerializeAsAny[BackboneSettings] = Field(default_factory=BackboneSettings)
 
+    @property
+    def gives_masks(self) -> bool:
+        """As the detector's own attribute, but known before it is built."""
+        return False
+
     def build(self, num_classes: int) -> "Detector":
         raise NotImplementedError
 

@@ -11,6 +11,8 @@ import numpy as np
 from ..files import cache_folder, writing
 
 CLASSES = ("circle", "square", "triangle")
+OVERLAPPING_CLASSES = ("disc", "ring", "triangle")
+_LEAST_SEEN = 0.5  # of a shape's area; one that would hide more of another is not drawn
 _DEMO_FOLDER = "demo-shapes-1"  # a change in the pictures needs a new number
 
 
@@ -28,24 +30,33 @@ def demo_pictures() -> Path:
 
 
 def write_shapes(
-    folder: Path, counts: dict[str, int], sizes: list[tuple[int, int]], seed: int = 0
+    folder: Path,
+    counts: dict[str, int],
+    sizes: list[tuple[int, int]],
+    seed: int = 0,
+    *,
+    masks: bool = False,
 ) -> Path:
-    """Writes so many pictures of each split, of the `sizes` (width, height) in turn, as COCO."""
+    """Writes so many pictures of each split, of the `sizes` (width, height) in turn, as COCO.
+
+    With `masks` they are those of `draw_overlapping`, and each object has its outline.
+    """
     rng = np.random.default_rng(seed)
-    categories = [{"id": index, "name": name} for index, name in enumerate(CLASSES)]
+    classes, draw = (OVERLAPPING_CLASSES, draw_overlapping) if masks else (CLASSES, draw_shapes)
+    categories = [{"id": index, "name": name} for index, name in enumerate(classes)]
     for split, count in counts.items():
         (folder / split).mkdir(parents=True)
         images: list[dict[str, Any]] = []
         annotations: list[dict[str, Any]] = []
         for number in range(count):
             width, height = sizes[number % len(sizes)]
-            picture, objects = draw_shapes(width, height, rng)
+            picture, objects = draw(width, height, rng)
             name = f"{split}_{number:04}.png"
             cv2.imencode(".png", picture)[1].tofile(folder / split / name)
             images.append({"id": number, "file_name": name, "width": width, "height": height})
-            for label, box in objects:
+            for label, place in objects:
                 ids = {"id": len(annotations) + 1, "image_id": number, "category_id": label}
-                annotations.append({**ids, "bbox": box})
+                annotations.append(ids | (_outlined(place) if masks else {"bbox": place}))
         content = {"images": images, "categories": categories, "annotations": annotations}
         (folder / split / "annotations.json").write_text(json.dumps(content))
     return folder
@@ -55,8 +66,7 @@ def draw_shapes(
     width: int, height: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, list[tuple[int, list[int]]]]:
     """Bright shapes that do not touch, on dark clouds; with each one's class and x, y, w, h."""
-    clouds = rng.integers(0, 110, (4, 4, 3), dtype=np.uint8)
-    picture = cv2.resize(clouds, (width, height), interpolation=cv2.INTER_CUBIC)
+    picture = _clouds(width, height, rng)
     taken = np.zeros((height, width), bool)
     objects = []
     for _ in range(rng.integers(2, 7)):
@@ -78,3 +88,49 @@ def draw_shapes(
             )
         objects.append((label, [x, y, side, side]))
     return picture, objects
+
+
+def draw_overlapping(
+    width: int, height: int, rng: np.random.Generator
+) -> tuple[np.ndarray, list[tuple[int, np.ndarray]]]:
+    """Shapes that hide parts of each other; with each one's class and the mask of what is seen."""
+    picture = _clouds(width, height, rng)
+    owners = np.zeros((height, width), np.uint8)  # of each pixel, from 1
+    labels: list[int] = []
+    areas: list[int] = []
+    for _ in range(rng.integers(4, 9)):
+        label, radius = int(rng.integers(3)), min(width, height) * rng.uniform(0.1, 0.24)
+        centre = rng.uniform(radius, (width - radius, height - radius))
+        shape = _shape(OVERLAPPING_CLASSES[label], centre, radius, owners.shape, rng)
+        seen = np.bincount(owners[~shape], minlength=len(labels) + 1)[1:]
+        if shape.any() and (seen >= _LEAST_SEEN * np.array(areas)).all():
+            labels.append(label)
+            areas.append(int(shape.sum()))
+            owners[shape], picture[shape] = len(labels), rng.integers(120, 256, 3)
+    return picture, [(label, owners == number) for number, label in enumerate(labels, 1)]
+
+
+def _shape(
+    name: str, centre: np.ndarray, radius: float, size: tuple[int, ...], rng: np.random.Generator
+) -> np.ndarray:
+    y, x = np.indices(size) + 0.5 - centre[::-1, None, None]
+    if name == "triangle":
+        normals = rng.uniform(0, 2 * np.pi) + np.arange(3) * 2 * np.pi / 3
+        return np.all([x * np.cos(a) + y * np.sin(a) <= radius / 2 for a in normals], axis=0)
+    hole = radius * rng.uniform(0.45, 0.65) if name == "ring" else 0
+    return (hole <= np.hypot(x, y)) & (np.hypot(x, y) <= radius)
+
+
+def _clouds(width: int, height: int, rng: np.random.Generator) -> np.ndarray:
+    corners = rng.integers(0, 110, (4, 4, 3), dtype=np.uint8)
+    return cv2.resize(corners, (width, height), interpolation=cv2.INTER_CUBIC)
+
+
+def _outlined(mask: Any) -> dict[str, Any]:
+    """A COCO annotation's geometry."""
+    from hotcoco.mask import encode
+
+    pixels = mask.astype(np.uint8)
+    rle: Any = encode(np.asfortranarray(pixels))
+    outline = {"size": rle["size"], "counts": rle["counts"].decode()}
+    return {"bbox": cv2.boundingRect(pixels), "area": int(mask.sum()), "segmentation": outline}

@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import hotcoco
 import mxnet as mx
 import numpy as np
 
-from ..data import Dataset
+from ..data import Dataset, Record
 from ..data.images import read_image
 from ..features.cache import FeatureCache
 from ..instances import Instances
@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 _SIZES = {"small": 1, "medium": 2, "large": 3}  # positions among COCO's area ranges; 0 is all
 _IOU_50, _IOU_75 = 0, 5  # positions among COCO's thresholds
+_Kind = Literal["bbox", "segm"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,12 @@ class Scores:
     per_class: dict[str, float]  # AP
     per_class_ap50: dict[str, float]
     review: Review | None = None
+    mask: "Scores | None" = None  # the same for masks, where detections and labels both have some
+
+    @property
+    def headline(self) -> float:
+        """The figure that chooses the best checkpoint: mask AP if there is one, or else box AP."""
+        return (self.mask or self).figures["AP"]
 
     @property
     def min_score(self) -> float | None:
@@ -38,7 +45,8 @@ class Scores:
         return self.review.curve().best_threshold() if self.review else None
 
     def as_json(self) -> dict[str, Any]:
-        return {**self.figures, "per_class": self.per_class, "per_class_AP50": self.per_class_ap50}
+        classes = {"per_class": self.per_class, "per_class_AP50": self.per_class_ap50}
+        return {**self.figures, **classes, **({"mask": self.mask.as_json()} if self.mask else {})}
 
 
 Evaluate = Callable[..., Scores | None]  # as an `Evaluator` is called
@@ -85,9 +93,18 @@ class Evaluator:
 
 
 def score(dataset: Dataset, detections: Sequence[Instances], max_detections: int = 100) -> Scores:
-    """Scores one `Instances` for each record."""
-    caps = [min(1, max_detections), min(10, max_detections), max_detections]
-    precision, recall = _match(dataset, detections, caps)
+    """Scores one `Instances` for each record: the boxes, and the masks if they have some."""
+    boxes = _scores(dataset, detections, max_detections, "bbox")
+    masks = None
+    if any(found.segmentations is not None for found in detections):
+        masks = _scores(dataset, detections, max_detections, "segm")
+        masks = masks if masks.figures["AP"] >= 0 else None  # no object has an outline
+    return replace(boxes, review=Review(dataset, detections), mask=masks)
+
+
+def _scores(dataset: Dataset, detections: Sequence[Instances], most: int, kind: _Kind) -> Scores:
+    caps = [min(1, most), min(10, most), most]
+    precision, recall = _match(dataset, detections, caps, kind)
     precision = precision[..., -1]  # (IoU, recall, class, size)
     figures = {
         "AP": _mean(precision[..., 0]),
@@ -102,7 +119,6 @@ def score(dataset: Dataset, detections: Sequence[Instances], max_detections: int
         figures,
         {name: _mean(precision[:, :, index, 0]) for index, name in classes},
         {name: _mean(precision[_IOU_50, :, index, 0]) for index, name in classes},
-        Review(dataset, detections),
     )
 
 
@@ -112,39 +128,65 @@ def _mean(values: np.ndarray) -> float:
 
 
 def _match(
-    dataset: Dataset, detections: Sequence[Instances], caps: list[int]
+    dataset: Dataset, detections: Sequence[Instances], caps: list[int], kind: _Kind
 ) -> tuple[np.ndarray, np.ndarray]:
     """COCO's precision (IoU, recall, class, size, cap) and recall (IoU, class, size, cap)."""
     images: list[dict[str, Any]] = []
     truths: list[dict[str, Any]] = []
     found: list[dict[str, Any]] = []
 
-    def add(to: list[dict[str, Any]], box: list[float], label: int, **more: Any) -> None:
+    def add(to: list[dict[str, Any]], objects: Instances, row: int, **more: Any) -> None:
         # Ids are our own and start at 1, since COCO's matching takes an id of 0 for "no match".
-        bbox = [box[0], box[1], box[2] - box[0], box[3] - box[1]]
+        x1, y1, x2, y2 = objects.boxes[row].tolist()
+        label = int(objects.labels[row])
         ids = {"id": len(to) + 1, "image_id": len(images), "category_id": label + 1}
-        to.append({**ids, "bbox": bbox, "area": bbox[2] * bbox[3], "iscrowd": 0, **more})
+        box = {"bbox": [x1, y1, x2 - x1, y2 - y1], "area": (x2 - x1) * (y2 - y1)}
+        to.append({**ids, **box, "iscrowd": 0, **more})
 
     for record, result in zip(dataset.records, detections, strict=True):
         images.append({"id": len(images) + 1, "width": record.width, "height": record.height})
         # An area outside every range makes COCO ignore a box, yet match it by plain IoU as
         # VOC does a `difficult` one. A crowd region instead excuses anything inside it.
         areas = np.where(record.ignore & ~record.crowd, -1, record.areas)
-        for row in range(len(record.boxes)):
-            box, label = record.boxes[row].tolist(), int(record.labels[row])
-            add(truths, box, label, area=float(areas[row]), iscrowd=int(record.crowd[row]))
-        for row in range(len(result.boxes)):
-            box, label = result.boxes[row].tolist(), int(result.labels[row])
-            add(found, box, label, score=float(result.scores[row]))
+        for row in range(len(record)):
+            add(truths, record, row, area=float(areas[row]), iscrowd=int(record.crowd[row]))
+            if kind == "segm":
+                truths[-1] |= _true_mask(record, row, truths[-1]["bbox"])
+        for row in range(len(result)):
+            add(found, result, row, score=float(result.scores[row]))
+            if kind == "segm":
+                rle = _rle(result, row) or _filled(found[-1]["bbox"], record)
+                found[-1] |= {"segmentation": rle, "area": float(hotcoco.mask.area(rle))}
 
     categories = [{"id": index + 1, "name": str(index)} for index in range(len(dataset.classes))]
     both = [
         hotcoco.COCO({"images": images, "categories": categories, "annotations": annotations})
         for annotations in (truths, found)
     ]
-    evaluation = hotcoco.COCOeval(both[0], both[1], "bbox")
+    evaluation = hotcoco.COCOeval(both[0], both[1], kind)
     evaluation.params.max_dets = caps
     evaluation.evaluate()
     evaluation.accumulate()
     assert evaluation.eval is not None
     return evaluation.eval["precision"], evaluation.eval["recall"]
+
+
+def _true_mask(record: Record, row: int, bbox: list[float]) -> dict[str, Any]:
+    """An object with only a box is a crowd region: no miss, and no mask in it a false alarm."""
+    if rle := _rle(record, row):
+        return {"segmentation": rle}
+    return {"segmentation": _filled(bbox, record), "iscrowd": 1}
+
+
+def _rle(objects: Instances, row: int) -> Any:
+    """Compressed; None for an object that has only a box."""
+    outline = None if objects.segmentations is None else objects.segmentations[row]
+    if isinstance(outline, list):
+        return hotcoco.mask.merge(hotcoco.mask.frPyObjects(outline, objects.height, objects.width))
+    if outline and isinstance(outline["counts"], list):
+        return hotcoco.mask.frPyObjects(outline, objects.height, objects.width)
+    return outline
+
+
+def _filled(bbox: list[float], record: Record) -> Any:
+    return hotcoco.mask.fr_bbox(bbox, record.height, record.width)

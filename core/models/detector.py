@@ -23,6 +23,8 @@ class Detector(gluon.Block):
     Its backbone, if it has one, is the attribute `backbone`.
     """
 
+    gives_masks = False  # whether it learns from `Batch.masks`, and `predict` gives `masks`
+
     def losses(self, batch: Batch) -> tuple[dict[str, NDArray], NDArray]:
         """Named losses summed over the batch, and a gradient-free sum to divide them by.
 
@@ -37,7 +39,8 @@ class Detector(gluon.Block):
         images: (B, H, W, 3) float32 RGB, 0 to 255.
         Returns the detections after NMS, by name: `boxes` (B, N, 4), x1 y1 x2 y2 in pixels, and
         `labels` and `scores` (B, N), where a score of -1 pads. A single symbol is taken for the
-        rows that `named_outputs` splits.
+        rows that `named_outputs` splits. With `gives_masks` there is also `masks` (B, N, S, S):
+        scores from 0 to 1 on a grid that spans each box.
         """
         raise NotImplementedError
 

@@ -26,10 +26,17 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def print_scores(scores: dict[str, Any]) -> None:
-    figures = [(name, value) for name, value in scores.items() if isinstance(value, float)]
-    print_table(["figure", "value"], figures)
-    per_class = [(n, ap, scores["per_class_AP50"][n]) for n, ap in scores["per_class"].items()]
-    print_table(["class", "AP", "AP50"], per_class)
+    kinds = [scores, scores["mask"]] if "mask" in scores else [scores]
+    names = [name for name, value in scores.items() if isinstance(value, float)]
+    print_table(
+        ["figure", *(["boxes", "masks"] if "mask" in scores else ["value"])],
+        ([name, *(kind[name] for kind in kinds)] for name in names),
+    )
+    columns = [kind[key] for kind in kinds for key in ("per_class", "per_class_AP50")]
+    print_table(
+        ["class", "AP", "AP50", "mask AP", "mask AP50"][: 1 + len(columns)],
+        ([name, *(column[name] for column in columns)] for name in scores["per_class"]),
+    )
 
 
 def print_description(description: dict[str, Any]) -> None:
