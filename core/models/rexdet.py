@@ -9,10 +9,17 @@ from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
 from ..data import Batch
+from ..runtime.compiling import compiled
 from .backbones.base import Backbone, feature_maps
 from .boxes import cell_centres, gather, overlaps, select_detections
 from .detector import Detector, Outputs, Tensor, named_outputs
-from .parts.assigners import assign_task_aligned, inside_ignored, trained_labels
+from .parts.assigners import (
+    POINTS_FOR_A_BOX,
+    Assignment,
+    assign_task_aligned,
+    inside_ignored,
+    trained_labels,
+)
 from .parts.heads import PRIOR_LOGIT, output_conv
 from .parts.layers import bare_conv, normalise, stack
 from .parts.losses import distribution_focal_loss, quality_focal_loss
@@ -117,41 +124,27 @@ class RexDet(Detector):
         self.head = Head(num_classes, channels, head_depth, self._strides, bins)
 
     def losses(self, batch: Batch) -> tuple[dict[str, NDArray], NDArray]:
+        any_ignored = batch.ignore.sum().asscalar()  # asked now, so as not to wait for the network
         dense = Dense(*self.head(self.neck(feature_maps(self.backbone, batch))))
-        logits, boxes, centres = dense[:3]
         with autograd.pause():
             assigned = assign_task_aligned(
-                logits.sigmoid(),
-                boxes,
+                dense.logits.sigmoid(),
+                dense.boxes,
                 batch.boxes,
                 trained_labels(batch),
                 batch.images.shape[1:3],
                 self._strides,
             )
-            classes = nd.one_hot(assigned.labels, self.num_classes)
-            targets = classes * assigned.quality.expand_dims(2)
-            class_weights = nd.ones_like(targets)
-            weights = assigned.quality
-            if batch.weights is not None:
-                box_weights = gather(nd, batch.weights.expand_dims(2), assigned.rows)
-                class_weights, weights = (
-                    1 + classes * (box_weights - 1),
-                    weights * box_weights[:, :, 0],
+            counted = nd.ones_like(dense.logits)
+            if any_ignored:  # rare, and slower than the rest of the loss
+                counted = 1 - inside_ignored(
+                    dense.centres, batch.boxes, batch.labels, batch.ignore, self.num_classes
                 )
-            if batch.ignore.sum().asscalar():  # rare, and slower than the rest of the loss
-                ignored = inside_ignored(
-                    centres, batch.boxes, batch.labels, batch.ignore, self.num_classes
-                )
-                class_weights = class_weights * nd.maximum(1 - ignored, classes)
-            normaliser = weights.sum()
-        _, giou = overlaps(nd, boxes, assigned.boxes)
-        losses = {
-            "class": (quality_focal_loss(nd, logits, targets) * class_weights).sum(),
-            "box": ((1 - giou) * weights).sum() * _BOX_WEIGHT,
-        }
-        if self._bins:
-            losses["dfl"] = self._distribution_loss(dense, assigned.boxes, weights)
-        return losses, normaliser
+            box_weights = nd.ones_like(batch.labels) if batch.weights is None else batch.weights
+        most = min(POINTS_FOR_A_BOX * batch.boxes.shape[1], dense.logits.shape[1])
+        constants = {"num_classes": self.num_classes, "bins": self._bins, "most": most}
+        normaliser, *losses = _losses(*dense, *assigned, box_weights, counted, **constants)
+        return dict(zip(("class", "box", "dfl"), losses, strict=False)), normaliser.detach()
 
     def predict(self, images: mx.sym.Symbol) -> Outputs:
         logits, boxes, *_ = self.head(self.neck(self.backbone(normalise(mx.sym, images))))
@@ -170,14 +163,32 @@ class RexDet(Detector):
         rows = np.arange(num_classes)[:, None]
         return {"head.scores.weight": rows, "head.scores.bias": rows}
 
-    def _distribution_loss(self, dense: Dense, boxes: NDArray, weights: NDArray) -> NDArray:
-        """Over the few anchor points that have a box."""
-        with autograd.pause():
-            before, after = dense.centres - boxes[:, :, :2], boxes[:, :, 2:] - dense.centres
-            sides = nd.concat(before, after, dim=2) / dense.strides
-            most = max(1, int((weights > 0).sum(1).max().asscalar()))
-            weights, points = nd.topk(weights, k=most, ret_typ="both")
-            targets = gather(nd, sides, points)
-        logits = gather(nd, dense.raw, points).reshape((0, 0, 4, -1))
-        each = distribution_focal_loss(nd, logits, targets, self._bins).mean(2)
-        return (each * weights).sum() * _DISTRIBUTION_WEIGHT
+
+@compiled
+def _losses(F: Any, *arrays: Tensor, num_classes: int, bins: int, most: int) -> list[Tensor]:
+    """The normaliser, and the losses of the classes, the boxes and, with `bins`, their sides.
+
+    `arrays` are the fields of `Dense` and of `Assignment`, each box's weight (B, M), and whether
+    each score counts as background (B, A, C). At `most` so many points of an image have a box.
+    """
+    dense, assigned = Dense(*arrays[:5]), Assignment(*arrays[5:9])
+    box_weights, counted = arrays[9:]
+    classes = F.one_hot(assigned.labels, num_classes)
+    box_weights = gather(F, box_weights, assigned.rows)
+    targets = F.stop_gradient(F.broadcast_mul(classes, assigned.quality.expand_dims(2)))
+    class_weights = F.where(classes, box_weights.expand_dims(2).broadcast_like(classes), counted)
+    class_loss = quality_focal_loss(F, dense.logits, targets) * F.stop_gradient(class_weights)
+
+    best = F.topk(assigned.quality * box_weights, k=most, ret_typ="both")
+    weights, points = (F.stop_gradient(x) for x in best)
+    wanted = F.stop_gradient(gather(F, assigned.boxes, points))
+    _, giou = overlaps(F, gather(F, dense.boxes, points), wanted)
+    losses = [class_loss.sum(), ((1 - giou) * weights).sum() * _BOX_WEIGHT]
+    if bins:
+        centres, strides = (F.take(x.reshape((-3, 0)), points) for x in dense[2:4])
+        low, high = F.split(wanted, axis=2, num_outputs=2)
+        sides = F.broadcast_div(F.concat(centres - low, high - centres, dim=2), strides)
+        logits = gather(F, dense.raw, points).reshape((0, 0, 4, -1))
+        each = distribution_focal_loss(F, logits, F.stop_gradient(sides), bins).mean(2)
+        losses.append((each * weights).sum() * _DISTRIBUTION_WEIGHT)
+    return [weights.sum(), *losses]

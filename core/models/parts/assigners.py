@@ -1,16 +1,18 @@
 """Task-aligned assignment: which anchor point learns which ground-truth box."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
 from ...data import Batch
+from ...runtime.compiling import compiled
 from ..boxes import gather, overlaps
+from ..detector import Tensor
 
 _WINDOW = 5  # cells across the square around a box's centre, on each level, that may learn it
-_TOP = 10  # points that learn one box, at most
+POINTS_FOR_A_BOX = 10  # points that learn one box, at most
 _SCORE_POWER, _IOU_POWER = 0.5, 3
 
 
@@ -38,56 +40,69 @@ def assign_task_aligned(
     images of `size` (height, width). boxes (B, M, 4) and labels (B, M) are the ground truth; a
     label of -1 is skipped.
     """
-    batch, points, _ = scores.shape
-    candidates, allowed = _candidates(boxes, size, strides)  # (B, M, K)
-    allowed = allowed * (labels >= 0).expand_dims(2)
-    flat = candidates.reshape((batch, -1))
-    iou, _ = overlaps(
-        nd, gather(nd, predicted, flat).reshape((*candidates.shape, 4)), boxes.expand_dims(2)
-    )
-    images = nd.arange(batch, ctx=candidates.context).reshape((-1, 1, 1)).broadcast_like(candidates)
-    own_class = nd.relu(labels).expand_dims(2).broadcast_like(candidates)
-    score = nd.gather_nd(scores, nd.stack(images, candidates, own_class))
+    shape = (*scores.shape[:2], boxes.shape[1])
+    constants = {"shape": shape, "size": tuple(size), "strides": tuple(strides)}
+    return Assignment(*_assign(scores, predicted, boxes, labels, **constants))
+
+
+@compiled
+def _assign(
+    F: Any,
+    scores: Tensor,
+    predicted: Tensor,
+    boxes: Tensor,
+    labels: Tensor,
+    shape: tuple[int, int, int],
+    size: tuple[int, int],
+    strides: Sequence[int],
+) -> list[Tensor]:
+    """`shape` is (B, A, M)."""
+    batch, points, count = shape
+    candidates, allowed = _candidates(F, boxes, size, strides)  # (B, M, K)
+    allowed = F.broadcast_mul(allowed, (labels >= 0).expand_dims(2))
+    nearby = gather(F, predicted, candidates.reshape((batch, -1))).reshape((batch, count, -1, 4))
+    iou, _ = overlaps(F, nearby, boxes.expand_dims(2))
+    images = F.arange(batch).reshape((-1, 1, 1)).broadcast_like(candidates)
+    own_class = F.relu(labels).expand_dims(2).broadcast_like(candidates)
+    score = F.gather_nd(scores, F.stack(images, candidates, own_class))
 
     # The floor keeps a box that nothing overlaps yet, or a tiny one, from being left out.
-    iou = nd.maximum(iou, 0.01) * allowed
-    alignment = nd.maximum(score, 1e-6) ** _SCORE_POWER * iou**_IOU_POWER
-    top = nd.topk(alignment, k=_TOP, ret_typ="mask") * allowed
+    iou = F.maximum(iou, 0.01) * allowed
+    alignment = F.maximum(score, 1e-6) ** _SCORE_POWER * iou**_IOU_POWER
+    top = F.topk(alignment, k=POINTS_FOR_A_BOX, ret_typ="mask") * allowed
 
     # A point that several boxes choose goes to the one with the highest IoU. Candidates that are
     # not chosen are scattered to one extra point, so that they overwrite no chosen one.
-    rows = (
-        nd.arange(boxes.shape[1], ctx=candidates.context)
-        .reshape((1, -1, 1))
-        .broadcast_like(candidates)
-    )
-    indices = nd.stack(images, nd.where(top, candidates, nd.ones_like(candidates) * points), rows)
-    claims = nd.scatter_nd(iou * top, indices, shape=(batch, points + 1, boxes.shape[1]))
-    owner = nd.topk(claims, k=1).reshape((batch, -1))  # (B, A + 1)
-    won = top * (nd.gather_nd(owner, indices[:2]) == rows)
+    rows = F.arange(count).reshape((1, -1, 1)).broadcast_like(candidates)
+    extra = F.ones_like(candidates) * points
+    chosen = F.where(top, candidates, extra)
+    claims = F.scatter_nd(iou * top, F.stack(images, chosen, rows), (batch, points + 1, count))
+    owner = F.argmax(claims, axis=2)  # (B, A + 1)
+    won = top * (F.gather_nd(owner, F.stack(images, chosen)) == rows)
 
     # The target score is the alignment, scaled so that a box's best point has its best IoU.
     alignment = alignment * won
     scale = (iou * won).max(2, keepdims=True) / (alignment.max(2, keepdims=True) + 1e-30)
-    indices = nd.stack(images, nd.where(won, candidates, nd.ones_like(candidates) * points))
-    quality = nd.scatter_nd(alignment * scale, indices, shape=(batch, points + 1))[:, :points]
-    owner = owner[:, :points]
-    matched = gather(nd, nd.concat(labels.expand_dims(2), boxes, dim=2), owner)
-    classes = nd.where(quality > 0, matched[:, :, 0], -nd.ones_like(quality))
-    return Assignment(classes, matched[:, :, 1:], quality, owner)
+    indices = F.stack(images, F.where(won, candidates, extra))
+    quality = F.scatter_nd(F.broadcast_mul(alignment, scale), indices, (batch, points + 1))
+    quality, owner = (x.slice_axis(axis=1, begin=0, end=points) for x in (quality, owner))
+    classes = F.where(quality > 0, gather(F, labels, owner), -F.ones_like(quality))
+    return [F.stop_gradient(x) for x in (classes, gather(F, boxes, owner), quality, owner)]
 
 
 def _candidates(
-    boxes: NDArray, size: tuple[int, int], strides: Sequence[int]
-) -> tuple[NDArray, NDArray]:
+    F: Any, boxes: Tensor, size: tuple[int, int], strides: Sequence[int]
+) -> tuple[Tensor, Tensor]:
     """(B, M, K): the points around each box's centre, and whether each may learn that box."""
-    steps = nd.arange(_WINDOW, ctx=boxes.context).reshape((1, 1, -1)) - _WINDOW // 2
-    x1, y1, x2, y2 = nd.split(boxes, axis=2, num_outputs=4)
+    steps = F.arange(_WINDOW).reshape((1, 1, -1)) - _WINDOW // 2
+    x1, y1, x2, y2 = F.split(boxes, axis=2, num_outputs=4)
 
-    def along(low: NDArray, high: NDArray, stride: int, cells: int) -> tuple[NDArray, NDArray]:
-        cell = nd.floor((low + high) / (2 * stride)) + steps
+    def along(low: Tensor, high: Tensor, stride: int, cells: int) -> tuple[Tensor, Tensor]:
+        cell = F.broadcast_add(F.floor((low + high) / (2 * stride)), steps)
         centre = (cell + 0.5) * stride
-        inside = nd.maximum((centre > low) * (centre < high), (steps == 0) * (stride == strides[0]))
+        inside = F.broadcast_greater(centre, low) * F.broadcast_lesser(centre, high)
+        if stride == strides[0]:
+            inside = F.broadcast_maximum(inside, steps == 0)
         return cell.clip(0, cells - 1), inside * (cell >= 0) * (cell < cells)
 
     candidates, allowed, first = [], [], 0
@@ -95,12 +110,12 @@ def _candidates(
         height, width = size[0] // stride, size[1] // stride
         columns, columns_ok = along(x1, x2, stride, width)
         rows, rows_ok = along(y1, y2, stride, height)
-        candidates.append(
-            (rows.expand_dims(3) * width + columns.expand_dims(2) + first).reshape(0, 0, -1)
-        )
-        allowed.append((rows_ok.expand_dims(3) * columns_ok.expand_dims(2)).reshape(0, 0, -1))
+        cells = F.broadcast_add(rows.expand_dims(3) * width + first, columns.expand_dims(2))
+        both_ok = F.broadcast_mul(rows_ok.expand_dims(3), columns_ok.expand_dims(2))
+        candidates.append(cells.reshape((0, 0, -1)))
+        allowed.append(both_ok.reshape((0, 0, -1)))
         first += height * width
-    return nd.concat(*candidates, dim=2), nd.concat(*allowed, dim=2)
+    return F.concat(*candidates, dim=2), F.concat(*allowed, dim=2)
 
 
 def trained_labels(batch: Batch) -> NDArray:
