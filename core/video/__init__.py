@@ -1,0 +1,7 @@
+"""Videos: their frames, the objects that pass through them, and drawn copies."""
+
+SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv"}
+    | {".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".mxf", ".h264", ".264", ".h265", ".hevc", ".mjpeg"}
+)
+WEAK_SCORE = 0.1  # from here up, a detection under the threshold keeps a known object's track alive
