@@ -62,6 +62,7 @@ class Instances:
     height: int = 0
     # (N,) as in COCO: for each object a list of polygons, an RLE, or None if it has only a box.
     segmentations: np.ndarray | Segmentations | None = field(default=None, repr=False)
+    tracks: np.ndarray | None = None  # (N,) in a video, the number of each object, from 1
 
     def __post_init__(self) -> None:
         if self.scores is None:
@@ -115,8 +116,11 @@ class Instances:
         return self[self.scores.astype(float) >= min_score]
 
     def captions(self) -> list[str]:
-        """Each one's class, with a detection's score."""
-        rows = zip(self.names, self.scores, self.ignore, strict=True)
+        """Each one's class, with a detection's track and score."""
+        names = self.names
+        if self.tracks is not None:
+            names = [f"{name} #{track}" for name, track in zip(names, self.tracks, strict=True)]
+        rows = zip(names, self.scores, self.ignore, strict=True)
         return [
             f"{name} (ignored)" if ignored else name if score == 1 else f"{name} {score:.2f}"
             for name, score, ignored in rows
@@ -136,7 +140,7 @@ class Instances:
         except ModuleNotFoundError:
             raise InputError("this needs supervision: pip install supervision 'numpy<2'") from None
         names: Any = {"class_name": np.array(self.names, str)}
-        return Detections(self.boxes, self.masks, self.scores, self.labels, data=names)
+        return Detections(self.boxes, self.masks, self.scores, self.labels, self.tracks, names)
 
     @staticmethod
     def concatenate(parts: Sequence["Instances"]) -> "Instances":

@@ -33,11 +33,11 @@ def as_rle(outline: Any, width: int, height: int) -> dict[str, Any]:
 
 
 def area_of(outline: Any, width: int, height: int) -> int:
-    return int(_run_lengths(as_rle(outline, width, height))[1::2].sum())
+    return int(run_lengths(as_rle(outline, width, height))[1::2].sum())
 
 
 def patch_of(outline: Any, width: int, height: int) -> Patch:
-    lengths = _run_lengths(as_rle(outline, width, height))
+    lengths = run_lengths(as_rle(outline, width, height))
     starts, lengths = (np.cumsum(lengths) - lengths)[1::2], lengths[1::2]
     starts, lengths = starts[lengths > 0], lengths[lengths > 0]
     if not len(starts):
@@ -103,7 +103,7 @@ def joined(polygons: list[Any]) -> Polygon:
     return np.ravel(path).tolist()
 
 
-def _run_lengths(rle: dict[str, Any]) -> np.ndarray:
+def run_lengths(rle: dict[str, Any]) -> np.ndarray:
     """Of background and object in turn. No library gives them without decoding the whole mask.
 
     A number is written in groups of five bits, with a sixth that says whether more follow. From

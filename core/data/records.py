@@ -27,6 +27,9 @@ class Record(Instances):
     # class that its data set never labelled. None if there are none.
     implied: np.ndarray | None
     labelled_by: LabelledBy
+    source: str | None  # its label file, as messages name it
+    places: np.ndarray | None  # (N,) where in that file each object is written; 0 if not known
+    place_name: str | None  # what `places` count, such as `annotation`; None for lines
 
     def __init__(
         self,
@@ -42,11 +45,15 @@ class Record(Instances):
         *,
         implied: np.ndarray | None = None,
         labelled_by: LabelledBy = "person",
+        source: str | None = None,
+        places: np.ndarray | None = None,
+        place_name: str | None = None,
         **more: Any,
     ) -> None:
         Instances.__init__(self, boxes, labels, ignore=ignore, width=width, height=height, **more)
         self.image, self.left_out = image, left_out
         self.implied, self.labelled_by = implied, labelled_by
+        self.source, self.places, self.place_name = source, places, place_name
         self.crowd = np.zeros(len(boxes), bool) if crowd is None else crowd
         self.areas = (boxes[:, 2:] - boxes[:, :2]).prod(1) if areas is None else areas
 

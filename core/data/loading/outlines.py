@@ -7,7 +7,7 @@ import numpy as np
 from hotcoco import mask as coco_mask
 
 from ...instances import Instances
-from ...outlines import _run_lengths, as_rle
+from ...outlines import as_rle, run_lengths
 from ..limits import MB
 from ..records import Record
 from .pieces import WHOLE, Pieces
@@ -72,7 +72,7 @@ def _of_polygons(polygons: list[list[float]], corners: np.ndarray) -> np.ndarray
 def _of_runs(rle: dict[str, Any], corners: np.ndarray) -> np.ndarray:
     """Each cell's exact coverage, from the running total of the runs. Nothing is decoded."""
     height, width = rle["size"]
-    lengths = np.append(0.0, _run_lengths(as_rle(rle, width, height)))
+    lengths = np.append(0.0, run_lengths(as_rle(rle, width, height)))
     ends = lengths.cumsum()
     lengths[1::2] = 0  # those of background
     xs, ys = np.linspace(corners[0], corners[1], MASK_SIDE + 1).T

@@ -37,7 +37,7 @@ class Archives(dict[Path, Path]):
     def name_in(self, problems: Problems) -> None:
         if self:
             problems[:] = [
-                replace(one, file=self._named(one.file), message=self._named(one.message))
+                replace(one, file=self.named(one.file), message=self.named(one.message))
                 for one in problems
             ]
 
@@ -47,10 +47,10 @@ class Archives(dict[Path, Path]):
             yield
         except InputError as error:
             told, command, arguments = str(error).partition("rexdet convert ")  # needs a real file
-            error.args = (self._named(told) + command + arguments,)
+            error.args = (self.named(told) + command + arguments,)
             raise
 
-    def _named(self, text: str) -> str:
+    def named(self, text: str) -> str:
         for folder, archive in self.items():
             text = text.replace(str(folder), str(archive))
         return text

@@ -25,6 +25,7 @@ from .labels import (
     LABEL,
     OUTLINE,
     PICTURE,
+    PLACE,
     PLAIN,
     Labels,
 )
@@ -37,6 +38,7 @@ def assemble(
     """The classes, each split's records in the order of their pictures' names, and the repeats."""
     table = np.frombuffer(labels.boxes).reshape(-1, len(COLUMNS))
     located = locate(labels, finder, options, _past_stated_size(labels, table))
+    _drop_corrected(labels, located, root)
     _split_by_folders(labels, located)
     classes = _class_list(labels, root)
     labels.note_unused(root)
@@ -56,6 +58,7 @@ def assemble(
     ignore, crowd = table[:, KIND] != PLAIN, table[:, KIND] >= CROWD
     areas, scores = table[:, AREA].copy(), np.ones(len(table), np.float32)
     outlines, implied = table[:, OUTLINE].astype(np.int32), table[:, KIND] == IMPLIED
+    places = np.where(implied, 0, table[:, PLACE]).astype(np.int32)
     with_outlines, with_implied = (
         set(table[r, PICTURE].tolist()) for r in (outlines >= 0, implied)
     )
@@ -66,6 +69,7 @@ def assemble(
         index = firsts[split, path]
         place, rows = located[index], slice(bounds[index], bounds[index + 1])
         assert place
+        picture = labels.pictures[index]
         folder, _, file_name = path.rpartition("/")
         record = Record(
             folder_at(folder or "/") / file_name,
@@ -78,10 +82,12 @@ def assemble(
             areas[rows],
             lost[index],
             implied=implied[rows] if index in with_implied else None,
+            source=picture.source if picture.labelled else None,
+            places=places[rows],
+            place_name=labels.place_name,
             scores=scores[rows],
             classes=classes,
         )
-        picture = labels.pictures[index]
         if picture.by_model or not picture.labelled:
             record.labelled_by = "model" if picture.labelled else "nobody"
         if picture.frame is not None:
@@ -93,6 +99,24 @@ def assemble(
             repeats[record] = orders[index]
         splits[split].append(record)
     return classes, dict(splits), repeats
+
+
+def _drop_corrected(labels: Labels, located: list[Located | None], root: Path) -> None:
+    """A model's labels may still lie beside their corrections, or beside an export without them."""
+    if not any(picture.by_model for picture in labels.pictures):
+        return
+    listings = [
+        (index, place.path, picture.labelled * (1 if picture.by_model else 2))
+        for index, (picture, place) in enumerate(zip(labels.pictures, located, strict=True))
+        if place
+    ]
+    best = {path: trust for _, path, trust in sorted(listings, key=lambda one: one[2])}
+    dropped = [index for index, path, trust in listings if trust < best[path]]
+    for index in dropped:
+        located[index] = None
+    if count := sum(labels.pictures[index].by_model for index in dropped):
+        message = f"a person's labels replace a model's; pictures: {count}"
+        labels.problems.note("replaced-labels", root, message)
 
 
 def _split_by_folders(labels: Labels, located: list[Located | None]) -> None:

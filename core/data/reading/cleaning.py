@@ -123,6 +123,8 @@ def join_listings(
             else:
                 message = f"{path} is listed twice; its boxes are put together, each once"
                 labels.problems.warn("listed-twice", new.source, message, new.line)
+    sources = np.array([picture.source for picture in labels.pictures], object)
+    table[(sources != sources[owners])[table[:, PICTURE].astype(int)], PLACE] = 0  # another file's
     return firsts, _given_to(table, owners)
 
 

@@ -19,7 +19,7 @@ from .finder import Finder
 from .formats import read_labels
 from .labels import Labels
 from .locating import ReadOptions, SizeClash, Unlabelled
-from .merging import merge
+from .merging import keep_models_out_of_validation, merge
 from .tree import Tree, warn_of_unreadable
 
 DataPaths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]  # one data set, or several
@@ -77,13 +77,19 @@ def read_collection(given: DataPaths, options: ReadOptions) -> Collection:
             warn_of_unreadable(tree.unreadable, labels.problems)
             frames |= labels.frames
             checksums |= labels.checksums
+        keep_models_out_of_validation(sets)
         data, to_divide = merge(sets) if len(sets) > 1 else (sets[0], _undivided(sets[0]))
     data.checksums, data.archives = checksums, archives
     archives.name_in(data.problems)
+    for record in data.records if archives else []:
+        record.source = record.source and archives.named(record.source)
     if to_divide:
         _hold_out(data, to_divide, frames)
     if data.splits["train"]:
         _warn_of_missing_classes(data)
+    if any(record.labelled_by == "model" for record in data.splits["val"]):
+        message = "no picture has a person's labels, so scores tell only the agreement with a model"
+        data.problems.warn("model-labelled", data.name, message)
     return data
 
 
@@ -156,7 +162,10 @@ def _best_finder(
 
 
 def _undivided(data: Collection) -> dict[Record, Path]:
-    return {} if data.splits["val"] else {record: record.image for record in data.splits["train"]}
+    records = [] if data.splits["val"] else data.splits["train"]
+    if any(record.labelled_by == "person" for record in records):
+        records = [record for record in records if record.labelled_by != "model"]
+    return {record: record.image for record in records}
 
 
 def _hold_out(data: Collection, names: dict[Record, Path], frames: Frames) -> None:

@@ -29,6 +29,20 @@ class _Entry:
         return get_args(LabelledBy).index(self.record.labelled_by), self.source
 
 
+def keep_models_out_of_validation(sets: list[Collection]) -> None:
+    """Model-labelled pictures move to `train`, unless no picture has a person's labels."""
+    if not any(record.labelled_by == "person" for one in sets for record in one.records):
+        return
+    for one in sets:
+        for split, records in one.splits.items():
+            if split != "train" and (guessed := [r for r in records if r.labelled_by == "model"]):
+                records[:] = [record for record in records if record.labelled_by != "model"]
+                trained_on = {record.image for record in one.splits["train"]}
+                one.splits["train"] += [r for r in guessed if r.image not in trained_on]
+                message = f"model-labelled pictures move from {split} to train: {len(guessed)}"
+                one.problems.note("model-labelled", one.name, message)
+
+
 def merge(sets: list[Collection]) -> tuple[Collection, dict[Record, Path]]:
     """Also the records among which to hold out some, each with the name that decides."""
     problems = Problems(dict.fromkeys(problem for one in sets for problem in one.problems))
@@ -74,12 +88,15 @@ def _without_replaced(
     dropped = set()
     outcomes: Counter[tuple[int, int]] = Counter()
     for versions in _same_pictures(entries):
-        winner = max(versions, key=_Entry.rank).source
+        held = [entry for entry in versions if entry.split != "train"]
+        # A model's labels do not replace even a background picture that is scored on.
+        rivals = [e for e in versions if not held or e in held or e.record.labelled_by != "model"]
+        winner = max(rivals, key=_Entry.rank).source
         losers = [entry for entry in versions if entry.source != winner]
         dropped.update(losers)
         outcomes.update({(winner, entry.source) for entry in losers})
-        held_in = next((entry.split for entry in versions if entry.split != "train"), None)
-        if held_in and any(entry.split == "train" and entry.divided for entry in versions):
+        held_in = held[0].split if held else None
+        if held_in and any(entry.split == "train" and entry.divided for entry in rivals):
             message = f"it is given for both train and {held_in}, and is not trained on"
             problems.warn("in-two-splits", versions[0].record.image, message)
         for entry in versions:
@@ -176,5 +193,6 @@ def _renumbered(
         crowd=extended(record.crowd, True),
         areas=extended(record.areas, record.width * record.height),
         implied=extended(implied, True),
+        places=None if record.places is None else extended(record.places, 0),
         segmentations=outlines,
     )
