@@ -9,7 +9,7 @@ import zlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import cv2
 import numpy as np
@@ -39,6 +39,8 @@ _UPRIGHT = (False, False, False)
 _UNSPECIFIED_BAND = 0  # in TIFF's tag ExtraSamples, where 1 and 2 mean transparency
 _PREVIEW_OR_MASK = 0b101  # in TIFF's tag NewSubfileType
 _MOST_PREVIEWS = 64
+_STRIP = 2**20  # pixels that are converted at a time
+_LARGE = 2**24  # pixels from which a picture is spared every copy that it can be
 _JPEG_END = b"\xff\xd9"
 
 
@@ -119,7 +121,9 @@ def read_image(path: Path, header: Header | None = None) -> np.ndarray:
     """The upright picture: (height, width, 3) uint8 RGB. `header` is its own, if that is known."""
     header = header or read_header(path)
     pixels = _decode(path, header)
-    pixels = _to_rgb(np.atleast_3d(pixels)[..., :3] if header.has_other_band else pixels)
+    is_spare = pixels[0, 0].nbytes == 3 or (pixels[0, 0].nbytes > 3 and _is_large(header))
+    space = pixels.reshape(-1).view(np.uint8) if is_spare else None
+    pixels = _to_rgb(np.atleast_3d(pixels)[..., :3] if header.has_other_band else pixels, space)
     if header.format != "TIFF":  # OpenCV turns a TIFF whatever the flags say
         transpose, rows, columns = _TURNS.get(header.orientation, _UPRIGHT)
         pixels = pixels.swapaxes(0, 1) if transpose else pixels
@@ -175,6 +179,8 @@ def _decode(path: Path, header: Header, flags: int = cv2.IMREAD_UNCHANGED) -> np
         if header.format in ("GIF", "AVIF"):  # which this OpenCV's wheels cannot read
             with path.open("rb") as file:
                 return _as_bgra(open_unguarded(file))
+        if _is_large(header) and (pixels := _decode_frugally(path, header, flags)) is not None:
+            return pixels
         content = path.read_bytes()
         pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
         if pixels is None and header.format == "JPEG" and _lacks_only_its_end(content):
@@ -186,6 +192,39 @@ def _decode(path: Path, header: Header, flags: int = cv2.IMREAD_UNCHANGED) -> np
             path, "cannot decode the picture: it is cut short, damaged or of an unusual kind"
         )
     return pixels
+
+
+def _is_large(header: Header) -> bool:
+    return header.width * header.height >= _LARGE
+
+
+def _decode_frugally(path: Path, header: Header, flags: int) -> np.ndarray | None:
+    """`imdecode` holds the file and two copies of its pixels; `imread` with a `dst` only one."""
+    if header.format in ("JPEG", "MPO"):  # `imread` would fill one that is cut short with grey
+        return None
+    with path.open("rb") as file:
+        is_upright_tiff = header.format == "TIFF" and header.orientation == 1
+        if is_upright_tiff and (pixels := _plain_strips(file)) is not None:
+            return pixels
+        # By its descriptor, as OpenCV cannot take every name.
+        unallocated: Any = None
+        return cv2.imread(f"/dev/fd/{file.fileno()}", dst=unallocated, flags=flags)
+
+
+def _plain_strips(tiff: BinaryIO) -> np.ndarray | None:
+    """BGR, if it is uncompressed RGB. OpenCV would hold the file, and each strip once more."""
+    picture: Any = open_unguarded(tiff)
+    width, height = picture.size
+    for decoder, (left, _, right, _), _, (layout, *_) in picture.tile:
+        if (decoder, layout, left, right) != ("raw", "RGB", 0, width):
+            return None
+    if ExifTags.Base.TileWidth in picture.tag_v2:
+        return None
+    pixels, rows = np.empty((height, width, 3), np.uint8), 0
+    for _, (_, top, _, bottom), offset, _ in picture.tile:
+        tiff.seek(offset)
+        rows += tiff.readinto(pixels[top:bottom].data) // (width * 3)  # type: ignore[attr-defined]
+    return _to_rgb(pixels, pixels.reshape(-1)) if rows == height else None  # the swap undoes itself
 
 
 def _lacks_only_its_end(jpeg: bytes) -> bool:
@@ -208,18 +247,34 @@ def _as_bgra(picture: Image.Image) -> np.ndarray:
     return cv2.cvtColor(np.asarray(picture.convert("RGBA")), cv2.COLOR_RGBA2BGRA)
 
 
-def _to_rgb(pixels: np.ndarray) -> np.ndarray:
-    """OpenCV's grey, BGR or BGRA of any depth -> uint8 RGB."""
+def _to_rgb(pixels: np.ndarray, space: np.ndarray | None = None) -> np.ndarray:
+    """OpenCV's grey, BGR or BGRA of any depth -> uint8 RGB, a strip at a time.
+
+    The result goes into the bytes `space`, if they are given. They may be those of `pixels`.
+    """
     pixels = np.atleast_3d(pixels)
-    has_alpha = pixels.shape[2] in (2, 4)
-    colour = pixels[..., :-1] if has_alpha else pixels
-    if colour.dtype != np.uint8:
+    height, width, bands = pixels.shape
+    colour, alpha = (pixels[..., :-1], pixels[..., -1:]) if bands in (2, 4) else (pixels, None)
+    step = max(_STRIP // width, 1)
+    strips = [slice(top, top + step) for top in range(0, height, step)]
+    if is_deep := colour.dtype != np.uint8:
         # Sensors fill only part of 16 bits, so the values present are stretched over 8.
-        values = np.nan_to_num(colour.astype(np.float32), posinf=0, neginf=0)
-        low, high = float(values.min()), float(values.max())
-        colour = np.rint((values - low) * (255 / ((high - low) or 1))).astype(np.uint8)
-    if has_alpha and np.ptp(alpha := pixels[..., -1:]):
-        weight = alpha.astype(np.float32) / alpha.max()
-        colour = np.rint(colour * weight + PAD_VALUE * (1 - weight)).astype(np.uint8)
-    code = cv2.COLOR_GRAY2RGB if colour.shape[2] == 1 else cv2.COLOR_BGR2RGB
-    return cv2.cvtColor(np.ascontiguousarray(colour), code)
+        ends = [(x.min(), x.max()) for x in (_finite(colour[rows]) for rows in strips)]
+        low, high = float(np.min(ends)), float(np.max(ends))
+    opaque = alpha.max() if alpha is not None and np.ptp(alpha) else None
+    size = height * width * 3
+    rgb = (np.empty(size, np.uint8) if space is None else space[:size]).reshape(height, width, 3)
+    for rows in strips:
+        strip = colour[rows]
+        if is_deep:
+            strip = np.rint((_finite(strip) - low) * (255 / ((high - low) or 1))).astype(np.uint8)
+        if alpha is not None and opaque is not None:
+            weight = alpha[rows].astype(np.float32) / opaque
+            strip = np.rint(strip * weight + PAD_VALUE * (1 - weight)).astype(np.uint8)
+        code = cv2.COLOR_GRAY2RGB if strip.shape[2] == 1 else cv2.COLOR_BGR2RGB
+        rgb[rows] = cv2.cvtColor(np.ascontiguousarray(strip), code)
+    return rgb
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)

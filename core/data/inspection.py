@@ -18,17 +18,18 @@ logger = logging.getLogger(__name__)
 
 SIDE_EDGES = (0, 8, 16, 32, 64, 128)  # pixels; the first range is too small to learn well
 _MANY = 0.1  # of the boxes
+_TILE_TIMES = (32, 24, 16, 12, 8, 6, 4, 3, 2, 1.5, 1)  # tiles to recommend, in `image_size`s
 _Places = list[tuple[str, Record]]
 
 
-def describe(data: Collection, image_size: int) -> dict[str, Any]:
+def describe(data: Collection, image_size: int, tile: int | None = None) -> dict[str, Any]:
     """As JSON's types. It adds what it finds wrong to the data set's problems."""
     if not (data.has_boxes_to_train_on() or data.problems.errors()):
         data.problems.error("no-boxes", data.name, "it has no boxes to train on")
-    _warn_of_small_boxes(data, image_size)
+    _warn_of_small_boxes(data, image_size, tile)
     _warn_of_unknown_splits(data)
     shared = _warn_of_shared_pictures(data)
-    sides = _shorter_sides(data.records, image_size)
+    sides = _shorter_sides(data.records, image_size, tile)
     counts, _ = np.histogram(sides, [*SIDE_EDGES, np.inf])
     return {
         "format": data.format,
@@ -36,6 +37,8 @@ def describe(data: Collection, image_size: int) -> dict[str, Any]:
         "splits": {name: _count(data.classes, records) for name, records in data.splits.items()},
         "box_sizes": {
             "image_size": image_size,
+            "tile": tile,
+            "recommended_tile": _recommended_tile(data.splits["train"], image_size, tile),
             "median": float(np.median(sides)) if len(sides) else None,
             "shorter_side_from": dict(zip(map(str, SIDE_EDGES), counts.tolist(), strict=True)),
         },
@@ -44,8 +47,8 @@ def describe(data: Collection, image_size: int) -> dict[str, Any]:
     }
 
 
-def log_summary(data: Collection, image_size: int) -> None:
-    _warn_of_small_boxes(data, image_size)
+def log_summary(data: Collection, image_size: int, tile: int | None = None) -> None:
+    _warn_of_small_boxes(data, image_size, tile)
     _warn_of_unknown_splits(data)
     _warn_of_shared_pictures(data)
     sizes = "; ".join(
@@ -77,22 +80,44 @@ def _count(classes: list[str], records: list[Record]) -> dict[str, Any]:
     }
 
 
-def _shorter_sides(records: list[Record], image_size: int) -> np.ndarray:
-    """Of every box, in pixels, once its picture's longer side is `image_size`."""
+def _shorter_sides(records: list[Record], image_size: int, tile: int | None) -> np.ndarray:
+    """Of every box, in pixels, once the longer side of its picture or tile is `image_size`."""
     records = [record.as_labelled() for record in records]
     boxes = np.concatenate([np.zeros((0, 4)), *(record.boxes for record in records)])
-    scales = [image_size / max(record.width, record.height) for record in records]
+    scales = [image_size / min(max(r.width, r.height), tile or np.inf) for r in records]
     return (boxes[:, 2:] - boxes[:, :2]).min(1) * np.repeat(scales, [len(r.boxes) for r in records])
 
 
-def _warn_of_small_boxes(data: Collection, image_size: int) -> None:
-    sides = _shorter_sides(data.splits["train"], image_size)
-    if len(sides) and (share := (sides < SIDE_EDGES[1]).mean()) > _MANY:
+def _share_under(side: float, records: list[Record], image_size: int, tile: int | None) -> float:
+    sides = _shorter_sides(records, image_size, tile)
+    return float((sides < side).mean()) if len(sides) else 0.0
+
+
+def _recommended_tile(records: list[Record], image_size: int, tile: int | None) -> int | None:
+    """The largest that leaves few boxes small, and enlarges no pixel. None if none is called for.
+
+    Where pictures are shrunk only a little, a larger `image_size` does the same with no seams.
+    """
+    if _share_under(SIDE_EDGES[1], records, image_size, tile) <= _MANY:
+        return None
+    longer = [min(max(r.width, r.height), tile or np.inf) for r in records]
+    shown = np.median(np.repeat(longer, [len(record) for record in records]))
+    sizes = [round(image_size * times) for times in _TILE_TIMES if image_size * times <= shown / 2]
+    fitting = (n for n in sizes if _share_under(SIDE_EDGES[2], records, image_size, n) <= _MANY)
+    return next(fitting, sizes[-1]) if sizes else None
+
+
+def _warn_of_small_boxes(data: Collection, image_size: int, tile: int | None) -> None:
+    records = data.splits["train"]
+    if (share := _share_under(SIDE_EDGES[1], records, image_size, tile)) > _MANY:
+        settings = f"image_size={image_size}" + (f" and tile={tile}" if tile else "")
+        better = _recommended_tile(records, image_size, tile)
+        remedy = f"--set tile={better}" if better else "a larger image_size"
         data.problems.warn(
             "small-boxes",
             data.name,
             f"{share:.0%} of the boxes to train on are under {SIDE_EDGES[1]} px wide or high at "
-            f"image_size={image_size}; a larger image_size would find more of them",
+            f"{settings}; {remedy} would find more of them",
         )
 
 
