@@ -41,6 +41,7 @@ _PREVIEW_OR_MASK = 0b101  # in TIFF's tag NewSubfileType
 _MOST_PREVIEWS = 64
 _STRIP = 2**20  # pixels that are converted at a time
 _LARGE = 2**24  # pixels from which a picture is spared every copy that it can be
+_PLAIN_LAYOUTS = {"RGB": "u1", "RGB;16L": "<u2"}  # Pillow's names, and NumPy's
 _JPEG_END = b"\xff\xd9"
 
 
@@ -200,10 +201,13 @@ def _is_large(header: Header) -> bool:
 
 def _decode_frugally(path: Path, header: Header, flags: int) -> np.ndarray | None:
     """`imdecode` holds the file and two copies of its pixels; `imread` with a `dst` only one."""
-    if header.format in ("JPEG", "MPO"):  # `imread` would fill one that is cut short with grey
-        return None
     with path.open("rb") as file:
+        if header.format in ("JPEG", "MPO"):
+            file.seek(-len(_JPEG_END), os.SEEK_END)
+            if file.read() != _JPEG_END:  # `imread` would fill one that is cut short with grey
+                return None
         is_upright_tiff = header.format == "TIFF" and header.orientation == 1
+        file.seek(0)
         if is_upright_tiff and (pixels := _plain_strips(file)) is not None:
             return pixels
         # By its descriptor, as OpenCV cannot take every name.
@@ -211,20 +215,21 @@ def _decode_frugally(path: Path, header: Header, flags: int) -> np.ndarray | Non
         return cv2.imread(f"/dev/fd/{file.fileno()}", dst=unallocated, flags=flags)
 
 
-def _plain_strips(tiff: BinaryIO) -> np.ndarray | None:
+def _plain_strips(tiff: io.BufferedReader) -> np.ndarray | None:
     """BGR, if it is uncompressed RGB. OpenCV would hold the file, and each strip once more."""
     picture: Any = open_unguarded(tiff)
     width, height = picture.size
-    for decoder, (left, _, right, _), _, (layout, *_) in picture.tile:
-        if (decoder, layout, left, right) != ("raw", "RGB", 0, width):
-            return None
-    if ExifTags.Base.TileWidth in picture.tag_v2:
+    kind = _PLAIN_LAYOUTS.get(picture.tile[0].args[0])
+    if not kind or picture.tile[0].codec_name != "raw" or ExifTags.Base.TileWidth in picture.tag_v2:
         return None
-    pixels, rows = np.empty((height, width, 3), np.uint8), 0
+    pixels = np.empty((height, width, 3), kind)
     for _, (_, top, _, bottom), offset, _ in picture.tile:
         tiff.seek(offset)
-        rows += tiff.readinto(pixels[top:bottom].data) // (width * 3)  # type: ignore[attr-defined]
-    return _to_rgb(pixels, pixels.reshape(-1)) if rows == height else None  # the swap undoes itself
+        if tiff.readinto(pixels[top:bottom].data) < pixels[top:bottom].nbytes:
+            return None
+    for rows in _strips(width, height):
+        pixels[rows] = cv2.cvtColor(pixels[rows], cv2.COLOR_RGB2BGR)
+    return pixels if picture.tile[-1].extents[3] == height else None
 
 
 def _lacks_only_its_end(jpeg: bytes) -> bool:
@@ -255,8 +260,7 @@ def _to_rgb(pixels: np.ndarray, space: np.ndarray | None = None) -> np.ndarray:
     pixels = np.atleast_3d(pixels)
     height, width, bands = pixels.shape
     colour, alpha = (pixels[..., :-1], pixels[..., -1:]) if bands in (2, 4) else (pixels, None)
-    step = max(_STRIP // width, 1)
-    strips = [slice(top, top + step) for top in range(0, height, step)]
+    strips = _strips(width, height)
     if is_deep := colour.dtype != np.uint8:
         # Sensors fill only part of 16 bits, so the values present are stretched over 8.
         ends = [(x.min(), x.max()) for x in (_finite(colour[rows]) for rows in strips)]
@@ -274,6 +278,11 @@ def _to_rgb(pixels: np.ndarray, space: np.ndarray | None = None) -> np.ndarray:
         code = cv2.COLOR_GRAY2RGB if strip.shape[2] == 1 else cv2.COLOR_BGR2RGB
         rgb[rows] = cv2.cvtColor(np.ascontiguousarray(strip), code)
     return rgb
+
+
+def _strips(width: int, height: int) -> list[slice]:
+    step = max(_STRIP // width, 1)
+    return [slice(top, top + step) for top in range(0, height, step)]
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

@@ -19,6 +19,9 @@ KINDS = {
     "rgba.png": lambda path: Image.fromarray(NOISE).save(path),
     "grey.png": lambda path: Image.fromarray(NOISE[..., 0]).save(path),
     "deep.tif": lambda path: path.write_bytes(cv2.imencode(".tif", NOISE * np.uint16(9))[1]),
+    "plain_deep.tif": lambda path: path.write_bytes(
+        cv2.imencode(".tif", NOISE[..., :3] * np.uint16(9), [cv2.IMWRITE_TIFF_COMPRESSION, 1])[1]
+    ),
     "plain.tif": lambda path: Image.fromarray(NOISE[..., :3]).save(path),
     "strips.tif": lambda path: Image.fromarray(NOISE[..., :3]).save(path, tiffinfo={278: 16}),
     "turned.tif": lambda path: Image.fromarray(NOISE[..., :3]).save(path, exif=TURNED),
@@ -29,6 +32,7 @@ KINDS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
 @pytest.mark.parametrize("name", KINDS)
 def test_a_large_picture_is_read_and_refused_as_a_small_one_is(name, tmp_path, monkeypatch):
     KINDS[name](path := tmp_path / os.fsdecode(b"\xff" + name.encode()))
