@@ -29,8 +29,9 @@ logger = logging.getLogger(__name__)
 
 SETTINGS, LOG, METRICS = "config.json", "log.txt", "metrics.jsonl"
 SPEED, TENSORBOARD, INVENTORY = "speed.jsonl", "tensorboard", "inventory.json"
-PREDICTIONS, REPORT = "predictions", "report.html"
-_OURS = (LAST, BEST, PREVIOUS, SETTINGS, LOG, METRICS, SPEED, INVENTORY, PREDICTIONS, REPORT)
+PREDICTIONS, REPORT, LATENCY = "predictions", "report.html", "latency.json"
+_OURS = (LAST, BEST, PREVIOUS, SETTINGS, LOG, METRICS, SPEED, INVENTORY)
+_RESULTS = (PREDICTIONS, REPORT, LATENCY)
 _BATCH_LINE = re.compile(rb"[-\d]+ [:\d]+ Epoch\[(\d+)\] (?:Batch \[(\d+)\])?")  # counts from 0
 _EPOCH_LINE = re.compile(rb"[-\d]+ [:\d]+ Epoch (\d+) of ")  # counts from 1
 _SPEED_IN_LOG = re.compile(rb"\tIter: (\d+)\t.*\tSpeed: (\d+\.\d+) samples/sec")
@@ -138,7 +139,7 @@ class RunFolder:
             self._lock = None
 
     def _occupant(self, resume: bool) -> str | None:
-        present = [name for name in _OURS if (self.path / name).exists()]
+        present = [name for name in (*_OURS, *_RESULTS) if (self.path / name).exists()]
         if present and not self._holds_a_run():
             return f"is no run folder, yet has its own {present[0]}: give another --out"
         if present and not resume:

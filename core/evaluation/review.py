@@ -84,6 +84,19 @@ class Review:
             for label, boxes in enumerate(self.boxes)
         ]
 
+    def counts(self, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each class at its threshold: how many are found, and a picture's mean error."""
+        total, errors = np.zeros((2, len(self.classes)), int)
+        for one in self.pictures:
+            found, record = one.found, one.record
+            kept = (found.scores.astype(float) >= thresholds[found.labels]) & (one.hits != IGNORED)
+            counted, labelled = (
+                np.bincount(labels.astype(int), minlength=len(self.classes))
+                for labels in (found.labels[kept], record.labels[~record.ignore])
+            )
+            total, errors = total + counted, errors + abs(counted - labelled)
+        return total, errors / len(self.pictures)
+
     def confusion(self, min_score: float) -> np.ndarray:
         """Counts by true and by detected class. The last row and column are the background."""
         counts = np.zeros((len(self.classes) + 1,) * 2, int)
@@ -105,6 +118,13 @@ def match(record: Record, found: Instances) -> Matches:
     hits = _match_greedily(iou * (same & ~record.ignore))
     ignored = (np.where(record.crowd, inside, iou) * (same & record.ignore) >= IOU).any(1)
     return Matches(record, found, np.where((hits == FALSE_POSITIVE) & ignored, IGNORED, hits))
+
+
+def chances_of(found: Instances, thresholds: Sequence[float]) -> np.ndarray:
+    """Scores made comparable between classes: each class's threshold becomes one half."""
+    scores, limits = found.scores.astype(float), np.array(thresholds)[found.labels]
+    above, below = (scores * (1 - limits)) ** 2, (limits * (1 - scores)) ** 2
+    return above / np.maximum(above + below, 1e-12)
 
 
 def _match_greedily(iou: np.ndarray) -> np.ndarray:

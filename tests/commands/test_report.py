@@ -49,7 +49,7 @@ def test_the_page_shows_the_run_and_users_text_stays_text(browse, train, shapes,
         text = file.read_text().replace("circle", "<b>x</b>").replace("square", "=1+1")
         file.write_text(text.replace("val_0000", "<b>x&amp;"))
     (data / "val/val_0000.png").rename(data / "val/<b>x&amp;.png")
-    train("log_every=1", data=data, out="<b>run").ok()
+    train("log_every=1", "spectral.enabled=true", data=data, out="<b>run").ok()
     best = max(row.get("AP", 0) for row in rows(tmp_path / "<b>run"))
     for width in (1280, 360):
         page = browse(tmp_path / "<b>run/report.html", width)
@@ -61,6 +61,7 @@ def test_the_page_shows_the_run_and_users_text_stays_text(browse, train, shapes,
         assert "<b>x&amp;.png" in "".join(page.locator(".picture figcaption").all_inner_texts())
         assert page.locator(".picture .missed rect").first.is_visible()
         assert page.locator("#spectrum tr").count() > 5
+        assert page.locator("#counts tbody th").all_inner_texts()[:2] == ["<b>x</b>", "=1+1"]
         charts = page.locator(".chart")
         assert charts.count() == 6
         assert all(chart.bounding_box()["width"] > 300 for chart in charts.all())

@@ -45,7 +45,12 @@ class Logger:
 
 
 def scalars(scores: Scores) -> Values:
-    return {**scores.figures, **{f"AP/{name}": ap for name, ap in scores.per_class.items()}}
+    masks = scalars(scores.mask) if scores.mask else {}
+    return {
+        **scores.figures,
+        **{f"AP/{name}": ap for name, ap in scores.per_class.items()},
+        **{f"mask_{key}": value for key, value in masks.items()},
+    }
 
 
 class _FileLogger(Logger):

@@ -58,7 +58,7 @@ def chart(title: str, x_label: str, series: Sequence[Series], shares: bool = Fal
     lines = []
     for number, one, xy in tables:
         points = list(zip(across(xy[:, 0]), down(xy[:, 1]), strict=True))
-        told = (f"{one.name}: {y:.3g} at {x_label} {x:g}" for x, y in xy)
+        told = (f"{one.name}: {y:.3g} at {x_label} {x:.4g}" for x, y in xy)
         marks = (
             [(*point, text) for point, text in zip(points, told, strict=True)]
             if len(xy) <= _MARKED

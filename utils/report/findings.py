@@ -1,44 +1,17 @@
 """What a checkpoint gets right and wrong on the validation pictures."""
 
-import base64
-import logging
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-import cv2
 import numpy as np
 
-from ...core.data.images import fit_image, read_image
-from ...core.data.problems import DataError
 from ...core.evaluation import Scores
-from ...core.evaluation.review import THRESHOLDS, Matches, Review
+from ...core.evaluation.review import THRESHOLDS, Review
+from ...core.storage.checkpoint import Checkpoint
 from .charts import Chart, Series, chart
+from .pictures import Picture, worst_pictures
 
-logger = logging.getLogger(__name__)
-
-# These bound the page's size, whatever the data set's.
-_PICTURES, _PICTURE_SIDE, _BOXES_DRAWN = 12, 480, 300
-_CLASSES_IN_CHART, _CLASSES_IN_MATRIX = 7, 30
-
-
-class Box(NamedTuple):
-    kind: str  # right, missed or false
-    text: str
-    x: float  # in pixels of the thumbnail
-    y: float
-    width: float
-    height: float
-
-
-@dataclass
-class Picture:
-    name: str
-    jpeg: str  # base64
-    width: int
-    height: int
-    missed: int
-    false_alarms: int
-    boxes: list[Box]
+_CLASSES_IN_CHART, _CLASSES_IN_MATRIX = 7, 30  # which bound the page's size
 
 
 @dataclass
@@ -47,6 +20,7 @@ class Findings:
     min_score: float  # the detector's
     best_threshold: float | None  # on these pictures
     overall: dict[str, float]  # precision, recall and F1 at `min_score`
+    figures: dict[str, dict[str, float]]  # COCO's, of boxes and perhaps of masks
     classes: list[dict[str, Any]]
     charts: list[Chart]
     matrix_names: list[str]
@@ -54,11 +28,15 @@ class Findings:
     worst: list[Picture]
 
 
-def find(scores: Scores, min_score: float) -> Findings:
-    review = scores.review
+def find(scores: Scores, checkpoint: Checkpoint) -> Findings:
+    review, min_score = scores.review, checkpoint.suggested_min_score
     assert review
     at = int(np.abs(THRESHOLDS - min_score).argmin())
     whole, each = review.curve(), [review.curve(label) for label in range(len(review.classes))]
+    own = dict(zip(checkpoint.classes, checkpoint.class_min_scores or (), strict=False))
+    thresholds = np.array([own.get(name) or min_score for name in review.classes])
+    counts = [review.counts(limits) for limits in (np.full_like(thresholds, min_score), thresholds)]
+    rows = zip(review.classes, review.boxes, each, strict=True)
     classes = [
         {
             "name": name,
@@ -67,8 +45,11 @@ def find(scores: Scores, min_score: float) -> Findings:
             "AP50": scores.per_class_ap50[name],
             "precision": curve.precision[at],
             "recall": curve.recall[at] if boxes else None,
+            "mask_AP": scores.mask.per_class[name] if scores.mask else None,
+            "threshold": own.get(name),
+            "counts": [(found[n], errors[n]) for found, errors in counts],
         }
-        for name, boxes, curve in zip(review.classes, review.boxes, each, strict=True)
+        for n, (name, boxes, curve) in enumerate(rows)
     ]
     commonest = np.argsort(-review.boxes, kind="stable")
     named = [("all boxes", whole)]
@@ -87,10 +68,11 @@ def find(scores: Scores, min_score: float) -> Findings:
         min_score,
         scores.min_score,
         {name: float(values[at]) for name, values in figures.items()},
+        {"Boxes": scores.figures, **({"Masks": scores.mask.figures} if scores.mask else {})},
         classes,
         [one for one in charts if one],
         *_matrix(review, min_score, np.sort(commonest[:_CLASSES_IN_MATRIX])),
-        _worst(review, min_score),
+        worst_pictures(review, min_score, checkpoint.preprocessing.get("tile"), bool(scores.mask)),
     )
 
 
@@ -105,39 +87,3 @@ def _matrix(
     matrix = np.zeros((len(names), len(names)), int)
     np.add.at(matrix, np.ix_(positions, positions), review.confusion(min_score))
     return names, matrix.tolist()
-
-
-def _worst(review: Review, min_score: float) -> list[Picture]:
-    matches = [one.above(min_score) for one in review.pictures]
-    faults = np.array([len(one.missed) + len(one.false_alarms) for one in matches])
-    pictures = []
-    for index in np.argsort(-faults, kind="stable")[: min(_PICTURES, (faults > 0).sum())]:
-        try:
-            pictures.append(_picture(matches[index], review.classes))
-        except DataError as error:
-            logger.warning("%s", error)
-    return pictures
-
-
-def _picture(matches: Matches, classes: list[str]) -> Picture:
-    record, found = matches.record, matches.found
-    small = fit_image(read_image(record.image), _PICTURE_SIDE)
-    _, jpeg = cv2.imencode(".jpg", small[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 80))
-    scale, captions = small.shape[1] / record.width, replace(found, classes=classes).captions()
-
-    def box(kind: str, text: str, corners: np.ndarray) -> Box:
-        x1, y1, x2, y2 = (corners * scale).tolist()
-        return Box(kind, text, *(round(value, 1) for value in (x1, y1, x2 - x1, y2 - y1)))
-
-    boxes = [box("right", captions[n], found.boxes[n]) for n in np.flatnonzero(matches.hits >= 0)]
-    boxes += [box("false", captions[n], found.boxes[n]) for n in matches.false_alarms]
-    boxes += [box("missed", classes[record.labels[n]], record.boxes[n]) for n in matches.missed]
-    return Picture(
-        record.image.name,
-        base64.b64encode(jpeg.tobytes()).decode(),
-        small.shape[1],
-        small.shape[0],
-        len(matches.missed),
-        len(matches.false_alarms),
-        boxes[-_BOXES_DRAWN:],
-    )

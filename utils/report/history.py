@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...core.errors import InputError
 from ...core.storage.checkpoint import LAST
 from ..run_folder import METRICS, SETTINGS, Row, flatten, read_rows, read_speeds
 from .charts import Chart, Series, chart
 
+_APS = ("AP", "AP50", "AP75")
 _ABSENT = "\N{EN DASH}"
 _MEND = "its `train` command with --resume writes that anew"
 
@@ -28,7 +31,16 @@ class History:
     def best(self) -> Row:
         """Of the weights that the page tells of, which are not the log's best if that is lost."""
         rows = [row for row in self.evaluations if self.shown_iter in (None, row["iter"])]
-        return max(rows, key=lambda row: row["AP"], default={})
+        return max(rows, key=lambda row: row.get("mask_AP") or row["AP"], default={})
+
+    def epochs(self, rows: Sequence[Row]) -> np.ndarray:
+        """How many epochs had been done at each row's update, with fractions."""
+        if not self.updates:
+            return np.array([row.get("epoch", 0) + 1 for row in rows], float)
+        iters, epochs = (np.array([row[key] for row in self.updates]) for key in ("iter", "epoch"))
+        _, firsts, which = np.unique(epochs, return_index=True, return_inverse=True)
+        done = iters - iters[firsts][which] + 1  # within its epoch
+        return np.interp([row["iter"] for row in rows], iters, epochs + done / max(done.max(), 1))
 
 
 def read_history(folder: Path, name: str) -> History:
@@ -60,18 +72,19 @@ def curves(runs: Sequence[History]) -> list[Chart]:
         series = [
             Series(
                 run.name if len(runs) > 1 else name,
-                [row["iter"] + 1 for row in getattr(run, rows)],
+                run.epochs(getattr(run, rows)),
                 [row.get(key) for row in getattr(run, rows)],
             )
             for run in runs
             for key, name in list(keys.items())[: 1 if len(runs) > 1 else None]
         ]
-        return chart(title, "update", series, shares)
+        return chart(title, "epoch", series, shares)
 
     first = runs[0].updates[0] if runs[0].updates else {}
     parts = {key: key.removeprefix("loss_") for key in first if key.startswith("loss_")}
     charts = [
-        of("Validation AP", "evaluations", {key: key for key in ("AP", "AP50", "AP75")}, True),
+        of("Validation AP", "evaluations", {key: key for key in _APS}, True),
+        of("Validation mask AP", "evaluations", {f"mask_{key}": key for key in _APS}, True),
         of("Loss", "updates", {"loss": "total", **parts}),
         of("Learning rate", "updates", {"lr": "rate"}),
         of("Speed, in pictures a second", "speeds", {"speed": "speed"}),

@@ -1,0 +1,110 @@
+"""The validation pictures with the most mistakes."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ...core.data.images import fit_image, read_image
+from ...core.data.problems import DataError
+from ...core.evaluation.review import Matches, Review
+from ...core.instances import Instances
+from .templates import as_jpeg
+
+logger = logging.getLogger(__name__)
+
+# These bound the page's size, whatever the data set's.
+_PICTURES, _PICTURE_SIDE, _BOXES_DRAWN = 12, 480, 300
+_TOLERANCE = 0.6  # pixels of the thumbnail by which an outline may stray
+
+
+class Box(NamedTuple):
+    kind: str  # right, missed or false
+    text: str
+    x: float  # in pixels of the thumbnail
+    y: float
+    width: float
+    height: float
+    outline: str  # an SVG path; empty without a mask
+
+
+@dataclass
+class Picture:
+    name: str
+    jpeg: str  # base64
+    width: int
+    height: int
+    missed: int
+    false_alarms: int
+    boxes: list[Box]
+    corner: list[int] | None  # of the window that is shown, if that is not the whole picture
+
+
+def worst_pictures(
+    review: Review, min_score: float, tile: int | None, masks: bool
+) -> list[Picture]:
+    """With `tile`, of each the window with the most mistakes: the whole would show no object."""
+    matches = [one.above(min_score) for one in review.pictures]
+    faults = np.array([len(one.missed) + len(one.false_alarms) for one in matches])
+    pictures = []
+    for index in np.argsort(-faults, kind="stable")[: min(_PICTURES, (faults > 0).sum())]:
+        try:
+            pictures.append(_picture(matches[index], review.classes, tile, masks))
+        except DataError as error:
+            logger.warning("%s", error)
+    return pictures
+
+
+def _picture(matches: Matches, classes: list[str], tile: int | None, masks: bool) -> Picture:
+    record, found = matches.record, replace(matches.found, classes=classes)
+    groups: dict[str, Instances] = {
+        "right": found[matches.hits >= 0],
+        "false": found[matches.false_alarms],
+        "missed": replace(record, classes=classes)[matches.missed],
+    }
+    size = np.array([record.width, record.height])
+    sides = np.minimum(tile or size, size)
+    corner = _busiest(np.vstack([groups["false"].boxes, groups["missed"].boxes]), sides, size)
+    (x, y), (right, bottom) = corner, corner + sides
+    small = fit_image(read_image(record.image)[y:bottom, x:right], _PICTURE_SIDE)
+    scale = small.shape[1] / sides[0]
+    shown = [
+        (kind, some[row])
+        for kind, some in groups.items()
+        for row in np.flatnonzero(
+            (some.boxes[:, 2:] > corner).all(1) & (some.boxes[:, :2] < corner + sides).all(1)
+        )
+    ]
+
+    def box(kind: str, one: Instances) -> Box:
+        x1, y1, x2, y2 = ((one.boxes[0] - np.tile(corner, 2)) * scale).tolist()
+        left, top, width, height = (round(value, 1) for value in (x1, y1, x2 - x1, y2 - y1))
+        pieces = one.polygons()[0] if masks else []
+        outline = "".join(_path((np.reshape(p, (-1, 2)) - corner) * scale) for p in pieces)
+        return Box(kind, one.captions()[0], left, top, width, height, outline)
+
+    return Picture(
+        record.image.name,
+        as_jpeg(small),
+        small.shape[1],
+        small.shape[0],
+        len(matches.missed),
+        len(matches.false_alarms),
+        [box(*pair) for pair in shown[-_BOXES_DRAWN:]],
+        corner.tolist() if (sides < size).any() else None,
+    )
+
+
+def _busiest(boxes: np.ndarray, sides: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """The corner of the window, among those around some of the boxes, that holds the most."""
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    corners = (centres[:: len(centres) // 200 + 1] - sides / 2).clip(0, size - sides).astype(int)
+    inside = (centres >= corners[:, None]) & (centres < corners[:, None] + sides)
+    return corners[inside.all(2).sum(1).argmax()]
+
+
+def _path(points: np.ndarray) -> str:
+    kept = cv2.approxPolyDP(points.astype(np.float32), _TOLERANCE, closed=True)[:, 0]
+    return "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in kept) + "Z"

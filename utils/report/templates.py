@@ -1,0 +1,35 @@
+"""The pages' templates, which escape all that is put into them."""
+
+import base64
+import math
+from pathlib import Path
+from typing import Any
+
+import cv2
+import jinja2
+import numpy as np
+
+from ...core.files import write_output
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters["figure"] = _figure
+    write_output(path, pages.get_template(template).render(**values).encode(errors="replace"))
+
+
+def as_jpeg(image: np.ndarray) -> str:
+    """RGB -> base64"""
+    _, jpeg = cv2.imencode(".jpg", image[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 80))
+    return base64.b64encode(jpeg.tobytes()).decode()
+
+
+def _figure(value: Any) -> str:
+    """COCO's -1 and NaN both mean that there is nothing to measure."""
+    return "n/a" if value is None or math.isnan(value) or value < 0 else f"{value:.3f}"
