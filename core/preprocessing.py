@@ -1,7 +1,7 @@
 """How a picture becomes a graph's input. A checkpoint records it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cv2
@@ -12,6 +12,8 @@ from .data.images import PAD_VALUE, fit_image
 
 GRAPH_INPUT = "images"
 GRAPH_OUTPUTS = ("boxes", "labels", "scores")
+MIN_SCORE = 0.001  # of a detection
+_OPTIONAL = ("longer_limit", "tile", "largest_trained")
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Preprocessing:
     max_detections: int = 100
     longer_limit: int | None = None
     canvas_sides: tuple[int, ...] = ()  # none: those that suit `image_size`
+    tile: int | None = None  # pictures are cut into windows of this size, and those are resized
+    largest_trained: int | None = None  # the longest side among the pictures trained on
 
     @property
     def framing(self) -> Framing:
@@ -34,10 +38,13 @@ class Preprocessing:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Preprocessing":
+        optional = {key: stored.get(key) for key in _OPTIONAL}
         sides = tuple(stored["canvas_sides"])
-        return cls(
-            stored["image_size"], stored["max_detections"], stored.get("longer_limit"), sides
-        )
+        return cls(stored["image_size"], stored["max_detections"], canvas_sides=sides, **optional)
+
+    def resized(self, image_size: int) -> "Preprocessing":
+        limit = self.longer_limit and round(self.longer_limit * image_size / self.image_size)
+        return replace(self, image_size=image_size, longer_limit=limit, canvas_sides=())
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -49,7 +56,7 @@ class Preprocessing:
             "channels": "RGB",
             "range": [0, 255],
             "pad_value": PAD_VALUE,
-            **({"longer_limit": self.longer_limit} if self.longer_limit else {}),
+            **{key: value for key in _OPTIONAL if (value := getattr(self, key))},
         }
 
     def __call__(self, image: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:

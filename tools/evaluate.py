@@ -4,23 +4,19 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    from rexdet.tools._arguments import add_checkpoint, add_data, number_within, path
+    from rexdet.tools._arguments import add_checkpoint, add_data, add_prediction_controls, path
 
     add_checkpoint(parser)
     add_data(parser)
     parser.add_argument("--split", metavar="NAME", default="val", help="val, train, test or all")
-    parser.add_argument(
-        "--max-detections",
-        type=number_within(int, 1, 100_000),
-        metavar="N",
-        help="in a picture; default: as in training",
-    )
+    add_prediction_controls(parser)
     parser.add_argument("--json", type=path, metavar="FILE", help="write the figures here too")
 
 
 def run(arguments: argparse.Namespace) -> None:
     from rexdet import evaluate
     from rexdet.core.files import write_json
+    from rexdet.tools._arguments import prediction_controls
     from rexdet.utils.display.tables import print_scores
 
     scores = evaluate(
@@ -28,7 +24,7 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.data,
         arguments.split,
         images=arguments.images,
-        max_detections=arguments.max_detections,
+        **prediction_controls(arguments),
     )
     print_scores(scores)
     if arguments.json:

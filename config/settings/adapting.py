@@ -1,12 +1,12 @@
 """The rules by which one recipe suits any data set. docs/settings.md states them."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from ...core.data import Dataset, Record
 from ...core.data.framing import STRIDE
+from ...core.data.loading.windows import Windows
 from ...core.training.state import TrainState
 from .run import Config
 
@@ -23,17 +23,19 @@ def adapt_size(config: Config, dataset: Dataset) -> None:
     """Large objects need fewer pixels, which leaves time for more updates."""
     if config.object_size:
         shares = [
-            np.sqrt((r.boxes[:, 2:] - r.boxes[:, :2]).prod(1)[~r.ignore]) / max(r.width, r.height)
+            np.sqrt((r.boxes[:, 2:] - r.boxes[:, :2]).prod(1)[~r.ignore])
+            / min(max(r.width, r.height), config.tile or math.inf)
             for r in dataset.records
         ]
         wanted = round(config.object_size / np.median(np.concatenate(shares)) / STRIDE) * STRIDE
         config.put("image_size", min(config.image_size, max(wanted, _SMALLEST_IMAGE)))
 
 
-def adapt_size_to_minutes(config: Config, records: Sequence[Record], threads: int) -> None:
+def adapt_size_to_minutes(config: Config, records: list[Record], threads: int) -> None:
     """Or a short budget would go into frozen features, with nothing left for updates."""
     if config.minutes and config.object_size and config.augment.views:
-        area = sum(min(r.width, r.height) / max(r.width, r.height) for r in records)
+        windows = Windows(records, config.tile).all
+        area = sum(min(w.width, w.height) / max(w.width, w.height) for w in windows)
         side = math.sqrt(_PIXELS_A_MINUTE * threads * config.minutes / area) // STRIDE * STRIDE
         config.put("image_size", min(config.image_size, max(int(side), _SMALLEST_IN_A_HURRY)))
 

@@ -30,6 +30,11 @@ def read_training_data(config: Config) -> Collection:
     if not collection.has_boxes_to_train_on():
         collection.log_problems()
         raise InputError(f"{collection.name} has no boxes to train on")
+    if config.model.gives_masks and not collection.split("train").has_outlines:
+        raise InputError(
+            f"this detector learns masks, but {collection.name} has only boxes to train on: no "
+            "object has a polygon or a mask. Label some outlines, or take a config without masks"
+        )
     return collection
 
 
@@ -54,6 +59,9 @@ def build_loader(config: Config, dataset: Dataset) -> TrainLoader:
         class_balance=config.class_balance,
         canvas_size=config.canvas_size,
         fill_last_batch=config.fill_last_batch,
+        tile=config.tile,
+        masks=config.model.gives_masks,
+        disk_cache_gb=config.disk_cache_gb,
     )
 
 

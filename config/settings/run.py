@@ -101,6 +101,7 @@ class Config(Section):
     image_size: int = Field(416, ge=32, le=8192)
     object_size: PositiveInt | None = None  # lowers image_size while the median box is larger
     canvas_size: int | None = Field(None, ge=32, le=8192)  # None: whole pictures
+    tile: int | None = Field(None, ge=32, le=16384)  # in pixels of the original picture
     max_detections: PositiveInt = 100
 
     epochs: PositiveInt = 20

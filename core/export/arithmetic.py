@@ -11,6 +11,8 @@ from .graph import TRANSLATIONS, Node, Unsupported, translates
 
 _UNARY = {
     "exp": "Exp",
+    "sin": "Sin",
+    "cos": "Cos",
     "log": "Log",
     "sqrt": "Sqrt",
     "floor": "Floor",

@@ -6,10 +6,11 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 END = 2**62  # of a slice that runs to the last element
 FLOAT, INT = TensorProto.FLOAT, TensorProto.INT64
+_OPSET, _IR_VERSION = 16, 8
 
 Value = Any  # a tensor's name; or a number, list or array, which becomes a constant
 
@@ -56,6 +57,21 @@ class Builder:
     def best_first(self, scores: Value, most: int) -> str:
         """The indices of the best of (N,). Of equals, the earlier comes first."""
         return str(self.TopK(scores, self.Min(self.Shape(scores), [most]), outputs=2)[1])
+
+    def model(self, inputs: list[Any], outputs: list[Any]) -> ModelProto:
+        """With only the nodes, constants and inputs that `outputs` need."""
+        needed, nodes = {output.name for output in outputs}, []
+        for node in reversed(self.nodes):
+            if not needed.isdisjoint(node.output):
+                needed.update(node.input)
+                nodes.append(node)
+        inputs, constants = ([x for x in xs if x.name in needed] for xs in (inputs, self.constants))
+        return helper.make_model(
+            helper.make_graph(nodes[::-1], "detector", inputs, outputs, constants),
+            producer_name="rexdet",
+            opset_imports=[helper.make_opsetid("", _OPSET)],
+            ir_version=_IR_VERSION,
+        )
 
     def _name(self) -> str:
         return f"t{next(self._numbers)}"

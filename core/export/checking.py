@@ -11,6 +11,7 @@ from ..data.images import read_image
 from ..data.shapes import draw_shapes
 from ..errors import InputError, RexdetError
 from ..files import write_output
+from ..inference.controls import Controls
 from ..instances import Instances
 from ..predictor import Predictor
 from ..storage.checkpoint import Checkpoint
@@ -33,7 +34,8 @@ def export_onnx(checkpoint: Checkpoint, path: Path, pictures: Sequence[Path] = (
         name = checkpoint.settings["model"].get("zoo") or "this detector"
         raise InputError(f"{name} cannot be exported: {error}") from None
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    predictor, agreeing, compared = Predictor.of(checkpoint), 0, 0
+    predictor = Predictor.of(checkpoint, Controls(tile=0), translate=False)
+    agreeing = compared = 0
     for image in _pictures(predictor.preprocessing.image_size, pictures):
         ours, theirs = predictor(image), Instances(*session.run(None, {INPUT: image}))
         for verdicts in (_reappear(ours, theirs), _reappear(theirs, ours)):

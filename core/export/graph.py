@@ -10,8 +10,9 @@ import mxnet as mx
 import numpy as np
 
 from ..errors import InputError, some_of
+from ..features.graph import feature_name
 from ..preprocessing import GRAPH_INPUT
-from .builder import Builder
+from .builder import FLOAT, Builder
 
 _PROBE_SHAPE = (1, 512, 512, 3)
 
@@ -68,9 +69,12 @@ def translates(*operators: str) -> Callable[[Translation], Translation]:
 
 
 def add_graph(
-    g: Builder, graph: str, weights: Mapping[str, np.ndarray], images: str
+    g: Builder, graph: str, weights: Mapping[str, np.ndarray], images: str, cut: bool = False
 ) -> dict[str, str]:
-    """Returns the ONNX tensor of each of the graph's outputs."""
+    """Returns the ONNX tensor of each of the graph's outputs.
+
+    With `cut`, the frozen features are not computed, but are inputs of their own names.
+    """
     parsed = json.loads(graph)
     nodes = parsed["nodes"]
     _refuse({node["op"] for node in nodes} - {"null", *TRANSLATIONS})
@@ -82,6 +86,9 @@ def add_graph(
             values.append(
                 [images if name == GRAPH_INPUT else g.constant(weights[name], f"model.{name}")]
             )
+            continue
+        if cut and (name := feature_name(node)):
+            values.append([g.Cast(name, to=FLOAT)])
             continue
         sources = [(index, output) for index, output, *_ in node["inputs"]]
         known = [facts[nodes[index]["name"]][output] for index, output in sources]

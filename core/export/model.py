@@ -1,7 +1,6 @@
 """The whole file: what `Predictor` does around a graph, as ONNX nodes around its translation."""
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,12 @@ from onnx import TensorProto, helper
 
 from ..data.images import PAD_VALUE
 from ..models.boxes import MIN_SCORE
-from ..preprocessing import GRAPH_INPUT, Preprocessing
+from ..preprocessing import Preprocessing
 from ..storage.checkpoint import Checkpoint
-from . import arithmetic, detection, layout  # noqa: F401  (they register their translations)
 from .builder import END, FLOAT, INT, Builder
 from .graph import add_graph
 
 INPUT, OUTPUTS = "image", ("boxes", "labels", "scores")
-_OPSET, _IR_VERSION = 16, 8
 _DOUBLE = TensorProto.DOUBLE
 _CUBIC_NEAR, _CUBIC_FAR = (
     (1.25, -2.25, 0.0, 1.0),
@@ -38,29 +35,10 @@ def build_model(checkpoint: Checkpoint) -> onnx.ModelProto:
     inputs = [describe(INPUT, TensorProto.UINT8, ["height", "width", 3])]
     kinds: list[tuple[int, list[str | int]]] = [(FLOAT, ["N", 4]), (INT, ["N"]), (FLOAT, ["N"])]
     outputs = [describe(name, *kind) for name, kind in zip(OUTPUTS, kinds, strict=True)]
-    model = _as_model(g, inputs, outputs)
+    model = g.model(inputs, outputs)
     facts = {"classes": checkpoint.classes, "min_score": checkpoint.suggested_min_score}
     helper.set_model_props(model, {name: json.dumps(value) for name, value in facts.items()})
     return model
-
-
-def build_frozen_part(graph: str, weights: Mapping[str, np.ndarray]) -> onnx.ModelProto:
-    """From one canvas to its features, as float16."""
-    g, describe = Builder(), helper.make_tensor_value_info
-    features = add_graph(g, graph, weights, GRAPH_INPUT).values()
-    inputs = [describe(GRAPH_INPUT, FLOAT, [1, "height", "width", 3])]
-    return _as_model(g, inputs, [describe(name, TensorProto.FLOAT16, None) for name in features])
-
-
-def _as_model(g: Builder, inputs: list[Any], outputs: list[Any]) -> onnx.ModelProto:
-    used = {name for node in g.nodes for name in node.input}
-    constants = [constant for constant in g.constants if constant.name in used]
-    return helper.make_model(
-        helper.make_graph(g.nodes, "detector", inputs, outputs, constants),
-        producer_name="rexdet",
-        opset_imports=[helper.make_opsetid("", _OPSET)],
-        ir_version=_IR_VERSION,
-    )
 
 
 def _fitted_size(g: Builder, size: str, how: Preprocessing) -> Any:

@@ -15,14 +15,13 @@ from pathlib import Path
 
 import numpy as np
 
+from ..data.loading.views import Maps
 from .encoder import Encoder
 
 logger = logging.getLogger(__name__)
 
 _LEFT_FREE = 2 * 2**30  # bytes of the disk, which checkpoints need more than the cache does
 _IN_USE = 3600  # seconds for which a file that was read or written is safe from other runs
-
-Maps = list[np.ndarray]
 
 
 class FeatureCache:

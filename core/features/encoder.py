@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -10,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..preprocessing import GRAPH_INPUT
+from ..runtime.arrays import on_host
 from ..runtime.devices import arithmetic
+from ..runtime.sessions import open_session
 
 
 class Encoder:
@@ -18,7 +19,7 @@ class Encoder:
         """`graph` is the frozen half. `weights` are NumPy arrays or NDArrays."""
         self._graph = graph
         names = [node["name"] for node in json.loads(graph)["nodes"] if node["op"] == "null"]
-        self._weights = {name: _on_host(weights[name]) for name in names if name != GRAPH_INPUT}
+        self._weights = {name: on_host(weights[name]) for name in names if name != GRAPH_INPUT}
 
     def __call__(self, canvas: np.ndarray) -> list[np.ndarray]:
         """(H, W, 3) RGB -> maps (C, h, w) of float16"""
@@ -41,17 +42,6 @@ class Encoder:
 
     @cached_property
     def _session(self) -> Any:
-        import onnxruntime
+        from ..export.parts import build_frozen_part
 
-        from ..export.model import build_frozen_part
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = int(os.environ["OMP_NUM_THREADS"].partition(",")[0])
-        # Or its threads would go on spinning after each picture, on the cores that MXNet needs.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        model = build_frozen_part(self._graph, self._weights).SerializeToString()
-        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-
-
-def _on_host(array: Any) -> np.ndarray:
-    return array if isinstance(array, np.ndarray) else array.asnumpy()
+        return open_session(build_frozen_part(self._graph, self._weights).SerializeToString())

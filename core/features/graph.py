@@ -22,6 +22,12 @@ def mark_features(F: Any, maps: list[Any]) -> list[Any]:
     return rounded
 
 
+def feature_name(node: dict[str, Any]) -> str | None:
+    """Of a node of a graph's JSON, if it is marked."""
+    number = node.get("attrs", {}).get(_MARK)
+    return None if number is None else f"features{number}"
+
+
 def cut(graph: str) -> Halves | None:
     """None if the graph has no marked features."""
     if _MARK not in graph:

@@ -1,5 +1,6 @@
 """Arithmetic on whole weights, by the operators that MXNet runs fastest."""
 
+import numpy as np
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
@@ -8,6 +9,10 @@ Arrays = dict[str, NDArray]
 # x -> a x + b x^3 + c x^5 lifts small singular values quickly, and keeps them between 0.7 and 1.2.
 _A, _B, _C = 3.4445, -4.775, 2.0315
 _ROUNDS = 4
+
+
+def on_host(array: NDArray | np.ndarray) -> np.ndarray:
+    return array if isinstance(array, np.ndarray) else array.asnumpy()
 
 
 def blend(target: NDArray, keep: float, other: NDArray, share: float) -> None:

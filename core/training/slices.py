@@ -10,6 +10,7 @@ from mxnet import autograd, nd
 from mxnet.ndarray import NDArray
 
 from ..data import Batch
+from ..data.loading.outlines import MASK_SIDE
 from ..distributed.sync_norm import GRAPH_LOCK, Synchroniser, one_graph_at_a_time
 from ..models.detector import Detector
 
@@ -73,7 +74,8 @@ class SliceRunner:
 
 def _dummy(batch: Batch) -> Batch:
     image = np.zeros((1, *batch.images.shape[1:]), batch.images.dtype)
-    return Batch(image, np.zeros((1, 8, 4)), np.full((1, 8), -1), seeds=np.zeros(1, int))
+    dummy = Batch(image, np.zeros((1, 8, 4)), np.full((1, 8), -1), seeds=np.zeros(1, int))
+    return dummy._replace(masks=np.zeros((1, 8, MASK_SIDE, MASK_SIDE)), outlined=np.zeros((1, 8)))
 
 
 def _to_device(batch: Batch, rows: np.ndarray, context: mx.Context) -> Batch:
@@ -92,6 +94,8 @@ def _to_device(batch: Batch, rows: np.ndarray, context: mx.Context) -> Batch:
         batch.files[part],
         None if batch.weights is None else move(batch.weights),
         [_copied(x[part], context) for x in batch.features],
+        None if batch.masks is None else move(batch.masks) / 255,
+        None if batch.outlined is None else move(batch.outlined),
     )
 
 

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from ...core.data.reading.datasets import DataPaths
-from ...core.storage.checkpoint import open_checkpoint
-from ...utils.scoring import score_checkpoint
-from .calling import PathLike, as_path, as_paths, check_range, workflow
+from ...core.predictor import open_predictor
+from ...utils.scoring import score_predictor
+from .calling import PathLike, as_path, as_paths, workflow
+from .ready import checkpoint_path
 
 
 @workflow
@@ -18,11 +19,19 @@ def evaluate(
     *,
     images: PathLike | None = None,
     max_detections: int | None = None,
+    tile: int | None = None,
+    image_size: int | None = None,
+    nms_iou: float | None = None,
 ) -> dict[str, Any]:
     """COCO's twelve figures and each class's AP. With no `data`, on the set that it trained on."""
-    check_range("--max-detections", max_detections, 1, 100_000)
-    opened = open_checkpoint(as_path(checkpoint))
-    return score_checkpoint(opened, data, as_path(images), split, max_detections).as_json()
+    predictor = open_predictor(
+        checkpoint_path(checkpoint),
+        max_detections=max_detections,
+        tile=tile,
+        image_size=image_size,
+        nms_iou=nms_iou,
+    )
+    return score_predictor(predictor, predictor.settings, data, as_path(images), split).as_json()
 
 
 @workflow

@@ -24,10 +24,11 @@ class Inventory:
     splits: dict[str, list[Entry]]
 
     @classmethod
-    def of(cls, data: Collection) -> "Inventory":
+    def of(cls, data: Collection, outlines: bool = False) -> "Inventory":
         def entry(record: Record) -> Entry:
             columns = (record.boxes, record.labels.astype("<i4"), record.ignore, record.crowd)
             labels = zlib.crc32(b"".join(column.tobytes() for column in columns))
+            labels ^= record.outline_checksum() if outlines else 0
             return record.image.name, labels, data.checksums[record.image]
 
         return cls({split: list(map(entry, data.splits[split])) for split in SPLITS})

@@ -75,8 +75,9 @@ def conclude(setup: Setup, folder: Path, evaluator: Evaluator | None, saving: Ch
     if best:
         reached = checkpoint.snapshot.state
         logger.info(
-            "Best validation AP: %.4f, in epoch %d of %d, in %s",
-            best.figures["AP"],
+            "Best validation %sAP: %.4f, in epoch %d of %d, in %s",
+            "mask " if best.mask else "",
+            best.headline,
             reached.epoch + (reached.nbatch > 0),
             setup.config.epochs,
             folder / BEST,

@@ -1,0 +1,80 @@
+"""What a caller may change about a trained detector's prediction."""
+
+import json
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..errors import InputError, nearest, some_of
+from ..preprocessing import Preprocessing
+
+SMALLEST_TILE, LARGEST_TILE = 32, 16384
+_WHOLE_NUMBERS = {
+    "tile": (SMALLEST_TILE, LARGEST_TILE),
+    "image_size": (32, 8192),
+    "max_detections": (1, 100_000),
+}
+
+
+@dataclass(frozen=True)
+class Controls:
+    """None leaves it as the checkpoint has it."""
+
+    tile: int | None = None  # 0: whole pictures
+    image_size: int | None = None
+    nms_iou: float | None = None
+    max_detections: int | None = None
+    classes: str | Sequence[str] | None = None
+    least_score: float = 0.0  # the caller will drop all below this, so they need not be found
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _WHOLE_NUMBERS.items():
+            value = getattr(self, name)
+            if value is None or (name, value) == ("tile", 0):
+                continue
+            if not hasattr(value, "__index__") or not low <= operator.index(value) <= high:
+                flag = name.replace("_", "-")
+                raise InputError(f"--{flag}: {value!r} is not a whole number from {low} to {high}")
+        iou = self.nms_iou
+        if iou is not None and not (isinstance(iou, int | float) and 0 <= iou <= 1):
+            raise InputError(f"--nms-iou: {iou!r} is not from 0 to 1")
+
+    def preprocessing(self, stored: Preprocessing) -> Preprocessing:
+        how = stored.resized(self.image_size) if self.image_size else stored
+        return replace(
+            how,
+            tile=how.tile if self.tile is None else self.tile or None,
+            max_detections=self.max_detections or how.max_detections,
+        )
+
+    def labels(self, known: Sequence[str]) -> list[int] | None:
+        """Of the classes to keep. One text is one class's name, or else a list with commas."""
+        if (names := self.classes) is None:
+            return None
+        if isinstance(names, str):
+            names = [names] if names in known else names.split(",")
+        names = [name if name in known else str(name).strip() for name in names]
+        for name in (names := [name for name in names if name]) or [""]:
+            if name not in known:
+                hint = nearest(name, known) or f"; it has {some_of(map(repr, known), 20)}"
+                raise InputError(f"--classes: the detector has no class {name!r}{hint}")
+        return [list(known).index(name) for name in names]
+
+    def graph(self, graph: str) -> str:
+        """With the last NMS, the one by class, set accordingly."""
+        parsed = json.loads(graph)
+        found = [node["attrs"] for node in parsed["nodes"] if _is_nms_by_class(node)]
+        if self.nms_iou is not None and not found:
+            raise InputError("--nms-iou: this detector has no NMS")
+        for attributes in found:
+            if self.nms_iou is not None:
+                attributes["overlap_thresh"] = str(float(self.nms_iou))
+            # A candidate suppresses only worse ones, so this changes no detection above it.
+            least = max(float(attributes.get("valid_thresh", 0)), 0.999 * self.least_score)
+            attributes["valid_thresh"] = str(least)
+        return json.dumps(parsed)
+
+
+def _is_nms_by_class(node: dict[str, Any]) -> bool:
+    return node["op"] == "_contrib_box_nms" and int(node.get("attrs", {}).get("id_index", -1)) >= 0

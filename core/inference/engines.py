@@ -1,0 +1,96 @@
+"""What runs an inference graph: onnxruntime, which is the faster on a CPU, or else MXNet."""
+
+import logging
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import mxnet as mx
+import numpy as np
+
+from ..errors import InputError
+from ..features.cache import FeatureCache
+from ..features.encoder import Encoder
+from ..features.graph import cut
+from ..preprocessing import GRAPH_INPUT
+from ..runtime.arrays import on_host
+from ..runtime.failures import drain
+from ..runtime.sessions import open_session
+
+logger = logging.getLogger(__name__)
+
+Arrays = dict[str, np.ndarray]
+Engine = Callable[[np.ndarray], Arrays]  # from a canvas (1, H, W, 3) to its outputs, in any thread
+
+
+def open_engine(
+    graph: str,
+    weights: Mapping[str, Any],
+    context: mx.Context,
+    cache: FeatureCache | None = None,
+    translate: bool = True,
+) -> Engine:
+    """On a CPU, the graph's frozen part is run apart, or looked up in `cache`."""
+    on_cpu = context.device_type == "cpu"
+    halves = cut(graph) if on_cpu else None
+    run = (
+        _in_onnxruntime(graph, weights, halves.names if halves else ())
+        if translate and on_cpu
+        else None
+    )
+    run = run or _in_mxnet(halves.trained if halves else graph, weights, context)
+    if not halves:
+        return lambda canvas: run({GRAPH_INPUT: canvas})
+    encode = cache.features_of if cache else Encoder(halves.frozen, weights)
+    lock = threading.Lock()
+
+    def run_halves(canvas: np.ndarray) -> Arrays:
+        with lock:
+            features = [x[None] for x in encode(canvas[0])]
+        return run({GRAPH_INPUT: canvas, **dict(zip(halves.names, features, strict=True))})
+
+    return run_halves
+
+
+def _in_onnxruntime(
+    graph: str, weights: Mapping[str, Any], features: Sequence[str]
+) -> Callable[[Arrays], Arrays] | None:
+    from ..export.parts import build_network
+
+    try:
+        model = build_network(graph, {name: on_host(x) for name, x in weights.items()}, features)
+        session = open_session(model.SerializeToString())
+    except Exception as error:  # onnxruntime's have no type in common
+        logger.debug(
+            "MXNet runs this detector: %s", error, exc_info=not isinstance(error, InputError)
+        )
+        return None
+    inputs, outputs = ([x.name for x in xs] for xs in (model.graph.input, model.graph.output))
+
+    def run(given: Arrays) -> Arrays:
+        batch = session.run(outputs, {name: given[name] for name in inputs})
+        return {name: x[0] for name, x in zip(outputs, batch, strict=True)}
+
+    return run
+
+
+def _in_mxnet(
+    graph: str, weights: Mapping[str, Any], context: mx.Context
+) -> Callable[[Arrays], Arrays]:
+    symbol = mx.sym.load_json(graph)
+    order, compiled, lock = symbol.list_inputs(), mx.nd.CachedOp(symbol), threading.Lock()
+    outputs = [name.removesuffix("_output") for name in symbol.list_outputs()]
+    # Copies, since inference turns a convolution's weights into oneDNN's layout in place.
+    held = {name: mx.nd.array(weights[name], ctx=context) for name in order if name in weights}
+
+    def run(given: Arrays) -> Arrays:
+        with lock:
+            inputs = held | {name: mx.nd.array(x, context, "float32") for name, x in given.items()}
+            try:
+                batch = compiled(*(inputs[name] for name in order))
+                return {name: x.asnumpy()[0] for name, x in zip(outputs, batch, strict=True)}
+            except mx.MXNetError:
+                drain()
+                raise
+
+    return run

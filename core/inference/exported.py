@@ -1,0 +1,60 @@
+"""Prediction with a file that `export` wrote."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, gist
+from ..preprocessing import Preprocessing
+from ..runtime.sessions import open_session
+from .base import BasePredictor
+from .controls import Controls
+from .plain import PlainNetwork
+
+INPUT = "image"
+# For the files of rexdet 0.1.0, which state neither. Neither then limits what the file gives.
+_UNSTATED = Preprocessing(8192, 100_000)
+
+
+class ExportedPredictor(BasePredictor):
+    def __init__(self, session: Any, controls: Controls) -> None:
+        about = session.get_modelmeta().custom_metadata_map
+        stored = about.get("preprocessing")
+        how = Preprocessing.from_json(json.loads(stored)) if stored else _UNSTATED
+        super().__init__(json.loads(about["classes"]), how, controls)
+        self.min_score = float(about["min_score"])
+        each = json.loads(about.get("class_min_scores", "null"))
+        self.class_min_scores = each or [self.min_score] * len(self.classes)
+        self._session, self._outputs = session, [one.name for one in session.get_outputs()]
+        self.gives_masks = "masks" in self._outputs
+        is_plain = session.get_inputs()[0].name != INPUT
+        self._plain = PlainNetwork.of(session, controls.nms_iou) if is_plain else None
+        fixed = {"--image-size": controls.image_size is not None}
+        if not is_plain:
+            fixed["--nms-iou"] = controls.nms_iou is not None
+            more = self.preprocessing.max_detections > how.max_detections
+            fixed[f"--max-detections over {how.max_detections}"] = (
+                more and not self.preprocessing.tile
+            )
+        for flag in (flag for flag, is_given in fixed.items() if is_given):
+            raise InputError(f"{flag}: that is fixed in an ONNX file, so give the checkpoint")
+
+    @classmethod
+    def of(cls, path: Path, controls: Controls) -> "ExportedPredictor":
+        try:
+            return cls(open_session(path.read_bytes()), controls)
+        except InputError:
+            raise
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from None
+        except KeyError as error:
+            raise InputError(f"{path} is not from rexdet export: it has no {error}") from None
+        except Exception as error:  # onnxruntime's have no type in common
+            raise InputError(f"{path} is damaged, or is no ONNX file: {gist(error)}") from None
+
+    def _run(self, image: np.ndarray) -> dict[str, np.ndarray]:
+        if self._plain:
+            return self._plain(image)
+        return dict(zip(self._outputs, self._session.run(None, {INPUT: image}), strict=True))
