@@ -48,6 +48,7 @@ class Rasteriser:
         outline = self._runs.get(origin) or record.segmentations[row]
         first, last = record.boxes[row].reshape(2, 2).astype(float)
         corners = first + np.reshape(shares, (2, 2)) * (last - first)
+        mask: np.ndarray | None
         if isinstance(outline, dict):
             self._runs[origin] = outline
             mask = _of_runs(outline, corners)
