@@ -14,6 +14,7 @@ from ..core.data.reading.datasets import Collection, DataPaths, data_paths, read
 from ..core.data.reading.locating import ReadOptions
 from ..core.errors import InputError, some_of
 from ..core.evaluation import Evaluator, Scores
+from ..core.inference.base import BasePredictor
 from ..core.predictor import Predictor
 from ..core.storage.checkpoint import Checkpoint
 
@@ -46,15 +47,14 @@ def score_checkpoint(
     data: DataPaths | None,
     images: Path | None,
     split: str,
-    max_detections: int | None = None,
     context: mx.Context | None = None,
 ) -> Scores:
-    predictor = Predictor.of(checkpoint, max_detections, context)
+    predictor = Predictor.of(checkpoint, context=context)
     return score_predictor(predictor, checkpoint.settings, data, images, split)
 
 
 def score_predictor(
-    predictor: Predictor,
+    predictor: BasePredictor,
     settings: Mapping[str, Any],
     data: DataPaths | None,
     images: Path | None,
@@ -64,7 +64,7 @@ def score_predictor(
     return score_split(predictor, read_run_data(settings, data, images), split)
 
 
-def score_split(predictor: Predictor, data: Collection, split: str) -> Scores:
+def score_split(predictor: BasePredictor, data: Collection, split: str) -> Scores:
     dataset = data.split(split)
     data.log_problems()
     if not dataset.class_counts().any():

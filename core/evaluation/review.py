@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data import Dataset, Record
+from ..data.geometry import box_overlaps
 from ..instances import Instances
 
 IOU = 0.5
@@ -105,7 +106,7 @@ class Review:
             right = found.labels[picture.hits >= 0]
             np.add.at(counts, (right, right), 1)
             alarms = found[picture.false_alarms]
-            mistaken = _match_greedily(overlaps(alarms.boxes, record.boxes[missed])[0])
+            mistaken = _match_greedily(box_overlaps(alarms.boxes, record.boxes[missed])[0])
             truths = np.append(record.labels[missed], -1).astype(int)
             np.add.at(counts, (truths[mistaken], alarms.labels), 1)
             np.add.at(counts[:, -1], np.delete(truths[:-1], mistaken[mistaken >= 0]), 1)
@@ -113,7 +114,7 @@ class Review:
 
 
 def match(record: Record, found: Instances) -> Matches:
-    iou, inside = overlaps(found.boxes, record.boxes)
+    iou, inside = box_overlaps(found.boxes, record.boxes)
     same = found.labels[:, None] == record.labels
     hits = _match_greedily(iou * (same & ~record.ignore))
     ignored = (np.where(record.crowd, inside, iou) * (same & record.ignore) >= IOU).any(1)
@@ -134,11 +135,3 @@ def _match_greedily(iou: np.ndarray) -> np.ndarray:
         if iou[row, column := iou[row].argmax()] >= IOU:
             taken[row], iou[:, column] = column, 0
     return taken
-
-
-def overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(A, B): IoU, and the share of each of `a` that lies inside."""
-    sides = np.minimum(a[:, None, 2:], b[:, 2:]) - np.maximum(a[:, None, :2], b[:, :2])
-    shared = sides.clip(0).prod(2)
-    own, other = (a[:, 2:] - a[:, :2]).prod(1)[:, None], (b[:, 2:] - b[:, :2]).prod(1)
-    return shared / np.maximum(own + other - shared, 1e-9), shared / np.maximum(own, 1e-9)
