@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -12,7 +13,10 @@ import numpy as np
 from ..data import Dataset, Record
 from ..data.images import read_image
 from ..features.cache import FeatureCache
+from ..inference.base import BasePredictor
+from ..inference.pipeline import in_order
 from ..instances import Instances
+from ..outlines import as_rle
 from ..predictor import Predictor
 from ..preprocessing import Preprocessing
 from .review import Review
@@ -55,13 +59,22 @@ Evaluate = Callable[..., Scores | None]  # as an `Evaluator` is called
 class Evaluator:
     """`DetModule.fit`'s `eval_data`: a data set, and how a detector is run on it."""
 
-    def __init__(self, dataset: Dataset, image_size: int, max_detections: int = 100) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        image_size: int,
+        max_detections: int = 100,
+        *,
+        tile: int | None = None,
+    ) -> None:
         self.dataset = dataset
         self.image_size = image_size
         self.max_detections = max_detections
+        self.tile = tile
         self.cache: FeatureCache | None = None  # of the frozen features, where a run has one
         counts = [int((~record.ignore).sum()) for record in dataset.records]
-        if crowded := sum(count > max_detections for count in counts):
+        # With tiles, the cap is each tile's.
+        if not tile and (crowded := sum(count > max_detections for count in counts)):
             logger.warning(
                 "%d of the pictures to score have more boxes (up to %d) than max_detections (%d), "
                 "so some of their objects must be missed",
@@ -78,18 +91,22 @@ class Evaluator:
         cancelled: Callable[[], bool] = lambda: False,
     ) -> Scores | None:
         """None if `cancelled`, which is asked before each picture, said so."""
-        how = Preprocessing(self.image_size, self.max_detections)
+        how = Preprocessing(self.image_size, self.max_detections, tile=self.tile)
         return self.run(Predictor(graph, weights, how, context, cache=self.cache), cancelled)
 
     def run(
-        self, predictor: Predictor, cancelled: Callable[[], bool] = lambda: False
+        self, predictor: BasePredictor, cancelled: Callable[[], bool] = lambda: False
     ) -> Scores | None:
-        detections = []
-        for record in self.dataset.records:
-            if cancelled():
-                return None
-            detections.append(predictor(read_image(record.image)))
-        return score(self.dataset, detections, self.max_detections)
+        records, detections = self.dataset.records, []
+        with closing(in_order(lambda one: predictor(read_image(one.image)), records)) as results:
+            for _ in records:
+                if cancelled():
+                    return None
+                detections.append(next(results))
+        most = self.max_detections
+        if predictor.preprocessing.tile:
+            most = max((predictor.cap(one.width, one.height) for one in records), default=most)
+        return score(self.dataset, detections, most)
 
 
 def score(dataset: Dataset, detections: Sequence[Instances], max_detections: int = 100) -> Scores:
@@ -181,11 +198,7 @@ def _true_mask(record: Record, row: int, bbox: list[float]) -> dict[str, Any]:
 def _rle(objects: Instances, row: int) -> Any:
     """Compressed; None for an object that has only a box."""
     outline = None if objects.segmentations is None else objects.segmentations[row]
-    if isinstance(outline, list):
-        return hotcoco.mask.merge(hotcoco.mask.frPyObjects(outline, objects.height, objects.width))
-    if outline and isinstance(outline["counts"], list):
-        return hotcoco.mask.frPyObjects(outline, objects.height, objects.width)
-    return outline
+    return as_rle(outline, objects.width, objects.height) if outline else None
 
 
 def _filled(bbox: list[float], record: Record) -> Any:

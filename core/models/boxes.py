@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from ..preprocessing import MIN_SCORE
 from .detector import Tensor
 
-MIN_SCORE = 0.001
 _EPSILON = 1e-7
 _VOTED = 100  # only so many of the best detections are voted on, as each costs a row of IoUs
 
