@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import rexdet
 from rexdet.core.data import Augmentation, Dataset, Record, TrainLoader
 from rexdet.core.data.inspection import _recommended_tile
 from rexdet.core.data.loading import store
 from rexdet.core.data.loading.pieces import clip_to_window
 from rexdet.core.data.loading.views import Pixels
 from rexdet.core.data.loading.windows import Window, Windows
+from rexdet.core.data.reading.formats.json_files.coco_writing import write_coco
 from rexdet.core.errors import InputError, RexdetError
 from rexdet.core.preprocessing import Preprocessing
 
@@ -170,3 +172,17 @@ def test_mistakes_are_named(fields):
 )
 def test_the_recommended_tile(side, box, tile, expected):
     assert _recommended_tile([record(side, side // 2, [0, 0, box, box])], 320, tile) == expected
+
+
+def test_check_recommends_a_tile_and_is_content_with_it(fields, tmp_path):
+    write_coco(labels := tmp_path / "labels.json", fields, "")
+
+    def advice(**settings):
+        found = rexdet.check(labels, image_size=64, sheet=tmp_path / "a.jpg", **settings)
+        small = [one["message"] for one in found["problems"] if one["kind"] == "small-boxes"]
+        return found["box_sizes"]["recommended_tile"], small
+
+    tile, [message] = advice()
+    assert tile == 64  # squares of 20 pixels would have 13 at the next size
+    assert "--set tile=64 would" in message
+    assert advice(tile=tile) == (None, [])

@@ -32,6 +32,6 @@ def check(
         per_epoch = len(build.build_loader(given, dataset))
         adapt_length(given, per_epoch, TrainState())
         build.build_schedule(given, per_epoch)
-    description = describe(collection, given.image_size)
+    description = describe(collection, given.image_size, given.tile)
     drawn = write_sheet(collection, as_path(sheet))
     return {**description, "sheet": drawn and str(drawn)}
