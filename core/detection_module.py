@@ -22,7 +22,7 @@ from .models.detector import Detector, named_parameters, trace
 from .models.parts.norms import freeze_statistics
 from .preprocessing import Preprocessing
 from .runtime.arrays import Arrays
-from .runtime.failures import explain
+from .runtime.failures import ENGINE_FAILURES, explain
 from .storage.checkpoint import Checkpoint, save_checkpoint
 from .storage.weights import initialise, set_weights
 from .training.gradients import Penalty
@@ -62,7 +62,7 @@ class DetModule:
         self._workers = Workers()
         self._interrupted = False
         self._preprocessing: Preprocessing | None = None  # these three are for `save_checkpoint`
-        self._min_score: float | None = None
+        self._scores: Scores | None = None
         self._longest_side = 0
         initialise(detector)
         self._freeze(_strings(fixed_param), _strings(excluded_param))
@@ -104,7 +104,7 @@ class DetModule:
         self._schedule = _take_schedule(options, lr_scheduler)
         self._total_iter = num_update or num_epoch * len(train_data)
         evaluator = _as_evaluator(eval_data, train_data) if workers.leads else None
-        self._preprocessing, self._min_score = _preprocessing(train_data, evaluator), None
+        self._preprocessing, self._scores = _preprocessing(train_data, evaluator), None
         pooled = sync_norm and workers.size * len(self.contexts) > 1
         synchroniser = Synchroniser(self.detector, self.contexts, workers) if pooled else None
 
@@ -146,7 +146,7 @@ class DetModule:
                     due = (state.epoch + 1) % eval_every == 0 or state.epoch + 1 == num_epoch
                     update.wait()
                     self._end_epoch(evaluator if due else None)
-        except (RexdetError, mx.MXNetError, MemoryError) as error:
+        except (RexdetError, *ENGINE_FAILURES) as error:
             # What has been done so far is saved, unless `snapshot` finds an update half made.
             workers.abandon()
             hooks.notify("train_end", self._param())
@@ -200,14 +200,15 @@ class DetModule:
 
         `image_size` is the longer side to predict at. By default it is that of the last `fit`.
         """
-        how = Preprocessing(image_size) if image_size else self._preprocessing
-        how = how or Preprocessing(self._longest_side)
+        how = self._preprocessing or Preprocessing(self._longest_side)
+        how = how.resized(image_size) if image_size else how
         if not how.image_size:
             raise InputError("give image_size, as this module has not seen a batch yet")
         if len(classes) != (count := getattr(self.detector, "num_classes", len(classes))):
             raise InputError(f"the detector has {count} classes, but {len(classes)} are named")
         snapshot = Snapshot(copy.deepcopy(self.state), _to_host(self.inference_weights()))
         settings = {"model": {"detector": type(self.detector).__name__}}
+        review = self._scores.review if self._scores else None
         checkpoint = Checkpoint(
             list(map(str, classes)),
             settings,
@@ -215,7 +216,8 @@ class DetModule:
             {},
             self.graph,
             snapshot,
-            self._min_score,
+            review.curve().best_threshold() if review else None,
+            review.class_thresholds() if review else None,
         )
         save_checkpoint(Path(path).expanduser(), checkpoint)
 
@@ -277,8 +279,8 @@ class DetModule:
             )
             if scores is None:
                 return  # interrupted; a resume evaluates again
-            self.state.count_score(scores.figures["AP"])
-            self._min_score = scores.min_score
+            self.state.count_score(scores.headline)
+            self._scores = scores
             param = self._param(scores=scores)
             self._hooks.eval_end(param._replace(eval_metric=Figures(scores.figures)))
         param = self._param(scores=scores)
@@ -348,13 +350,18 @@ def _as_evaluator(eval_data: Evaluate | Dataset | None, train_data: Any) -> Eval
         return eval_data
     if not hasattr(train_data, "image_size"):
         raise InputError("train_data has no image_size: give eval_data as Evaluator(dataset, size)")
-    return Evaluator(eval_data, train_data.image_size)
+    return Evaluator(eval_data, train_data.image_size, tile=getattr(train_data, "tile", None))
 
 
 def _preprocessing(train_data: Any, evaluator: Evaluate | None) -> Preprocessing | None:
+    tile = getattr(evaluator, "tile", getattr(train_data, "tile", None))
     if isinstance(evaluator, Evaluator):
-        return Preprocessing(evaluator.image_size, evaluator.max_detections)
-    return Preprocessing(train_data.image_size) if hasattr(train_data, "image_size") else None
+        return Preprocessing(evaluator.image_size, evaluator.max_detections, tile=tile)
+    return (
+        Preprocessing(train_data.image_size, tile=tile)
+        if hasattr(train_data, "image_size")
+        else None
+    )
 
 
 def _batches(train_data: Any, epoch: int, start: int) -> Iterable[Any]:

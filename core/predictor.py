@@ -59,6 +59,7 @@ class Predictor(BasePredictor):
         translate: bool = True,
     ) -> "Predictor":
         """With no `context`, on the first usable GPU, or else the CPU."""
+        common, each = checkpoint.suggested_min_score, checkpoint.suggested_class_min_scores
         predictor = cls(
             checkpoint.graph,
             checkpoint.inference_weights(),
@@ -66,11 +67,10 @@ class Predictor(BasePredictor):
             context or next(iter(usable_gpus()), None),
             checkpoint.classes,
             cache,
-            controls,
+            controls and controls.given([common, *each]),
             translate,
         )
-        predictor.min_score = checkpoint.suggested_min_score
-        predictor.class_min_scores = checkpoint.suggested_class_min_scores
+        predictor.min_score, predictor.class_min_scores = common, each
         predictor.settings = checkpoint.settings
         return predictor
 

@@ -13,7 +13,7 @@ from .data.images import PAD_VALUE, fit_image
 GRAPH_INPUT = "images"
 GRAPH_OUTPUTS = ("boxes", "labels", "scores")
 MIN_SCORE = 0.001  # of a detection
-_OPTIONAL = ("longer_limit", "tile", "largest_trained")
+_OPTIONAL = ("longer_limit", "tile", "largest_trained", "smooth")
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Preprocessing:
     canvas_sides: tuple[int, ...] = ()  # none: those that suit `image_size`
     tile: int | None = None  # pictures are cut into windows of this size, and those are resized
     largest_trained: int | None = None  # the longest side among the pictures trained on
+    smooth: bool | None = None  # with `longer_limit`: interpolated as it is without
 
     @property
     def framing(self) -> Framing:
@@ -67,7 +68,10 @@ class Preprocessing:
                 self.image_size / min(width, height), self.longer_limit / max(width, height)
             )
             size = (max(1, round(width * scale)), max(1, round(height * scale)))
-            resized = cv2.resize(image, size, interpolation=cv2.INTER_CUBIC)
+            smooth = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+            resized = cv2.resize(
+                image, size, interpolation=smooth if self.smooth else cv2.INTER_CUBIC
+            )
             return resized[None].astype(np.float32), size
         fitted = fit_image(image, self.image_size)
         padded_width, padded_height = self.framing.canvas(width, height)

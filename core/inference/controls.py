@@ -27,6 +27,7 @@ class Controls:
     max_detections: int | None = None
     classes: str | Sequence[str] | None = None
     least_score: float = 0.0  # the caller will drop all below this, so they need not be found
+    down_to_thresholds: bool = False  # lowers `least_score` to the least suggested threshold
 
     def __post_init__(self) -> None:
         for name, (low, high) in _WHOLE_NUMBERS.items():
@@ -39,6 +40,11 @@ class Controls:
         iou = self.nms_iou
         if iou is not None and not (isinstance(iou, int | float) and 0 <= iou <= 1):
             raise InputError(f"--nms-iou: {iou!r} is not from 0 to 1")
+
+    def given(self, thresholds: Sequence[float]) -> "Controls":
+        """Once the detector's suggested thresholds are known."""
+        lower = thresholds if self.down_to_thresholds else ()
+        return replace(self, least_score=min([self.least_score, *lower]))
 
     def preprocessing(self, stored: Preprocessing) -> Preprocessing:
         how = stored.resized(self.image_size) if self.image_size else stored

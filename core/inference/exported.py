@@ -23,10 +23,11 @@ class ExportedPredictor(BasePredictor):
         about = session.get_modelmeta().custom_metadata_map
         stored = about.get("preprocessing")
         how = Preprocessing.from_json(json.loads(stored)) if stored else _UNSTATED
-        super().__init__(json.loads(about["classes"]), how, controls)
+        classes = json.loads(about["classes"])
         self.min_score = float(about["min_score"])
         each = json.loads(about.get("class_min_scores", "null"))
-        self.class_min_scores = each or [self.min_score] * len(self.classes)
+        self.class_min_scores = each or [self.min_score] * len(classes)
+        super().__init__(classes, how, controls.given([self.min_score, *self.class_min_scores]))
         self._session, self._outputs = session, [one.name for one in session.get_outputs()]
         self.gives_masks = "masks" in self._outputs
         is_plain = session.get_inputs()[0].name != INPUT

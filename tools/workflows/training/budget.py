@@ -18,7 +18,6 @@ from ....core.data import Batch, Dataset, TrainLoader
 from ....core.data.loading.views import ViewMaker
 from ....core.distributed.job import local_share
 from ....core.predictor import Predictor
-from ....core.preprocessing import Preprocessing
 from ....core.storage.weights import set_weights
 from ....core.training.hooks import BatchEndParam
 
@@ -77,7 +76,7 @@ def plan_updates(setup: "Setup", began: float) -> int:
     fitting = bisect_right(
         range(1, _MOST_UPDATES),
         left,
-        key=lambda n: costs.of_run(n, len(loader), config, len(setup.train_set)),
+        key=lambda n: costs.of_run(n, len(loader), config, len(loader.windows)),
     )
     updates = int(setup.workers.gather("updates", [max(fitting, 1)])[0, 0])
     logger.info("minutes=%g leaves time for %d updates", config.minutes, updates)
@@ -135,12 +134,11 @@ def _time_updates(setup: "Setup", loader: TrainLoader, views: ViewMaker | None) 
 
 def _time_evaluation(setup: "Setup") -> tuple[float, float]:
     """The first evaluation, which computes features, and a later one."""
-    records, config, module = setup.val_set.records, setup.config, setup.module
+    records, module = setup.val_set.records, setup.module
     if not setup.val_set.class_counts().any():
         return 0.0, 0.0
     some = Dataset(setup.data.classes, records[:: math.ceil(len(records) / _SCORED)])
-    how = Preprocessing(config.image_size, config.max_detections)
-    weights = module.inference_weights()
+    how, weights = setup.preprocessing, module.inference_weights()
     predictor = Predictor(module.graph, weights, how, module.contexts[0], cache=setup.cache)
     times = []
     for _ in range(2):

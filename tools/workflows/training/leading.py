@@ -13,7 +13,6 @@ from ....config.settings.resolving import Request
 from ....core.data.inspection import log_summary
 from ....core.errors import RexdetError
 from ....core.evaluation import Evaluator
-from ....core.preprocessing import Preprocessing
 from ....core.storage.checkpoint import LAST, Checkpoint
 from ....core.training.gradients import NotFiniteError
 from ....core.training.state import TrainState
@@ -54,7 +53,7 @@ def lead(request: Request, folder: RunFolder, profile: bool, began: float) -> Ru
     own_callbacks = build.build_callbacks(request.config())
     setup = Setup(request, folder.checkpoint_to_resume(), began)
     config, resumed = setup.config, setup.resumed
-    log_summary(setup.data, config.image_size)
+    log_summary(setup.data, config.image_size, config.tile)
     evaluator = _evaluator(setup)
     loggers = _loggers(config, folder, own_callbacks)
     progress, saving = ProgressReport(config.epochs), _checkpointer(setup, folder, loggers)
@@ -122,12 +121,12 @@ def _loggers(config: Config, folder: RunFolder, own_callbacks: list[Any]) -> lis
 
 def _checkpointer(setup: Setup, folder: RunFolder, loggers: list[Logger]) -> Checkpointer:
     config = setup.config
-    how = Preprocessing(config.image_size, config.max_detections).as_json()
+    how = setup.preprocessing.as_json()
     describe = partial(
         Checkpoint, setup.data.classes, config.as_stored(), how, setup.origin, setup.module.graph
     )
-    min_score = setup.resumed.min_score if setup.resumed else None
-    return Checkpointer(folder.path, config.checkpoint_every, describe, loggers, min_score)
+    kept = (setup.resumed.min_score, setup.resumed.class_min_scores) if setup.resumed else ()
+    return Checkpointer(folder.path, config.checkpoint_every, describe, loggers, *kept)
 
 
 def _announce(setup: Setup, folder: RunFolder, total: int) -> None:

@@ -84,7 +84,7 @@ def conclude(setup: Setup, folder: Path, evaluator: Evaluator | None, saving: Ch
         )
     pictures = setup.val_set or setup.train_set
     _draw_some(pictures, predictor, checkpoint.suggested_min_score, folder / PREDICTIONS)
-    report_run(folder, best)
+    report_run(folder, best, setup.data, None if setup.cache else predictor)
     return Run(folder, best.as_json() if best else {}, list(read_rows(folder / METRICS)), context)
 
 

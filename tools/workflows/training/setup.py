@@ -21,10 +21,13 @@ from ....core.data.loading.views import Pixels, ViewMaker
 from ....core.distributed.workers import current
 from ....core.errors import Interrupted
 from ....core.evaluation import Evaluator
+from ....core.preprocessing import Preprocessing
 from ....core.runtime.devices import arithmetic, device_names, parse_devices
+from ....core.runtime.sessions import thread_count
 from ....core.storage.checkpoint import Checkpoint, open_checkpoint
 from ....core.training.state import TrainState
 from ....utils.launch.signals import on_stop_signals
+from ..ready import refuse_as_start
 from .budget import plan_updates
 from .caching import fill, open_cache
 from .inventory import SPLITS, Inventory
@@ -52,7 +55,7 @@ class Setup:
         self.train_set, self.val_set = self.data.split("train"), self.data.split("val")
         adapt_size(config, self.train_set)
         if config.minutes and not state.iter:
-            threads = workers.gather("threads", [int(arithmetic()["threads"].partition(",")[0])])
+            threads = workers.gather("threads", [thread_count()])
             records = [*self.train_set.records, *self.val_set.records]
             adapt_size_to_minutes(config, records, int(threads.sum()))
         per_epoch = len(build.build_loader(config, self.train_set))
@@ -61,7 +64,8 @@ class Setup:
         if not unplanned:
             build.build_schedule(config, per_epoch)  # which may refuse its settings
 
-        fingerprint, self.inventory = self.train_set.fingerprint(), Inventory.of(self.data)
+        fingerprint = self.train_set.fingerprint()
+        self.inventory = Inventory.of(self.data, config.model.gives_masks)
         self.origin = {"data": fingerprint, **arithmetic(), "workers": str(workers.size)}
         self.origin |= {split: self.inventory.digest(split) for split in SPLITS}
         if resumed:
@@ -90,6 +94,7 @@ class Setup:
         """
         given, start = request.config(), self.resumed
         if given.init and self.workers.leads and not start:
+            refuse_as_start(given.init)
             start = open_checkpoint(given.init)
         state = self.resumed.snapshot.state if self.resumed else TrainState()
         told = json.dumps([start.settings if start else None, asdict(state)])
@@ -107,16 +112,25 @@ class Setup:
         config.devices = device_names(parse_devices(config.devices))
         return config, start, state
 
+    @property
+    def preprocessing(self) -> Preprocessing:
+        config = self.config
+        largest = max(max(record.width, record.height) for record in self.train_set.records)
+        return Preprocessing(
+            config.image_size, config.max_detections, tile=config.tile, largest_trained=largest
+        )
+
     def build_loader(self) -> tuple[TrainLoader, ViewMaker | None]:
         loader = build.build_loader(self.config, self.train_set)
         if not self.config.augment.views:
             return loader, None
         views = loader.use_views(self.cache or Pixels())
-        views.views = views_in_use(self.config, self.config.epochs, len(self.train_set))
+        views.views = views_in_use(self.config, self.config.epochs, len(loader.windows))
         return loader, views
 
     def build_evaluator(self, dataset: Dataset) -> Evaluator:
-        evaluator = Evaluator(dataset, self.config.image_size, self.config.max_detections)
+        how = self.preprocessing
+        evaluator = Evaluator(dataset, how.image_size, how.max_detections, tile=how.tile)
         evaluator.cache = self.cache
         return evaluator
 
