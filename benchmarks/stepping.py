@@ -15,12 +15,15 @@ from rexdet.core.detection_module import DetModule
 from rexdet.tools.workflows.training.starting import build_module
 
 
-def step_seconds(config: Config, updates: int = 12) -> tuple[float, DetModule]:
+def step_seconds(
+    config: Config, updates: int = 12, outlined: bool = False
+) -> tuple[float, DetModule]:
     """The median time of a whole update on 4:3 pictures, with loading left out."""
     config = resolve(config)
     config.loader_workers, config.epochs = 0, 1
     with tempfile.TemporaryDirectory() as folder:
-        data = write_shapes(Path(folder), {"train": config.batch_size, "val": 20}, [(640, 480)])
+        counts = {"train": config.batch_size, "val": 20}
+        data = write_shapes(Path(folder), counts, [(640, 480)], masks=outlined)
         [batch] = build.build_loader(config, load_dataset(data)).batches(0)
     module, times = build_module(config, list(CLASSES)), []
     module.fit(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ...core.errors import InputError
-from .models import ModelSettings
+from .models import MaskSettings, ModelSettings
 from .section import Section
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class FCOSSettings(_OnPyramid):
         return FCOS(self.backbone.build(), num_classes, **self._plain())
 
 
-class RCNNSettings(_OnPyramid):
+class RCNNSettings(_OnPyramid, MaskSettings):
     anchors: AnchorSettings = Field(default_factory=lambda: AnchorSettings(scale=8, sizes=1))
     stages: int = Field(1, ge=1, le=3)
     hidden: PositiveInt = 1024
@@ -70,6 +70,8 @@ class RCNNSettings(_OnPyramid):
     proposals: PositiveInt = 1000
     proposal_candidates: PositiveInt = 6000
     roi_samples: int = Field(2, ge=1, le=8)
+    mask_depth: NonNegativeInt = 4
+    mask_samples: PositiveInt = 128
 
     def build(self, num_classes: int) -> "Detector":
         from ...core.models.rcnn import RCNN

@@ -73,7 +73,19 @@ class ModelSettings(Section):
         """Takes what it must from the model's settings in the checkpoint that a run starts from."""
 
 
-class RexDetSettings(ModelSettings):
+class MaskSettings(ModelSettings):
+    """Of a detector that can have a mask branch."""
+
+    masks: bool = False
+    mask_samples: PositiveInt = 8  # objects or regions of a picture that train it in one update
+    max_masks: PositiveInt = 100  # detections that the graph gives; at least `max_detections`
+
+    @property
+    def gives_masks(self) -> bool:
+        return self.masks
+
+
+class RexDetSettings(MaskSettings):
     channels: PositiveInt = 64
     head_depth: NonNegativeInt = 2
     nms_iou: float = Field(0.6, gt=0, le=1)

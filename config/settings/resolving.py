@@ -10,6 +10,7 @@ from typing import Any
 from ...core.data.reading.datasets import data_paths
 from ...core.errors import InputError
 from .loading import load_config
+from .models import MaskSettings
 from .overrides import apply_override, apply_values
 from .run import Config
 
@@ -97,6 +98,8 @@ def resolve(given: Config) -> Config:
         config.optimizer.weight_decay = (
             _SGD_DECAY if config.optimizer.name == "sgd" else _DECOUPLED_DECAY
         )
+    if isinstance(config.model, MaskSettings) and config.model.masks:
+        config.model.max_masks = max(config.model.max_masks, config.max_detections)
     if config.spectral.enabled is None:
         config.spectral.enabled = bool(config.spectral.model_fields_set - {"enabled"})
     return config

@@ -1,5 +1,9 @@
-"""Faster R-CNN on a pyramid (arXiv 1612.03144), and with more stages Cascade (arXiv 1712.00726)."""
+"""Faster R-CNN on a pyramid (arXiv 1612.03144), and with more stages Cascade (arXiv 1712.00726).
 
+With a mask head, either is Mask R-CNN (arXiv 1703.06870).
+"""
+
+from functools import partial
 from typing import Any, NamedTuple
 
 import mxnet as mx
@@ -15,6 +19,7 @@ from .parts.anchors import Anchors, BoxCoder
 from .parts.assigners import trained_labels
 from .parts.layers import normalise, stack
 from .parts.losses import smooth_l1, without_classes
+from .parts.masks import MaskHead, mask_loss, match_outlined, with_masks
 from .parts.matching import Match, draw_noise, match_by_overlap, sample
 from .parts.necks import FPN
 from .parts.regions import (
@@ -62,6 +67,10 @@ class RCNN(Detector):
         roi_samples: int,
         nms_iou: float,
         candidates: int,
+        masks: bool = False,
+        mask_depth: int = 4,
+        mask_samples: int = 128,
+        max_masks: int = 100,
     ) -> None:
         super().__init__()
         self.num_classes = num_classes
@@ -76,6 +85,10 @@ class RCNN(Detector):
         self.heads = stack(
             *(RegionHead(channels, hidden, num_classes, self._box_sets) for _ in self._stages)
         )
+        self.gives_masks = masks
+        if masks:
+            self._mask_samples, self._max_masks = mask_samples, min(max_masks, candidates)
+            self.mask = MaskHead(channels, mask_depth, num_classes)
 
     def losses(self, batch: Batch) -> tuple[dict[str, NDArray], NDArray]:
         """Every loss is a mean within an image, so the normaliser counts images."""
@@ -83,6 +96,8 @@ class RCNN(Detector):
         losses = proposal_losses(batch, outputs, self.num_classes)
         with autograd.pause():
             regions, valid = self._sample_regions(batch, outputs, extent)
+        if self.gives_masks:
+            losses["mask"] = self._mask_loss(batch, pyramid, regions, valid)
         for number, (stage, head) in enumerate(zip(self._stages, self.heads, strict=True)):
             logits, deltas = self._run_head(head, pyramid, regions, regions.shape[1])
             with autograd.pause():
@@ -116,7 +131,10 @@ class RCNN(Detector):
         rows = select_detections(
             F, mean, regions, self.num_classes, *self._nms, box_per_class=self._box_sets > 1
         )
-        return named_outputs(rows)
+        if not self.gives_masks:
+            return named_outputs(rows)
+        branch = partial(self._mask_logits, pyramid)
+        return with_masks(rows, self._max_masks, extent, MaskHead.size, branch)
 
     def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
         layers = {
@@ -125,6 +143,8 @@ class RCNN(Detector):
         }
         if len(self._stages) == 1:
             layers["heads.0.boxes"] = np.arange(num_classes * 4).reshape(-1, 4)
+        if self.gives_masks:
+            layers["mask.logits"] = np.arange(num_classes)[:, None]
         return {
             f"{name}.{kind}": rows for name, rows in layers.items() for kind in ("weight", "bias")
         }
@@ -146,6 +166,17 @@ class RCNN(Detector):
             logits.reshape((-1, count, self.num_classes + 1)),
             deltas.reshape((-1, count, self._box_sets, 4)),
         )
+
+    def _mask_logits(self, pyramid: Pyramid, regions: Tensor, labels: Tensor) -> Tensor:
+        return self.mask(pyramid.pool(regions, MaskHead.bins), labels)
+
+    def _mask_loss(
+        self, batch: Batch, pyramid: Pyramid, regions: NDArray, valid: NDArray
+    ) -> NDArray:
+        with autograd.pause():
+            least_iou, count = self._stages[0].iou, self._mask_samples
+            objects = match_outlined(batch, regions, valid, least_iou, count, MaskHead.size)
+        return mask_loss(self._mask_logits(pyramid, objects.regions, objects.labels), objects)
 
     def _sample_regions(
         self, batch: Batch, outputs: tuple[NDArray, ...], extent: NDArray

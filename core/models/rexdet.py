@@ -1,5 +1,6 @@
 """RexDet, the default detector: one stage, no anchors, and light enough to train on a CPU."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import mxnet as mx
@@ -23,11 +24,14 @@ from .parts.assigners import (
 from .parts.heads import PRIOR_LOGIT, output_conv
 from .parts.layers import bare_conv, normalise, stack
 from .parts.losses import distribution_focal_loss, quality_focal_loss
+from .parts.masks import PrototypeBranch, mask_loss, sample_outlined, with_masks
 from .parts.necks import TopDown
+from .parts.regions import image_extent
 
 _PRIOR_CELLS = 3  # the side of the box that an untrained anchor point predicts
 _PRIOR_SLOPE = 0.4  # of the bins' first logits, which gives a box of about that size too
 _BOX_WEIGHT, _DISTRIBUTION_WEIGHT = 2.0, 0.5
+_MASK_WEIGHT = 2.0
 
 
 class Dense(NamedTuple):
@@ -112,6 +116,9 @@ class RexDet(Detector):
         candidates: int = 1000,
         bins: int = 0,
         voting: bool = False,
+        masks: bool = False,
+        mask_samples: int = 8,
+        max_masks: int = 100,
     ) -> None:
         super().__init__()
         self.num_classes = num_classes
@@ -122,10 +129,18 @@ class RexDet(Detector):
         self.backbone = backbone
         self.neck = TopDown(backbone.channels, channels, len(self._strides))
         self.head = Head(num_classes, channels, head_depth, self._strides, bins)
+        self.gives_masks = masks
+        if masks:
+            self._mask_samples, self._max_masks = mask_samples, min(max_masks, candidates)
+            self.mask = PrototypeBranch(channels, self._strides[0], num_classes)
 
     def losses(self, batch: Batch) -> tuple[dict[str, NDArray], NDArray]:
         any_ignored = batch.ignore.sum().asscalar()  # asked now, so as not to wait for the network
-        dense = Dense(*self.head(self.neck(feature_maps(self.backbone, batch))))
+        objects = None
+        if self.gives_masks:
+            objects = sample_outlined(batch, self._mask_samples, PrototypeBranch.size)
+        levels = self.neck(feature_maps(self.backbone, batch))
+        dense = Dense(*self.head(levels))
         with autograd.pause():
             assigned = assign_task_aligned(
                 dense.logits.sigmoid(),
@@ -144,10 +159,17 @@ class RexDet(Detector):
         most = min(POINTS_FOR_A_BOX * batch.boxes.shape[1], dense.logits.shape[1])
         constants = {"num_classes": self.num_classes, "bins": self._bins, "most": most}
         normaliser, *losses = _losses(*dense, *assigned, box_weights, counted, **constants)
-        return dict(zip(("class", "box", "dfl"), losses, strict=False)), normaliser.detach()
+        named = dict(zip(("class", "box", "dfl"), losses, strict=False))
+        if objects:
+            # An image's few sampled objects stand for all, so they get its share of the normaliser.
+            shares = assigned.quality.sum(1) * _MASK_WEIGHT
+            logits = self.mask(levels[0], objects.regions, objects.labels)
+            named["mask"] = mask_loss(logits, objects, shares)
+        return named, normaliser.detach()
 
     def predict(self, images: mx.sym.Symbol) -> Outputs:
-        logits, boxes, *_ = self.head(self.neck(self.backbone(normalise(mx.sym, images))))
+        levels = self.neck(self.backbone(normalise(mx.sym, images)))
+        logits, boxes, *_ = self.head(levels)
         rows = select_detections(
             mx.sym,
             logits.sigmoid(),
@@ -157,11 +179,16 @@ class RexDet(Detector):
             self._candidates,
             voting=self._voting,
         )
-        return named_outputs(rows)
+        if not self.gives_masks:
+            return named_outputs(rows)
+        extent = image_extent(mx.sym, levels[0], self._strides[0])
+        branch = partial(self.mask, levels[0])
+        return with_masks(rows, self._max_masks, extent, PrototypeBranch.size, branch)
 
     def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
         rows = np.arange(num_classes)[:, None]
-        return {"head.scores.weight": rows, "head.scores.bias": rows}
+        names = ["head.scores.weight", "head.scores.bias", *["mask.classes"] * self.gives_masks]
+        return dict.fromkeys(names, rows)
 
 
 @compiled

@@ -97,6 +97,22 @@ def clip(F: Any, boxes: Tensor, extent: Tensor) -> Tensor:
     return F.broadcast_minimum(F.relu(boxes), extent)
 
 
+def well_formed(F: Any, regions: Tensor) -> Tensor:
+    """ROIAlign ends the whole process at a region that is empty or NaN."""
+    low, high = F.split(
+        F.where(regions >= 0, regions, F.zeros_like(regions)), axis=2, num_outputs=2
+    )
+    return F.concat(low, F.broadcast_maximum(high, low + _LEAST_SIDE), dim=2)
+
+
+def align(F: Any, level: Tensor, cells: Tensor, bins: int, samples: int) -> Tensor:
+    """ROIAlign: well-formed regions (B, R, 4), in the level's cells -> (B * R, C, bins, bins)"""
+    column = F.slice_axis(cells, axis=2, begin=0, end=1)
+    images = F.broadcast_like(F.contrib.arange_like(column, axis=0).reshape((-1, 1, 1)), column)
+    rois = F.stop_gradient(F.concat(images, cells, dim=2).reshape((-1, 5)))
+    return F.contrib.ROIAlign(level, rois, (bins, bins), 1.0, samples, aligned=True)
+
+
 class Pyramid:
     """The levels stacked into one tall map, so that one ROIAlign pools each region from its own.
 
@@ -117,25 +133,17 @@ class Pyramid:
             self._first_rows.append(self._first_rows[-1] + _cells(F, x, 2) + 2)
         self._stacked = F.concat(*rows, dim=2)
 
-    def pool(self, regions: Tensor) -> Tensor:
-        """(B, R, 4) in pixels -> (B * R, C, 7, 7)"""
+    def pool(self, regions: Tensor, bins: int = _BINS) -> Tensor:
+        """(B, R, 4) in pixels -> (B * R, C, bins, bins)"""
         F = self._F
-        # ROIAlign ends the whole process at a region that is empty or NaN.
-        low, high = F.split(
-            F.where(regions >= 0, regions, F.zeros_like(regions)), axis=2, num_outputs=2
-        )
-        regions = F.concat(low, F.broadcast_maximum(high, low + _LEAST_SIDE), dim=2)
+        regions = well_formed(F, regions)
         side = F.sqrt(centres_and_sizes(F, regions)[1].prod(axis=2, keepdims=True))
         level = F.floor(F.log(side / (_FINEST_SIDE * self._strides[0])) / 0.6931472 + 1e-5)
         level = F.clip(level, 0, len(self._strides) - 1)
         tops = F.take(F.concat(*self._first_rows, dim=2).reshape((-1,)), level) + 1
         cells = F.broadcast_div(regions, F.take(self._units(), level))
         cells = cells + F.concat(tops * 0, tops, tops * 0, tops, dim=2)
-        images = F.broadcast_like(F.contrib.arange_like(side, axis=0).reshape((-1, 1, 1)), side)
-        rois = F.stop_gradient(F.concat(images, cells, dim=2).reshape((-1, 5)))
-        return F.contrib.ROIAlign(
-            self._stacked, rois, (_BINS, _BINS), 1.0, self._samples, aligned=True
-        )
+        return align(F, self._stacked, cells, bins, self._samples)
 
     def _units(self) -> Tensor:
         zero = self._first_rows[0].reshape((1,))
