@@ -1,19 +1,24 @@
 """The objects in one picture, labelled or found: the one type from the readers to the drawing."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from .errors import InputError
-from .outlines import Polygon, area_of, patch_of, traced
+from .outlines import Patch, Polygon, area_of, checked_rle, patch_of, rle_of, stretched, traced
 
 if TYPE_CHECKING:
     from PIL import Image
 
     from .data.images import Picture
 
+logger = logging.getLogger(__name__)
+
+_FARTHEST = 10  # times the picture's size: drawing a polygon costs in line with its sides
 _Self = TypeVar("_Self", bound="Instances")
 DERIVED: Any = None  # the default of a column that is filled in from the others
 
@@ -25,12 +30,15 @@ class Segmentations(Sequence[Any]):
     A data set's outlines outweigh its boxes many times over, and most runs never look at them.
     """
 
-    stored: Any  # all of the data set's: polygons, an RLE, or a function from a size to an RLE
+    stored: Any  # all of the data set's: polygons, an RLE, or a function for an RLE or a Patch
     rows: np.ndarray  # (N,) indices into `stored`; -1 for an object that has only a box
     width: int
     height: int
-    x_unit: float = 1.0  # pixels per unit of the stored polygons
+    x_unit: float = 1.0  # pixels per unit of the stored polygons and patches
     y_unit: float = 1.0
+    stated_size: tuple[float, float] | None = None  # of the picture, as its labels have it
+    span: tuple[float, float] | None = None  # the pixels that this covers, if not all of them
+    picture: str = ""  # for messages
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -38,15 +46,64 @@ class Segmentations(Sequence[Any]):
     def __getitem__(self, rows: Any) -> Any:
         if not isinstance(rows, int | np.integer):
             return replace(self, rows=self.rows[rows])
-        outline = self.stored[self.rows[rows]] if self.rows[rows] >= 0 else None
-        size = [self.height, self.width]
-        if callable(outline):
-            return outline(size)
-        if isinstance(outline, dict):
-            return outline if outline.get("size") == size else None
-        units = [self.x_unit, self.y_unit]
-        parts = [np.reshape(part, (-1, 2)) * units for part in outline or () if len(part) >= 6]
+        try:
+            return self._read(int(rows))
+        except _BadOutlineError as error:
+            _warn_once(f"{self.picture}: {error}")
+            return None
+
+    def faults(self) -> Iterator[tuple[int, str]]:
+        """Each object whose outline cannot be used, with the cause. It reads them all."""
+        for row in range(len(self)):
+            try:
+                self._read(row)
+            except _BadOutlineError as error:
+                yield row, str(error)
+
+    def _read(self, row: int) -> Any:
+        """Polygons or a compressed RLE, in the pixels of the picture."""
+        try:
+            outline = self.stored[self.rows[row]] if self.rows[row] >= 0 else None
+            outline = outline() if callable(outline) else outline
+            if isinstance(outline, dict):
+                return self._fitted(checked_rle(outline))
+            if isinstance(outline, Patch):
+                return rle_of(stretched(outline, self.x_unit, self.y_unit), self.width, self.height)
+            return self._scaled(outline or [])
+        except InputError:  # about the whole label file
+            raise
+        except ValueError as error:
+            raise _BadOutlineError(f"an object keeps only its box: {error}") from None
+
+    def _scaled(self, polygons: list[Any]) -> list[Polygon] | None:
+        if any(len(part) % 2 for part in polygons):
+            raise ValueError("its polygon has an odd number of coordinates")
+        units, reach = [self.x_unit, self.y_unit], _FARTHEST * max(self.width, self.height)
+        parts = [np.reshape(part, (-1, 2)) * units for part in polygons if len(part) >= 6]
+        if not all(abs(part).max() <= reach for part in parts):
+            raise ValueError("a point of its polygon is no number, or far outside the picture")
         return [part.ravel().tolist() for part in parts] or None
+
+    def _fitted(self, rle: dict[str, Any]) -> dict[str, Any]:
+        """An RLE covers the picture that was labelled, though perhaps at another resolution."""
+        height, width = rle["size"]
+        if (width, height) == (self.width, self.height):
+            return rle
+        across, down = self.stated_size or (self.width, self.height)
+        if abs(across * height / (down * width) - 1) > 0.02:
+            raise ValueError(f"its mask is {width} x {height}, not {across:g} x {down:g}")
+        x_span, y_span = self.span or (self.width, self.height)
+        scales = x_span / width, y_span / height
+        return rle_of(stretched(patch_of(rle, width, height), *scales), self.width, self.height)
+
+
+class _BadOutlineError(Exception):
+    """One object's; the others can still be used."""
+
+
+@lru_cache(maxsize=4096)
+def _warn_once(message: str) -> None:
+    logger.warning("%s", message)
 
 
 @dataclass(eq=False, slots=True)

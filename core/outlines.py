@@ -3,6 +3,7 @@
 The work is in line with the object's size: nothing here makes an array as large as the picture.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,6 +67,49 @@ def rle_of(patch: Patch, width: int, height: int) -> dict[str, Any]:
     return as_rle({"size": [height, width], "counts": counts}, width, height)
 
 
+def stretched(patch: Patch, x_scale: float, y_scale: float) -> Patch:
+    """In a resized picture: each new pixel takes the value under its centre."""
+    if x_scale == y_scale == 1:
+        return patch
+
+    def taken(first: int, count: int, scale: float) -> tuple[int, np.ndarray]:
+        start, stop = (math.ceil(edge * scale - 0.5) for edge in (first, first + count))
+        under = np.floor((np.arange(start, stop) + 0.5) / scale).astype(int)
+        return start, (under - first).clip(0, count - 1)
+
+    x, columns = taken(patch.x, patch.pixels.shape[1], x_scale)
+    y, rows = taken(patch.y, patch.pixels.shape[0], y_scale)
+    return Patch(x, y, patch.pixels[rows][:, columns])
+
+
+def checked_rle(written: Any) -> dict[str, Any]:
+    """An RLE from a label file, compressed. A ValueError says what is wrong with it."""
+    try:
+        height, width = (int(float(side)) for side in written["size"])
+        counts = written["counts"]
+        lengths = run_lengths(written) if type(counts) is str else np.array(counts, float)
+        whole = lengths.ndim == 1 and (lengths >= 0).all() and not (lengths % 1).any()
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise ValueError("an RLE needs a `size` of two numbers, and `counts`") from None
+    if not whole or lengths.sum() != width * height or min(width, height) < 1:
+        raise ValueError(f"its runs do not add up to its size, {width} x {height}")
+    if width * height >= 2**32:
+        raise ValueError(f"its size, {width} x {height}, is too large")
+    counts = counts if type(counts) is str else lengths.astype(int).tolist()
+    return as_rle({"size": [height, width], "counts": counts}, width, height)
+
+
+def one_polygon(outline: Any, width: int, height: int) -> Polygon:
+    """For formats that give an object one polygon, inside the picture. Empty if it has no area."""
+    if isinstance(outline, list):
+        points = np.reshape(joined(outline), (-1, 2))
+        inside = points.clip(0, [width, height])
+        if abs(inside - points).max() <= 1:  # moving a corner further would tilt its sides
+            return inside.ravel().tolist()
+    pieces = traced(patch_of(outline, width, height)) if outline else []
+    return joined(pieces) if pieces else []
+
+
 def traced(patch: Patch) -> list[Polygon]:
     """A polygon for each piece, the largest first. A slit of no width leads to each hole."""
     import cv2
@@ -94,6 +138,8 @@ def traced(patch: Patch) -> list[Polygon]:
 def joined(polygons: list[Any]) -> Polygon:
     """Several as one: each is reached from the first and left again along one short line."""
     first, *others = (np.reshape(polygon, (-1, 2)) for polygon in polygons)
+    if not others:
+        return first.ravel().tolist()
     detours: list[list[np.ndarray]] = [[] for _ in first]
     for other in others:
         start = int(((first - other.mean(0)) ** 2).sum(1).argmin())

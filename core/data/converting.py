@@ -14,6 +14,7 @@ from typing import Any
 
 from ..errors import InputError, nearest, some_of
 from ..files import cache_folder, writing
+from ..outlines import one_polygon
 from .reading.collection import Collection
 from .reading.datasets import read_collection
 from .reading.formats import WRITERS
@@ -25,6 +26,7 @@ from .records import Record
 
 logger = logging.getLogger(__name__)
 
+_SAME_BOX = 2  # pixels
 # What would make a name hidden, or cut it short in a list of names or in XML.
 _UNFIT = re.compile(
     rf"""(?ix) ^(?:[.\s]|~\$) | \s$ | ["\\\x00-\x1f\x85\u2028\u2029\ufeff\ud800-\udfff]
@@ -76,12 +78,12 @@ def _write_folder(out: Path, to: str, classes: list[str], splits: dict[str, list
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=out, prefix=".partial-") as scratch:
             made = Path(scratch).resolve()
-            writer.write(made, classes, _copied(splits, made, writer.PICTURES))
+            writer.write(made, classes, copied(splits, made, writer.PICTURES))
             for part in list(made.iterdir()):
                 part.rename(out / part.name)
 
 
-def _copied(splits: dict[str, list[Record]], root: Path, where: str) -> dict[str, list[Record]]:
+def copied(splits: dict[str, list[Record]], root: Path, where: str) -> dict[str, list[Record]]:
     """A label file goes by its picture's stem, so no two in a folder may share one."""
     taken: dict[Path, set[str]] = defaultdict(set)
     copies: dict[str, list[Record]] = {split: [] for split in splits}
@@ -113,14 +115,36 @@ def _free_stem(stem: str, taken: set[str]) -> str:
 
 def _warn_of_losses(data: Collection, to: str) -> None:
     losses: dict[str, Callable[[Record], Any]] = {}
-    if to != "coco":
+    if to == "voc":
         losses["outlines are lost, and their boxes stay"] = lambda r: r.segmentations is not None
-    if to in ("voc", "yolo"):
         losses["the mark of a model's labels is lost"] = lambda r: r.labelled_by == "model"
+    if to in ("cvat", "yolo"):
+        losses["boxes that are not their outlines' bounds become those"] = _has_loose_box
     if to in ("voc", "cvat"):
         losses["unlabelled classes become crowd boxes"] = lambda r: r.implied is not None
     if to == "yolo":
         losses["ignored boxes and unlabelled classes become background"] = lambda r: r.ignore.any()
+        losses["masks are traced as polygons"] = lambda r: dict in _kinds_of_outline(r)
+        losses["boxes among outlines become four-sided polygons"] = lambda r: (
+            {type(None)} < _kinds_of_outline(r)
+        )
     for what, has in losses.items():
         if count := sum(map(has, data.records)):
             logger.warning("%s (pictures: %d); --to coco keeps them as they are", what, count)
+
+
+def _outlines(record: Record) -> list[Any]:
+    return [] if record.segmentations is None else list(record.segmentations)
+
+
+def _kinds_of_outline(record: Record) -> set[type]:
+    return set(map(type, _outlines(record[~record.ignore])))
+
+
+def _has_loose_box(record: Record) -> bool:
+    for box, outline in zip(record.boxes, _outlines(record), strict=False):
+        if points := one_polygon(outline, record.width, record.height):
+            bounds = min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
+            if abs(box - bounds).max() > _SAME_BOX:
+                return True
+    return False

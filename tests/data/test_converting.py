@@ -127,7 +127,9 @@ def test_coco_keeps_what_the_other_layouts_say_that_they_lose(rexdet, tmp_path):
         assert len(new.as_labelled()) == len(TRUTH[name])
         np.testing.assert_array_equal(new.masks, old.masks)
     said = rexdet("convert", source, "--to", "YOLO", "--out", "b").ok().err
-    assert all(loss in said for loss in ("outlines", "unlabelled", "a model's", "ignored boxes"))
+    assert all(loss in said for loss in ("unlabelled", "ignored boxes"))
+    said = rexdet("convert", source, "--to", "voc", "--out", "c").ok().err
+    assert all(loss in said for loss in ("outlines", "a model's"))
     for to in ("voc", "cvat"):
         back = convert(source, to, to=to)
         assert read(back) == read(source)

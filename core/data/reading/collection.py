@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...errors import InputError
+from ...instances import Segmentations
 from ..problems import Problems, summarise
 from ..records import Dataset, Record, Repeats
 from ..splits import EVERYTHING, split_named
@@ -51,6 +52,17 @@ class Collection:
         dataset = Dataset(self.classes, self.splits[key], self.problems)
         dataset._repeats = self.repeats
         return dataset
+
+    def check_outlines(self) -> None:
+        """Adds the outlines that cannot be used to the problems. Reading leaves them untouched."""
+        for record in self.records:
+            if isinstance(record.segmentations, Segmentations):
+                for row, fault in record.segmentations.faults():
+                    place = 0 if record.places is None else int(record.places[row])
+                    where = f" ({record.place_name} {place})" if record.place_name else ""
+                    message = f"in {record.image.name}{where}, {fault}"
+                    line = None if where else place or None
+                    self.problems.warn("bad-outline", record.source, message, line)
 
     def log_problems(self) -> None:
         for line in summarise(p for p in self.problems if p.severity == "note"):

@@ -107,8 +107,12 @@ def add_frames(labels: Labels, names: dict[int, str], like: Picture) -> dict[int
 
 
 def write_xml(path: Path, root: ElementTree.Element) -> None:
+    write_output(path, f'<?xml version="1.0" encoding="utf-8"?>\n{as_xml(root)}'.encode())
+
+
+def as_xml(root: ElementTree.Element) -> str:
     ElementTree.indent(root)
     text = ElementTree.tostring(root, "unicode")
     if line := re.search(r"(?m)^.*[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff].*", text):
         raise InputError(f"XML cannot hold a character in {line[0].strip()!r}; rename it")
-    write_output(path, f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'.encode())
+    return f"{text}\n"

@@ -4,11 +4,10 @@ import math
 from array import array
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from .....outlines import Patch, rle_of
+from .....outlines import Patch
 from ...labels import Shape
 
 _ELLIPSE_POINTS = 48
@@ -55,12 +54,11 @@ def ellipse(x: float, y: float, rx: float, ry: float, degrees: float = 0) -> Sha
 
 def painted(corners: Sequence[float], decode: Callable[[], np.ndarray]) -> Shape:
     """A mask that covers only its own box. `decode` gives it, and is called on access."""
-    return Shape(corners, partial(_whole_mask, corners[0], corners[1], decode))
+    return Shape(corners, partial(_patch, corners[0], corners[1], decode))
 
 
-def _whole_mask(x: float, y: float, decode: Callable[[], np.ndarray], size: list[int]) -> Any:
-    """COCO's RLE at the picture's `size` (height, width)."""
-    return rle_of(Patch(int(x), int(y), decode().astype(bool)), size[1], size[0])
+def _patch(x: float, y: float, decode: Callable[[], np.ndarray]) -> Patch:
+    return Patch(int(x), int(y), decode())
 
 
 def _turned(offsets: list[_Point], degrees: float, pivot: _Point) -> list[float]:

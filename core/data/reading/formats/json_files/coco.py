@@ -157,6 +157,8 @@ def _read_images(
         bases.append(file.parent.parent)
     inner = (named_for, f"images/{named_for}", "", "images")
     folders = [str(base / name) for name in inner for base in bases if (base / name).is_dir()]
+    if isinstance(content.info, dict) and isinstance(content.info.get("pictures"), str):
+        folders.insert(0, str(file.parent / content.info["pictures"]))
     source, by_model = str(file), MODEL_LABELLED.lower() in str(content.info).lower()
     pictures: dict[Scalar, int] = {}
     for image in content.images:
@@ -183,6 +185,8 @@ def _kind(one: Annotation, labels: Labels) -> int:
     attributes = (
         one.attributes if isinstance(one.attributes, dict) else {"attributes": one.attributes}
     )
+    if attributes.get("source") == "auto":  # CVAT's word for a model's shape
+        attributes = {**attributes, "source": None}
     kind = labels.kind_from({**attributes, "rotation": 0, "keypoints": one.num_keypoints})
     if truth(one.difficult):
         return DIFFICULT

@@ -30,9 +30,29 @@ def write_splits(
     with_scores: bool = False,
 ) -> None:
     """Pictures are named from the file's own folder. An ignored box becomes a crowd region."""
+    _write(
+        path, _content(path.parent.resolve(), classes, splits, with_scores), description=description
+    )
+
+
+def write_for_cvat(path: Path, dataset: Dataset, description: str, pictures: Path) -> None:
+    """CVAT knows pictures by their names within the folder, and needs every `segmentation`."""
+    content = _content(pictures, dataset.classes, {"": dataset.records}, with_scores=True)
+    for one in content["annotations"]:
+        one |= {"segmentation": one.get("segmentation", []), "attributes": {"source": "auto"}}
+    way = as_utf8(os.path.relpath(pictures, path.parent.resolve()))
+    _write(path, content, description=description, pictures=way)
+
+
+def _write(path: Path, content: dict[str, Any], **info: str) -> None:
+    write_json(path, {"info": {**info, "sha256": _digest(content)}, **content})
+
+
+def _content(
+    start: Path, classes: list[str], splits: dict[str, list[Record]], with_scores: bool
+) -> dict[str, Any]:
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
-    start = path.parent.resolve()
     for split, record in ((split, one) for split, records in splits.items() for one in records):
         name = as_utf8(os.path.relpath(record.image.absolute(), start))
         image = {"id": len(images) + 1, "file_name": name, "width": record.width}
@@ -43,8 +63,7 @@ def write_splits(
         for row in _annotations(record.as_labelled(), hiding, with_scores):
             annotations.append({"id": len(annotations) + 1, "image_id": len(images), **row})
     categories = [{"id": place, "name": name} for place, name in enumerate(classes, 1)]
-    content = {"images": images, "categories": categories, "annotations": annotations}
-    write_json(path, {"info": {"description": description, "sha256": _digest(content)}, **content})
+    return {"images": images, "categories": categories, "annotations": annotations}
 
 
 def _implied(record: Record) -> tuple[list[list[float]], list[int]]:

@@ -1,8 +1,10 @@
 """Label Studio's JSON and JSON-MIN: a list of tasks, with boxes in per cent."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from ....images import SUFFIXES
 from ....problems import Problems
@@ -11,16 +13,27 @@ from ...labels import Labels, Picture, Shape
 from ...parsing import number, numbers, peek, read_json, stated_size, truth
 from ...tree import Tree
 from ..common.geometry import ellipse, from_corner, polygon, rectangle
+from ..common.painting import bitmask, brush
+from .coco import MODEL_LABELLED
 
 DESCRIPTION = "Label Studio JSON"
+LOCAL_FILES = "/data/local-files/?d="  # then a path from the root, which is / by default
 _Object = dict[str, Any]
-_CLASS_KEYS = ("rectanglelabels", "polygonlabels", "ellipselabels", "labels")
+_CLASS_KEYS = (
+    "rectanglelabels",
+    "polygonlabels",
+    "ellipselabels",
+    "brushlabels",
+    "bitmasklabels",
+    "labels",
+)
 _UNUSED_KEYS = ("choices", "taxonomy", "text", "rating", "number", "image_rotation")
 
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
     files = [only] if only else tree.files(".json")
-    marks = rb'(?s)[^{\[]*\[.*"(rectanglelabels|polygonlabels|original_width|was_cancelled)"'
+    words = rb"(rectangle|polygon|brush)labels|original_width|was_cancelled|Model-labelled[\w ]*"
+    marks = rb'(?s)[^{\[]*\[.*"(%s)"' % words
     return [file for file in files if re.match(marks, peek(file))]
 
 
@@ -34,13 +47,21 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
                 with labels.reading_entry(file, f"task {place}"):
                     tasks.append((place, *_chosen(versions, place, file, labels)))
         tags = {str(region.get("to_name")) for *_, regions in tasks for region in regions or []}
-        for place, data, regions in tasks:
+        for place, data, by_model, regions in tasks:
             with labels.reading_entry(file, f"task {place}"):
                 for name, own in _by_picture(data, regions or [], tags).items():
-                    picture = Picture([name], str(file), split, [str(file.parent)], relative=True)
-                    picture.labelled = regions is not None
+                    picture = Picture(
+                        [_on_disk(name)], str(file), split, [str(file.parent)], relative=True
+                    )
+                    picture.labelled, picture.by_model = regions is not None, by_model
                     _add(picture, own, place, labels)
     return labels
+
+
+def _on_disk(name: str) -> str:
+    """The file that a link to a local one leads to, if it is still there."""
+    path = "/" + unquote(name.removeprefix(LOCAL_FILES), errors="surrogateescape")
+    return path if name.startswith(LOCAL_FILES) and os.path.isfile(path) else name
 
 
 def _versions(rows: list[_Object]) -> dict[int, list[_Object]]:
@@ -55,24 +76,38 @@ def _versions(rows: list[_Object]) -> dict[int, list[_Object]]:
 
 def _chosen(
     versions: list[_Object], place: int, file: Path, labels: Labels
-) -> tuple[_Object, list[_Object] | None]:
-    """A task's data, and the regions of the annotation that counts; None if it has none."""
+) -> tuple[_Object, bool, list[_Object] | None]:
+    """A task's data, whether a model labelled it, and the regions that count; None if none do."""
     task = versions[0]
     if "data" in task:
         versions = task.get("annotations", task.get("completions")) or []
-        labels.kind_from({"predictions": not versions and task.get("predictions")})
+        predictions = [] if versions else task.get("predictions") or []
+        if ours := [one for one in predictions if _is_ours(one)]:
+            return task["data"], True, _regions(ours[-1].get("result") or [])
+        labels.kind_from({"predictions": predictions})
     done = [one for one in versions if not truth(one.get("was_cancelled"))]
+    done = [one for one in done if not _is_copied(one)] or done
     if len(done) > 1:
         message = f"task {place} was labelled {len(done)} times; its ground truth, or else the"
         labels.problems.warn("several-annotations", file, f"{message} last, is used")
     if not done:
-        return task.get("data", task), None
+        return task.get("data", task), False, None
     chosen = ([one for one in done if truth(one.get("ground_truth"))] or done)[-1]
     if "data" in task:
-        return task["data"], _regions(chosen.get("result") or [])
+        return task["data"], _is_copied(chosen), _regions(chosen.get("result") or [])
     lists = {tag: value for tag, value in chosen.items() if isinstance(value, list)}
     regions = [{"to_name": t, **r} for t, items in lists.items() for r in items if type(r) is dict]
-    return task, regions if regions or chosen.get("annotation_id") else None
+    return task, False, regions if regions or chosen.get("annotation_id") else None
+
+
+def _is_ours(prediction: Any) -> bool:
+    """Other predictions may be cut at any score. An export lists only their ids."""
+    return isinstance(prediction, dict) and MODEL_LABELLED in str(prediction.get("model_version"))
+
+
+def _is_copied(annotation: _Object) -> bool:
+    """Made of a prediction by the action on many tasks at once, and never opened since."""
+    return bool(annotation.get("parent_prediction")) and annotation.get("lead_time", 0) is None
 
 
 def _regions(results: list[_Object]) -> list[_Object]:
@@ -132,12 +167,18 @@ def _add(picture: Picture, regions: list[_Object], place: int, labels: Labels) -
                 labels.add_shape(index, str(name).strip(), shape, place)
         elif "original_width" in region or "sequence" in region:
             kind = region.get("type", "region")
-            message = f"a {kind} of task {place} is left out: it is no box, ellipse or polygon"
-            labels.problems.warn("no-box", picture.source, f"{message} with a class")
+            message = f"a {kind} of task {place} is left out: it is no box, ellipse, polygon"
+            labels.problems.warn("no-box", picture.source, f"{message} or mask with a class")
 
 
 def _shape(region: _Object, size: tuple[float, float] | None) -> Shape | None:
     """In shares of the picture's size."""
+    if region.get("rle"):
+        if size is None:
+            raise ValueError("a brush mask needs original_width and original_height")
+        return brush([int(number(byte)) for byte in region["rle"]], *map(round, size))
+    if region.get("imageDataURL"):
+        return bitmask(region["imageDataURL"])
     if "points" in region:
         return polygon([number(value) / 100 for point in region["points"] for value in point])
     is_round = "radiusX" in region

@@ -9,7 +9,6 @@ from typing import Any
 import cv2
 import numpy as np
 
-from .....errors import InputError
 from ....problems import Problems
 from ...labels import ANY_CLASS, Labels, Picture, Shape
 from ...parsing import class_name, numbers, read_json, stated_size
@@ -78,7 +77,7 @@ def _shape(one: _Object) -> Shape | None:
 
 
 def _mask(png: bytes) -> np.ndarray:
-    pixels = cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_GRAYSCALE)
+    pixels = cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_GRAYSCALE) if png else None
     if pixels is None:
-        raise InputError("a mask in a LabelMe file is damaged")
+        raise ValueError("its mask is damaged")
     return pixels > 0

@@ -10,6 +10,7 @@ import yaml
 
 from .....errors import InputError, some_of
 from .....files import write_output
+from .....outlines import one_polygon
 from ....problems import DataError, Problems
 from ....records import Record
 from ...labels import Labels
@@ -17,6 +18,7 @@ from ...parsing import peek, read_yaml
 from ...tree import Tree
 from ..common.class_lists import ClassLists, find_class_lists, is_class_list
 from .yolo_layout import Layout
+from .yolo_marks import Marks, write_list
 from .yolo_rows import begins_with_a_row, have_keypoints, read_rows
 from .yolo_settings import (
     is_yaml,
@@ -94,10 +96,12 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     def is_pose() -> bool:
         return "kpt_shape" in settings or have_keypoints([f for _, f in layout.entries if f])
 
+    marks = Marks()
     for picture, label_file in layout.entries:
         index = labels.add_picture(picture)
         if label_file:
             with labels.noting_errors(label_file):
+                picture.by_model = marks.by_model(label_file)
                 read_rows(label_file, index, names, is_pose, labels)
     return labels
 
@@ -110,12 +114,28 @@ def write(folder: Path, classes: list[str], splits: dict[str, list[Record]]) -> 
     }
     text = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
     write_output(folder / "data.yaml", text.encode())
+    by_model = []
     for split, records in splits.items():
         for record in records:
-            plain = record[~record.ignore]
-            corners = plain.boxes.astype(float) / ([record.width, record.height] * 2)
-            rows = [
-                f"{label} {(x1 + x2) / 2:.8f} {(y1 + y2) / 2:.8f} {x2 - x1:.8f} {y2 - y1:.8f}\n"
-                for label, (x1, y1, x2, y2) in zip(plain.labels, corners, strict=True)
-            ]
-            write_output(folder / f"labels/{split}/{record.image.stem}.txt", "".join(rows).encode())
+            file = folder / f"labels/{split}/{record.image.stem}.txt"
+            write_output(file, _rows(record[~record.ignore]).encode())
+            by_model += [file] if record.labelled_by == "model" else []
+    if by_model:
+        write_list(folder, by_model)
+
+
+def _rows(record: Record) -> str:
+    """YOLO's tools read a file as all boxes or all polygons, so a box among those is a polygon."""
+    size = [record.width, record.height]
+    outlines = [None] * len(record) if record.segmentations is None else record.segmentations
+    polygons = [one_polygon(outline, *size) for outline in outlines]
+    outlined, rows = any(polygons), []
+    for label, box, points in zip(record.labels, record.boxes.tolist(), polygons, strict=True):
+        x1, y1, x2, y2 = box
+        if outlined:
+            values = points or [x1, y1, x2, y1, x2, y2, x1, y2]
+        else:
+            values = [(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1]
+        shares = (f"{value / size[place % 2]:.8f}" for place, value in enumerate(values))
+        rows.append(f"{label} {' '.join(shares)}\n")
+    return "".join(rows)

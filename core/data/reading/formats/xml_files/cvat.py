@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
+from .....outlines import one_polygon, patch_of
 from .... import limits
 from ....problems import Problems
 from ....records import Record
@@ -40,8 +41,10 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
         with labels.noting_errors(file):
             root = read_xml(file)
             declared += [(name.text or "").strip() for name in root.iterfind(".//label/name")]
+            way = root.findtext("meta/pictures")  # in labels that were written to be corrected
+            elsewhere = [str(file.parent / way)] if way else []
             for image in root.iterfind("image"):
-                _read_image(image, file, split, labels)
+                _read_image(image, file, elsewhere, split, labels)
             if root.find("track") is not None:
                 _read_tracks(root, file, split, labels)
     labels.class_order = declared
@@ -54,14 +57,18 @@ def _picture(file: Path, subset: str, split: str | None) -> Picture:
     return Picture([], str(file), split_named(subset) or split, folders)
 
 
-def _read_image(image: Any, file: Path, split: str | None, labels: Labels) -> None:
+def _read_image(
+    image: Any, file: Path, elsewhere: list[str], split: str | None, labels: Labels
+) -> None:
     picture = _picture(file, subset := image.get("subset", ""), split)
     if subset not in ("", "default") and not split_named(subset):
         labels.unused[f"subset {subset}"] += 1
+    picture.folders = [*elsewhere, *picture.folders]
     picture.names, picture.line = [image.get("name", "")], image.line
     picture.size = stated_size(image.get("width"), image.get("height"))
     # CVAT changes `auto` to `semi-auto` once a person moves the shape.
-    picture.by_model = {shape.get("source") for shape in image} == {"auto"}
+    sources = {shape.get("source") for shape in image} or {image.get("source")}
+    picture.by_model = sources == {"auto"}
     index = labels.add_picture(picture)
     for shape in image:
         _add(shape, shape.get("label", ""), index, labels)
@@ -139,26 +146,53 @@ def _shape(element: Any) -> Shape | None:
 
 def _mask(runs: str, width: float, height: float) -> np.ndarray:
     """CVAT's runs go along the rows of the mask's box, background first."""
+    if not 0 < width * height <= limits.PICTURE_PIXELS or min(width, height) < 0:
+        raise ValueError(f"its mask cannot be {width:g} x {height:g}")
     ends = np.cumsum(numbers(runs.split(",")))
-    pixels = np.searchsorted(ends, np.arange(int(width) * int(height)), side="right")
-    return ((pixels % 2 == 1) & (pixels < len(ends))).reshape(int(height), int(width))
+    lengths = np.diff(ends, prepend=0)
+    if not (lengths >= 0).all() or ends[-1] > width * height:
+        raise ValueError(f"its runs do not fit its size, {width:g} x {height:g}")
+    pixels = np.repeat(np.arange(len(ends)) % 2 == 1, lengths.astype(int))
+    return np.pad(pixels, (0, int(width) * int(height) - len(pixels))).reshape(int(height), -1)
 
 
 def write(folder: Path, classes: list[str], splits: dict[str, list[Record]]) -> None:
+    named = [(one.image.name, split, one) for split, records in splits.items() for one in records]
+    write_xml(folder / "annotations.xml", annotations(classes, named))
+
+
+def annotations(classes: list[str], named: list[tuple[str, str, Record]]) -> Element:
+    """`named` has each picture's name, its split or "", and its record."""
     root = Element("annotations")
     SubElement(root, "version").text = "1.1"
     declared = SubElement(SubElement(SubElement(root, "meta"), "project"), "labels")
     for name in classes:
         SubElement(SubElement(declared, "label"), "name").text = name
-    everything = [(split, record) for split, records in splits.items() for record in records]
-    for place, (split, record) in enumerate(everything):
-        image = SubElement(root, "image", id=str(place), name=record.image.name, subset=split)
+    for place, (file_name, split, record) in enumerate(named):
+        image = SubElement(root, "image", id=str(place), name=file_name)
+        image.attrib |= {"subset": split} if split else {}
         image.attrib |= {"width": str(record.width), "height": str(record.height)}
         source = "auto" if record.labelled_by == "model" else "manual"
+        if source == "auto" and not len(record):  # no shape is there to say so
+            image.set("source", source)
         for row, name in enumerate(record.names):
-            corners = {tag: f"{x:.3f}" for tag, x in zip(_CORNERS, record.boxes[row], strict=True)}
-            box = SubElement(image, "box", corners, label=name, source=source, occluded="0")
+            shape = SubElement(image, *_drawn(record, row), label=name, source=source, occluded="0")
             if record.ignore[row]:
                 flag = "is_crowd" if record.crowd[row] else "difficult"
-                SubElement(box, "attribute", name=flag).text = "true"
-    write_xml(folder / "annotations.xml", root)
+                SubElement(shape, "attribute", name=flag).text = "true"
+    return root
+
+
+def _drawn(record: Record, row: int) -> tuple[str, dict[str, str]]:
+    """The tag of an object's shape, and what places it."""
+    outline = None if record.segmentations is None else record.segmentations[row]
+    if isinstance(outline, list) and (points := one_polygon(outline, record.width, record.height)):
+        pairs = zip(points[::2], points[1::2], strict=True)
+        return "polygon", {"points": ";".join(f"{x:.3f},{y:.3f}" for x, y in pairs)}
+    if outline and (patch := patch_of(outline, record.width, record.height)).pixels.size:
+        edges = np.flatnonzero(np.diff(patch.pixels.ravel(), prepend=False))
+        runs = np.diff(edges, prepend=0, append=patch.pixels.size)
+        height, width = patch.pixels.shape
+        place = {"left": patch.x, "top": patch.y, "width": width, "height": height}
+        return "mask", {"rle": ", ".join(map(str, runs))} | {k: str(n) for k, n in place.items()}
+    return "box", {tag: f"{x:.3f}" for tag, x in zip(_CORNERS, record.boxes[row], strict=True)}

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement
@@ -15,6 +16,7 @@ from ...parsing import number, numbers, peek, read_xml, stated_size, truth
 from ...tree import Tree
 from ..common.files import write_xml
 from ..common.geometry import from_centre, polygon, rectangle
+from ..common.painting import voc_object
 from ..common.split_lists import SplitLists
 
 DESCRIPTION = "Pascal VOC XML"
@@ -36,17 +38,31 @@ def find(tree: Tree, only: Path | None) -> list[Path]:
 def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     labels = Labels("Pascal VOC", problems)
     lists = SplitLists(tree, list(map(str, files)), problems)
+    masks = _object_masks(tree)
     for file in files:
+        beside = (masks.get((folder, file.stem)) for folder in file.parents) if masks else ()
+        mask_file = next(filter(None, beside), None)
         with labels.noting_errors(file):
             splits: list[str | None] = [*lists.splits_of(str(file))]
             for split in splits or [tree.split_of(file)]:
-                _read_file(file, split, labels)
+                _read_file(file, mask_file, split, labels)
     for split, parts, file, line in lists.unmatched:
         labels.add_picture(Picture(["/".join(parts)], str(file), split, labelled=False, line=line))
     return labels
 
 
-def _read_file(file: Path, split: str | None, labels: Labels) -> None:
+def _object_masks(tree: Tree) -> dict[tuple[Path, str], str]:
+    """The files in SegmentationObject, by the folder which holds that and by their stems."""
+    if tree.root.name.lower() == "annotations":
+        tree = tree.at(tree.root.parent / "SegmentationObject")
+    return {
+        (Path(match[1]), Path(path).stem): path
+        for path in tree.pictures
+        if (match := re.fullmatch(r"(?is)(.*)/SegmentationObject/.*\.png", path))
+    }
+
+
+def _read_file(file: Path, mask_file: str | None, split: str | None, labels: Labels) -> None:
     root = read_xml(file)
     if root.tag != "annotation":
         if root.find(".//bndbox") is not None:
@@ -57,12 +73,13 @@ def _read_file(file: Path, split: str | None, labels: Labels) -> None:
     names = [file.stem, *filter(None, (_text(root, "filename"), _text(root, "path")))]
     size = stated_size(_text(root, ".//size/width"), _text(root, ".//size/height"))
     picture = labels.add_picture(Picture(names, str(file), split, size=size))
-    for element in root.iter("object"):
+    for place, element in enumerate(root.iter("object"), 1):
+        mask = partial(voc_object, mask_file, place, size) if mask_file else None
         with labels.noting_errors(file, element.line):
-            _read_object(element, picture, file, labels)
+            _read_object(element, mask, picture, file, labels)
 
 
-def _read_object(element: Any, picture: int, file: Path, labels: Labels) -> None:
+def _read_object(element: Any, mask: Any, picture: int, file: Path, labels: Labels) -> None:
     name = _own_text(element, "name")
     if not name:
         raise ValueError("an <object> has no <name>")
@@ -86,6 +103,8 @@ def _read_object(element: Any, picture: int, file: Path, labels: Labels) -> None
         message = f"a {name!r} is left out: it lacks one of xmin, ymin, xmax and ymax"
         labels.problems.warn("no-box", file, message, element.line)
         return
+    if mask and shape.outline is None:
+        shape = shape._replace(outline=partial(mask, shape.corners))
     kind = max(labels.kind_from(attributes), DIFFICULT * truth(_own_text(element, "difficult")))
     labels.add_shape(picture, name, shape, element.line, kind)
 

@@ -1,0 +1,44 @@
+"""Which of YOLO's label files are a model's. Rows have no room for a mark, so a list is kept."""
+
+import zlib
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from .....files import write_json
+from ...parsing import read_json, read_lines, split_fields
+
+LIST = "model_labelled.json"  # in the set's own folder: a checksum for each picture's stem
+
+
+class Marks:
+    """A label file stays model-labelled until a tool saves other rows to it."""
+
+    def __init__(self) -> None:
+        self._nearest = cache(self._read_nearest)
+
+    def by_model(self, file: Path) -> bool:
+        listed = self._nearest(file.parent).get(file.stem, ())
+        with suppress(ValueError):  # which is reported when the rows are read
+            return bool(listed) and checksum(file) in listed
+        return False
+
+    def _read_nearest(self, folder: Path) -> dict[str, list[int]]:
+        lists = (above / LIST for above in [folder, *folder.parents][:3])
+        return next((read_list(file) for file in lists if file.is_file()), {})
+
+
+def read_list(file: Path) -> dict[str, list[int]]:
+    return dict(read_json(file, dict[str, list[int]]))
+
+
+def write_list(folder: Path, label_files: list[Path]) -> None:
+    listed: dict[str, list[int]] = {}
+    for file in label_files:
+        listed.setdefault(file.stem, []).append(checksum(file))
+    write_json(folder / LIST, listed)
+
+
+def checksum(file: Path) -> int:
+    """Of the rows' fields, so that other line endings or spaces are no correction."""
+    return zlib.crc32(ascii([split_fields(text) for _, text in read_lines(file)]).encode())
