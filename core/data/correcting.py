@@ -1,0 +1,181 @@
+"""A model's labels, as labelling tools import them. They never replace what a person has made."""
+
+import hashlib
+import json
+import logging
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+from xml.etree.ElementTree import SubElement
+
+import numpy as np
+
+from ..errors import InputError
+from ..files import write_json, write_output, writing
+from ..names import as_utf8, printable
+from ..outlines import area_of, one_polygon
+from .converting import copied
+from .reading.formats.common.files import as_xml
+from .reading.formats.json_files import coco_writing, label_studio_writing
+from .reading.formats.text_files import yolo, yolo_marks
+from .reading.formats.xml_files import cvat
+from .reading.tree import Tree
+from .records import Dataset, Record
+
+logger = logging.getLogger(__name__)
+
+Tool = Literal["label_studio", "cvat", "yolo"]
+_MARK = "Model-labelled by rexdet predict"
+_SEAL = re.compile(rb"(?s)(.*)<!-- %s, sha256 (\w+) -->\n" % _MARK.encode())
+_YOLO_FILES = ("data.yaml", "labels/train/classes.txt", yolo_marks.LIST)
+
+
+def check_target(tool: Tool, path: Path) -> None:
+    """Refuses a place that holds anything but earlier predictions, as they were written."""
+    flag = "--" + tool.replace("_", "-")
+    with writing(path):
+        if tool == "yolo":
+            if path.exists() and not path.is_dir():
+                raise InputError(f"{flag} {path} is a file: give a folder")
+            taken = _foreign_files(path) if path.exists() else []
+        else:
+            if path.is_dir():
+                raise InputError(f"{flag} {path} is a folder: give a file")
+            files = [path, _config_beside(path)] if tool == "label_studio" else [path]
+            taken = [f for f in files if f.is_file() and f.stat().st_size and not _is_unedited(f)]
+    if taken:
+        raise InputError(
+            f"{flag} would overwrite {printable(taken[0])}, which predict did not write or which "
+            f"has been edited since: give another {'folder' if tool == 'yolo' else 'file'}"
+        )
+
+
+def write_to_correct(tool: Tool, path: Path, dataset: Dataset) -> None:
+    """Marks the records as model-labelled, and gives each mask as one polygon."""
+    check_target(tool, path)
+    if not dataset.records:
+        logger.warning("%s is not written, as there is no picture", printable(path))
+        return
+    dataset = Dataset(dataset.classes, [_editable(one, dataset.classes) for one in dataset.records])
+    pictures = Path(os.path.commonpath([record.image.parent for record in dataset.records]))
+    {"label_studio": _for_label_studio, "cvat": _for_cvat, "yolo": _for_yolo}[tool](
+        path, dataset, pictures
+    )
+
+
+def _editable(record: Record, classes: list[str]) -> Record:
+    image = Path(os.path.abspath(record.image))
+    record = replace(record, image=image, classes=classes, labelled_by="model")
+    if record.segmentations is None:
+        return record
+    size = record.width, record.height
+    outlines, areas = np.full(len(record), None), record.areas.copy()
+    for row, outline in enumerate(record.segmentations):
+        if points := one_polygon(outline, *size):
+            outlines[row], areas[row] = [points], area_of(outline, *size)
+    return replace(record, segmentations=outlines, areas=areas)
+
+
+def _for_label_studio(path: Path, dataset: Dataset, pictures: Path) -> None:
+    tasks = [label_studio_writing.task(record, _MARK) for record in dataset.records]
+    with_polygons = any(record.segmentations is not None for record in dataset.records)
+    config = as_xml(label_studio_writing.labelling_config(dataset.classes, with_polygons))
+    write_json(path, [task | {"meta": {"sha256": _digest(task)}} for task in tasks])
+    write_output(_config_beside(path), _sealed(config))
+    logger.info(
+        "For Label Studio: start it with LOCAL_FILES_SERVING_ENABLED=true, make a project with the "
+        "labelling config %s, add %s as its local storage without syncing, and import %s",
+        *map(printable, (_config_beside(path), pictures, path)),
+    )
+
+
+def _for_cvat(path: Path, dataset: Dataset, pictures: Path) -> None:
+    if is_xml := path.suffix.lower() == ".xml":
+        named = [(as_utf8(str(r.image.relative_to(pictures))), "", r) for r in dataset.records]
+        root = cvat.annotations(dataset.classes, named)
+        way = as_utf8(os.path.relpath(pictures, path.parent.resolve()))
+        SubElement(root.findall("meta")[0], "pictures").text = way
+        write_output(path, _sealed(as_xml(root)))
+    else:
+        coco_writing.write_for_cvat(path, dataset, _MARK, pictures)
+    logger.info(
+        "For CVAT: make a task of the pictures in %s with the labels %s, and upload %s as %s",
+        *map(printable, (pictures, shlex.join(dataset.classes), path)),
+        "CVAT 1.1" if is_xml else "COCO 1.0",
+    )
+
+
+def _for_yolo(path: Path, dataset: Dataset, pictures: Path) -> None:
+    """The earlier predictions go only when the new ones are all written."""
+    with writing(path):
+        path.mkdir(parents=True, exist_ok=True)
+        if any(record.image.resolve().is_relative_to(path.resolve()) for record in dataset.records):
+            raise InputError(f"--yolo {path} holds pictures that were given: give another folder")
+        with tempfile.TemporaryDirectory(dir=path, prefix=".partial-") as scratch:
+            made = Path(scratch).resolve()
+            copies = copied({"train": dataset.records}, made, yolo.PICTURES)
+            yolo.write(made, dataset.classes, copies)
+            write_output(made / _YOLO_FILES[1], _class_list(dataset.classes))
+            for name in ("labels", "images"):
+                if (path / name).exists():
+                    shutil.rmtree(path / name)
+            for name in (yolo_marks.LIST, "data.yaml", "labels", "images"):  # the mark first
+                (made / name).replace(path / name)
+    logger.info("For YOLO's tools: %s has the labels and copies of the pictures", printable(path))
+
+
+def _class_list(classes: list[str]) -> bytes:
+    """Where labelImg and its kin look for the names."""
+    return "".join(" ".join(name.splitlines()) + "\n" for name in classes).encode()
+
+
+def _foreign_files(folder: Path) -> list[Path]:
+    """Those in a YOLO folder that are not an unedited prediction, its picture or its settings."""
+    tree, marks = Tree(folder), yolo_marks.Marks()
+    files = [Path(file) for files in (tree.pictures, *tree.others.values()) for file in files]
+    if not (folder / yolo_marks.LIST).is_file():
+        return files + list(map(Path, tree.unreadable))
+    listed = yolo_marks.read_list(folder / yolo_marks.LIST)
+
+    pictures = set(tree.pictures)
+
+    def is_ours(file: Path) -> bool:
+        if file.parent == folder / "images/train":
+            return str(file) in pictures and file.stem in listed
+        if str(file.relative_to(folder)) in _YOLO_FILES:
+            return True
+        return file.suffix == ".txt" and marks.by_model(file)
+
+    return [file for file in files if not is_ours(file)] + list(map(Path, tree.unreadable))
+
+
+def _config_beside(tasks: Path) -> Path:
+    return tasks.with_name(f"{tasks.stem}.config.xml")
+
+
+def _sealed(xml: str) -> bytes:
+    digest = hashlib.sha256(xml.encode()).hexdigest()
+    return f"{xml}<!-- {_MARK}, sha256 {digest} -->\n".encode()
+
+
+def _digest(task: Any) -> str:
+    return hashlib.sha256(json.dumps(task, sort_keys=True).encode()).hexdigest()
+
+
+def _is_unedited(file: Path) -> bool:
+    content = file.read_bytes()
+    if _MARK.encode() not in content:
+        return False
+    if sealed := _SEAL.fullmatch(content):
+        return hashlib.sha256(sealed[1]).hexdigest().encode() == sealed[2]
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        if isinstance(tasks := json.loads(content), list):
+            return all(task.pop("meta")["sha256"] == _digest(task) for task in tasks)
+        return coco_writing.is_unedited(file)
+    return False
