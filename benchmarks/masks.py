@@ -109,7 +109,7 @@ def train_and_score(name: str, data: Path, run: Path, settings: list[str]) -> No
 def shapes(arguments: Any) -> None:
     data = arguments.out / "shapes"
     if not data.exists():
-        write_shapes(data, {"train": 400, "val": 100}, [(320, 240)], masks=True)
+        write_shapes(data, {"train": 200, "val": 100}, [(320, 240)], masks=True)
     for name in arguments.configs:
         train_and_score(name, data, arguments.out / f"shapes-{name}", [f"seed={arguments.seed}"])
 

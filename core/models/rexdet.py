@@ -1,6 +1,5 @@
 """RexDet, the default detector: one stage, no anchors, and light enough to train on a CPU."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import mxnet as mx
@@ -182,8 +181,13 @@ class RexDet(Detector):
         if not self.gives_masks:
             return named_outputs(rows)
         extent = image_extent(mx.sym, levels[0], self._strides[0])
-        branch = partial(self.mask, levels[0])
-        return with_masks(rows, self._max_masks, extent, PrototypeBranch.size, branch)
+        return with_masks(
+            rows,
+            self._max_masks,
+            extent,
+            self.mask.size,
+            lambda *found: self.mask(levels[0], *found),
+        )
 
     def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
         rows = np.arange(num_classes)[:, None]
