@@ -24,6 +24,7 @@ _Places = list[tuple[str, Record]]
 
 def describe(data: Collection, image_size: int, tile: int | None = None) -> dict[str, Any]:
     """As JSON's types. It adds what it finds wrong to the data set's problems."""
+    data.check_outlines()
     if not (data.has_boxes_to_train_on() or data.problems.errors()):
         data.problems.error("no-boxes", data.name, "it has no boxes to train on")
     _warn_of_small_boxes(data, image_size, tile)

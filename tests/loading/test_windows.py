@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file
 
 import rexdet
+from helpers import updates
 from rexdet.core.data import Augmentation, Dataset, Record, TrainLoader
 from rexdet.core.data.inspection import _recommended_tile
 from rexdet.core.data.loading import store
@@ -15,6 +17,7 @@ from rexdet.core.data.loading.views import Pixels
 from rexdet.core.data.loading.windows import Window, Windows
 from rexdet.core.data.reading.formats.json_files.coco_writing import write_coco
 from rexdet.core.errors import InputError, RexdetError
+from rexdet.core.predictor import TrainedDetector
 from rexdet.core.preprocessing import Preprocessing
 
 STILL = Augmentation(flip=0, scale=0, shift=0, hue=0, saturation=0, brightness=0, mosaic=0)
@@ -186,3 +189,26 @@ def test_check_recommends_a_tile_and_is_content_with_it(fields, tmp_path):
     assert tile == 64  # squares of 20 pixels would have 13 at the next size
     assert "--set tile=64 would" in message
     assert advice(tile=tile) == (None, [])
+
+
+@pytest.mark.slow
+def test_a_tiled_run_resumes_to_the_bit_and_predicts_by_tiles(fields, tiny_config, tmp_path):
+    write_coco(labels := tmp_path / "labels.json", fields, "")
+
+    def fit(out, **more):
+        return rexdet.train(
+            tiny_config, labels, tmp_path / out, tile=192, tensorboard=False, **more
+        )
+
+    fit("broken", cache_mb=0, callbacks=lambda param: param.iter == 1 and param.locals["stop"]())
+    assert len(updates(tmp_path / "broken")) == 2
+    resumed, unbroken = fit("broken", resume=True), fit("unbroken")
+    np.testing.assert_equal(
+        *(load_file(x.folder / "last.safetensors") for x in (resumed, unbroken))
+    )
+    picture = fields.records[0].image
+    found, told, untiled = (
+        TrainedDetector(unbroken.folder, tile=tile)(picture, 0).boxes for tile in (None, 192, 0)
+    )
+    np.testing.assert_array_equal(found, told)
+    assert len(found) > len(untiled)
