@@ -93,3 +93,12 @@ def test_an_export_beside_the_tasks_replaces_only_what_was_submitted(tmp_path):
     assert authors(tmp_path / "out") == dict.fromkeys(NAMES, "model") | {"a.png": "person"}
     counts = {name: len(r) for name, r in by_name(load_dataset(tmp_path / "out", "all")).items()}
     assert counts == dict(zip(NAMES, [1, 2, 2, 0], strict=True))
+
+
+def test_an_export_from_cvat_finds_namesakes_under_the_folder_of_pictures(tmp_path):
+    write_to_correct("cvat", file := tmp_path / "out/a.json", predictions(tmp_path / "pool"))
+    content = json.loads(file.read_text())
+    images = [{key: one[key] for key in ("id", "file_name")} for one in content["images"]]
+    file.write_text(json.dumps(content | {"info": {}, "images": images}))
+    records = by_name(load_dataset(file, "all", images=tmp_path / "pool"))
+    assert [records[name].labelled_by for name in NAMES] == ["person"] * 4

@@ -72,13 +72,17 @@ class Finder:
                         return _Match(os.path.normpath(path), rank, True)
             for index in self._indices:
                 if candidates := index.named(name):
+                    # In a folder that was named for the pictures, a.jpg is not deep/a.jpg.
+                    as_named = os.path.join(index.root, name)
+                    if self._only_in_trees and not picture.split and as_named in candidates:
+                        candidates = [as_named]
                     return _Match(_nearest(candidates, name, picture), rank, False)
         return None
 
 
 class _Index:
     def __init__(self, tree: Tree) -> None:
-        self._tree = tree
+        self._tree, self.root = tree, tree.root
 
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:

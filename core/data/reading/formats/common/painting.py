@@ -17,6 +17,7 @@ from ...labels import Shape
 
 _CHANNELS = 4  # a brush paints red, green, blue and alpha
 _VOID = (255, 0xE0E0C0)  # VOC's border around its objects, as an index and as a colour
+_AS_ONE_NUMBER = np.array([2**16, 2**8, 1], np.int32)  # red, green and blue
 _LEAST_IOU = 0.3  # of a box and the bounds of its mask
 _NEARLY_BEST = 0.7  # of the best IoU: boxes are drawn loosely, or around hidden parts too
 _MOST_OBJECTS = 10_000
@@ -109,7 +110,7 @@ def _numbered_objects(file: str, version: int) -> tuple[np.ndarray, dict[int, An
     keys = np.asarray(picture)
     void = _VOID[0]
     if keys.ndim == 3:
-        keys, void = np.asarray(picture.convert("RGB")) @ np.int32([2**16, 2**8, 1]), _VOID[1]
+        keys, void = np.asarray(picture.convert("RGB")) @ _AS_ONE_NUMBER, _VOID[1]
     rows, columns = np.nonzero((keys != 0) & (keys != void))
     order = np.argsort(keys[rows, columns], kind="stable")
     rows, columns = rows[order], columns[order]

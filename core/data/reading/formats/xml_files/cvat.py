@@ -165,7 +165,14 @@ def annotations(classes: list[str], named: list[tuple[str, str, Record]]) -> Ele
     """`named` has each picture's name, its split or "", and its record."""
     root = Element("annotations")
     SubElement(root, "version").text = "1.1"
-    declared = SubElement(SubElement(SubElement(root, "meta"), "project"), "labels")
+    splits = list(dict.fromkeys(split for _, split, _ in named if split))
+    about = SubElement(SubElement(root, "meta"), "project" if splits else "task")
+    if splits:  # a project has a task for each
+        SubElement(about, "subsets").text = "\n".join(splits)
+        tasks = SubElement(about, "tasks")
+        for split in splits:
+            SubElement(SubElement(tasks, "task"), "subset").text = split
+    declared = SubElement(about, "labels")
     for name in classes:
         SubElement(SubElement(declared, "label"), "name").text = name
     for place, (file_name, split, record) in enumerate(named):
