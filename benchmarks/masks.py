@@ -100,10 +100,6 @@ def train_and_score(name: str, data: Path, run: Path, settings: list[str]) -> No
         for found, outlines in ((masks, one.segmentations), (boxes, filled)):
             found.append(list(zip(one.labels.tolist(), one.scores.tolist(), outlines, strict=True)))
     print(f"  {mask_ap(dataset, masks)}; its boxes taken as masks: {mask_ap(dataset, boxes)}")
-    rexdet.export(last, run / "last.onnx")
-    for path in (last, run / "last.onnx"):
-        scores = rexdet.evaluate(path, data)
-        print(f"  {path.name}: mask AP {scores['mask']['AP']:.4f}, box AP {scores['AP']:.4f}")
 
 
 def shapes(arguments: Any) -> None:
@@ -147,8 +143,19 @@ def step(arguments: Any) -> None:
         print(f"{name}: {masked:.3f} s, without masks {plain:.3f} s: {masked / plain:.2f} times")
 
 
+def onnx(arguments: Any) -> None:
+    """Of the runs that the other parts left in --out."""
+    for last in sorted(arguments.out.glob("*/last.safetensors")):
+        data = json.loads(last.with_name("config.json").read_text())["data"]
+        rexdet.export(last, last.with_suffix(".onnx"))
+        for path in (last, last.with_suffix(".onnx")):
+            scores = rexdet.evaluate(path, data)
+            name = path.relative_to(arguments.out)
+            print(f"{name}: mask AP {scores['mask']['AP']:.4f}, box AP {scores['AP']:.4f}")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (shapes, race, step)}
+    parts = {part.__name__: part for part in (shapes, race, step, onnx)}
     parser = parser_with_peers(__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--out", type=lambda text: Path(text).absolute(), default="runs/masks")

@@ -56,8 +56,9 @@ def print_description(description: dict[str, Any]) -> None:
         ),
     )
     ranges = [f"under {edge}" for edge in SIDE_EDGES[1:]] + ["larger"]
+    tile = f" and tile={sizes['tile']}" if sizes["tile"] else ""
     print_table(
-        [f"shorter side in px, at image_size={sizes['image_size']}", "boxes"],
+        [f"shorter side in px, at image_size={sizes['image_size']}{tile}", "boxes"],
         zip(ranges, sizes["shorter_side_from"].values(), strict=True),
     )
     for problem in description["problems"]:
