@@ -60,7 +60,7 @@ def write_output(path: Path, content: bytes) -> None:
 
 @contextmanager
 def staged_output(path: Path) -> Iterator[Path]:
-    """`write_output` for a stream: gives a file to fill, under `replacing`, which becomes `path`."""
+    """`write_output` for a stream: a file to fill, under `replacing`, which becomes `path`."""
     with ExitStack() as afterwards:
         with replacing(path):
             path.parent.mkdir(parents=True, exist_ok=True)

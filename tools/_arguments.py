@@ -59,7 +59,7 @@ def add_checkpoint(parser: argparse.ArgumentParser) -> None:
         type=path,
         metavar="RUN_OR_FILE",
         required=True,
-        help="a checkpoint, or a run folder for its best",
+        help="a checkpoint, a run folder for its best, or coco for a ready detector",
     )
 
 

@@ -1,30 +1,54 @@
-"""Detect objects in pictures."""
+"""Detect objects in pictures and videos."""
 
 import argparse
 
+_OUTPUTS = (
+    ("--json", "FILE", "write the detections here"),
+    ("--csv", "FILE", "write counts by class here, for each picture or frame"),
+    ("--draw", "DIR", "write the pictures and videos with their detections here"),
+    ("--coco", "FILE", "write them as COCO labels here"),
+    ("--label-studio", "FILE", "write labels to correct, as Label Studio imports them"),
+    ("--cvat", "FILE", "write labels to correct, as CVAT imports them"),
+    ("--yolo", "DIR", "write labels to correct, as YOLO tools import them"),
+)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    from rexdet.tools._arguments import add_checkpoint, number_within, path
+    from rexdet.tools._arguments import add_checkpoint, add_prediction_controls, number_within, path
+
+    def score(text: str) -> float | str:
+        return text if text == "per-class" else number_within(float, 0, 1)(text)
 
     add_checkpoint(parser)
-    parser.add_argument("pictures", type=path, nargs="+", metavar="IMAGE_OR_FOLDER")
+    parser.add_argument(
+        "pictures", type=path, nargs="+", metavar="IMAGE_OR_FOLDER", help="or a video"
+    )
     parser.add_argument(
         "--min-score",
-        type=number_within(float, 0, 1),
+        type=score,
         metavar="S",
-        help="default: the checkpoint's, which had the best F1",
+        help="a number, or per-class; default: the checkpoint's, which had the best F1",
     )
-    parser.add_argument("--json", type=path, metavar="FILE", help="write the detections here")
-    parser.add_argument("--csv", type=path, metavar="FILE", help="write counts by class here")
-    parser.add_argument("--coco", type=path, metavar="FILE", help="write them as COCO labels here")
-    parser.add_argument("--draw", type=path, metavar="DIR", help="write pictures with boxes here")
+    parser.add_argument("--classes", metavar="A,B", help="look only for these")
+    add_prediction_controls(parser)
+    parser.add_argument(
+        "--every", type=int, default=1, metavar="N", help="look at every Nth frame of a video"
+    )
+    parser.add_argument(
+        "--track", action="store_true", help="follow objects through a video, and count each once"
+    )
+    for flag, metavar, text in _OUTPUTS:
+        parser.add_argument(flag, type=path, metavar=metavar, help=text)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from rexdet import predict
+    from rexdet.tools._arguments import prediction_controls
 
-    outputs = {name: getattr(arguments, name) for name in ("json", "csv", "coco", "draw")}
-    predict(arguments.checkpoint, arguments.pictures, min_score=arguments.min_score, **outputs)
+    outputs = [flag[2:].replace("-", "_") for flag, _, _ in _OUTPUTS]
+    names = ["min_score", "classes", "every", "track", *outputs]
+    options = {name: getattr(arguments, name) for name in names} | prediction_controls(arguments)
+    predict(arguments.checkpoint, arguments.pictures, return_rows=False, **options)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from rexdet.tools.workflows.launching import launch as launch
     from rexdet.tools.workflows.prediction import load as load
     from rexdet.tools.workflows.prediction import predict as predict
+    from rexdet.tools.workflows.prediction import predict_video as predict_video
     from rexdet.tools.workflows.rates import find_lr as find_lr
     from rexdet.tools.workflows.rates import schedule as schedule
     from rexdet.tools.workflows.training import train as train
@@ -39,6 +40,7 @@ _HOMES = {
     "report": "tools.workflows.evaluation",
     "load": "tools.workflows.prediction",
     "predict": "tools.workflows.prediction",
+    "predict_video": "tools.workflows.prediction",
     "check": "tools.workflows.checking",
     "export": "tools.workflows.exporting",
     "convert": "tools.workflows.converting",

@@ -1,0 +1,157 @@
+"""Prediction from Python, and on many pictures and videos, of which some may be unreadable."""
+
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import ExitStack, closing
+from itertools import groupby
+from typing import Any
+
+from ....core.data.problems import DataError
+from ....core.errors import InputError, some_of
+from ....core.names import printable
+from ....core.predictor import TrainedDetector
+from ..calling import PathLike, as_path, as_paths, workflow
+from ..ready import checkpoint_path
+from .detecting import Detector, MinScore, Result, open_detector
+from .labels import Labels
+from .pictures import detect_in_pictures
+from .sources import Sources, is_video
+from .tables import counts_table, json_rows, json_table
+from .videos import VideoPredictions, check_every, detect_in_video
+
+
+@workflow
+def load(
+    checkpoint: PathLike,
+    *,
+    tile: int | None = None,
+    image_size: int | None = None,
+    nms_iou: float | None = None,
+    max_detections: int | None = None,
+    classes: str | Sequence[str] | None = None,
+) -> TrainedDetector:
+    """A checkpoint, a run folder's best or an exported file, to call on pictures."""
+    return TrainedDetector(
+        checkpoint_path(checkpoint),
+        tile=tile,
+        image_size=image_size,
+        nms_iou=nms_iou,
+        max_detections=max_detections,
+        classes=classes,
+    )
+
+
+@workflow
+def predict_video(
+    checkpoint: PathLike,
+    video: PathLike,
+    *,
+    min_score: MinScore = None,
+    every: int = 1,
+    track: bool = False,
+    tile: int | None = None,
+    image_size: int | None = None,
+    nms_iou: float | None = None,
+    max_detections: int | None = None,
+    classes: str | Sequence[str] | None = None,
+) -> VideoPredictions:
+    """An iterator over a video's frames, each with what was found in it."""
+    check_every(every)
+    detector = open_detector(
+        checkpoint,
+        min_score,
+        track=track,
+        tile=tile,
+        image_size=image_size,
+        nms_iou=nms_iou,
+        max_detections=max_detections,
+        classes=classes,
+    )
+    return VideoPredictions(detector, as_path(video), every, track)
+
+
+@workflow
+def predict(
+    checkpoint: PathLike,
+    pictures: PathLike | Iterable[PathLike],
+    *,
+    min_score: MinScore = None,
+    json: PathLike | None = None,
+    csv: PathLike | None = None,
+    coco: PathLike | None = None,
+    draw: PathLike | None = None,
+    label_studio: PathLike | None = None,
+    cvat: PathLike | None = None,
+    yolo: PathLike | None = None,
+    every: int = 1,
+    track: bool = False,
+    tile: int | None = None,
+    image_size: int | None = None,
+    nms_iou: float | None = None,
+    max_detections: int | None = None,
+    classes: str | Sequence[str] | None = None,
+    return_rows: bool = True,
+) -> list[dict[str, Any]]:
+    """The detections in pictures, videos and folders of them, as rows of the command's JSON.
+
+    If a file is unreadable, the outputs are written for the rest before that is raised.
+    Without `return_rows` the list stays empty, and memory does not grow with a video's length.
+    """
+    check_every(every)
+    json, csv = as_path(json), as_path(csv)
+    labels = Labels(coco=coco, label_studio=label_studio, cvat=cvat, yolo=yolo)
+    sources = Sources(as_paths(pictures), as_path(draw), as_path(yolo), track or every > 1)
+    sources.protect_from({"--json": json, "--csv": csv, **labels.targets})
+    if sources.videos and labels.targets:
+        flag, video = next(iter(labels.targets)), printable(sources.videos[0])
+        raise InputError(f"{flag} writes labels for pictures, and {video} is a video")
+    if not sources.videos and (track or every > 1):
+        raise InputError(f"{'--track' if track else '--every'} is for videos, and none was given")
+    if min_score is None and labels.are_for_a_tool and not (json or csv or coco):
+        min_score = "per-class"  # so that what is printed and drawn is what was written
+    detector = open_detector(
+        checkpoint,
+        min_score,
+        track=track,
+        for_labels=labels.are_for_a_tool,
+        tile=tile,
+        image_size=image_size,
+        nms_iou=nms_iou,
+        max_detections=max_detections,
+        classes=classes,
+    )
+    rows: list[dict[str, Any]] = []
+    with ExitStack() as stack:
+        add_rows = json and stack.enter_context(json_table(json))
+        add_counts = csv and stack.enter_context(counts_table(csv, detector, bool(sources.videos)))
+        for result in stack.enter_context(closing(_detect(detector, sources, every, track))):
+            labels.add(result)
+            if add_counts:
+                add_counts(result)
+            new = json_rows(result) if add_rows or return_rows else []
+            if add_rows:
+                add_rows(new)
+            if return_rows:
+                rows += new
+    labels.write(detector.classes)
+    if sources.unreadable:
+        done = len(sources.files.keys() - set(sources.unreadable))
+        raise InputError(f"{done} done, but not {some_of(map(printable, sources.unreadable))}")
+    return rows
+
+
+def _detect(
+    detector: Detector, sources: Sources, every: int, track: bool
+) -> Generator[Result, None, None]:
+    """In the order given. Each file's result is logged, and drawn if that was asked for."""
+    objects = 0  # so far; no two videos share a track's number
+    for are_videos, paths in groupby(sources.files, is_video):
+        if not are_videos:
+            yield from detect_in_pictures(detector, list(paths), sources)
+            continue
+        for path in paths:
+            try:
+                video = VideoPredictions(detector, path, every, track, objects + 1)
+                yield from detect_in_video(video, sources.drawings.get(path))
+                objects += len(video.track_labels)
+            except DataError as error:
+                sources.skip(path, error)

@@ -1,0 +1,100 @@
+"""The JSON and the CSV. Each is written row by row, and replaces the earlier file once whole."""
+
+import csv
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ....core.files import replacing, staged_output
+from ....core.names import as_utf8
+from .detecting import Detector, Result, count_classes
+
+Row = dict[str, Any]
+
+
+def json_rows(result: Result) -> list[Row]:
+    found, rows = result.found, []
+    for number, (x1, y1, x2, y2) in enumerate(found.boxes.tolist()):
+        row: Row = {"image": str(result.path)}
+        if result.frame is not None:
+            row["frame"] = result.frame
+        if found.tracks is not None:
+            row["track"] = int(found.tracks[number])
+        row["label"] = found.classes[found.labels[number]]
+        row["bbox"] = [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)]
+        row["score"] = float(found.scores[number])
+        if found.segmentations is not None:
+            row["segmentation"] = found.segmentations[number]
+        rows.append(row)
+    return rows
+
+
+@contextmanager
+def json_table(path: Path) -> Iterator[Callable[[list[Row]], None]]:
+    """The same bytes as `write_json` gives for all the rows at once."""
+    is_empty = True
+
+    def add(rows: list[Row]) -> None:
+        nonlocal is_empty
+        if rows:
+            write(("[\n" if is_empty else ",\n") + json.dumps(rows, indent=1)[2:-2])
+            is_empty = False
+
+    with _text_output(path) as write:
+        yield add
+        write("[]\n" if is_empty else "\n]\n")
+
+
+@contextmanager
+def counts_table(
+    path: Path, detector: Detector, with_frames: bool
+) -> Iterator[Callable[[Result], None]]:
+    """A row for each picture or frame; a column for each class, and with masks one for its area."""
+
+    def add(result: Result) -> None:
+        found = result.found
+        row: list[object] = [_as_text(as_utf8(str(result.path)))]
+        if with_frames:
+            row += [result.frame, None if result.seconds is None else round(result.seconds, 3)]
+        row += count_classes(found).tolist()
+        if detector.gives_masks:
+            areas = found.mask_areas if len(found) else None
+            row += np.bincount(found.labels, areas, len(detector.classes)).astype(int).tolist()
+        table.writerow(row)
+
+    when = ["frame", "seconds"] if with_frames else []
+    areas = [f"{name} area" for name in detector.classes] if detector.gives_masks else []
+    with _text_output(path) as write:
+        table = csv.writer(SimpleNamespace(write=write))
+        table.writerow(map(_as_text, ["image", *when, *detector.classes, *areas]))
+        yield add
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that begins as a formula does."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+@contextmanager
+def _text_output(path: Path) -> Iterator[Callable[[str], None]]:
+    """Several are open at once, so a failure is named where it happens."""
+
+    def write(text: str) -> None:
+        with replacing(path):
+            file.write(text.encode(errors="backslashreplace"))
+
+    with staged_output(path) as staged:
+        with replacing(path):
+            file = staged.open("wb")
+        try:
+            yield write
+            with replacing(path):
+                file.close()
+        finally:
+            with suppress(OSError):  # it tries again to write what a full disk refused
+                file.close()
