@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
+import rexdet
 from rexdet.core.data import load_dataset
 from rexdet.core.evaluation import score
-from rexdet.core.export.checking import export_onnx
 from rexdet.core.instances import Instances
 from rexdet.core.storage.checkpoint import open_checkpoint
 from rexdet.utils.scoring import score_checkpoint
@@ -40,7 +40,7 @@ def main() -> None:
         checkpoint = open_checkpoint(run)
         dataset = load_dataset(checkpoint.settings["data"], "val")
         with tempfile.TemporaryDirectory() as folder:
-            export_onnx(checkpoint, file := Path(folder, "detector.onnx"))
+            file = rexdet.export(run, Path(folder, "detector.onnx"))
             line = [arguments.python, "-c", _RUN, file, *(one.image for one in dataset.records)]
             found = [
                 Instances(np.reshape(boxes, (-1, 4)), np.array(labels, int), np.array(scores))

@@ -4,7 +4,7 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    from rexdet.tools._arguments import add_checkpoint, path
+    from rexdet.tools._arguments import add_checkpoint, add_data, path
 
     add_checkpoint(parser)
     parser.add_argument("--onnx", type=path, metavar="FILE", required=True)
@@ -16,12 +16,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="IMAGE",
         help="compare with MXNet on these too",
     )
+    parser.add_argument(
+        "--int8",
+        action="store_true",
+        help="a smaller, faster file, calibrated and scored on the run's data or on --data",
+    )
+    parser.add_argument(
+        "--plain",
+        metavar="HEIGHTxWIDTH",
+        help="a batch of this size in, with no resizing or NMS: for OpenCV, OpenVINO and TensorRT",
+    )
+    add_data(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from rexdet import export
 
-    export(arguments.checkpoint, arguments.onnx, check=arguments.check)
+    options = {
+        name: getattr(arguments, name) for name in ("check", "int8", "plain", "data", "images")
+    }
+    export(arguments.checkpoint, arguments.onnx, **options)
 
 
 if __name__ == "__main__":

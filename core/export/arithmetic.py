@@ -43,6 +43,7 @@ _COMPARISONS = {
     "lesser": "Less",
     "lesser_equal": "LessOrEqual",
 }
+_FEW_COLUMNS = 5
 _REDUCTIONS = {"min": "ReduceMin", "max": "ReduceMax", "prod": "ReduceProd", "mean": "ReduceMean"}
 
 
@@ -152,7 +153,12 @@ def _batch_dot(g: Builder, node: Node) -> Any:
         g.Transpose(x, perm=swapped) if node.get(f"transpose_{side}", False) else x
         for x, side in zip(node.inputs, "ab", strict=True)
     ]
-    return g.MatMul(*factors)
+    columns = node.shapes[1][-2 if node.get("transpose_b", False) else -1]
+    if columns > _FEW_COLUMNS:
+        return g.MatMul(*factors)
+    # These make boxes. OpenVINO would round a matrix product, and all before it, to 16 bits.
+    each = (g.Transpose(g.part(factors[1], -1, n, n + 1), perm=swapped) for n in range(columns))
+    return g.join([g.ReduceSum(g.Mul(factors[0], column), [-1]) for column in each], -1)
 
 
 @translates("_contrib_BilinearResize2D")

@@ -16,7 +16,8 @@ Value = Any  # a tensor's name; or a number, list or array, which becomes a cons
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = "t") -> None:
+        self._prefix = prefix
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self._numbers = count()
@@ -74,4 +75,4 @@ class Builder:
         )
 
     def _name(self) -> str:
-        return f"t{next(self._numbers)}"
+        return f"{self._prefix}{next(self._numbers)}"

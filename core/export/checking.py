@@ -1,21 +1,25 @@
-"""Writes an ONNX file only once onnxruntime has found in it what MXNet finds."""
+"""Whether onnxruntime finds in a model what MXNet finds."""
 
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import mxnet as mx
 import numpy as np
-import onnxruntime
+import onnx
 
 from ..data.images import read_image
 from ..data.shapes import draw_shapes
-from ..errors import InputError, RexdetError
-from ..files import write_output
+from ..errors import RexdetError
 from ..inference.controls import Controls
+from ..inference.engines import open_engine
+from ..inference.exported import ExportedPredictor
+from ..inference.plain import PlainNetwork
 from ..instances import Instances
 from ..predictor import Predictor
+from ..runtime.sessions import open_session
 from ..storage.checkpoint import Checkpoint
-from .model import INPUT, build_model
+from .plain import before_nms
 
 logger = logging.getLogger(__name__)
 
@@ -26,37 +30,44 @@ _SCORE_TOLERANCE, _BOX_TOLERANCE, _LEAST_SHARE = 0.02, 0.03, 0.8
 _TIED = 1e-5
 
 
-def export_onnx(checkpoint: Checkpoint, path: Path, pictures: Sequence[Path] = ()) -> None:
-    """`pictures` are compared on as well as generated ones."""
-    try:
-        content = build_model(checkpoint).SerializeToString()
-    except InputError as error:
-        name = checkpoint.settings["model"].get("zoo") or "this detector"
-        raise InputError(f"{name} cannot be exported: {error}") from None
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    predictor = Predictor.of(checkpoint, Controls(tile=0), translate=False)
-    agreeing = compared = 0
-    for image in _pictures(predictor.preprocessing.image_size, pictures):
-        ours, theirs = predictor(image), Instances(*session.run(None, {INPUT: image}))
+def check_agreement(
+    model: onnx.ModelProto, checkpoint: Checkpoint, pictures: Sequence[Path], plain: bool
+) -> str:
+    """Raises, or says how well they agree. `pictures` are compared on as well as generated ones."""
+    session, whole = open_session(model.SerializeToString()), Controls(tile=0)
+    images = list(_pictures(checkpoint.preprocessing["image_size"], pictures))
+    if plain:
+        return _check_plain(PlainNetwork.of(session), checkpoint, images)
+    exported = ExportedPredictor(session, whole)
+    predictor, agreeing, compared = Predictor.of(checkpoint, whole, translate=False), 0, 0
+    for image in images:
+        ours, theirs = predictor(image), exported(image)
         for verdicts in (_reappear(ours, theirs), _reappear(theirs, ours)):
             agreeing, compared = agreeing + verdicts.sum(), compared + len(verdicts)
     if agreeing < _LEAST_SHARE * compared:
         raise RexdetError(
-            f"{path} is not written: onnxruntime and MXNet agree on only "
-            f"{agreeing} of {compared} detections"
+            f"onnxruntime and MXNet agree on only {agreeing} of {compared} detections"
         )
     if not compared:
         logger.warning(
             "neither MXNet nor onnxruntime finds anything in the test pictures, which shows "
             "little: give --check with a picture in which the detector finds something"
         )
-    write_output(path, content)
-    logger.info(
-        "%s is written. onnxruntime and MXNet agree on %d of %d detections",
-        path,
-        agreeing,
-        compared,
-    )
+    return f"onnxruntime and MXNet agree on {agreeing} of {compared} detections"
+
+
+def _check_plain(network: PlainNetwork, checkpoint: Checkpoint, images: list[np.ndarray]) -> str:
+    """As one batch, against MXNet on each alone."""
+    graph, _ = before_nms(checkpoint.graph)
+    engine = open_engine(graph, checkpoint.inference_weights(), mx.cpu(), translate=False)
+    batch = np.concatenate([network.fit(image)[0] for image in images])
+    for canvas, boxes, scores in zip(batch, *network.run(batch), strict=True):
+        expected = engine(canvas.transpose(1, 2, 0)[None])
+        if not np.allclose(scores, expected["scores"], atol=_SCORE_TOLERANCE):
+            raise RexdetError("onnxruntime and MXNet do not agree on the scores")
+        if not np.allclose(boxes, expected["boxes"], rtol=_BOX_TOLERANCE, atol=1):
+            raise RexdetError("onnxruntime and MXNet do not agree on the boxes")
+    return f"onnxruntime and MXNet agree on every box and score of {len(images)} pictures"
 
 
 def _pictures(image_size: int, given: Sequence[Path]) -> Iterator[np.ndarray]:

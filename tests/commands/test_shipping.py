@@ -21,8 +21,9 @@ from rexdet.core.data import load_dataset
 from rexdet.core.data.images import read_image
 from rexdet.core.errors import InputError
 from rexdet.core.evaluation import Evaluator, score
-from rexdet.core.export import graph, model
+from rexdet.core.export import graph
 from rexdet.core.export.builder import FLOAT, Builder
+from rexdet.core.export.resizing import canvas, fitted_size
 from rexdet.core.instances import Instances
 from rexdet.core.predictor import Predictor, TrainedDetector
 from rexdet.core.preprocessing import Preprocessing
@@ -145,8 +146,8 @@ def test_the_onnx_file_scores_as_the_checkpoint_does(photo, rexdet, shapes, tmp_
 @pytest.fixture(scope="module", params=[Preprocessing(100), Preprocessing(40, longer_limit=90)])
 def resizing(request):
     g, how = Builder(), request.param
-    fitted = model._fitted_size(g, g.part(g.Shape("image"), 0, 0, 2), how)
-    g.Identity(model._canvas(g, g.Cast("image", to=FLOAT), fitted, how), outputs=["canvas"])
+    fitted = fitted_size(g, g.part(g.Shape("image"), 0, 0, 2), how)
+    g.Identity(canvas(g, "image", fitted, how), outputs=["canvas"])
     ends = [
         helper.make_tensor_value_info(n, t, None)
         for n, t in (("image", TensorProto.UINT8), ("canvas", FLOAT))

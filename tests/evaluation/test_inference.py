@@ -1,0 +1,132 @@
+"""The predictor's parts: tiles, masks, the caller's controls and the two engines."""
+
+import logging
+import threading
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import rexdet
+from rexdet.core.data import load_dataset
+from rexdet.core.data.images import read_image
+from rexdet.core.inference import engines
+from rexdet.core.inference.base import BasePredictor
+from rexdet.core.inference.controls import Controls
+from rexdet.core.inference.pipeline import in_order
+from rexdet.core.inference.tiles import starts
+from rexdet.core.predictor import Predictor, open_predictor
+from rexdet.core.preprocessing import Preprocessing
+from rexdet.core.storage.checkpoint import open_checkpoint
+
+
+class Oracle(BasePredictor):
+    """Finds what it can see of each object, which is a grey level of its own."""
+
+    def __init__(self, **controls):
+        super().__init__(["thing"], Preprocessing(64, 10), Controls(**controls))
+
+    def _run(self, image):
+        boxes, masks = [], []
+        for level in np.unique(image[image > 0]):
+            x, y, width, height = cv2.boundingRect(np.uint8(image[..., 0] == level))
+            boxes.append([x, y, x + width, y + height])
+            inside = np.float32(image[y : y + height, x : x + width, 0] == level)
+            masks.append(cv2.resize(inside, (64, 64), interpolation=cv2.INTER_AREA))
+        scores = 0.5 + np.arange(len(boxes)) / 100
+        rows = {"boxes": np.reshape(boxes, (-1, 4)), "labels": 0 * scores, "scores": scores}
+        return rows | {"masks": masks}
+
+
+@given(st.integers(0, 2**31), st.integers(101, 330), st.integers(60, 260))
+def test_an_object_across_seams_comes_out_once_and_whole(seed, width, height):
+    rng, image = np.random.default_rng(seed), np.zeros((height, width, 3), np.uint8)
+    for level in range(1, 9):
+        shape = np.zeros((height, width), np.uint8)
+        centre, axes = rng.integers([width, height]).tolist(), rng.integers(6, 60, 2).tolist()
+        cv2.ellipse(shape, centre, axes, 0, 0, 360, 1, cv2.FILLED)
+        if not image[shape > 0].any():
+            image[shape > 0] = level
+    expected, found = Oracle(tile=0)(image), Oracle(tile=100)(image)
+    assert len(found) == len(expected)
+    for box, mask in zip(expected.boxes, expected.masks, strict=True):
+        row = abs(found.boxes - box).max(1).argmin()
+        np.testing.assert_allclose(found.boxes[row], box, atol=2)
+        assert (found.masks[row] & mask).sum() > 0.9 * (found.masks[row] | mask).sum()
+
+
+@given(st.integers(1, 30_000), st.integers(32, 2000))
+def test_windows_cover_the_picture_and_overlap(length, tile):
+    begins = starts(length, tile)
+    assert (begins[0], begins[-1]) == (0, max(length - tile, 0))
+    assert all(0 < step <= 0.85 * tile + 1 for step in np.diff(begins))
+
+
+def test_the_cap_grows_with_the_area_unless_the_caller_sets_it():
+    image = np.zeros((100, 400, 3), np.uint8)
+    for n in range(20):
+        image[40:50, 20 * n + 5 : 20 * n + 15] = n + 1
+    counts = [len(Oracle(**given)(image)) for given in ({}, {"tile": 100})]
+    assert [*counts, len(Oracle(tile=100, max_detections=12)(image))] == [10, 20, 12]
+
+
+def test_a_mask_is_the_grid_spread_over_its_box():
+    image = np.zeros((50, 70, 3), np.uint8)
+    image[:, 10:42], image[20:30, 20:26] = 1, 0  # from top to foot, with a hole
+    found = Oracle()(image)
+    assert found.segmentations[0]["size"] == [50, 70]
+    np.testing.assert_array_equal(found.masks[0], image[..., 0] == 1)
+
+
+@pytest.fixture(scope="module")
+def picture(shapes):
+    return read_image(load_dataset(shapes).records[0].image)
+
+
+def test_onnxruntime_runs_the_graph_and_finds_what_mxnet_does(trained, picture, monkeypatch):
+    expected = Predictor.of(open_checkpoint(trained), translate=False)(picture)
+    monkeypatch.delattr(engines, "_in_mxnet")
+    found = open_predictor(trained)(picture)
+    np.testing.assert_allclose(found.scores, expected.scores, atol=1e-5)
+    np.testing.assert_allclose(found.boxes, expected.boxes, atol=1e-2)
+
+
+def test_each_control_does_what_it_says(trained, picture):
+    def find(**controls):
+        return open_predictor(trained, **controls)(picture)
+
+    usual = find()
+    np.testing.assert_array_equal(find(max_detections=2).boxes, usual.boxes[:2])
+    least = float(usual.scores[3])
+    np.testing.assert_array_equal(find(least_score=least).boxes, usual.boxes[:4])
+    assert len(find(nms_iou=0.01)) < len(usual) < len(find(nms_iou=0.99))
+    name = usual.names[0]
+    assert find(classes=f" {name},").names == [name] * usual.names.count(name)
+    assert find(image_size=128).scores[0] != usual.scores[0]
+    for wrong, said in (({"classes": ["cirle"]}, "'circle'"), ({"tile": 5}, "--tile")):
+        with pytest.raises(rexdet.InputError, match=said):
+            find(**wrong)
+
+
+def test_a_picture_far_larger_than_those_trained_on_gets_one_warning(trained, picture, caplog):
+    large = np.tile(picture, (5, 5, 1))
+    with caplog.at_level(logging.WARNING):
+        detector = rexdet.load(trained)
+        detector(picture), rexdet.load(trained, tile=0)(large)
+        assert not caplog.text
+        alone = len(detector(picture))
+        whole = max(len(detector(large)) for _ in range(2))
+    assert caplog.text.count("--tile 96") == 1
+    assert whole < 10 * alone < len(rexdet.load(trained, tile=64)(large))
+
+
+def test_the_pipeline_keeps_the_order_reads_little_ahead_and_leaves_no_thread():
+    taken, before = [], threading.active_count()
+    results = in_order(lambda n: 10 // (5 - n), (taken.append(n) or n for n in range(99)))
+    assert [next(results) for _ in range(5)] == [2, 2, 3, 5, 10]
+    with pytest.raises(ZeroDivisionError):
+        next(results)
+    assert len(taken) < 10
+    assert threading.active_count() == before
