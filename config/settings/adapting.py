@@ -22,13 +22,28 @@ _ENOUGH_VIEWS = 2500  # of all pictures together; a large data set has its own v
 def adapt_size(config: Config, dataset: Dataset) -> None:
     """Large objects need fewer pixels, which leaves time for more updates."""
     if config.object_size:
-        shares = [
-            np.sqrt((r.boxes[:, 2:] - r.boxes[:, :2]).prod(1)[~r.ignore])
-            / min(max(r.width, r.height), config.tile or math.inf)
-            for r in dataset.records
-        ]
-        wanted = round(config.object_size / np.median(np.concatenate(shares)) / STRIDE) * STRIDE
+        sides, _ = _box_sides(dataset, config.tile)
+        wanted = round(config.object_size / np.median(np.sqrt(sides.prod(1))) / STRIDE) * STRIDE
         config.put("image_size", min(config.image_size, max(wanted, _SMALLEST_IMAGE)))
+
+
+def adapt_canvas(config: Config, dataset: Dataset) -> None:
+    """A detector cannot learn an object that no crop shows whole. Classes count alike, as in AP."""
+    if config.canvas_size and config.canvas_holds:
+        sides, labels = _box_sides(dataset, config.tile)
+        order = np.argsort(lengths := sides.max(1).clip(max=1) * config.image_size)
+        held = np.cumsum(1 / np.bincount(labels)[labels[order]])
+        needed = lengths[order[np.searchsorted(held, config.canvas_holds * held[-1])]]
+        config.put("canvas_size", max(config.canvas_size, math.ceil(needed / STRIDE) * STRIDE))
+
+
+def _box_sides(dataset: Dataset, tile: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """(N, 2) widths and heights, as shares of what becomes `image_size`; and their classes."""
+    sides = [
+        (r.boxes[:, 2:] - r.boxes[:, :2])[~r.ignore] / min(max(r.width, r.height), tile or math.inf)
+        for r in dataset.records
+    ]
+    return np.concatenate(sides), np.concatenate([r.labels[~r.ignore] for r in dataset.records])
 
 
 def adapt_size_to_minutes(config: Config, records: list[Record], threads: int) -> None:

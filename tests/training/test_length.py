@@ -11,7 +11,12 @@ from safetensors.numpy import load_file
 
 from helpers import ROOT, SMALL_DINO, SMALL_FAMILY, rows, updates
 from rexdet.config import load_config
-from rexdet.config.settings.adapting import adapt_size, adapt_size_to_minutes, views_in_use
+from rexdet.config.settings.adapting import (
+    adapt_canvas,
+    adapt_size,
+    adapt_size_to_minutes,
+    views_in_use,
+)
 from rexdet.core.data import load_dataset
 from rexdet.core.storage.checkpoint import open_checkpoint
 from rexdet.tools.workflows.training.budget import Costs
@@ -41,6 +46,22 @@ def test_large_objects_lower_the_image_size(side, expected, shapes):
         record.boxes[:] = [0, 0, *[side * max(record.width, record.height)] * 2]
     adapt_size(config, dataset)
     assert config.image_size == expected
+
+
+@pytest.mark.parametrize(
+    ("share", "given", "expected"),
+    [(0.3, [], 320), (0.8, [], 416), (0.8, ["canvas_size=256"], 256)],
+)
+def test_one_class_of_large_objects_raises_the_crops_unless_they_are_given(
+    share, given, expected, shapes
+):
+    dataset, config = load_dataset(shapes), load_config("rexdet_dino", given)
+    for record in dataset.records:
+        record.boxes[:], record.labels[:] = [0, 0, 5, 5], 0
+    rare = dataset.records[0]
+    rare.boxes[0, 2], rare.labels[0] = share * max(rare.width, rare.height), 1
+    adapt_canvas(config, dataset)
+    assert config.canvas_size == expected
 
 
 @pytest.mark.parametrize(

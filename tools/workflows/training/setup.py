@@ -9,6 +9,7 @@ from typing import Any
 from ....config import Config
 from ....config.settings import build
 from ....config.settings.adapting import (
+    adapt_canvas,
     adapt_length,
     adapt_size,
     adapt_size_to_minutes,
@@ -58,6 +59,7 @@ class Setup:
             threads = workers.gather("threads", [thread_count()])
             records = [*self.train_set.records, *self.val_set.records]
             adapt_size_to_minutes(config, records, int(threads.sum()))
+        adapt_canvas(config, self.train_set)
         per_epoch = len(build.build_loader(config, self.train_set))
         adapt_length(config, per_epoch, state)
         unplanned = bool(began and config.minutes and not state.iter)
