@@ -9,6 +9,7 @@ config = Config(
     image_size=416,
     batch_size=4,
     fill_last_batch=True,
+    mixed_precision=True,
     epochs=16,
     min_updates=600,
 )

@@ -4,6 +4,7 @@ import copy
 import logging
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
@@ -21,10 +22,11 @@ from .evaluation import Evaluate, Evaluator, Scores
 from .models.detector import Detector, named_parameters, trace
 from .models.parts.norms import freeze_statistics
 from .preprocessing import Preprocessing
-from .runtime.arrays import Arrays
+from .runtime.arrays import Arrays, on_host
 from .runtime.failures import ENGINE_FAILURES, explain
 from .storage.checkpoint import Checkpoint, save_checkpoint
 from .storage.weights import initialise, set_weights
+from .training import precision
 from .training.gradients import Penalty
 from .training.hooks import BatchEndParam, Callbacks, Figures, Hooks, RunningLosses
 from .training.optimizers import Optimizer
@@ -93,13 +95,13 @@ class DetModule:
         penalty: Penalty | None = None,
         resume: Snapshot | None = None,
         sync_norm: bool = False,
+        mixed_precision: bool = False,
     ) -> None:
         """Trains until the start of epoch `num_epoch`. docs/python.md has each argument."""
         if min(eval_every, accumulate) < 1:
             raise InputError("eval_every and accumulate must be 1 or more")
         self._workers = workers = _workers_of(kvstore)
-        if hasattr(train_data, "share"):
-            train_data.share = (workers.rank, workers.size)
+        _share(train_data, 0, 1)  # all workers calibrate on the same pictures
         options = dict(optimizer_params or {})
         self._schedule = _take_schedule(options, lr_scheduler)
         self._total_iter = num_update or num_epoch * len(train_data)
@@ -126,6 +128,10 @@ class DetModule:
         if resume:
             self._restore(resume, train_data)
         self._follow_leader()
+        changes = ExitStack()
+        if mixed_precision and self.contexts[0].device_type == "cpu":
+            changes.enter_context(precision.mixed(self.detector, partial(_images, train_data)))
+        _share(train_data, workers.rank, workers.size)
         workers.begin()
 
         hooks.notify("train_begin", self._param())
@@ -160,6 +166,7 @@ class DetModule:
             self._all_halt()  # the other workers wait here for the leader's last checkpoint
         finally:
             self._interrupted = False
+            changes.close()
         if hooks.error:
             raise hooks.error
 
@@ -368,6 +375,15 @@ def _batches(train_data: Any, epoch: int, start: int) -> Iterable[Any]:
     if hasattr(train_data, "batches"):
         return train_data.batches(epoch, start)
     return () if start else train_data  # _restore allows only 0, or the epoch's end
+
+
+def _images(train_data: Any) -> Iterable[np.ndarray]:
+    return (on_host(batch[0]) for batch in _batches(train_data, 0, 0))
+
+
+def _share(train_data: Any, rank: int, size: int) -> None:
+    if hasattr(train_data, "share"):
+        train_data.share = (rank, size)
 
 
 def _strings(given: Iterable[str] | None) -> list[str]:

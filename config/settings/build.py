@@ -30,6 +30,8 @@ def read_training_data(config: Config) -> Collection:
     if not collection.has_boxes_to_train_on():
         collection.log_problems()
         raise InputError(f"{collection.name} has no boxes to train on")
+    if config.model.gives_masks:
+        collection.check_outlines()
     if config.model.gives_masks and not collection.split("train").has_outlines:
         raise InputError(
             f"this detector learns masks, but {collection.name} has only boxes to train on: no "
@@ -113,7 +115,7 @@ def fit_arguments(config: Config) -> dict[str, Any]:
         "eval_every": config.eval_every or 1,
         "kvstore": "dist_sync" if is_worker() else "local",
         "sync_norm": config.norm == "sync",
-        **config.model_dump(include={"accumulate", "ema_decay"}),
+        **config.model_dump(include={"accumulate", "ema_decay", "mixed_precision"}),
     }
 
 

@@ -101,6 +101,7 @@ class Config(Section):
     image_size: int = Field(416, ge=32, le=8192)
     object_size: PositiveInt | None = None  # lowers image_size while the median box is larger
     canvas_size: int | None = Field(None, ge=32, le=8192)  # None: whole pictures
+    canvas_holds: Share = 0.0  # raises canvas_size until this share of the boxes fit into it
     tile: int | None = Field(None, ge=32, le=16384)  # in pixels of the original picture
     max_detections: PositiveInt = 100
 
@@ -111,6 +112,7 @@ class Config(Section):
     batch_size: PositiveInt = 4
     fill_last_batch: bool = False
     accumulate: PositiveInt = 1
+    mixed_precision: bool = False
     seed: int = Field(0, ge=0, lt=2**31)
     ema_decay: Decay = 0.999
     repeat_threshold: Share = 0.0
@@ -137,6 +139,7 @@ class Config(Section):
         "epochs": ("min_updates", "updates", "minutes"),
         "updates": ("minutes",),
         "image_size": ("object_size",),
+        "canvas_size": ("canvas_holds",),
     }
 
     def as_stored(self) -> dict[str, Any]:

@@ -1,8 +1,12 @@
 """Arithmetic on whole weights, by the operators that MXNet runs fastest."""
 
+from typing import Any
+
 import numpy as np
-from mxnet import nd
+from mxnet import Context, nd
 from mxnet.ndarray import NDArray
+
+from .compiling import compiled
 
 Arrays = dict[str, NDArray]
 
@@ -13,6 +17,13 @@ _ROUNDS = 4
 
 def on_host(array: NDArray | np.ndarray) -> np.ndarray:
     return array if isinstance(array, np.ndarray) else array.asnumpy()
+
+
+def from_host(array: np.ndarray, context: Context) -> NDArray:
+    """Of float32. `nd.array` would copy it twice."""
+    copy = nd.empty(array.shape, context)
+    copy._sync_copyfrom(array)
+    return copy
 
 
 def blend(target: NDArray, keep: float, other: NDArray, share: float) -> None:
@@ -30,19 +41,30 @@ def sum_of_squares(array: NDArray) -> NDArray:
 
 
 def orthogonalise(matrix: NDArray, size: NDArray) -> NDArray:
-    """`matrix` with all but its least singular values brought near `size`, by Newton-Schulz.
+    """`matrix` with all but its least singular values brought near `size`, by Newton-Schulz."""
+    return _newton_schulz(matrix, size, shape=matrix.shape)
 
-    The rounds run on the small Gram matrix, so the matrix itself is multiplied only twice.
-    """
-    tall = matrix.shape[0] > matrix.shape[1]
-    gram = nd.linalg.syrk(matrix, transpose=tall)
-    bound = nd.sqrt(sum_of_squares(gram)) + 1e-14  # on the largest singular value's square
-    gram = gram / bound
-    identity = nd.eye(gram.shape[0], ctx=matrix.context)
-    constant, product = identity * _A, identity * (size / nd.sqrt(bound))
-    for remaining in reversed(range(_ROUNDS)):
-        factor = nd.linalg.gemm(gram, gram, gram, alpha=_C, beta=_B) + constant
-        product = nd.dot(factor, product)
+
+@compiled
+def _newton_schulz(F: Any, matrix: Any, size: Any, shape: tuple[int, int]) -> list[Any]:
+    """The rounds run on the small Gram matrix, so the matrix itself is multiplied only twice."""
+    side, tall = min(shape), shape[0] > shape[1]
+
+    def times_transposed(a: Any, b: Any, rows_of_b: int = side) -> Any:
+        # In oneDNN. `dot` would wake OpenBLAS's threads, which then compete with OpenMP's.
+        return F.FullyConnected(a, b, num_hidden=rows_of_b, no_bias=True)
+
+    wide, narrow = (matrix.transpose(), matrix) if tall else (matrix, matrix.transpose())
+    gram = times_transposed(wide, wide)
+    # On the largest singular value's square.
+    bound = (F.sqrt(gram.square().sum(1).sum()) + 1e-14).reshape((1, 1))
+    gram, identity = F.broadcast_div(gram, bound), F.eye(side)
+    product = F.broadcast_mul(identity, size.reshape((1, 1)) / F.sqrt(bound))
+    for remaining in reversed(range(_ROUNDS)):  # all of these matrices are symmetric
+        factor = times_transposed(gram, gram) * _C + gram * _B + identity * _A
+        product = times_transposed(factor, product)
         if remaining:
-            gram = nd.dot(nd.dot(factor, gram), factor)
-    return nd.dot(matrix, product, transpose_b=True) if tall else nd.dot(product, matrix)
+            gram = times_transposed(times_transposed(factor, gram), factor)
+    if tall:
+        return [times_transposed(narrow, product)]
+    return [times_transposed(product, narrow, shape[1])]

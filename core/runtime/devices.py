@@ -77,11 +77,16 @@ def device_names(contexts: list[mx.Context]) -> str:
     return ",".join(f"{context.device_type}:{context.device_id}" for context in contexts)
 
 
+@cache
+def instructions() -> frozenset[str]:
+    """The CPU's sets of vector instructions, by Linux's names."""
+    return frozenset(re.findall(r"\b(?:avx|amx|fma|sse)\w*", Path("/proc/cpuinfo").read_text()))
+
+
 def arithmetic() -> dict[str, str]:
     """What decides the order of floating-point operations, and so a result's last bits."""
-    info = Path("/proc/cpuinfo").read_text()
-    flags = sorted(set(re.findall(r"\b(?:avx|amx|fma|sse)\w*", info)))
-    model = re.search(r"model name\s*:\s*(.*)", info)
+    flags = sorted(instructions())
+    model = re.search(r"model name\s*:\s*(.*)", Path("/proc/cpuinfo").read_text())
     return {
         "cpu": f"{model[1] if model else 'unknown'} ({zlib.crc32(' '.join(flags).encode()):08x})",
         "threads": os.environ["OMP_NUM_THREADS"],

@@ -44,6 +44,8 @@ def prepare() -> None:
         # spin cures that; the default for `active` would spin for minutes.
         os.environ["OMP_WAIT_POLICY"] = "active"
         os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+    # OpenBLAS's idle threads spin for 2 to this power of cycles, on cores that OpenMP's need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "14")
     # On a GPU, fused pointwise operators compute in float32 even on integers: a quotient that
     # comes out just too small is cut down, and picks the wrong box. Stored checkpoints have
     # such index arithmetic in their graphs, so no change to our own code would be enough.

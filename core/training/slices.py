@@ -13,6 +13,7 @@ from ..data import Batch
 from ..data.loading.outlines import MASK_SIDE
 from ..distributed.sync_norm import GRAPH_LOCK, Synchroniser, one_graph_at_a_time
 from ..models.detector import Detector
+from ..runtime.arrays import from_host
 
 
 class Slice(NamedTuple):
@@ -93,14 +94,7 @@ def _to_device(batch: Batch, rows: np.ndarray, context: mx.Context) -> Batch:
         None if batch.seeds is None else batch.seeds[part],
         batch.files[part],
         None if batch.weights is None else move(batch.weights),
-        [_copied(x[part], context) for x in batch.features],
+        [from_host(x[part], context) for x in batch.features],
         None if batch.masks is None else move(batch.masks) / 255,
         None if batch.outlined is None else move(batch.outlined),
     )
-
-
-def _copied(array: np.ndarray, context: mx.Context) -> NDArray:
-    """`nd.array` would copy it twice."""
-    copy = nd.empty(array.shape, context)
-    copy._sync_copyfrom(array)
-    return copy

@@ -1,5 +1,6 @@
 """What every backbone is to a detector."""
 
+from collections.abc import Callable
 from typing import Any
 
 from mxnet import gluon, nd
@@ -20,6 +21,7 @@ class Backbone(gluon.HybridBlock):
     channels: tuple[int, ...]
     strides: tuple[int, ...]
     cached = False  # whether the graph marks the frozen part's outputs; set before it is traced
+    encode: Callable[[Tensor], list[Tensor]] | None = None  # in training, a quicker frozen part
 
     def has_frozen_part(self) -> bool:
         return False
@@ -37,8 +39,10 @@ class Backbone(gluon.HybridBlock):
 
 def feature_maps(backbone: gluon.Block, batch: Batch) -> list[Tensor]:
     """In training: from the batch's cached features if it has them, and else from its images."""
-    if batch.features and isinstance(backbone, Backbone):
+    if isinstance(backbone, Backbone) and batch.features:
         return backbone.trained_part(nd, list(batch.features))
+    if isinstance(backbone, Backbone) and backbone.encode:
+        return backbone.trained_part(nd, backbone.encode(batch.images))
     return backbone(normalise(nd, batch.images))
 
 
