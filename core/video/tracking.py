@@ -20,7 +20,7 @@ from .frames import Frame
 
 _PROOF_SECONDS = 0.15  # for which an object must be seen, in 2 to 5 frames
 _MEMORY_SECONDS = 1.0  # for which one that is hidden is waited for
-_LEAST_IOU, _LEAST_WEAK_IOU = 0.2, 0.5  # of a detection with the box where a track was expected
+_LEAST_IOU, _LEAST_WEAK_IOU = 0.3, 0.5  # of a detection with the box where a track was expected
 _SAME_OBJECT_IOU = 0.7  # NMS leaves one object's boxes alone if their classes differ
 _OTHER_CLASS = 0.6  # the worth of a match with a detection of another class
 _CUT_VOTE = 0.05  # the weight of a box at the picture's edge, which may show only a part
@@ -59,7 +59,11 @@ class _Track:
         self.covariance = motion @ self.covariance @ motion.T + np.outer(push, push)
         self.age, self.misses = self.age + 1, self.misses + 1
 
-    def correct(self, box: np.ndarray) -> None:
+    def correct(self, box: np.ndarray, is_cut: np.ndarray) -> None:
+        """`is_cut`: which of the box's sides lie at the picture's edge."""
+        # The object goes on behind that edge; or one that leaves would seem to shrink and to slow.
+        lacking = np.tile((self.size - (box[2:] - box[:2])).clip(0), 2)
+        box = box + (-1, -1, 1, 1) * lacking * (is_cut & ~np.roll(is_cut, 2))
         growth = box[2:] - box[:2] - self.size
         # Where a part of the object is hidden, its box's centre is off by half of that part.
         error = (_BOX_ERROR * self.length) ** 2 + (growth**2).sum() / 4
@@ -111,8 +115,11 @@ class Tracker:
         boxes = found.boxes.astype(float)
         is_strong = found.scores.astype(float) >= self._min_scores[found.labels]
         owners = self._associate(found, is_strong)
+        edge = np.array([found.width, found.height])
+        margin = (boxes[:, 2:] - boxes[:, :2]).max(1, keepdims=True) * _BOX_ERROR
+        is_cut = np.hstack([boxes[:, :2] < margin, boxes[:, 2:] > edge - margin])
         for row, track in owners.items():
-            track.correct(boxes[row])
+            track.correct(boxes[row], is_cut[row])
         doubles = box_overlaps(boxes, boxes)[0] > _SAME_OBJECT_IOU
         for row in np.flatnonzero(is_strong).tolist():
             if row in owners:
@@ -124,11 +131,9 @@ class Tracker:
             elif found.scores[row] > found.scores[taken[0]]:  # the better of the two gets the vote
                 owners[row] = owners.pop(taken[0])
         owners = {row: track for row, track in owners.items() if is_strong[row]}
-        edge = np.array([found.width, found.height])
-        margin = (boxes[:, 2:] - boxes[:, :2]) * _BOX_ERROR
-        is_cut = ((boxes[:, :2] < margin) | (boxes[:, 2:] > edge - margin)).any(1)
         for row, track in sorted(owners.items()):
-            track.votes[found.labels[row]] += found.scores[row] * (_CUT_VOTE if is_cut[row] else 1)
+            weight = _CUT_VOTE if is_cut[row].any() else 1
+            track.votes[found.labels[row]] += weight * found.scores[row]
             track.hits += 1
             if track.hits == self._proof:
                 track.number = self._first_number + len(self.labels)
@@ -140,7 +145,8 @@ class Tracker:
     def _goes_on(self, track: _Track, edge: np.ndarray) -> bool:
         if not track.number:
             return track.age + 1 < self._trial and track.misses <= 2
-        has_left = track.misses and ((track.box[2:] <= 0) | (track.box[:2] >= edge)).any()
+        inside = track.box.clip(0, np.tile(edge, 2))
+        has_left = track.misses and (inside[2:] - inside[:2]).prod() < track.size.prod() / 2
         return track.misses <= self._memory and not has_left
 
     def _associate(self, found: Instances, is_strong: np.ndarray) -> dict[int, _Track]:
@@ -148,7 +154,8 @@ class Tracker:
         tracks = self._tracks
         if not tracks or not len(found):
             return {}
-        iou = box_overlaps(np.array([one.box for one in tracks]), found.boxes.astype(float))[0]
+        expected = np.array([one.box for one in tracks]).clip(0, (found.width, found.height) * 2)
+        iou = box_overlaps(expected, found.boxes.astype(float))[0]
         labels, proved, fresh = (
             np.array(column)[:, None]
             for column in zip(
@@ -158,8 +165,9 @@ class Tracker:
         worth = np.where(labels == found.labels, 1, _OTHER_CLASS)
         strong = iou * ((iou >= _LEAST_IOU) & is_strong)
         weak = iou * ((iou >= _LEAST_WEAK_IOU) & ~is_strong & (found.scores >= WEAK_SCORE) & fresh)
+        near = _nearness(tracks, found.boxes) * (is_strong & (fresh | (labels == found.labels)))
         owners: dict[int, _Track] = {}
-        for likeness in (strong * proved, strong, weak, _nearness(tracks, found.boxes) * is_strong):
+        for likeness in (strong * proved, strong, weak, near):
             likeness = likeness * worth
             for at, row in zip(*linear_sum_assignment(likeness, maximize=True), strict=True):
                 if likeness[at, row] > 0:

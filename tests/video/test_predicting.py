@@ -19,8 +19,9 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 import rexdet as api
-from helpers import ROOT, contents, manual_example
+from helpers import ROOT, SMALL_FAMILY, contents, manual_example
 from rexdet.core.data import load_dataset
+from rexdet.core.data.shapes import write_shapes
 from rexdet.core.video.reading import Video
 from rexdet.tools.workflows.prediction import detecting
 
@@ -272,3 +273,20 @@ def test_each_control_reaches_the_detector(control, rexdet):
     rexdet(*PREDICT, PICTURE, flag, value, "--min-score", 0, "--json", "a.json").ok()
     usual, changed = (api.load(CHECKPOINT, **more)(PICTURE, 0).scores for more in ({}, control))
     assert [row["score"] for row in read("a.json")] == changed.tolist() != usual.tolist()
+
+
+@pytest.mark.slow
+def test_a_trained_mask_detector_and_its_exported_file_give_masks_in_a_video(rexdet, tmp_path):
+    data = write_shapes(tmp_path / "data", {"train": 4, "val": 1}, [(64, 64)], masks=True)
+    small = [*SMALL_FAMILY["rexdet_r18"], "epochs=1", "batch_size=4", "model.candidates=20"]
+    rexdet(
+        "train", "--config", "rexdet_masks", "--data", data, "--out", "run", "--set", *small
+    ).ok()
+    rexdet("export", "--checkpoint", "run", "--onnx", "a.onnx").ok()
+    write_clip("a.mp4", [scene(1)[0]] * 5)
+    for given in ("run", "a.onnx"):
+        outputs = ["--json", "a.json", "--csv", "a.csv", "--draw", "out", "--min-score", 0]
+        rexdet("predict", "--checkpoint", given, "a.mp4", "--track", *outputs).ok()
+        masks = np.array([coco_mask.decode(row["segmentation"]) for row in read("a.json")])
+        assert masks.shape[1:] == (96, 128)
+        assert masks.sum() == sum(int(area) for row in table("a.csv")[1:] for area in row[-3:])

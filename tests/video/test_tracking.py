@@ -70,7 +70,8 @@ def test_objects_too_quick_to_overlap_themselves_are_followed():
 
 def test_one_that_enters_where_another_has_left_is_new():
     def scene(n):
-        return [(300 + 8 * n, 200, 0, 0.9), (420 - 8 * (n - 20), 200, 0, 0.9)]
+        """Each is found while half of it shows, and the second comes six frames after the first."""
+        return [(x, 200, 0, 0.9) for x in (340 + 3 * n, 400 - 3 * (n - 26)) if x <= 400]
 
     assert list(track(scene, 40)[0].labels) == [1, 2]
 
