@@ -32,7 +32,7 @@ def build_coco_detector(advice: str) -> Checkpoint:
     return Checkpoint(
         classes,
         settings={"model": {"detector": "DETR"}},
-        preprocessing=Preprocessing(800, longer_limit=1333).as_json(),
+        preprocessing=Preprocessing(800, longer_limit=1333, smooth=True).as_json(),
         origin={"weights": SOURCE, "licence": "Apache-2.0"},
         graph=trace(detector),
         snapshot=Snapshot(TrainState(), weights),

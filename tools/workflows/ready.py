@@ -23,7 +23,7 @@ from .calling import PathLike, as_path
 logger = logging.getLogger(__name__)
 
 _NAME = Path("coco")
-_EDITION = 1  # rises whenever the checkpoint would come out differently
+_EDITION = 2  # rises whenever the checkpoint would come out differently
 
 
 def checkpoint_path(given: PathLike) -> Path:
