@@ -7,10 +7,10 @@ from pathlib import Path
 
 import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 _TICK = Fraction(1, 90_000)  # seconds
-_BT709, _LIMITED_RANGE = 1, 1  # FFmpeg's numbers; untagged colours are guessed from the size
+_BT709 = 1  # FFmpeg's number; untagged colours are guessed from the size
 
 
 class VideoWriter:
@@ -32,8 +32,8 @@ class VideoWriter:
         frame = self._reformatter.reformat(
             av.VideoFrame.from_ndarray(image, "rgb24"),
             format="yuv420p",
-            dst_colorspace="ITU709",
-            dst_color_range="MPEG",
+            dst_colorspace=Colorspace.ITU709,
+            dst_color_range=ColorRange.MPEG,
         )
         self._tick = max(self._tick + 1, round(seconds / _TICK))
         frame.pts, frame.time_base = self._tick, _TICK
@@ -61,5 +61,5 @@ class VideoWriter:
         codec = stream.codec_context
         stream.time_base = codec.time_base = _TICK
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
-        codec.color_range = _LIMITED_RANGE
+        codec.color_range = ColorRange.MPEG
         return stream

@@ -1,12 +1,14 @@
 """Detections as labels, for a person to correct or a detector to train on."""
 
 from pathlib import Path
+from typing import cast
 
 from ....core.data import Dataset, Record
-from ....core.data.correcting import check_target, write_to_correct
+from ....core.data.correcting import Tool, check_target, write_to_correct
 from ....core.data.reading.formats.json_files.coco_writing import is_unedited, write_coco
 from ....core.data.reading.parsing import peek
 from ....core.errors import InputError
+from ....core.instances import DERIVED
 from ..calling import PathLike, as_path
 from .detecting import Result
 
@@ -34,14 +36,14 @@ class Labels:
             if tool == "coco":
                 write_coco(path, dataset, _MODEL_LABELLED, with_scores=True)
             else:
-                write_to_correct(tool, path, dataset)
+                write_to_correct(cast(Tool, tool), path, dataset)
 
     def _protect(self) -> None:
         for tool, path in self._paths.items():
             if tool == "coco":
                 _protect_coco(path)
             else:
-                check_target(tool, path)
+                check_target(cast(Tool, tool), path)
 
 
 def _record(result: Result, for_a_tool: bool) -> Record:
@@ -52,7 +54,7 @@ def _record(result: Result, for_a_tool: bool) -> Record:
         found.height,
         found.boxes,
         found.labels,
-        areas=found.mask_areas,
+        areas=DERIVED if found.segmentations is None else found.mask_areas,
         scores=found.scores,
         segmentations=found.segmentations,
     )
