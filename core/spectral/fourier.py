@@ -78,7 +78,7 @@ class _Step:
 
     def project(self, x: NDArray) -> NDArray:
         """`inverse(forward(x))` of a real array. The band is symmetric, so that is real too."""
-        matrix = _matrix(self.lengths, self.band, 1, x.context, x.dtype)
+        matrix = _real_basis(self.lengths, self.band, x.context, x.dtype)
         length = math.prod(self.lengths)
         if self.after == 1:
             return nd.dot(nd.dot(x.reshape((-1, length)), matrix, transpose_b=True), matrix)
@@ -136,10 +136,15 @@ class Transform:
         first, *others = self.steps
         if first.before > 1 or first.after == 1:
             return self.subtract_inverse(x, self(x))
-        z = first.forward(x)
+        basis = _real_basis(first.lengths, first.band, x.context, x.dtype)
+        # The one copy, which also takes it out of any layout that inference has left it in.
+        rows = nd.reshape(x, (basis.shape[1], -1))
+        z = nd.dot(basis, rows)
         for step in others:
             z = step.project(z)
-        return first.subtract_inverse(x, z)
+        z = z.reshape((len(basis), -1))
+        nd.linalg.gemm(basis, z, rows, transpose_a=True, alpha=-1.0, out=rows)
+        return rows.reshape(x.shape)
 
 
 @lru_cache(maxsize=1024)
@@ -172,15 +177,29 @@ def _turns(numerators: np.ndarray, denominator: int) -> np.ndarray:
     return np.exp(-2j * np.pi * (numerators % denominator) / denominator)
 
 
+def _waves(length: int, band: float | None) -> np.ndarray:
+    """(kept, length): the rows of the orthonormal transform."""
+    turns = _turns(np.outer(frequencies(length, band), np.arange(length)), length)
+    return turns / math.sqrt(length)
+
+
 @lru_cache(maxsize=128)
 def _matrix(
     lengths: tuple[int, ...], band: float | None, parts: int, context: mx.Context, dtype: Any
 ) -> NDArray:
     """(2 * kept, parts * length): the complex product, as a real one. Its transpose inverts."""
-    each = (_turns(np.outer(frequencies(n, band), np.arange(n)), n) / math.sqrt(n) for n in lengths)
-    matrix = reduce(np.kron, each)
+    matrix = reduce(np.kron, (_waves(n, band) for n in lengths))
     blocks = [[matrix.real, -matrix.imag][:parts], [matrix.imag, matrix.real][:parts]]
     return nd.array(np.block(blocks), ctx=context, dtype=dtype)
+
+
+@lru_cache(maxsize=128)
+def _real_basis(
+    lengths: tuple[int, ...], band: float | None, context: mx.Context, dtype: Any
+) -> NDArray:
+    """(kept, length): Hartley's, which spans the band with half the rows of the complex one."""
+    each = (_waves(n, band) for n in lengths)
+    return nd.array(reduce(np.kron, (x.real + x.imag for x in each)), ctx=context, dtype=dtype)
 
 
 def _by_convolution(rows: NDArray, length: int, band: float | None) -> NDArray:

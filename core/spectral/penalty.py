@@ -17,7 +17,7 @@ from mxnet.ndarray import NDArray
 
 from ..errors import InputError, nearest
 from ..models.detector import named_parameters as parameters_of
-from ..runtime.arrays import Arrays, blend, dot, sum_of_squares
+from ..runtime.arrays import Arrays, add_multiple, dot, sum_of_squares
 from .fourier import as_float, frequencies, plan
 
 NamedParameters: TypeAlias = (
@@ -120,7 +120,7 @@ class SpectralPenalty:
             if band.count:
                 high = band.part()
                 values.append(sum_of_squares(high))
-                blend(gradients[name], 1.0, high, 2 * self._lambda * scale)
+                add_multiple(gradients[name], high, 2 * self._lambda * scale)
         return self._total(values)
 
     def _trainable(self) -> dict[str, "_HighBand"]:
