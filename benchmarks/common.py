@@ -28,6 +28,27 @@ def parser_with_peers(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def add_earlier(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--earlier", type=Path, required=True, help="a checkout of the release to compare with"
+    )
+
+
+def as_it_comes() -> dict[str, str]:
+    """The environment without what importing rexdet has tuned, for a peer or another release."""
+    tuned = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "OPENBLAS_THREAD_TIMEOUT")
+    return {name: value for name, value in os.environ.items() if name not in tuned}
+
+
+def command_seconds(*lines: list[object]) -> float:
+    """Until the last of these commands, which run side by side, has ended."""
+    began, quiet = time.perf_counter(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    running = [subprocess.Popen(list(map(str, line)), env=as_it_comes(), **quiet) for line in lines]
+    if any([process.wait() for process in running]):  # noqa: C419  (all are waited for)
+        sys.exit(f"failed: {lines}")
+    return time.perf_counter() - began
+
+
 def run_peer(environment: Path, script: str, *arguments: object, **options: Any) -> Any:
     """Runs a script of peers/ on all cores, with no network. Its last line is JSON."""
     python = environment.absolute() / "bin/python"
@@ -35,9 +56,7 @@ def run_peer(environment: Path, script: str, *arguments: object, **options: Any)
         sys.exit(f"{environment} is no environment: run `make peers`, or give --peers")
     isolated = ["unshare", "--map-root-user", "--net", python]
     line = [*isolated, ROOT / "benchmarks/peers" / script, *arguments]
-    # Importing rexdet tuned OpenMP's waiting for MXNet; a peer keeps its own.
-    env = {k: v for k, v in os.environ.items() if k not in ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT")}
-    env |= {"OMP_NUM_THREADS": str(cpu_count()), "YOLO_OFFLINE": "1"}
+    env = as_it_comes() | {"OMP_NUM_THREADS": str(cpu_count()), "YOLO_OFFLINE": "1"}
     output = subprocess.check_output(list(map(str, line)), env=env, **options)
     return json.loads(output.splitlines()[-1])
 

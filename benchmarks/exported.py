@@ -1,57 +1,76 @@
-"""A run's AP, against that of its ONNX file in an environment without MXNet.
+"""A run's ONNX files: their AP in each runtime, and their speed in onnxruntime.
 
-python -m venv bare && bare/bin/pip install onnxruntime pillow
-python benchmarks/exported.py --python bare/bin/python RUN [RUN ...]
+python benchmarks/exported.py --earlier CHECKOUT RUN EARLIER_RUN
+
+EARLIER_RUN is the same recipe's, trained by that checkout. RUN has 4:3 pictures at 320 px.
 """
 
-import argparse
-import json
-import subprocess
+import statistics
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
+from common import ROOT, add_earlier, command_seconds, parser_with_peers, run_peer
 
 import rexdet
 from rexdet.core.data import load_dataset
-from rexdet.core.evaluation import score
-from rexdet.core.instances import Instances
-from rexdet.core.storage.checkpoint import open_checkpoint
-from rexdet.utils.scoring import score_checkpoint
+from rexdet.core.data.images import read_image
+from rexdet.core.evaluation import Evaluator
+from rexdet.core.inference.plain import PlainNetwork
+from rexdet.core.predictor import open_predictor
+from rexdet.core.runtime.sessions import open_session
 
-_RUN = """\
-import importlib.util, json, sys
-import numpy as np, onnxruntime
-from PIL import Image, ImageOps
-assert not importlib.util.find_spec("mxnet")
-session = onnxruntime.InferenceSession(sys.argv[1])
-for path in sys.argv[2:]:
-    image = np.asarray(ImageOps.exif_transpose(Image.open(path)).convert("RGB"))
-    print(json.dumps([part.tolist() for part in session.run(None, {"image": image})]))
-"""
+sys.path.append(str(ROOT / "tests"))
+from runtimes import in_onnxruntime, in_opencv, in_openvino, predictor_in
+
+FORMS = {
+    "usual": ({}, [in_onnxruntime, in_openvino]),
+    "int8": ({"int8": True}, [in_onnxruntime]),
+    "plain": ({"plain": "256x320"}, [in_onnxruntime, in_openvino, in_opencv]),
+    "plain int8": ({"plain": "256x320", "int8": True}, [in_onnxruntime]),
+}
+
+
+def print_speeds(files: dict[str, Path], images: list[np.ndarray]) -> None:
+    """In turns, picture by picture, as a machine's speed drifts."""
+    sessions = {name: open_session(file.read_bytes()) for name, file in files.items()}
+    network = PlainNetwork.of(sessions["plain"])
+    times: dict[str, list[float]] = {name: [] for name in files}
+    for image in images:
+        feeds = {"image": image, "images": network.fit(image)[0]}
+        for name, session in sessions.items():
+            feed = {one.name: feeds[one.name] for one in session.get_inputs()}
+            began = time.perf_counter()
+            session.run(None, feed)
+            times[name].append(time.perf_counter() - began)
+    for name, each in times.items():
+        ratio = statistics.median(np.divide(times["earlier"], each))
+        print(f"{name}: {1000 * statistics.median(each):.1f} ms, {ratio:.2f} times as fast")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--python", required=True)
-    parser.add_argument("runs", nargs="+")
+    parser = parser_with_peers(__doc__)
+    add_earlier(parser)
+    parser.add_argument("run")
+    parser.add_argument("earlier_run")
     arguments = parser.parse_args()
-    for run in arguments.runs:
-        checkpoint = open_checkpoint(run)
-        dataset = load_dataset(checkpoint.settings["data"], "val")
-        with tempfile.TemporaryDirectory() as folder:
-            file = rexdet.export(run, Path(folder, "detector.onnx"))
-            line = [arguments.python, "-c", _RUN, file, *(one.image for one in dataset.records)]
-            found = [
-                Instances(np.reshape(boxes, (-1, 4)), np.array(labels, int), np.array(scores))
-                for boxes, labels, scores in map(
-                    json.loads, subprocess.check_output(line).splitlines()
-                )
-            ]
-        ours = score_checkpoint(checkpoint, None, None, "val").figures["AP"]
-        print(
-            f"{run}: MXNet {ours:.4f}, ONNX {score(dataset, found).figures['AP']:.4f}", flush=True
-        )
+    predictor = open_predictor(arguments.run)
+    dataset = load_dataset(predictor.settings["data"], "val")
+    evaluator = Evaluator(dataset, 320)
+    print(f"the checkpoint: AP {evaluator.run(predictor).headline:.4f}")
+    with tempfile.TemporaryDirectory() as folder:
+        files = {"earlier": Path(folder, "earlier.onnx")}
+        export = [sys.executable, arguments.earlier / "tools/export.py", "--onnx", files["earlier"]]
+        command_seconds([*export, "--checkpoint", arguments.earlier_run])
+        for form, (options, runtimes) in FORMS.items():
+            files[form] = rexdet.export(arguments.run, Path(folder, f"{form}.onnx"), **options)
+            for runtime in runtimes:
+                ap = evaluator.run(predictor_in(runtime, files[form])).headline
+                print(f"{form} {runtime.__name__}: AP {ap:.4f}", flush=True)
+        files["YOLO11n"] = Path(run_peer(arguments.peers, "yolo_speed.py", "export", folder))
+        print_speeds(files, [read_image(record.image) for record in dataset.records[:50]])
 
 
 if __name__ == "__main__":

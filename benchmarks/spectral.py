@@ -53,6 +53,10 @@ def main() -> None:
         seconds = as_in_training(many, tau=2)
         print(f"  {count / 1e6:.0f} million weights: {seconds / count * 1e9:.2f} ns each")
 
+    network(mx.nd.zeros((1, 3, 64, 64))).wait_to_read()
+    ours = as_in_training(whole, tau=2)
+    print(f"  after an inference pass: {ours:.3f} s, {theirs / ours:.1f} times as fast", flush=True)
+
     unfrozen = ["freeze=", "model.backbone.blocks=none", "batch_size=8", "image_size=320"]
     for title, settings in (("unfrozen ResNet-18, batch 8, 320 px", unfrozen), ("rexdet_r18", [])):
         step, module = step_seconds(load_config("rexdet_r18", settings), 6)

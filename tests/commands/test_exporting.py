@@ -1,5 +1,6 @@
 """The kinds of ONNX file, in onnxruntime, OpenVINO and OpenCV themselves."""
 
+import json
 from pathlib import Path
 
 import numpy as np
