@@ -42,8 +42,7 @@ class Predictor(BasePredictor):
     ) -> None:
         """Without `translate`, MXNet runs the graph even where onnxruntime could."""
         super().__init__(classes, preprocessing, controls := controls or Controls())
-        if self.preprocessing.tile:  # a poor piece of an object may complete a good one
-            controls = replace(controls, least_score=0.0)
+        controls = replace(controls, least_score=self._least_piece)
         self.gives_masks = "masks_output" in mx.sym.load_json(graph).list_outputs()
         self._engine = open_engine(
             controls.graph(graph), weights, context or mx.cpu(), cache, translate

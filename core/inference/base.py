@@ -12,7 +12,7 @@ from ..instances import Instances
 from ..preprocessing import MIN_SCORE, Preprocessing
 from .controls import Controls
 from .masks import Grid, as_column, encode_masks
-from .tiles import detect_by_tiles
+from .tiles import CREDIBLE, detect_by_tiles
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +33,8 @@ class BasePredictor:
         self.classes = classes
         self.preprocessing = controls.preprocessing(stored)
         self._controls, self._labels = controls, controls.labels(classes)
+        # With tiles, a poorer piece of an object may complete a good one.
+        self._least_piece = controls.least_score * (CREDIBLE if self.preprocessing.tile else 1)
         self._may_warn = controls.tile is None and bool(classes)
 
     def __call__(self, image: np.ndarray) -> Instances:
@@ -65,7 +67,8 @@ class BasePredictor:
         if "masks" in outputs:
             pairs = zip(outputs["boxes"], outputs["masks"], strict=True)
             found.segmentations = as_column([[Grid(*pair)] for pair in pairs])
-        wanted = (scores >= MIN_SCORE) & (boxes[:, 2:] > boxes[:, :2]).all(1)
+        wanted = scores.astype(float) >= max(MIN_SCORE, self._least_piece)
+        wanted &= (boxes[:, 2:] > boxes[:, :2]).all(1)
         if self._labels is not None:
             wanted &= np.isin(labels, self._labels)
         return _best(found[wanted], self.preprocessing.max_detections)

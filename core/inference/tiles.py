@@ -21,7 +21,7 @@ _MARGIN = 0.015  # a box that ends so near a window's edge may go on beyond it
 _LARGE = 0.75  # from this length on, an object is also taken from the whole picture
 
 _SAME = 0.5  # IoU
-_CREDIBLE = 0.3  # of the best score among an object's detections; a worse one does not shape it
+CREDIBLE = 0.3  # of the best score among an object's detections; a worse one does not shape it
 
 Detect = Callable[[np.ndarray], Instances]
 
@@ -128,7 +128,7 @@ def _joined(every: Instances, is_cut: np.ndarray, groups: list[list[int]]) -> In
     chosen = []
     for group in groups:
         group.sort(key=scores.__getitem__, reverse=True)
-        credible = [row for row in group if scores[row] >= _CREDIBLE * scores[group[0]]]
+        credible = [row for row in group if scores[row] >= CREDIBLE * scores[group[0]]]
         chosen.append(best := next((row for row in credible if not is_cut[row]), credible[0]))
         if is_cut[best] and len(credible) > 1:
             boxes[best] = [*boxes[credible, :2].min(0), *boxes[credible, 2:].max(0)]
