@@ -53,14 +53,16 @@ class Video:
     def _frames(self) -> Iterator[Frame]:
         display, start, seconds = None, 0.0, 0.0
         for number, frame in enumerate(self._decoded()):
+            # Not `frame.time`: the frames that the decoder held back may lack a time base.
+            time = None if frame.pts is None else float(frame.pts * (self._stream.time_base or 0))
             if display is None:
                 display = _Display(frame, self._stream.sample_aspect_ratio)
-                start = frame.time or 0.0
-            elif frame.time is not None and frame.time - start > seconds:
-                seconds = frame.time - start
+                start = time or 0.0
+            elif time is not None and time - start > seconds:
+                seconds = time - start
             else:  # a bare stream has no clock, and that of joined recordings goes back
                 seconds += float(1 / self.rate)
-                start = start if frame.time is None else frame.time - seconds
+                start = start if time is None else time - seconds
             self.frames_read += 1
             self._faults += frame.is_corrupt
             if number % self.every == 0:
