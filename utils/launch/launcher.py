@@ -16,6 +16,7 @@ from joblib import cpu_count
 
 from ...core.distributed import job
 from ...core.errors import InputError, RexdetError, some_of
+from ...core.runtime.sessions import thread_count
 from .processes import Process
 from .signals import on_stop_signals
 
@@ -90,7 +91,7 @@ def _roles(plan: Job) -> Iterator[tuple[str, dict[str, str], set[int], bool]]:
             False,
         )
     each = max(1, len(cores) // plan.workers)
-    threads = min(int(os.environ["OMP_NUM_THREADS"]), max(1, cpu_count() // plan.workers))
+    threads = min(thread_count(), max(1, cpu_count() // plan.workers))
     for index in range(plan.workers):
         rank = plan.machine * plan.workers + index
         env = {
