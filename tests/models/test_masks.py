@@ -120,7 +120,7 @@ def test_fine_tuning_keeps_what_a_class_knows_of_its_masks(name, parameter):
 @pytest.mark.parametrize(
     "name", ["rexdet_masks", pytest.param("mask_rcnn_r18_fpn", marks=pytest.mark.slow)]
 )
-def test_it_learns_masks_with_holes(name, train, few, seed):
+def test_it_learns_masks_with_holes_and_its_onnx_file_scores_the_same(name, train, few, seed):
     epochs = 60 if name == "rexdet_masks" else 110
     longer = [f"epochs={epochs}", f"eval_every={epochs}", "optimizer.lr=0.01", "ema_decay=0"]
     longer += ["image_size=96"]
@@ -128,11 +128,12 @@ def test_it_learns_masks_with_holes(name, train, few, seed):
     scores = package.evaluate("run")["mask"]
     assert_learnt(scores["AP"], 0.35)
     assert_learnt(scores["per_class_AP50"]["ring"], 0.5)
+    package.export("run", "a.onnx")
+    assert package.evaluate("a.onnx", few)["mask"]["AP"] == pytest.approx(scores["AP"], abs=0.005)
 
 
-@pytest.mark.parametrize(
-    "name", ["rexdet_masks", pytest.param("mask_rcnn_r18_fpn", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@each_detector
 def test_a_killed_run_resumes_to_the_same_bits(name, train, few, tmp_path):
     (tmp_path / "killer.py").write_text(KILLER)
     given = [*SMALL[name], "epochs=4", "batch_size=2", "checkpoint_every=3", "model.mask_samples=2"]
