@@ -69,6 +69,6 @@ def _cubic(g: Builder, old: str, new: str) -> tuple[Any, Any]:
     indices = g.Add(g.Div(centres, pixel), [-2, -1, 0, 1])
     apart = g.Abs(g.Sub(g.Mul(g.Add(indices, 1), pixel), centres))
     distances, weights = g.Div(g.Cast(apart, to=FLOAT), g.Cast(pixel, to=FLOAT)), 0.0
-    for factors in np.float32([_CUBIC_FAR, _CUBIC_NEAR, _CUBIC_NEAR, _CUBIC_FAR]).T:
+    for factors in np.array([_CUBIC_FAR, _CUBIC_NEAR, _CUBIC_NEAR, _CUBIC_FAR], np.float32).T:
         weights = g.Add(g.Mul(distances, weights), factors)
     return g.Min(g.Max(indices, 0), g.Sub(old, 1)), weights

@@ -54,7 +54,7 @@ def _record(result: Result, for_a_tool: bool) -> Record:
         found.height,
         found.boxes,
         found.labels,
-        areas=DERIVED if found.segmentations is None else found.mask_areas,
+        areas=DERIVED if (areas := found.mask_areas) is None else areas,
         scores=found.scores,
         segmentations=found.segmentations,
     )
