@@ -1,0 +1,107 @@
+"""Choosing the pictures to label next."""
+
+import json
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from helpers import ROOT
+from rexdet import suggest
+from rexdet.core.data.shapes import draw_shapes
+from rexdet.core.labelling.choosing import Seen, choose
+from rexdet.core.labelling.likeness import Album, thumbnail
+
+
+def scene(seed, size=(320, 240)):
+    return draw_shapes(*size, np.random.default_rng(seed))[0]
+
+
+def seen(seed, direction, doubts=(0, 0), objects=(0, 0)):
+    features = np.eye(8)[direction] + np.random.default_rng(seed).normal(0, 0.02, 8)
+    return Seen(features, thumbnail(scene(seed)), np.float64(objects), np.float64(doubts))
+
+
+def chosen(pool, labelled, count):
+    return [index for index, _ in choose(pool, labelled, ["common", "rare"], count)]
+
+
+def test_it_takes_one_of_each_kind_of_picture_that_is_not_labelled():
+    pool = [seen(n, n // 4) for n in range(16)]
+    assert {index // 4 for index in chosen(pool, [seen(99, 0)], 3)} == {1, 2, 3}
+
+
+def test_among_alike_pictures_it_takes_the_unsure_and_of_those_the_rare_class():
+    pool = [seen(0, 1), seen(1, 2, (3, 0)), seen(2, 3, (0, 3)), seen(3, 4)]
+    assert chosen(pool, [seen(99, 0, objects=(50, 1))], 2) == [2, 1]
+
+
+def test_an_album_knows_altered_copies_but_not_a_scene_in_which_something_has_changed():
+    originals = [scene(seed) for seed in range(12)]
+    album = Album([thumbnail(one) for one in originals], 0)
+    for one in originals[:4]:
+        jpeg = cv2.imdecode(cv2.imencode(".jpg", one, (cv2.IMWRITE_JPEG_QUALITY, 40))[1], 1)
+        darker, shifted = (one * 0.8).astype(np.uint8), np.roll(one, (3, 7), (0, 1))
+        for copy in (
+            jpeg,
+            cv2.resize(one, (160, 120)),
+            darker,
+            shifted,
+            one[:, ::-1],
+            one[9:-9, 9:-9],
+        ):
+            assert thumbnail(copy) in album
+        changed = one.copy()
+        changed[110:126, 150:166] += 128
+        assert thumbnail(changed) not in album
+    assert not any(thumbnail(scene(seed)) in album for seed in range(12, 24))
+
+
+@pytest.fixture
+def pool(tmp_path, shapes):
+    """Five new pictures, two under one name; a copy of one; and copies of labelled ones."""
+    (folder := tmp_path / "pool/more").mkdir(parents=True)
+    for seed in range(4):
+        Image.fromarray(scene(100 + seed, (64, 64))).save(folder.parent / f"new{seed}.png")
+    Image.fromarray(scene(104, (64, 64))).save(folder / "new0.png")
+    Image.open(folder.parent / "new1.png").resize((128, 128)).save(folder / "new1.jpg", quality=95)
+    shutil.copy(shapes / "train/train_0003.png", folder / "renamed.png")
+    Image.open(shapes / "val/val_0000.png").save(folder / "compressed.jpg", quality=95)
+    return folder.parent
+
+
+def test_the_command_passes_over_what_is_labelled_and_copies_the_rest(
+    rexdet, trained, shapes, pool
+):
+    given = [
+        "suggest",
+        "--checkpoint",
+        trained,
+        pool,
+        shapes,
+        "--count",
+        9,
+        "--copy",
+        pool / "next",
+    ]
+    assert "only 5" in rexdet(*given, "--json", "next.json").ok().err
+    rows = json.loads(Path("next.json").read_text())
+    assert sorted(Path(row["image"]).stem[-1] for row in rows) == list("00123")
+    assert all(row["why"] for row in rows)
+    wanted = sorted(Path(row["image"]).read_bytes() for row in rows)
+    (pool / "broken.png").write_text("no picture")
+    rexdet(*given, "--json", "again.json").refused("broken.png")
+    assert json.loads(Path("again.json").read_text()) == rows
+    assert sorted(path.read_bytes() for path in (pool / "next").iterdir()) == wanted
+
+
+def test_a_run_whose_data_has_moved_must_be_told_where_it_is(rexdet, pool):
+    old = ROOT / "tests/format_1"
+    rexdet("suggest", "--checkpoint", old / "run", pool, "--count", 2).refused("--data")
+    assert suggest(old / "run", old / "data", 2, data=old / "data") == []
+    assert len(suggest(old / "run", pool, 2, data=old / "data")) == 2
+    with pytest.raises(ValueError, match="--count"):
+        suggest(old / "run", pool, 0)

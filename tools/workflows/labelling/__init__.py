@@ -1,0 +1,1 @@
+"""The rounds of labelling: what to label next, and what to correct."""

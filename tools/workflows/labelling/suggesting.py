@@ -1,0 +1,128 @@
+"""Which pictures of a pool to label next."""
+
+import filecmp
+import logging
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ....core.data import Record
+from ....core.data.reading.datasets import DataPaths
+from ....core.errors import InputError, some_of
+from ....core.files import write_json, write_output
+from ....core.inference.controls import Controls
+from ....core.labelling.choosing import LEAST_SCORE, Seen, choose, objects_and_doubts
+from ....core.labelling.likeness import Describer, squeezed, thumbnail
+from ....core.names import printable
+from ....core.predictor import Predictor
+from ....core.storage.checkpoint import open_checkpoint
+from ....utils.scoring import moved_data, read_run_data
+from ..calling import PathLike, as_path, as_paths, workflow
+from ..prediction.sources import Sources
+from ..ready import checkpoint_path
+from .looking import look_at, protect_labels
+
+logger = logging.getLogger(__name__)
+
+
+@workflow
+def suggest(
+    checkpoint: PathLike,
+    pool: PathLike | Iterable[PathLike],
+    count: int,
+    *,
+    json: PathLike | None = None,
+    copy: PathLike | None = None,
+    data: DataPaths | None = None,
+    images: PathLike | None = None,
+) -> list[dict[str, Any]]:
+    """The `count` pictures that are most worth labelling, the best first: `image` and `why`.
+
+    None is one that a person has labelled in the run's data or in `data`, or a near-duplicate.
+    If a picture is unreadable, the files are written for the rest before that is raised.
+    """
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise InputError(f"--count: {count!r} is no whole number from 1 up")
+    json, copy, path = as_path(json), as_path(copy), checkpoint_path(checkpoint)
+    if path.suffix.lower() == ".onnx":
+        raise InputError(f"{path} gives no features: give the run or checkpoint that it came from")
+    opened = open_checkpoint(path)
+    sources = Sources(given := as_paths(pool), draw=None, yolo=None, with_videos=False)
+    if sources.videos:
+        raise InputError(f"{printable(sources.videos[0])} is a video: save its frames as pictures")
+    sources.protect_from({"--json": json})
+    pictures, unreadable = _without_copies(list(sources.files), copy, given), sources.unreadable
+    records = _labelled(opened.settings, data, as_path(images))
+    protect_labels(json, records.values())
+    predictor = Predictor.of(opened, Controls(least_score=LEAST_SCORE))
+    describe = Describer(opened.graph, opened.inference_weights())
+    classes, thresholds = opened.classes, opened.suggested_class_min_scores
+
+    labelled = []
+    for one, square in look_at(list(records), squeezed, "Labelled pictures", unreadable):
+        names = records[one][~records[one].ignore].names
+        objects = np.array([names.count(name) for name in classes], float)
+        labelled.append(Seen(describe(square), thumbnail(square), objects, 0 * objects))
+
+    def examine(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return squeezed(image), *objects_and_doubts(predictor(image), thresholds)
+
+    done = set(map(os.path.realpath, records))
+    waiting = [one for one in pictures if os.path.realpath(one) not in done]
+    logger.info("Choosing among %d pictures; %d are labelled", len(waiting), len(records))
+    seen = {
+        one: Seen(describe(square), thumbnail(square), *counts)
+        for one, (square, *counts) in look_at(waiting, examine, "The pool", unreadable)
+    }
+    paths = list(seen)
+    chosen = {paths[n]: why for n, why in choose(list(seen.values()), labelled, classes, count)}
+    for one, why in chosen.items():
+        logger.info("%s: %s", printable(one), printable(why))
+    if len(chosen) < count:
+        rest = "the rest are labelled, or near-duplicates"
+        logger.warning("there are only %d pictures to suggest: %s", len(chosen), rest)
+    rows = [{"image": str(one), "why": why} for one, why in chosen.items()]
+    if json:
+        write_json(json, rows)
+    if copy:
+        _copy(list(chosen), copy)
+    if unreadable:
+        left = some_of(map(printable, unreadable))
+        raise InputError(f"{len(chosen)} are suggested, but these could not be read: {left}")
+    return rows
+
+
+def _without_copies(pictures: list[Path], copies: Path | None, pool: list[Path]) -> list[Path]:
+    """An earlier call may have put its copies inside the pool."""
+    if copies and any(folder.resolve() in copies.resolve().parents for folder in pool):
+        return [one for one in pictures if not one.resolve().is_relative_to(copies.resolve())]
+    return pictures
+
+
+def _labelled(
+    settings: dict[str, Any], data: DataPaths | None, images: Path | None
+) -> dict[Path, Record]:
+    """By a person, in any split. `data` adds to the run's own, or stands in if that has moved."""
+    sets = [] if data is None else [read_run_data(settings, data, images)]
+    if settings.get("data") and not (sets and moved_data(settings)):
+        sets.append(read_run_data(settings, None, None if sets else images))
+    return {r.image: r for one in sets for r in one.records if r.labelled_by == "person"}
+
+
+def _copy(pictures: list[Path], folder: Path) -> None:
+    """Under their own names. No other file is replaced: a taken name gets a number."""
+    for picture in pictures:
+        target, number = folder / picture.name, 1
+        while os.path.lexists(target) and not _is_copy(target, picture):
+            number += 1
+            target = folder / f"{picture.stem}-{number}{picture.suffix}"
+        if not os.path.lexists(target):
+            write_output(target, picture.read_bytes())
+    logger.info("Their copies are in %s", folder)
+
+
+def _is_copy(target: Path, picture: Path) -> bool:
+    return target.is_file() and filecmp.cmp(target, picture, shallow=False)
