@@ -24,6 +24,8 @@ COMMANDS = (
     "convert",
     "launch",
     "doctor",
+    "suggest",
+    "audit",
 )
 
 

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from rexdet.tools.workflows.evaluation import evaluate as evaluate
     from rexdet.tools.workflows.evaluation import report as report
     from rexdet.tools.workflows.exporting import export as export
+    from rexdet.tools.workflows.labelling.auditing import audit as audit
+    from rexdet.tools.workflows.labelling.suggesting import suggest as suggest
     from rexdet.tools.workflows.launching import launch as launch
     from rexdet.tools.workflows.prediction import load as load
     from rexdet.tools.workflows.prediction import predict as predict
@@ -48,6 +50,8 @@ _HOMES = {
     "schedule": "tools.workflows.rates",
     "launch": "tools.workflows.launching",
     "doctor": "tools.workflows.diagnosis",
+    "suggest": "tools.workflows.labelling.suggesting",
+    "audit": "tools.workflows.labelling.auditing",
     "Instances": "core.instances",
     "TrainedDetector": "core.predictor",
     "InputError": "core.errors",

@@ -1,0 +1,131 @@
+"""Labels that are probably wrong, judged by a detector's detections."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ..data import Dataset, Record
+from ..data.geometry import box_overlaps
+from ..data.records import Repeats
+from ..evaluation.review import IGNORED, Matches, Review, chances_of
+from ..instances import Instances
+
+Kind = Literal["wrong_class", "missing", "loose", "duplicate", "spurious"]
+
+LEAST_SCORE = 0.02  # of a detection that counts as evidence
+_LEAST_FINDING = 0.1
+
+
+@dataclass(frozen=True)
+class Fault:
+    record: Record
+    kind: Kind
+    score: float  # from 0 to 1. It ranks, and is no probability
+    row: int | None  # of the record; None for a missing label
+    better_label: int | None = None
+    better_box: np.ndarray | None = None  # of a duplicate, the one to keep
+
+    @property
+    def box(self) -> np.ndarray:
+        """The label's, or the missing one."""
+        box = self.better_box if self.row is None else self.record.boxes[self.row]
+        assert box is not None
+        return box
+
+    @property
+    def label(self) -> str | None:
+        return None if self.row is None else self.record.classes[self.record.labels[self.row]]
+
+    @property
+    def suggested(self) -> str | None:
+        return None if self.better_label is None else self.record.classes[self.better_label]
+
+    @property
+    def place(self) -> int:
+        """Its line in the label file, or what else `Record.places` counts. 0 if it has none."""
+        places = self.record.places
+        return 0 if self.row is None or places is None else int(places[self.row])
+
+
+def find_faults(
+    dataset: Dataset, detections: Sequence[Instances], known: np.ndarray, repeats: Repeats
+) -> list[Fault]:
+    """The likeliest first. `known` is (classes,) bool: those that the detector can find."""
+    review = Review(dataset, detections)
+    common = review.curve().best_threshold() or 0.5
+    thresholds = [own or common for own in review.class_thresholds()]
+    faults = []
+    for picture in review.pictures:
+        record = picture.record
+        written = np.bincount(repeats.get(record, []))
+        faults += [Fault(record, "duplicate", 1.0, row) for row in np.flatnonzero(written > 1)]
+        faults += _Case(picture, thresholds).faults(known)
+    return sorted((f for f in faults if f.score >= _LEAST_FINDING), key=lambda f: -f.score)
+
+
+class _Case:
+    """One picture. Its matrices have a row for each detection, and a column for each label."""
+
+    def __init__(self, picture: Matches, thresholds: Sequence[float]) -> None:
+        self.record, self.found = picture.record, picture.found[picture.hits != IGNORED]
+        self.chances = chances_of(self.found, thresholds)
+        self.iou, _ = box_overlaps(self.found.boxes, self.record.boxes)
+        self.same = self.found.labels[:, None] == self.record.labels
+        own = self.iou * self.same
+        self.fit = (own * self.chances[:, None]).max(0, initial=0)
+        # How far a detection lacks a label of its class, and so can speak against another.
+        self.unclaimed = self.chances * (1 - _ramp(own.max(1, initial=0), 0.5, 0.75))
+
+    def faults(self, known: np.ndarray) -> Iterator[Fault]:
+        """For each label its likeliest, and then the detections that none of those explains."""
+        explained = np.zeros(len(self.found))
+        for row in np.flatnonzero(~self.record.ignore).tolist():
+            options = [self._duplicate(row)]
+            if known[self.record.labels[row]]:
+                options.append(self._spurious(row))
+                if len(self.found):
+                    options += [self._wrong_class(row), self._loose(row)]
+                    explained = np.maximum(explained, self._misfit(row) > 0.3)
+            yield max(options, key=lambda fault: fault.score)
+        apart = 1 - _ramp(self.iou.max(1, initial=0), 0.3, 0.5)
+        missing = self.chances * apart * (1 - explained)
+        for n in np.flatnonzero(missing >= _LEAST_FINDING):
+            label, box = self.found.labels[n], self.found.boxes[n]
+            yield Fault(self.record, "missing", missing[n], None, label, box)
+
+    def _duplicate(self, row: int) -> Fault:
+        """Of two boxes it is the one that fits the detections worse, or else the later."""
+        record, fit = self.record, self.fit
+        better = (fit > fit[row]) | (fit == fit[row]) & (np.arange(len(record)) < row)
+        twins = box_overlaps(record.boxes[[row]], record.boxes)[0][0]
+        twins *= better & (record.labels == record.labels[row]) & ~record.ignore
+        score = _ramp(twins.max(), 0.5, 0.85)
+        return Fault(record, "duplicate", score, row, None, record.boxes[twins.argmax()])
+
+    def _spurious(self, row: int) -> Fault:
+        seen = (self.chances * (self.iou[:, row] > 0.1)).max(initial=0)
+        return Fault(self.record, "spurious", 0.3 * (1 - seen) ** 8, row)
+
+    def _wrong_class(self, row: int) -> Fault:
+        near, same = _ramp(self.iou[:, row], 0.4, 0.6), self.same[:, row]
+        rivals, support = self.unclaimed * near * ~same, (self.chances * near * same).max()
+        label = self.found.labels[rivals.argmax()]
+        return Fault(self.record, "wrong_class", rivals.max() * (1 - support), row, label)
+
+    def _loose(self, row: int) -> Fault:
+        misfit = self._misfit(row)
+        box = self.found.boxes[misfit.argmax()]
+        return Fault(self.record, "loose", misfit.max(), row, None, box)
+
+    def _misfit(self, row: int) -> np.ndarray:
+        """For each detection, how likely it is the object that this label misses."""
+        iou = self.iou[:, row] * self.same[:, row]
+        exact = (self.chances * _ramp(iou, 0.6, 0.75)).max()
+        return self.unclaimed * _ramp(iou, 0.15, 0.3) * (1 - exact)
+
+
+def _ramp(values: Any, low: float, high: float) -> Any:
+    """0 up to `low`, and 1 from `high` on."""
+    return np.interp(values, (low, high), (0, 1))

@@ -1,0 +1,84 @@
+"""Finding the labels that are probably wrong."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rexdet import audit, convert
+from rexdet.core.data import Dataset, Record
+from rexdet.core.instances import Instances
+from rexdet.core.labelling.auditing import find_faults
+
+GRID = np.float32([(x, y, x + 20, y + 20) for x in range(0, 300, 50) for y in range(0, 300, 50)])
+
+
+def faults_of(boxes, labels, known=(True, True), **flags):
+    """By a detector that finds each box of GRID, the two classes in turn."""
+    record = Record(Path("a.png"), 400, 400, boxes, labels, classes=["a", "b"], **flags)
+    found = Instances(GRID, np.arange(36) % 2, np.linspace(0.9, 0.8, 36))
+    found = found[np.array(known)[found.labels]]
+    faults = find_faults(Dataset(["a", "b"], [record]), [found], np.array(known), {})
+    return {(f.kind, f.label, f.suggested, tuple(f.box[:2].tolist())) for f in faults}
+
+
+def test_each_kind_of_fault_is_found_once_and_sound_labels_are_left_alone():
+    boxes, labels = GRID.copy(), np.arange(36) % 2
+    assert faults_of(boxes, labels) == set()
+    labels[1] = 0
+    boxes[2] += (8, 0, 8, 0)
+    boxes = np.vstack([boxes[1:], GRID[3] + 1, (350, 350, 370, 370)])
+    assert faults_of(boxes, np.append(labels[1:], [1, 0])) == {
+        ("missing", None, "a", (0, 0)),
+        ("wrong_class", "a", "b", (0, 50)),
+        ("loose", "a", None, (8, 100)),
+        ("duplicate", "b", None, (1, 151)),
+        ("spurious", "a", None, (350, 350)),
+    }
+
+
+def test_crowds_and_classes_that_the_detector_lacks_are_not_judged():
+    labels = np.arange(36) % 2
+    assert faults_of(GRID, labels, known=(True, False)) == set()
+    boxes, crowd = np.vstack([GRID[6:], [(0, 0, 30, 300)] * 2]), np.arange(32) >= 30
+    assert faults_of(boxes, labels[4:], ignore=crowd, crowd=crowd) == set()
+
+
+@pytest.mark.learns
+def test_the_command_names_file_and_line_of_planted_faults(rexdet, trained, shapes, tmp_path):
+    convert(shapes, tmp_path / "<b>", to="yolo")
+    files = sorted(Path("<b>").rglob("train_*.txt"))
+    # It tells triangles, the class 2, from the rest better than circles from squares.
+    rows = {file: sorted(file.read_text().splitlines(), reverse=True) for file in files}
+    files = [file for file in files if len(rows[file]) > 1 and rows[file][0][0] == "2"][:3]
+    (_, *kept), (triangle, first, *rest), lines = (rows[file] for file in files)
+    files[0].write_text("\n".join(kept))
+    files[1].write_text("\n".join([first, f"0{triangle[1:]}", *rest]))
+    files[2].write_text("\n".join([*lines, lines[0]]))
+    rexdet("audit", "--checkpoint", trained, "--data", "<b>", "--json", "all.json").ok()
+    everything = json.loads(Path("all.json").read_text())
+    assert {row["split"] for row in everything} <= {"train", "val"}
+    scores = [row["score"] for row in everything]
+    assert scores == sorted(scores, reverse=True)
+    rows = audit(trained, "<b>", "train")
+    planted = zip(("missing", "wrong_class", "duplicate"), files, (None, 2, 1), strict=True)
+    assert {(kind, str(file.absolute()), line) for kind, file, line in planted} <= {
+        (row["kind"], row["file"], row["line"]) for row in rows
+    }
+    page = Path("audit.html").read_text()
+    assert f"{files[1].name}:2" in page
+    assert page.count("<image") == len(everything)
+    assert "<b>" not in page
+
+
+def test_what_it_cannot_judge_or_must_not_overwrite_is_refused(rexdet, trained, shapes, tmp_path):
+    data = shutil.copytree(shapes, tmp_path / "data")
+    given = ["audit", "--checkpoint", trained, "--data", data]
+    rexdet(*given, "--out", "page.txt").refused(".html")
+    rexdet(*given, "--split", "test").refused("no split")
+    rexdet(*given, "--json", data / "val/annotations.json").refused("labels")
+    for file in data.glob("*/annotations.json"):
+        file.write_text(file.read_text().replace('"name": "', '"name": "other '))
+    rexdet(*given).refused("knows none")

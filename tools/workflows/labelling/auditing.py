@@ -1,0 +1,120 @@
+"""Which labels of a data set to look at again."""
+
+import logging
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ....core.data import Dataset, Record
+from ....core.data.reading.datasets import Collection, DataPaths
+from ....core.errors import InputError, some_of
+from ....core.files import write_json
+from ....core.inference.base import BasePredictor
+from ....core.instances import Instances
+from ....core.labelling.auditing import LEAST_SCORE, Fault, find_faults
+from ....core.names import printable
+from ....core.predictor import open_predictor
+from ....utils.report.audit import verdict, where, write_audit
+from ....utils.scoring import read_run_data
+from ..calling import PathLike, as_path, workflow
+from ..ready import checkpoint_path
+from .looking import look_at, protect_labels
+
+logger = logging.getLogger(__name__)
+
+_PRINTED = 10
+_CAP = 100_000  # in effect none: faint detections show that a label is not spurious
+
+
+@workflow
+def audit(
+    checkpoint: PathLike,
+    data: DataPaths | None = None,
+    split: str = "all",
+    *,
+    images: PathLike | None = None,
+    json: PathLike | None = None,
+    out: PathLike | None = None,
+) -> list[dict[str, Any]]:
+    """The labels that are probably wrong, the likeliest first, as rows of the command's JSON.
+
+    With no `data`, in the set that it trained on. `out` is a page of their crops.
+    """
+    json, out, path = as_path(json), as_path(out), checkpoint_path(checkpoint)
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{out} must end in .html")
+    predictor = open_predictor(path, max_detections=_CAP, least_score=LEAST_SCORE)
+    collection = read_run_data(predictor.settings, data, as_path(images))
+    dataset = collection.split(split)
+    collection.log_problems()
+    if not dataset.class_counts().any():
+        raise InputError(f"the split {split!r} of {collection.name} has no boxes to audit")
+    protect_labels(json, collection.records)
+    logger.info("Auditing %d pictures of %s", len(dataset), collection.name)
+    detections, known = _detect(predictor, dataset)
+    faults = find_faults(dataset, detections, known, collection.repeats)
+    splits = _splits(collection)
+    rows = [_row(fault, splits[fault.record]) for fault in faults]
+    for fault in faults[:_PRINTED]:
+        logger.info("%s", printable(f"{where(fault)}: {verdict(fault)} ({fault.score:.2f})"))
+    kinds = Counter(fault.kind for fault in faults).most_common()
+    logger.info("Findings: %s", ", ".join(f"{count} {kind}" for kind, count in kinds) or "none")
+    if json:
+        write_json(json, rows)
+    if out:
+        write_audit(out, collection.name, dataset, faults, splits)
+    return rows
+
+
+def _detect(predictor: BasePredictor, dataset: Dataset) -> tuple[list[Instances], np.ndarray]:
+    """In the data set's classes, matched by name; and which of those the detector knows."""
+    names, trained = dataset.classes, predictor.classes
+    known = np.isin(names, trained)
+    if not known[dataset.class_counts() > 0].any():
+        raise InputError(
+            f"the checkpoint knows none of the data set's classes ({some_of(map(repr, names))}); "
+            f"its own are {some_of(map(repr, trained))}"
+        )
+    if unknown := [repr(name) for name in names if name not in trained]:
+        logger.warning("the checkpoint cannot judge the labels of %s", some_of(unknown))
+    numbers = np.array([names.index(name) if name in names else -1 for name in trained])
+
+    def detect(image: np.ndarray) -> Instances:
+        found = predictor(image).above(LEAST_SCORE)
+        found = Instances(found.boxes, numbers[found.labels], found.scores, classes=names)
+        return found[found.labels >= 0]
+
+    unreadable: list[Path] = []
+    pictures = [record.image for record in dataset.records]
+    detections = [found for _, found in look_at(pictures, detect, "Pictures", unreadable)]
+    if unreadable:
+        raise InputError(f"cannot read {some_of(map(printable, unreadable))}")
+    return detections, known
+
+
+def _splits(collection: Collection) -> dict[Record, str]:
+    return {record: name for name, records in collection.splits.items() for record in records}
+
+
+def _row(fault: Fault, split: str) -> dict[str, Any]:
+    def bbox(box: np.ndarray) -> list[float]:
+        x1, y1, x2, y2 = box.tolist()
+        return [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)]
+
+    record = fault.record
+    place = {(record.place_name or "line"): fault.place} if fault.place else {}
+    return {
+        "image": str(record.image),
+        "kind": fault.kind,
+        "bbox": bbox(fault.box),
+        "label": fault.label,
+        "suggested": fault.suggested,
+        "score": round(float(fault.score), 4),
+        "suggested_bbox": None if fault.better_box is None else bbox(fault.better_box),
+        "split": split,
+        "file": record.source,
+        "line": None,
+        **place,
+    }

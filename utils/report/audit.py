@@ -1,0 +1,98 @@
+"""The page of labels that are probably wrong, each in a crop of its picture."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...core.data import Dataset, Record
+from ...core.data.images import fit_image, read_image
+from ...core.labelling.auditing import Fault
+from .templates import as_jpeg, write_page
+
+logger = logging.getLogger(__name__)
+
+# These bound the page's size, whatever the data set's.
+_SHOWN, _SIDE, _NEIGHBOURS = 200, 280, 30
+_CONTEXT, _LEAST_CROP = 2.0, 48  # a crop's side: so many times the boxes', and in pixels
+_VERDICTS = {
+    "wrong_class": "this {label} looks like {suggested}",
+    "missing": "this {suggested} has no label",
+    "loose": "the box of this {label} is off",
+    "duplicate": "this {label} is labelled twice",
+    "spurious": "no {label} is found here",
+}
+
+
+def verdict(fault: Fault) -> str:
+    return _VERDICTS[fault.kind].format(label=fault.label, suggested=fault.suggested)
+
+
+def where(fault: Fault) -> str:
+    """The label file and the place in it, which is a line unless the format has none."""
+    record = fault.record
+    if not record.source:
+        return str(record.image)
+    if fault.place and not record.place_name:
+        return f"{record.source}:{fault.place}"
+    place = f"{record.place_name} {fault.place}, " if fault.place else ""
+    return f"{record.source} ({place}{record.image.name})"
+
+
+def write_audit(
+    path: Path, name: str, dataset: Dataset, faults: Sequence[Fault], splits: Mapping[Record, str]
+) -> None:
+    by_picture = defaultdict(list)
+    for rank, fault in enumerate(faults[:_SHOWN]):
+        by_picture[fault.record].append(rank)
+    cards: dict[int, dict[str, Any]] = {}
+    for record, ranks in by_picture.items():
+        image = read_image(record.image)
+        cards |= {rank: _card(faults[rank], image, splits[record]) for rank in ranks}
+    write_page(
+        path,
+        "audit.html",
+        name=name,
+        pictures=len(dataset),
+        boxes=int(dataset.class_counts().sum()),
+        total=len(faults),
+        kinds=Counter(fault.kind for fault in faults).most_common(),
+        cards=[cards[rank] for rank in sorted(cards)],
+    )
+    logger.info("The page of crops is in %s", path)
+
+
+def _card(fault: Fault, image: np.ndarray, split: str) -> dict[str, Any]:
+    record = fault.record
+    both = np.array([fault.box, fault.box if fault.better_box is None else fault.better_box])
+    low, high, size = both[:, :2].min(0), both[:, 2:].max(0), np.array(image.shape[1::-1])
+    sides = np.minimum(round(max((high - low).max() * _CONTEXT, _LEAST_CROP)), size)
+    x, y = corner = ((low + high - sides) / 2).clip(0, size - sides).astype(int)
+    crop = fit_image(image[y : y + sides[1], x : x + sides[0]], _SIDE)
+
+    def rectangle(kind: str, text: str | None, box: np.ndarray) -> dict[str, Any]:
+        x1, y1, x2, y2 = ((box - np.tile(corner, 2)) * _SIDE / sides.max()).tolist()
+        values = (round(value, 1) for value in (x1, y1, x2 - x1, y2 - y1))
+        return {"kind": kind, "text": text, "at": list(values)}
+
+    inside = (record.boxes[:, 2:] > corner).all(1) & (record.boxes[:, :2] < corner + sides).all(1)
+    others = [row for row in np.flatnonzero(inside & ~record.crowd) if row != fault.row]
+    names = record.names
+    boxes = [rectangle("other", names[row], record.boxes[row]) for row in others[:_NEIGHBOURS]]
+    if fault.better_box is not None:
+        boxes.append(rectangle("better", fault.suggested or fault.label, fault.better_box))
+    if fault.row is not None:
+        boxes.append(rectangle("doubted", fault.label, fault.box))
+    return {
+        "fault": fault,
+        "verdict": verdict(fault),
+        "where": where(fault),
+        "picture": record.image.name,
+        "split": split + ", model-labelled" * (record.labelled_by == "model"),
+        "jpeg": as_jpeg(crop),
+        "size": crop.shape[1::-1],
+        "boxes": boxes,
+    }
