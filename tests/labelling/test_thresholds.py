@@ -36,3 +36,13 @@ def test_an_older_checkpoint_has_the_common_threshold_for_each_class(version, tm
     old.class_min_scores = [0.77] + [None] * (len(common) - 1)
     save_checkpoint(tmp_path / "new", old)
     assert read_checkpoint(tmp_path / "new").suggested_class_min_scores == [0.77, *common[1:]]
+
+
+def test_a_resume_keeps_them_until_the_next_evaluation(train):
+    train("epochs=1").ok()
+    measured = read_checkpoint(Path("run/last.safetensors")).class_min_scores
+    Path("stop.py").write_text("class Now:\n    def __call__(self, p): p.locals['stop']()")
+    train("epochs=2", "callbacks=stop:Now", "--resume").ok()
+    resumed = read_checkpoint(Path("run/last.safetensors"))
+    assert (resumed.snapshot.state.iter, len(measured)) == (6, 3)
+    assert resumed.class_min_scores == measured
