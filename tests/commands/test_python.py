@@ -104,7 +104,7 @@ def test_one_override_needs_no_list(tiny_config, shapes):
         (lambda run: api.predict(run, "a.jpg", min_score=50), "50 is not from 0 to 1"),
         (lambda run: api.predict(run, Image.new("RGB", (9, 9))), "a path is needed.*Image"),
         (lambda run: api.predict(run, "a.jpg", json=True), "a path is needed.*bool"),
-        (lambda run: api.evaluate(run, max_detections=-1), "-1 is not from 1"),
+        (lambda run: api.evaluate(run, max_detections=-1), "-1 is not a whole number from 1"),
         (lambda run: api.evaluate(api.load(run)), "a path is needed.*TrainedDetector"),
         (lambda run: api.export(run, "a.onnx", check=True), "a path is needed.*bool"),
         (lambda run: api.convert("a.params", "b", image_size=-1), "-1 is not from 32"),

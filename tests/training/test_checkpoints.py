@@ -188,7 +188,7 @@ def test_the_migration_names_each_detector_as_a_new_run_does(name):
         metadata = file.metadata()
     settings = load_config(name).as_stored()
     detector = settings["model"].pop("detector")
-    for later in ("bins", "voting"):
+    for later in ("bins", "voting", "masks", "mask_samples", "max_masks", "mask_depth"):
         settings["model"].pop(later, None)
     migrated = migrate({**metadata, "settings": json.dumps(settings)})
     assert json.loads(migrated["settings"])["model"]["detector"] == detector

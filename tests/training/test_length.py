@@ -3,7 +3,6 @@
 import json
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,7 +16,7 @@ from rexdet.config.settings.adapting import (
     adapt_size_to_minutes,
     views_in_use,
 )
-from rexdet.core.data import load_dataset
+from rexdet.core.data import Record, load_dataset
 from rexdet.core.storage.checkpoint import open_checkpoint
 from rexdet.tools.workflows.training.budget import Costs
 
@@ -75,7 +74,8 @@ def test_one_class_of_large_objects_raises_the_crops_unless_they_are_given(
 )
 def test_a_short_budget_lowers_the_image_size_unless_that_is_given(given, expected):
     config = load_config("rexdet_dino", given.split())
-    adapt_size_to_minutes(config, [SimpleNamespace(width=800, height=600)] * 800, threads=2)
+    picture = Record(Path("a.jpg"), 800, 600, np.array([[0.0, 0, 50, 50]]), np.array([0]))
+    adapt_size_to_minutes(config, [picture] * 800, threads=2)
     assert config.image_size == expected
 
 
