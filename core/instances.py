@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from .errors import InputError
-from .outlines import Patch, Polygon, area_of, checked_rle, patch_of, rle_of, stretched, traced
+from .outlines import (
+    Patch,
+    Polygon,
+    area_of,
+    bounds_of,
+    checked_rle,
+    patch_of,
+    rle_of,
+    stretched,
+    traced,
+)
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -19,6 +29,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _FARTHEST = 10  # times the picture's size: drawing a polygon costs in line with its sides
+_LEAST_COVERED = 0.001  # of a box, by the bounds of its outline
 _Self = TypeVar("_Self", bound="Instances")
 DERIVED: Any = None  # the default of a column that is filled in from the others
 
@@ -32,6 +43,7 @@ class Segmentations(Sequence[Any]):
 
     stored: Any  # all of the data set's: polygons, an RLE, or a function for an RLE or a Patch
     rows: np.ndarray  # (N,) indices into `stored`; -1 for an object that has only a box
+    boxes: np.ndarray  # (N, 4) of the objects, in pixels of the picture
     width: int
     height: int
     x_unit: float = 1.0  # pixels per unit of the stored polygons and patches
@@ -45,7 +57,7 @@ class Segmentations(Sequence[Any]):
 
     def __getitem__(self, rows: Any) -> Any:
         if not isinstance(rows, int | np.integer):
-            return replace(self, rows=self.rows[rows])
+            return replace(self, rows=self.rows[rows], boxes=self.boxes[rows])
         try:
             return self._read(int(rows))
         except _BadOutlineError as error:
@@ -66,10 +78,15 @@ class Segmentations(Sequence[Any]):
             outline = self.stored[self.rows[row]] if self.rows[row] >= 0 else None
             outline = outline() if callable(outline) else outline
             if isinstance(outline, dict):
-                return self._fitted(checked_rle(outline))
-            if isinstance(outline, Patch):
-                return rle_of(stretched(outline, self.x_unit, self.y_unit), self.width, self.height)
-            return self._scaled(outline or [])
+                outline = self._fitted(checked_rle(outline))
+            elif isinstance(outline, Patch):
+                patch = stretched(outline, self.x_unit, self.y_unit)
+                outline = rle_of(patch, self.width, self.height)
+            else:
+                outline = self._scaled(outline or [])
+            if outline:
+                _check_overlap(bounds_of(outline), self.boxes[row].tolist())
+            return outline
         except InputError:  # about the whole label file
             raise
         except ValueError as error:
@@ -80,6 +97,8 @@ class Segmentations(Sequence[Any]):
             raise ValueError("its polygon has an odd number of coordinates")
         units, reach = [self.x_unit, self.y_unit], _FARTHEST * max(self.width, self.height)
         parts = [np.reshape(part, (-1, 2)) * units for part in polygons if len(part) >= 6]
+        if not parts and any(map(len, polygons)):
+            raise ValueError("none of its polygons has three points")
         if not all(abs(part).max() <= reach for part in parts):
             raise ValueError("a point of its polygon is no number, or far outside the picture")
         return [part.ravel().tolist() for part in parts] or None
@@ -95,6 +114,15 @@ class Segmentations(Sequence[Any]):
         x_span, y_span = self.span or (self.width, self.height)
         scales = x_span / width, y_span / height
         return rle_of(stretched(patch_of(rle, width, height), *scales), self.width, self.height)
+
+
+def _check_overlap(bounds: list[float], box: list[float]) -> None:
+    """Only what lies in the box is learnt, so a stray outline would teach an empty mask."""
+    width, height = (min(bounds[n + 2], box[n + 2]) - max(bounds[n], box[n]) for n in (0, 1))
+    least = _LEAST_COVERED * (box[2] - box[0]) * (box[3] - box[1])
+    if min(width, height) <= 0 or width * height < least:
+        corners = ", ".join(f"{value:g}" for value in bounds)
+        raise ValueError(f"its outline, within [{corners}], covers next to nothing of the box")
 
 
 class _BadOutlineError(Exception):

@@ -37,6 +37,17 @@ def area_of(outline: Any, width: int, height: int) -> int:
     return int(run_lengths(as_rle(outline, width, height))[1::2].sum())
 
 
+def bounds_of(outline: Any) -> list[float]:
+    """x1 y1 x2 y2 of polygons or an RLE."""
+    from hotcoco import mask
+
+    if isinstance(outline, dict):
+        x, y, width, height = map(float, mask.to_bbox(outline))
+        return [x, y, x + width, y + height]
+    xs, ys = ([value for part in outline for value in part[axis::2]] for axis in (0, 1))
+    return [min(xs), min(ys), max(xs), max(ys)]
+
+
 def patch_of(outline: Any, width: int, height: int) -> Patch:
     lengths = run_lengths(as_rle(outline, width, height))
     starts, lengths = (np.cumsum(lengths) - lengths)[1::2], lengths[1::2]

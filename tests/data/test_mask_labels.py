@@ -178,6 +178,10 @@ def test_voc_objects_with_much_the_same_box_go_by_their_numbers(tmp_path):
         ([[1, 2, 3, 4, 5, 1e12]], "far outside"),
         ([[1, 2, 3, 4, 5, None]], "no number"),
         ([[1, 2, 3, 4, 5, "x"]], "not a number"),
+        ([[20, 20], [60, 20], [60, 50]], "three points"),
+        ([[0.2, 0.2, 0.5, 0.2, 0.5, 0.6]], "within [0.2, 0.2, 0.5, 0.6], covers next to nothing"),
+        ([[105, 2, 115, 2, 115, 70]], "next to nothing"),
+        (compressed(RING & False), "next to nothing"),
     ],
 )
 def test_a_bad_outline_is_named_and_its_box_stays(tmp_path, caplog, outline, cause):

@@ -96,7 +96,9 @@ def assemble(
             kept_as_written = not picture.relative and place.x_unit == place.y_unit == 1
             span = picture.size if kept_as_written else None
             frame = place.width, place.height, place.x_unit, place.y_unit, picture.size, span
-            record.segmentations = Segmentations(labels.outlines, outlines[rows], *frame, path)
+            record.segmentations = Segmentations(
+                labels.outlines, outlines[rows], record.boxes, *frame, path
+            )
         if index in orders and max(orders[index]) + 1 == len(record):  # nothing was joined to it
             repeats[record] = orders[index]
         splits[split].append(record)

@@ -180,13 +180,14 @@ def _renumbered(
         shape = len(unlabelled), *column.shape[1:]
         return np.concatenate([column, np.full(shape, value, column.dtype)])
 
+    boxes = extended(record.boxes, (0, 0, record.width, record.height))
     outlines = record.segmentations
     if isinstance(outlines, Segmentations):
-        outlines = replace(outlines, rows=extended(outlines.rows, -1))
+        outlines = replace(outlines, rows=extended(outlines.rows, -1), boxes=boxes)
     implied = np.zeros(len(record), bool) if record.implied is None else record.implied
     return replace(
         record,
-        boxes=extended(record.boxes, (0, 0, record.width, record.height)),
+        boxes=boxes,
         labels=extended(record.labels, unlabelled),
         scores=extended(record.scores, 1),
         ignore=extended(record.ignore, True),
