@@ -196,6 +196,16 @@ def test_a_bad_outline_is_named_and_its_box_stays(tmp_path, caplog, outline, cau
     assert "(annotation 2)" in problem.message
 
 
+def test_a_box_that_is_taken_from_an_rle_is_stretched_with_it(tmp_path):
+    coco_at_twice_the_resolution(tmp_path)
+    content = json.loads((tmp_path / "a.json").read_text())
+    del content["annotations"][0]["bbox"]
+    write(tmp_path / "a.json", dump(content))
+    record = record_in(tmp_path)
+    np.testing.assert_array_equal(record.boxes, [BOX])
+    np.testing.assert_array_equal(record.masks, [RING])
+
+
 def test_a_brush_mask_that_is_cut_short_is_refused(tmp_path):
     label_studio(tmp_path, rle=brush_bytes()[:-20], brushlabels=["ring"])
     with pytest.raises(ValueError, match=r"task 1: .* cut short"):

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from .....outlines import bounds_of
 from .... import limits
 from ....problems import DataError
 from ...labels import Picture
@@ -159,7 +160,7 @@ def usual_boxes(annotations: list[Annotation]) -> tuple[np.ndarray, np.ndarray, 
 def corners_of(one: Annotation, picture: Picture) -> Any:
     box: Any = one.bbox
     if not box:
-        return _corners_of_outline(outline_of(one))
+        return _corners_of_outline(outline_of(one), picture)
     if one.bbox_mode is not None:
         return _corners_in_mode(numbers(box), one.bbox_mode, picture)
     if len(box) != 4:
@@ -172,14 +173,16 @@ def corners_of(one: Annotation, picture: Picture) -> Any:
     return x, y, x + width, y + height
 
 
-def _corners_of_outline(outline: Any) -> Any:
+def _corners_of_outline(outline: Any, picture: Picture) -> Any:
     if not outline:
         raise ValueError("it has neither a bbox nor a polygon")
     if isinstance(outline, list):
         return polygon(*outline).corners
-    from hotcoco import mask
-
-    return from_corner(*mask.to_bbox(outline))
+    bounds, size = bounds_of(outline), outline["size"][::-1]
+    if not picture.size or not all(size):
+        return bounds
+    # An RLE covers the whole picture, though perhaps at another resolution.
+    return np.multiply(bounds, np.tile(np.divide(picture.size, size), 2))
 
 
 def _corners_in_mode(box: list[float], written: Scalar, picture: Picture) -> Any:
