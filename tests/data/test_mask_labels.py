@@ -206,6 +206,15 @@ def test_a_box_that_is_taken_from_an_rle_is_stretched_with_it(tmp_path):
     np.testing.assert_array_equal(record.masks, [RING])
 
 
+def test_objects_with_one_box_and_area_are_told_apart_by_their_outlines(tmp_path):
+    halves = [[X1, Y1, X2, Y1, X2, Y2]], [[X1, Y1, X1, Y2, X2, Y2]]
+    coco(tmp_path, *halves, halves[0])
+    content = json.loads((tmp_path / "a.json").read_text())
+    content["annotations"] = [one | {"area": 1} for one in content["annotations"]]
+    write(tmp_path / "a.json", dump(content))
+    assert record_in(tmp_path).polygons() == list(halves)
+
+
 def test_a_brush_mask_that_is_cut_short_is_refused(tmp_path):
     label_studio(tmp_path, rle=brush_bytes()[:-20], brushlabels=["ring"])
     with pytest.raises(ValueError, match=r"task 1: .* cut short"):

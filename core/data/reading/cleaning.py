@@ -66,8 +66,7 @@ def without_repeats(labels: Labels, table: np.ndarray) -> tuple[np.ndarray, dict
     firsts: dict[object, int] = {}
     repeats = {}
     for row in suspects.tolist():
-        at_hand = table[row, OUTLINE] >= 0 and isinstance(labels.outlines, list)
-        outline = repr(labels.outlines[int(table[row, OUTLINE])]) if at_hand else None
+        outline = _as_written(labels, int(table[row, OUTLINE]))
         if (first := firsts.setdefault((table[row, :PLACE].tobytes(), outline), row)) != row:
             repeats[row] = first
     if not repeats:
@@ -78,6 +77,13 @@ def without_repeats(labels: Labels, table: np.ndarray) -> tuple[np.ndarray, dict
         written[int(table[row, PICTURE])].append(repeats.get(row, row))
     orders = {p: np.unique(rows, return_inverse=True)[1].tolist() for p, rows in written.items()}
     return np.delete(table, list(repeats), axis=0), orders
+
+
+def _as_written(labels: Labels, outline: int) -> object:
+    if outline < 0:
+        return None
+    stored = labels.outlines
+    return repr(stored[outline]) if isinstance(stored, list) else stored.text(outline)
 
 
 def join_listings(

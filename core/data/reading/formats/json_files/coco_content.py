@@ -104,6 +104,9 @@ class Outlines:
     def __getitem__(self, index: int) -> Any:
         return outline_of(self._undecoded[index])
 
+    def text(self, index: int) -> bytes:
+        return b"".join(bytes(self._undecoded[index].segmentation).split())
+
     def __getstate__(self) -> dict[str, Any]:
         return {"files": self.files, "count": self.count}
 
