@@ -215,6 +215,13 @@ def test_objects_with_one_box_and_area_are_told_apart_by_their_outlines(tmp_path
     assert record_in(tmp_path).polygons() == list(halves)
 
 
+def test_a_bad_outline_of_hugging_face_costs_only_itself(tmp_path):
+    outlines = [[TRIANGLE], [[]], [TRIANGLE[:-1]], 5]
+    objects = {"bbox": [[10, 10, 50, 40 + n] for n in range(4)], "segmentation": outlines}
+    write(tmp_path / "metadata.jsonl", json.dumps({"file_name": "a.png", "objects": objects}))
+    assert record_in(tmp_path).polygons() == [[TRIANGLE], [], [], []]
+
+
 def test_a_brush_mask_that_is_cut_short_is_refused(tmp_path):
     label_studio(tmp_path, rle=brush_bytes()[:-20], brushlabels=["ring"])
     with pytest.raises(ValueError, match=r"task 1: .* cut short"):

@@ -130,7 +130,11 @@ def key_of(value: Scalar) -> Scalar:
 
 def outline_of(one: _Outlined) -> Any:
     """A list of polygons, an RLE, or None."""
-    outline = msgspec.json.decode(one.segmentation)
+    return outline_in(msgspec.json.decode(one.segmentation))
+
+
+def outline_in(outline: Any) -> Any:
+    """The same for the value of a `segmentation`."""
     if not outline or not isinstance(outline, list):
         return outline if isinstance(outline, dict) and outline else None
     parts = outline if all(isinstance(part, list) for part in outline) else [outline]

@@ -1,6 +1,7 @@
 """The metadata.jsonl of Hugging Face's ImageFolder: a line for each picture, with COCO's boxes."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ from ...labels import ONLY_CLASS, Labels, Picture, Shape
 from ...parsing import class_name, decode_json, numbers, read_json_lines, stated_size
 from ...tree import Tree
 from ..common.files import candidates, folders_near, set_files, with_splits
-from ..common.geometry import from_corner, polygon
+from ..common.geometry import from_corner
 from ..common.tables import is_table_of, plain_names, read_table
+from .coco_content import outline_in
 
 DESCRIPTION = "Hugging Face's metadata.jsonl"
 _Object = dict[str, Any]
@@ -89,8 +91,7 @@ def _add(one: _Object, picture: int, line: int, labels: Labels) -> None:
     if len(box) != 4:
         raise ValueError(f"a bbox has {len(box)} numbers, not 4")
     name = next((class_name(one[key]) for key in _CLASSES if key in one), ONLY_CLASS)
-    outline = one.pop("segmentation", None) or None
-    if isinstance(outline, list):
-        outline = polygon(*map(numbers, outline if type(outline[0]) is list else [outline])).outline
+    written = one.pop("segmentation", None)
+    outline = partial(outline_in, written) if written else None
     rest = {key: one[key] for key in one if key not in (*_BOXES, *_CLASSES, "id", "area")}
     labels.add_shape(picture, name, Shape(from_corner(*box), outline), line, labels.kind_from(rest))
