@@ -78,7 +78,8 @@ def test_what_it_cannot_judge_or_must_not_overwrite_is_refused(rexdet, trained, 
     given = ["audit", "--checkpoint", trained, "--data", data]
     rexdet(*given, "--out", "page.txt").refused(".html")
     rexdet(*given, "--split", "test").refused("no split")
-    rexdet(*given, "--json", data / "val/annotations.json").refused("labels")
+    rexdet(*given, "--json", data / "val/annotations.json").refused("another file")
+    rexdet(*given, "--json", "audit.html").refused("both")
     for file in data.glob("*/annotations.json"):
         file.write_text(file.read_text().replace('"name": "', '"name": "other '))
     rexdet(*given).refused("knows none")

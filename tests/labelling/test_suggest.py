@@ -105,3 +105,18 @@ def test_a_run_whose_data_has_moved_must_be_told_where_it_is(rexdet, pool):
     assert len(suggest(old / "run", pool, 2, data=old / "data")) == 2
     with pytest.raises(ValueError, match="--count"):
         suggest(old / "run", pool, 0)
+
+
+@pytest.mark.parametrize("command", ["suggest", "audit"])
+def test_json_replaces_only_an_earlier_list_of_the_command(rexdet, command):
+    old = ROOT / "tests/format_1"
+    Image.fromarray(scene(0)).save('a "b".png')
+    given = [command, "--checkpoint", old / "run", "--data", old / "data", "--json", "list.json"]
+    given += ['a "b".png', "--count", 1] * (command == "suggest")
+    Path("list.json").write_text(labels := '[{"image": "a.png", "annotations": []}]')
+    rexdet(*given).refused("another file")
+    assert Path("list.json").read_text() == labels
+    Path("list.json").write_text("")
+    for _ in range(2):
+        rexdet(*given).ok()
+        assert json.loads(Path("list.json").read_text())

@@ -1,6 +1,7 @@
 """Which labels of a data set to look at again."""
 
 import logging
+import os
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from ....utils.report.audit import verdict, where, write_audit
 from ....utils.scoring import read_run_data
 from ..calling import PathLike, as_path, workflow
 from ..ready import checkpoint_path
-from .looking import look_at, protect_labels
+from .looking import look_at, protect_from_json
 
 logger = logging.getLogger(__name__)
 
@@ -45,13 +46,15 @@ def audit(
     json, out, path = as_path(json), as_path(out), checkpoint_path(checkpoint)
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out} must end in .html")
+    if json and out and os.path.realpath(json) == os.path.realpath(out):
+        raise InputError(f"--json and --out are both {out}; give each a file of its own")
+    protect_from_json(json, "kind")
     predictor = open_predictor(path, max_detections=_CAP, least_score=LEAST_SCORE)
     collection = read_run_data(predictor.settings, data, as_path(images))
     dataset = collection.split(split)
     collection.log_problems()
     if not dataset.class_counts().any():
         raise InputError(f"the split {split!r} of {collection.name} has no boxes to audit")
-    protect_labels(json, collection.records)
     logger.info("Auditing %d pictures of %s", len(dataset), collection.name)
     detections, known = _detect(predictor, dataset)
     faults = find_faults(dataset, detections, known, collection.repeats)

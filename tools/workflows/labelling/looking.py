@@ -1,16 +1,18 @@
 """What `suggest` and `audit` share: a pass over many pictures, which leaves the labels alone."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
-from ....core.data import Record
 from ....core.data.images import read_image
 from ....core.data.problems import DataError
+from ....core.data.reading.parsing import peek
 from ....core.errors import InputError
 from ....core.inference.pipeline import in_order
 from ....core.names import printable
@@ -45,7 +47,12 @@ def look_at(
                     yield path, result
 
 
-def protect_labels(json: Path | None, records: Iterable[Record]) -> None:
-    sources = {Path(record.source) for record in records if record.source}
-    if json and json.exists() and any(one.resolve() == json.resolve() for one in sources):
-        raise InputError(f"--json {json} holds the data set's labels: give another file")
+def protect_from_json(json: Path | None, second_key: str) -> None:
+    """It replaces only an earlier list of the command's, whose rows have `image` and that key."""
+    if not (json and os.path.isfile(json)):
+        return
+    own = rf'\Z|\[\s*(\]|\{{\s*"image":\s*"(\\.|[^"\\])*",\s*"{second_key}":)'
+    if not re.match(own.encode(), peek(json)):
+        raise InputError(
+            f"--json {json} exists and is no list of this command's: give another file"
+        )

@@ -23,7 +23,7 @@ from ....utils.scoring import moved_data, read_run_data
 from ..calling import PathLike, as_path, as_paths, workflow
 from ..prediction.sources import Sources
 from ..ready import checkpoint_path
-from .looking import look_at, protect_labels
+from .looking import look_at, protect_from_json
 
 logger = logging.getLogger(__name__)
 
@@ -49,14 +49,13 @@ def suggest(
     json, copy, path = as_path(json), as_path(copy), checkpoint_path(checkpoint)
     if path.suffix.lower() == ".onnx":
         raise InputError(f"{path} gives no features: give the run or checkpoint that it came from")
+    protect_from_json(json, "why")
     opened = open_checkpoint(path)
     sources = Sources(given := as_paths(pool), draw=None, yolo=None, with_videos=False)
     if sources.videos:
         raise InputError(f"{printable(sources.videos[0])} is a video: save its frames as pictures")
-    sources.protect_from({"--json": json})
     pictures, unreadable = _without_copies(list(sources.files), copy, given), sources.unreadable
     records = _labelled(opened.settings, data, as_path(images))
-    protect_labels(json, records.values())
     predictor = Predictor.of(opened, Controls(least_score=LEAST_SCORE))
     describe = Describer(opened.graph, opened.inference_weights())
     classes, thresholds = opened.classes, opened.suggested_class_min_scores
