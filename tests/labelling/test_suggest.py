@@ -14,6 +14,7 @@ from rexdet import suggest
 from rexdet.core.data.shapes import draw_shapes
 from rexdet.core.labelling.choosing import Seen, choose
 from rexdet.core.labelling.likeness import Album, thumbnail
+from rexdet.tools.workflows.labelling.suggesting import _labelled
 
 
 def scene(seed, size=(320, 240)):
@@ -120,3 +121,8 @@ def test_json_replaces_only_an_earlier_list_of_the_command(rexdet, command):
     for _ in range(2):
         rexdet(*given).ok()
         assert json.loads(Path("list.json").read_text())
+
+
+def test_labels_that_have_stayed_still_count_when_others_have_moved(shapes):
+    settings = {"data": [str(shapes / "train"), str(shapes / "gone")], "images": None}
+    assert set(_labelled(settings, shapes / "val", None)) == set(shapes.glob("*/*.png"))

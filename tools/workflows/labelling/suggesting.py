@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ....core.data import Record
-from ....core.data.reading.datasets import DataPaths
+from ....core.data.reading.datasets import DataPaths, data_paths
 from ....core.errors import InputError, some_of
 from ....core.files import write_json, write_output
 from ....core.inference.controls import Controls
@@ -104,10 +104,17 @@ def _without_copies(pictures: list[Path], copies: Path | None, pool: list[Path])
 def _labelled(
     settings: dict[str, Any], data: DataPaths | None, images: Path | None
 ) -> dict[Path, Record]:
-    """By a person, in any split. `data` adds to the run's own, or stands in if that has moved."""
-    sets = [] if data is None else [read_run_data(settings, data, images)]
-    if settings.get("data") and not (sets and moved_data(settings)):
-        sets.append(read_run_data(settings, None, None if sets else images))
+    """By a person, in any split. `data` adds to the run's own, or stands in for what has moved."""
+    own = data_paths(settings["data"]) if settings.get("data") else []
+    if data is None:
+        sets = [read_run_data(settings, None, images)] if own else []
+    elif own and (moved := moved_data(settings)):
+        # As one set, since labels that have stayed may be of pictures that have moved.
+        stayed = [path for path in own if path not in moved]
+        sets = [read_run_data(settings, [*stayed, *data_paths(data)], images)]
+    else:
+        sets = [read_run_data(settings, data, images)]
+        sets += [read_run_data(settings, None, None)] if own else []
     return {r.image: r for one in sets for r in one.records if r.labelled_by == "person"}
 
 
