@@ -104,6 +104,8 @@ def test_a_run_whose_data_has_moved_must_be_told_where_it_is(rexdet, pool):
     rexdet("suggest", "--checkpoint", old / "run", pool, "--count", 2).refused("--data")
     assert suggest(old / "run", old / "data", 2, data=old / "data") == []
     assert len(suggest(old / "run", pool, 2, data=old / "data")) == 2
+    with pytest.raises(ValueError, match="phtos does not exist"):
+        suggest(old / "run", [pool, "phtos"], 2)
     with pytest.raises(ValueError, match="--count"):
         suggest(old / "run", pool, 0)
 

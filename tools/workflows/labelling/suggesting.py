@@ -47,11 +47,14 @@ def suggest(
     if not isinstance(count, int | np.integer) or count < 1:
         raise InputError(f"--count: {count!r} is no whole number from 1 up")
     json, copy, path = as_path(json), as_path(copy), checkpoint_path(checkpoint)
+    given = as_paths(pool)
     if path.suffix.lower() == ".onnx":
         raise InputError(f"{path} gives no features: give the run or checkpoint that it came from")
     protect_from_json(json, "why")
     opened = open_checkpoint(path)
-    sources = Sources(given := as_paths(pool), draw=None, yolo=None, with_videos=False)
+    if missing := [one for one in given if not os.path.lexists(one)]:
+        raise InputError(f"the pool {some_of(map(printable, missing))} does not exist")
+    sources = Sources(given, draw=None, yolo=None, with_videos=False)
     if sources.videos:
         raise InputError(f"{printable(sources.videos[0])} is a video: save its frames as pictures")
     pictures, unreadable = _without_copies(list(sources.files), copy, given), sources.unreadable
