@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rexdet import audit, convert
+from helpers import ROOT
+from rexdet import audit, convert, export
 from rexdet.core.data import Dataset, Record
 from rexdet.core.instances import Instances
 from rexdet.core.labelling.auditing import find_faults
@@ -83,3 +84,11 @@ def test_what_it_cannot_judge_or_must_not_overwrite_is_refused(rexdet, trained, 
     for file in data.glob("*/annotations.json"):
         file.write_text(file.read_text().replace('"name": "', '"name": "other '))
     rexdet(*given).refused("knows none")
+
+
+def test_an_exported_file_finds_what_its_checkpoint_finds(tmp_path):
+    old = ROOT / "tests/format_1"
+    exported = export(old / "run", tmp_path / "old.onnx")
+    first, second = (audit(one, old / "data", "val")[0] for one in (old / "run", exported))
+    assert (first["image"], first["kind"]) == (second["image"], second["kind"])
+    assert first["bbox"] == pytest.approx(second["bbox"], abs=0.5)

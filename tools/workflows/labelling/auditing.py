@@ -49,7 +49,8 @@ def audit(
     if json and out and os.path.realpath(json) == os.path.realpath(out):
         raise InputError(f"--json and --out are both {out}; give each a file of its own")
     protect_from_json(json, "kind")
-    predictor = open_predictor(path, max_detections=_CAP, least_score=LEAST_SCORE)
+    cap = None if path.suffix.lower() == ".onnx" else _CAP  # an exported file has its own
+    predictor = open_predictor(path, max_detections=cap, least_score=LEAST_SCORE)
     collection = read_run_data(predictor.settings, data, as_path(images))
     dataset = collection.split(split)
     collection.log_problems()
