@@ -68,7 +68,7 @@ def find(scores: Scores, checkpoint: Checkpoint) -> Findings:
         min_score,
         scores.min_score,
         {name: float(values[at]) for name, values in figures.items()},
-        {"Boxes": scores.figures, **({"Masks": scores.mask.figures} if scores.mask else {})},
+        {"Box AP": scores.figures, **({"Mask AP": scores.mask.figures} if scores.mask else {})},
         classes,
         [one for one in charts if one],
         *_matrix(review, min_score, np.sort(commonest[:_CLASSES_IN_MATRIX])),
