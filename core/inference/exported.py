@@ -14,17 +14,17 @@ from .controls import Controls
 from .plain import PlainNetwork
 
 INPUT = "image"
-# For the files of rexdet 0.1.0, which state neither. Neither then limits what the file gives.
-_UNSTATED = Preprocessing(8192, 100_000)
+_UNSTATED_SIZE = 8192  # so that no picture is warned of as far too large
 
 
 class ExportedPredictor(BasePredictor):
-    def __init__(self, session: Any, controls: Controls) -> None:
+    def __init__(self, session: Any, controls: Controls, model: bytes = b"") -> None:
+        """`model` is needed only for a file of rexdet 0.1.0, which states no preprocessing."""
         about = session.get_modelmeta().custom_metadata_map
         stored = about.get("preprocessing")
-        how = Preprocessing.from_json(json.loads(stored)) if stored else _UNSTATED
         classes = json.loads(about["classes"])
         self.min_score = float(about["min_score"])
+        how = Preprocessing.from_json(json.loads(stored)) if stored else _unstated(model)
         each = json.loads(about.get("class_min_scores", "null"))
         self.class_min_scores = each or [self.min_score] * len(classes)
         super().__init__(classes, how, controls.given([self.min_score, *self.class_min_scores]))
@@ -45,7 +45,8 @@ class ExportedPredictor(BasePredictor):
     @classmethod
     def of(cls, path: Path, controls: Controls) -> "ExportedPredictor":
         try:
-            return cls(open_session(path.read_bytes()), controls)
+            model = path.read_bytes()
+            return cls(open_session(model), controls, model)
         except InputError:
             raise
         except OSError as error:
@@ -59,3 +60,14 @@ class ExportedPredictor(BasePredictor):
         if self._plain:
             return self._plain(image)
         return dict(zip(self._outputs, self._session.run(None, {INPUT: image}), strict=True))
+
+
+def _unstated(model: bytes) -> Preprocessing:
+    """The cap on detections is the end of the slice that picks the outputs' rows."""
+    import onnx
+
+    graph = onnx.load_from_string(model).graph
+    makers = {node.output[0]: node for node in graph.node}
+    end = makers[makers["scores"].input[1]].input[2]
+    [cap] = (onnx.numpy_helper.to_array(one) for one in graph.initializer if one.name == end)
+    return Preprocessing(_UNSTATED_SIZE, cap.item())

@@ -128,6 +128,16 @@ def test_an_old_checkpoint_exports_plain(rexdet):
     assert [one.name for one in onnx.load("a.onnx").graph.output] == ["boxes", "scores"]
 
 
+def test_a_file_that_states_no_preprocessing_keeps_its_cap(files, rexdet, shapes):
+    model = onnx.load(files["usual"])
+    stated = {one.key: one.value for one in model.metadata_props}
+    onnx.helper.set_model_props(model, {key: stated[key] for key in ("classes", "min_score")})
+    onnx.save(model, "old.onnx")
+    assert library.evaluate("old.onnx", shapes) == library.evaluate(files["usual"], shapes)
+    given = ["--checkpoint", "old.onnx", "--data", shapes, "--max-detections", 500]
+    rexdet("evaluate", *given).refused("--max-detections over 100")
+
+
 def test_mistakes_are_named(trained, files, rexdet, shapes):
     export = ["export", "--checkpoint", trained, "--onnx", "a.onnx"]
     rexdet(*export, "--plain", "100x64").refused("multiple of 32")
