@@ -138,6 +138,10 @@ def test_a_file_that_states_no_preprocessing_keeps_its_cap(files, rexdet, shapes
     rexdet("evaluate", *given).refused("--max-detections over 100")
 
 
+def test_a_name_that_predict_would_not_take_is_warned_of(trained, rexdet):
+    assert "ends in .onnx" in rexdet("export", "--checkpoint", trained, "--onnx", "a").ok().err
+
+
 def test_mistakes_are_named(trained, files, rexdet, shapes):
     export = ["export", "--checkpoint", trained, "--onnx", "a.onnx"]
     rexdet(*export, "--plain", "100x64").refused("multiple of 32")

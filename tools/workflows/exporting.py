@@ -75,6 +75,8 @@ def export(
         _compare_scores(before, model, collection)
     write_output(path, model.SerializeToString())
     logger.info("%s is written. %s%s", path, "Before rounding to int8, " * int8, verdict)
+    if path.suffix.lower() != ".onnx":
+        logger.warning("`predict` and `evaluate` take it only if its name ends in .onnx")
     if tile := opened.preprocessing.get("tile"):
         logger.info("Give it windows of %d pixels, as `predict` and `evaluate` do", tile)
     return path
