@@ -1,6 +1,7 @@
 """The kinds of ONNX file, in onnxruntime, OpenVINO and OpenCV themselves."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import rexdet as library
 from helpers import ROOT, SMALL_DINO, manual_example
 from rexdet.core.data import load_dataset
 from rexdet.core.data.images import read_image
+from rexdet.core.data.shapes import write_shapes
 from rexdet.core.export.builder import FLOAT, Builder
 from rexdet.core.export.int8 import quantise
 from rexdet.core.export.model import _cut_masks
@@ -81,6 +83,16 @@ def test_int8_reports_its_cost_and_has_integer_weights(trained, files, rexdet):
     assert f"{before:.4f} in float32, and {after:.4f} in int8" in said
     onnx.checker.check_model("a.onnx", full_check=True)
     assert Path("a.onnx").stat().st_size < 0.6 * files["usual"].stat().st_size
+
+
+@pytest.mark.slow
+def test_int8_reports_its_cost_to_boxes_and_to_masks(train, rexdet):
+    data = write_shapes(Path("outlined"), {"train": 8, "val": 4}, [(64, 64)], masks=True)
+    train("model.masks=true", "updates=2", data=data).ok()
+    said = rexdet("export", "--checkpoint", "run", "--onnx", "a.onnx", "--int8").ok().out
+    scores = library.evaluate("a.onnx", data)
+    for name, figures in (("AP", scores), ("mask AP", scores["mask"])):
+        assert re.search(rf"Validation {name}: .* and {figures['AP']:.4f} in int8", said)
 
 
 def test_int8_keeps_channels_of_very_different_scales_and_a_relu_behind_a_pooling():

@@ -16,6 +16,7 @@ from ...core.data.loading.windows import Windows
 from ...core.data.reading.collection import Collection
 from ...core.data.reading.datasets import DataPaths
 from ...core.errors import InputError, RexdetError
+from ...core.evaluation import Scores
 from ...core.export.checking import check_agreement
 from ...core.export.int8 import quantise
 from ...core.export.model import build_model
@@ -130,9 +131,16 @@ def _compare_scores(before: Any, after: Any, collection: Collection) -> None:
         return
     sessions = (open_session(model.SerializeToString()) for model in (before, after))
     exact, rounded = (
-        score_split(ExportedPredictor(session, Controls()), collection, "val").headline
+        score_split(ExportedPredictor(session, Controls()), collection, "val")
         for session in sessions
     )
-    logger.info("Validation AP: %.4f in float32, and %.4f in int8", exact, rounded)
-    if exact - rounded > _NOTABLE_LOSS:
-        logger.warning("int8 costs this detector %.3f of AP", exact - rounded)
+    _log_cost("AP", exact, rounded)
+    if exact.mask and rounded.mask:
+        _log_cost("mask AP", exact.mask, rounded.mask)
+
+
+def _log_cost(name: str, exact: Scores, rounded: Scores) -> None:
+    before, after = exact.figures["AP"], rounded.figures["AP"]
+    logger.info("Validation %s: %.4f in float32, and %.4f in int8", name, before, after)
+    if before - after > _NOTABLE_LOSS:
+        logger.warning("int8 costs this detector %.3f of %s", before - after, name)
