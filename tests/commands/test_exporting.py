@@ -76,6 +76,15 @@ def test_the_manuals_lines_for_opencv_find_the_objects(trained, shapes, rexdet):
     np.testing.assert_allclose(names["boxes"][names["kept"][0]], best.boxes[0], atol=0.05)
 
 
+def test_the_manuals_lines_for_openvino_find_the_objects(files, trained, squares):
+    in_openvino(files["usual"])  # which imports it without its telemetry
+    lines = manual_example("deploying.md", "compile_model")
+    names = {"image": squares[0]}
+    exec(lines.replace("mine.onnx", str(files["usual"])), names)
+    best = library.load(trained)(squares[0], min_score=0)[0]
+    assert abs(names["boxes"][:3] - best.boxes[0]).max(1).min() < 2
+
+
 def test_int8_reports_its_cost_and_has_integer_weights(trained, files, rexdet):
     said = rexdet("export", "--checkpoint", trained, "--onnx", "a.onnx", "--int8").ok().out
     data = json.loads((trained / "config.json").read_text())["data"]
