@@ -15,6 +15,7 @@ from mxnet import autograd, gluon
 from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
+from ..errors import InputError
 from ..models.backbones.base import Backbone
 from ..models.detector import Detector, Tensor, named_parameters, plain_graph
 from ..models.parts.layers import normalise
@@ -61,7 +62,13 @@ class _FrozenPart:
         named = [mx.sym.identity(x, name=f"features{n}") for n, x in enumerate(features)]
         graph = plain_graph(mx.sym.Group(named), {p.name: name for name, p in parameters.items()})
         weights = {name: p.list_data()[0].asnumpy() for name, p in parameters.items()}
-        model = build_frozen_part(graph, weights)
+        try:
+            model = build_frozen_part(graph, weights)
+        except InputError as error:
+            raise InputError(
+                f"mixed_precision runs the backbone's frozen part in onnxruntime, but {error}. "
+                "Set mixed_precision=false"
+            ) from None
         if not instructions().isdisjoint({"avx512_vnni", "avx_vnni"}):
             model = quantise(model, _feeds(pictures()), frozen_part=True)
         self._session = open_session(model.SerializeToString())

@@ -7,6 +7,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from helpers import assert_same_run, updates
+from rexdet.core.export.graph import TRANSLATIONS
 from rexdet.core.storage.checkpoint import open_checkpoint
 from rexdet.core.training import precision
 
@@ -43,3 +44,8 @@ def test_a_resume_has_the_same_bits(fast):
     assert "Resuming at update 7" in fast("epochs=2", "--resume").out
     fast("epochs=2", out="unbroken")
     assert_same_run(Path("run"), Path("unbroken"))
+
+
+def test_a_frozen_part_that_onnxruntime_cannot_run_names_the_setting(train, monkeypatch):
+    monkeypatch.delitem(TRANSLATIONS, "Pooling")
+    train(*SMALL, "updates=1", config="rexdet_fast").refused("Pooling", "mixed_precision=false")
