@@ -205,6 +205,8 @@ def test_the_manuals_loop_and_leaving_it_early(patches, rexdet, capsys):
         ("a.mp4 --cvat a.json", "a.mp4 is a video"),
         ("a.mp4 --draw .", "would overwrite a.mp4"),
         ("a.mp4 --json a.mp4", "--json would overwrite a.mp4"),
+        ("--csv a.png a.mp4", "--csv would overwrite a.png"),
+        ("--json a.mp4 a.png", "--json would overwrite a.mp4"),
         ("a.png --json out --csv ./out", "--json and --csv are both out"),
         ("a.png --min-score perclass", "perclass"),
         ("a.png --classes circel", "did you mean 'circle'"),

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ....core import video
+from ....core.data import images
 from ....core.data.problems import DataError
 from ....core.data.reading.tree import Tree
 from ....core.errors import InputError, some_of
@@ -14,6 +15,7 @@ from ....core.names import printable
 logger = logging.getLogger(__name__)
 
 _LABEL_SUFFIXES = (".txt", ".xml", ".json")
+_INPUT_SUFFIXES = images.SUFFIXES | video.SUFFIXES | {".safetensors", ".onnx"}
 
 
 def is_video(path: Path) -> bool:
@@ -44,13 +46,16 @@ class Sources:
         self.unreadable.append(path)
 
     def protect_from(self, outputs: Mapping[str, Path | None]) -> None:
-        """No output, each given by its flag, takes the place of another or of a source."""
+        """No output, each given by its flag, takes the place of another or of an input."""
         flags: dict[str, str] = {}
         for flag, path in outputs.items():
             if not path or path.is_char_device() or path.is_fifo():
                 continue
             if (other := flags.setdefault(os.path.realpath(path), flag)) != flag:
                 raise InputError(f"{other} and {flag} are both {path}; give each a file of its own")
+            # In `--csv photos/*.jpg`, the first picture is taken for the flag's file.
+            if path.suffix.lower() in _INPUT_SUFFIXES and path.is_file():
+                raise InputError(f"{flag} would overwrite {path}; give another file")
         for source in self.files if any(map(os.path.isfile, flags)) else ():
             if taker := flags.get(os.path.realpath(source)):
                 raise InputError(f"{taker} would overwrite {source}; give another file")
