@@ -201,6 +201,8 @@ def test_the_manuals_loop_and_leaving_it_early(patches, rexdet, capsys):
     ("words", "message"),
     [
         ("a.mp4 --every 0", "--every: 0"),
+        ("absent.mp4 --json a.json --csv a.csv", "0 done, but not absent.mp4"),
+        ("absent.png --coco a.json", "0 done, but not absent.png"),
         ("a.png --track", "--track is for videos"),
         ("a.mp4 --cvat a.json", "a.mp4 is a video"),
         ("a.mp4 --draw .", "would overwrite a.mp4"),

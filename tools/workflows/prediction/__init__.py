@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from ....core.data.problems import DataError
-from ....core.errors import InputError, some_of
+from ....core.errors import InputError
 from ....core.names import printable
 from ....core.predictor import TrainedDetector
 from ..calling import PathLike, as_path, as_paths, workflow
@@ -132,10 +132,10 @@ def predict(
                 add_rows(new)
             if return_rows:
                 rows += new
+        if not sources.done:  # a mistyped name must not empty the earlier outputs
+            sources.raise_for_unreadable()
     labels.write(detector.classes)
-    if sources.unreadable:
-        done = len(sources.files.keys() - set(sources.unreadable))
-        raise InputError(f"{done} done, but not {some_of(map(printable, sources.unreadable))}")
+    sources.raise_for_unreadable()
     return rows
 
 

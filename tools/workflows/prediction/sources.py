@@ -45,6 +45,15 @@ class Sources:
         logger.warning("%s", printable(error))
         self.unreadable.append(path)
 
+    @property
+    def done(self) -> int:
+        return len(self.files.keys() - set(self.unreadable))
+
+    def raise_for_unreadable(self) -> None:
+        if self.unreadable:
+            names = some_of(map(printable, self.unreadable))
+            raise InputError(f"{self.done} done, but not {names}")
+
     def protect_from(self, outputs: Mapping[str, Path | None]) -> None:
         """No output, each given by its flag, takes the place of another or of an input."""
         flags: dict[str, str] = {}
