@@ -120,6 +120,11 @@ def test_tracks_have_one_class_and_one_number_across_videos(patches, rexdet):
     assert [row[3:] for row in table("a.csv")[1:46]] == [["1", "0"]] * 10 + [["1", "1"]] * 35
 
 
+def test_a_bare_mjpeg_stream_is_not_taken_for_its_first_picture(patches, rexdet):
+    write_clip("a.mjpg", scene(3), "mjpeg")
+    assert "a.mjpg: 3 frames" in rexdet(*PREDICT, "a.mjpg").ok().out
+
+
 def test_what_cannot_be_followed_is_not_left_out_in_silence(patches, rexdet):
     write_clip("a.mp4", scene())
     said = rexdet(*PREDICT, "a.mp4", "--track", "--every", 100).ok().err
