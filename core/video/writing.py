@@ -10,6 +10,7 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 _TICK = Fraction(1, 90_000)  # seconds
+_LONGEST_SHOWN = 3600  # seconds; a frame's ticks must fit in 31 bits
 _BT709 = 1  # FFmpeg's number; untagged colours are guessed from the size
 
 
@@ -19,10 +20,11 @@ class VideoWriter:
     def __init__(self, path: Path, rate: Fraction) -> None:
         name, options = f"file:{os.path.abspath(path)}", {"movflags": "+faststart"}
         self._container = av.open(name, "w", "mp4", container_options=options)
-        self._rate = rate.limit_denominator(100_000)
+        self._rate = max(rate, Fraction(1, _LONGEST_SHOWN)).limit_denominator(100_000)
         self._stream: av.VideoStream | None = None
         self._reformatter = VideoReformatter()
         self._tick = -1
+        self._cut = 0.0  # seconds, out of the pauses that were too long
 
     def write(self, image: np.ndarray, seconds: float) -> None:
         """image: (height, width, 3) uint8 RGB, to be shown from `seconds` on."""
@@ -35,7 +37,8 @@ class VideoWriter:
             dst_colorspace=Colorspace.ITU709,
             dst_color_range=ColorRange.MPEG,
         )
-        self._tick = max(self._tick + 1, round(seconds / _TICK))
+        self._cut = max(self._cut, seconds - self._tick * _TICK - _LONGEST_SHOWN)
+        self._tick = max(self._tick + 1, round((seconds - self._cut) / _TICK))
         frame.pts, frame.time_base = self._tick, _TICK
         self._stream = self._stream or self._add_stream(frame.width, frame.height)
         self._mux(frame)

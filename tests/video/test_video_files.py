@@ -125,6 +125,16 @@ def test_what_is_no_video_is_refused_by_name(tmp_path, monkeypatch):
             list(Video(tmp_path / name))
 
 
+@pytest.mark.parametrize("rate", [Fraction(25), Fraction(25, 10**7)])
+def test_a_written_frame_is_shown_for_an_hour_at_most(rate, tmp_path):
+    writer = VideoWriter(tmp_path / "a.mp4", rate)
+    for image, seconds in zip(numbered(4), (0, 1, 50_000, 50_002), strict=True):
+        writer.write(image, seconds)
+    writer.finish()
+    times = [one.seconds for one in Video(tmp_path / "a.mp4")]
+    np.testing.assert_allclose(times, (0, 1, 3601, 3603), atol=1e-3)
+
+
 def test_a_browser_plays_a_written_video_of_odd_size_in_its_colours(tmp_path):
     from playwright.sync_api import sync_playwright
 
