@@ -2,8 +2,9 @@
 
 import json
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 from ..errors import InputError, nearest, some_of
@@ -38,7 +39,7 @@ class Controls:
                 flag = name.replace("_", "-")
                 raise InputError(f"--{flag}: {value!r} is not a whole number from {low} to {high}")
         iou = self.nms_iou
-        if iou is not None and not (isinstance(iou, int | float) and 0 <= iou <= 1):
+        if iou is not None and not (isinstance(iou, Real) and 0 <= iou <= 1):
             raise InputError(f"--nms-iou: {iou!r} is not from 0 to 1")
 
     def given(self, thresholds: Sequence[float]) -> "Controls":
@@ -58,6 +59,8 @@ class Controls:
         """Of the classes to keep. One text is one class's name, or else a list with commas."""
         if (names := self.classes) is None:
             return None
+        if not isinstance(names, Iterable):
+            raise InputError(f"--classes: {names!r} is neither a name nor a list of names")
         if isinstance(names, str):
             names = [names] if names in known else names.split(",")
         names = [name if name in known else str(name).strip() for name in names]

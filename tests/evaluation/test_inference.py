@@ -101,11 +101,15 @@ def test_each_control_does_what_it_says(trained, picture):
     np.testing.assert_array_equal(find(max_detections=2).boxes, usual.boxes[:2])
     least = float(usual.scores[3])
     np.testing.assert_array_equal(find(least_score=least).boxes, usual.boxes[:4])
-    assert len(find(nms_iou=0.01)) < len(usual) < len(find(nms_iou=0.99))
+    assert len(find(nms_iou=np.float32(0.01))) < len(usual) < len(find(nms_iou=0.99))
     name = usual.names[0]
     assert find(classes=f" {name},").names == [name] * usual.names.count(name)
     assert find(image_size=128).scores[0] != usual.scores[0]
-    for wrong, said in (({"classes": ["cirle"]}, "'circle'"), ({"tile": 5}, "--tile")):
+    for wrong, said in (
+        ({"classes": ["cirle"]}, "'circle'"),
+        ({"classes": 0}, "--classes"),
+        ({"tile": 5}, "--tile"),
+    ):
         with pytest.raises(rexdet.InputError, match=said):
             find(**wrong)
 
