@@ -32,7 +32,7 @@ def last_ap(run: Path) -> float:
 
 def compare_prediction(arguments: object) -> None:
     """`predict` in a process that has done its imports, with the opening of the checkpoint."""
-    logging.basicConfig(handlers=[logging.NullHandler()])
+    logging.getLogger("rexdet").setLevel("WARNING")
     with tempfile.TemporaryDirectory() as folder:
         (pictures := Path(folder, "pictures")).mkdir()
         for record in load_dataset(arguments.data).records:

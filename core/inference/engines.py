@@ -15,7 +15,7 @@ from ..features.graph import cut
 from ..preprocessing import GRAPH_INPUT
 from ..runtime.arrays import on_host
 from ..runtime.failures import drain
-from ..runtime.sessions import open_session
+from ..runtime.sessions import SharedSession
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ def _in_onnxruntime(
 
     try:
         model = build_network(graph, {name: on_host(x) for name, x in weights.items()}, features)
-        session = open_session(model.SerializeToString())
+        session = SharedSession(model.SerializeToString())
     except Exception as error:  # onnxruntime's have no type in common
         logger.debug(
             "MXNet runs this detector: %s", error, exc_info=not isinstance(error, InputError)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import InputError, gist
 from ..preprocessing import Preprocessing
-from ..runtime.sessions import open_session
+from ..runtime.sessions import SharedSession
 from .base import BasePredictor
 from .controls import Controls
 from .plain import PlainNetwork
@@ -46,7 +46,7 @@ class ExportedPredictor(BasePredictor):
     def of(cls, path: Path, controls: Controls) -> "ExportedPredictor":
         try:
             model = path.read_bytes()
-            return cls(open_session(model), controls, model)
+            return cls(SharedSession(model), controls, model)
         except InputError:
             raise
         except OSError as error:

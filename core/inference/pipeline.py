@@ -5,11 +5,10 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from ..runtime.sessions import LANES, enter_lane
+
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-
-# An engine spreads one picture over all cores. A second fills the gaps, and more only cost memory.
-_LANES = 2
 
 
 def in_order(
@@ -17,11 +16,11 @@ def in_order(
 ) -> Generator[_Result, None, None]:
     """As `map`, but a few items ahead, in threads. `items` is read in the caller's thread."""
     pending: deque[Future[_Result]] = deque()
-    pool = ThreadPoolExecutor(_LANES)
+    pool = ThreadPoolExecutor(LANES, initializer=enter_lane)
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > _LANES:
+            if len(pending) > LANES:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -19,6 +19,7 @@ from rexdet.core.inference.pipeline import in_order
 from rexdet.core.inference.tiles import starts
 from rexdet.core.predictor import Predictor, open_predictor
 from rexdet.core.preprocessing import Preprocessing
+from rexdet.core.runtime.sessions import SharedSession
 from rexdet.core.storage.checkpoint import open_checkpoint
 
 
@@ -134,3 +135,18 @@ def test_the_pipeline_keeps_the_order_reads_little_ahead_and_leaves_no_thread():
         next(results)
     assert len(taken) < 10
     assert threading.active_count() == before
+
+
+def test_lanes_share_the_cores_and_find_what_a_lone_caller_does(trained, shapes, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    sessions = []
+    monkeypatch.setattr(
+        engines, "SharedSession", lambda model: sessions.append(SharedSession(model)) or sessions[0]
+    )
+    detector, picture = rexdet.load(trained), load_dataset(shapes).records[0].image
+
+    def threads(_):
+        return sessions[0].get_session_options().intra_op_num_threads
+
+    assert [threads(None), *in_order(threads, range(3))] == [2, 1, 1, 1]
+    np.testing.assert_array_equal(detector([picture])[0].boxes, detector(picture).boxes)
