@@ -1,5 +1,6 @@
 """Running an inference graph on pictures."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -24,6 +25,8 @@ from .runtime.failures import EngineError
 from .storage.checkpoint import Checkpoint, open_checkpoint
 
 __all__ = ["Found", "TrainedDetector"]
+
+logger = logging.getLogger(__name__)
 
 
 class Predictor(BasePredictor):
@@ -71,6 +74,11 @@ class Predictor(BasePredictor):
         )
         predictor.min_score, predictor.class_min_scores = common, each
         predictor.settings = checkpoint.settings
+        asked, how = controls and controls.max_detections, predictor.preprocessing
+        if asked and predictor.gives_masks and not how.tile:
+            most = checkpoint.settings.get("model", {}).get("max_masks", asked)
+            if asked > most:
+                logger.warning("this detector gives at most %d masks (model.max_masks)", most)
         return predictor
 
     def _run(self, image: np.ndarray) -> dict[str, np.ndarray]:

@@ -120,12 +120,17 @@ def test_fine_tuning_keeps_what_a_class_knows_of_its_masks(name, parameter):
 @pytest.mark.parametrize(
     "name", ["rexdet_masks", pytest.param("mask_rcnn_r18_fpn", marks=pytest.mark.slow)]
 )
-def test_it_learns_masks_with_holes_and_its_onnx_file_scores_the_same(name, train, few, seed):
+def test_it_learns_masks_with_holes_and_its_onnx_file_scores_the_same(
+    name, train, rexdet, few, seed
+):
     epochs = 60 if name == "rexdet_masks" else 110
     longer = [f"epochs={epochs}", f"eval_every={epochs}", "optimizer.lr=0.01", "ema_decay=0"]
     longer += ["image_size=96"]
-    train(*SMALL[name], *STILL, *longer, seed, config=name, data=few).ok()
+    said = train(*SMALL[name], *STILL, *longer, seed, config=name, data=few).ok().out
     scores = package.evaluate("run")["mask"]
+    assert f"Validation-mask_AP={scores['AP']:.4f}" in said
+    more = ["--checkpoint", "run", few / "val", "--max-detections", 300]
+    assert "at most 20 masks" in rexdet("predict", *more).ok().err
     assert_learnt(scores["AP"], 0.35)
     assert_learnt(scores["per_class_AP50"]["ring"], 0.5)
     package.export("run", "a.onnx")
