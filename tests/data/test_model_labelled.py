@@ -60,3 +60,22 @@ def test_a_record_knows_where_each_label_is_written(tmp_path):
     [record] = load_dataset(shutil.make_archive(data, "zip", data)).records
     assert (record.source, record.place_name) == (f"{data}.zip/labels.json", "annotation")
     assert record[::-1].places.tolist() == [3, 1]
+
+
+def test_labels_that_a_tool_has_renamed_are_a_persons(tmp_path):
+    b = labelled(tmp_path / "b", {1: (None, True), 2: (None, True)})
+    for number in (1, 2):
+        write(tmp_path / f"a/labels/1a2b3c4d-{number}.txt", "0 .5 .5 .2 .2")
+        shutil.copy(b / f"{number}.png", tmp_path / "a")
+    assert authors([tmp_path / "a", b], "all") == {1: "person", 2: "person"}
+
+
+def test_an_unlabelled_copy_of_a_labelled_picture_is_named(tmp_path):
+    for number in (1, 2, 3):
+        write(tmp_path / f"labels/{number}.txt", "0 .5 .5 .2 .2")
+        (tmp_path / "images").mkdir(exist_ok=True)
+        Image.new("L", (40, 20), number).save(tmp_path / f"images/{number}.png")
+    Image.new("L", (40, 20), 9).save(tmp_path / "images/empty.png")
+    assert "unlabelled-copy" not in problems(tmp_path)
+    shutil.copy(tmp_path / "images/2.png", tmp_path / "images/again.png")
+    assert "2.png with no labels" in problems(tmp_path)["unlabelled-copy"]

@@ -106,8 +106,8 @@ def assemble(
 
 
 def _drop_corrected(labels: Labels, located: list[Located | None], root: Path) -> None:
-    """A model's labels may still lie beside their corrections, or beside an export without them."""
-    if not any(picture.by_model for picture in labels.pictures):
+    """Of a picture's listings, a person's beats a model's, and that beats one with no labels."""
+    if all(picture.labelled and not picture.by_model for picture in labels.pictures):
         return
     listings = [
         (index, place.path, picture.labelled * (1 if picture.by_model else 2))

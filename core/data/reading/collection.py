@@ -27,6 +27,7 @@ class Collection:
     repeats: Repeats = field(default_factory=dict)
     checksums: dict[Path, int] = field(default_factory=dict)  # of the pictures that were verified
     archives: Archives = field(default_factory=Archives)
+    _logged: int = field(default=0, init=False)  # problems
 
     @property
     def name(self) -> str:
@@ -65,7 +66,9 @@ class Collection:
                     self.problems.warn("bad-outline", record.source, message, line)
 
     def log_problems(self) -> None:
-        for line in summarise(p for p in self.problems if p.severity == "note"):
+        """Those that it has not logged yet."""
+        new, self._logged = self.problems[self._logged :], len(self.problems)
+        for line in summarise(p for p in new if p.severity == "note"):
             logger.info("%s", line)
-        for line in summarise(p for p in self.problems if p.severity == "warning"):
+        for line in summarise(p for p in new if p.severity == "warning"):
             logger.warning("%s", line)

@@ -19,7 +19,7 @@ from .finder import Finder
 from .formats import read_labels
 from .labels import Labels
 from .locating import ReadOptions, SizeClash, Unlabelled
-from .merging import keep_models_out_of_validation, merge
+from .merging import keep_models_out_of_validation, merge, warn_of_unlabelled_copies
 from .tree import Tree, warn_of_unreadable
 
 DataPaths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]  # one data set, or several
@@ -79,6 +79,7 @@ def read_collection(given: DataPaths, options: ReadOptions) -> Collection:
             checksums |= labels.checksums
         keep_models_out_of_validation(sets)
         data, to_divide = merge(sets) if len(sets) > 1 else (sets[0], _undivided(sets[0]))
+    warn_of_unlabelled_copies(data)
     data.checksums, data.archives = checksums, archives
     archives.name_in(data.problems)
     for record in data.records if archives else []:
