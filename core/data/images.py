@@ -15,6 +15,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from .. import video
 from ..errors import InputError
 from . import limits
 from .problems import DataError
@@ -99,6 +100,8 @@ def read_header(path: Path) -> Header:
         raise
     except Exception as error:  # Pillow's plugins raise many types on damaged files
         cause = getattr(error, "strerror", None) or "it is damaged, or not in a known format"
+        if path.suffix.lower() in video.SUFFIXES and path.is_file():
+            cause = "it is a video, which `predict` and `rexdet.predict_video` take"
         raise DataError(path, f"cannot read the picture: {cause}") from error
     # Pillow reports a TIFF's size already turned.
     if kind != "TIFF" and _TURNS.get(orientation, _UPRIGHT)[0]:

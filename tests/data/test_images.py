@@ -106,3 +106,9 @@ def test_a_tiffs_previews_are_no_pages(tmp_path):
     first, path = Image.fromarray(COLOURS), tmp_path / "a.tif"
     first.save(path, save_all=True, append_images=[first.reduce(2)], tiffinfo={254: 1})
     assert not read_header(path).has_more_pages
+
+
+def test_a_video_is_not_called_damaged(tmp_path):
+    (clip := tmp_path / "clip.MP4").write_bytes(b"\0\0\0\x18ftypisom" + bytes(64))
+    with pytest.raises(InputError, match="predict_video"):
+        read_image(clip)
