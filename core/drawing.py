@@ -19,6 +19,7 @@ from .outlines import patch_of
 logger = logging.getLogger(__name__)
 
 THUMBNAIL = 480  # pixels along the longer side
+_CAPTIONED_SIDE = 80  # pixels of a box that suits the plain size of text
 _OPACITY = 110  # of a mask, out of 255
 _HUE_STEP = 0.618034  # the golden ratio keeps the colours of neighbouring classes far apart
 
@@ -27,6 +28,9 @@ def draw_instances(image: np.ndarray, instances: Instances) -> Image.Image:
     """image: RGB. Captions lie over all lines, and the first object's over the others'."""
     picture = Image.fromarray(image)
     pen, scale = ImageDraw.Draw(picture), max(picture.size) / 640
+    if len(instances):  # or the captions would bury the small objects of a large picture
+        usual_side = np.median((instances.boxes[:, 2:] - instances.boxes[:, :2]).max(1))
+        scale = min(scale, max(1, usual_side / _CAPTIONED_SIDE))
     colours = [_colour(label) for label in instances.labels]
     _fill_masks(picture, instances)
     rows = list(zip(instances.boxes.tolist(), colours, _legible_captions(instances), strict=True))

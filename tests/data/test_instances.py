@@ -89,3 +89,12 @@ def test_a_name_that_no_font_can_write_becomes_its_number(monkeypatch, caplog):
     monkeypatch.setattr(font_manager, "findSystemFonts", list)
     assert drawn("猫") == drawn("class 0")
     assert "fonts-noto-cjk" in caplog.text
+
+
+def test_small_objects_of_a_large_picture_get_small_captions():
+    small = Instances(np.array([[100.0, 100, 130, 130]]), np.array([0]), classes=["cat"])
+
+    def inked(side):
+        return np.asarray(small.draw(np.zeros((side, side, 3), np.uint8))).any(2).sum()
+
+    assert inked(2560) == inked(640) > 0
