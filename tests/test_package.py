@@ -21,14 +21,15 @@ def imports(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield resolve_name("." * node.level + (node.module or ""), package)
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)  # each may be a module
 
 
 @pytest.mark.parametrize(
     ("folder", "forbidden"),
     [
-        ("core", r"rexdet\.(utils|config|tools)"),
-        ("utils", r"rexdet\.(config|tools)"),
+        ("core", r"rexdet\.(utils|config|tools)\b"),
+        ("utils", r"rexdet\.(config|tools)\b"),
         ("config", r"rexdet\.tools"),
         ("core/data", r"mxnet|gluoncv|rexdet\.core\.models"),
         ("core/models", r"rexdet\.core\.(detection_module|storage|files)"),
@@ -74,12 +75,15 @@ def test_a_wrong_python_ends_with_the_command_that_mends_it(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("source", "version"), [("wheel", "3.12"), ("git", "3.10")])
+@pytest.mark.parametrize(
+    ("source", "version"), [("wheel", None), ("git", None), ("wheel", "3.12"), ("git", "3.10")]
+)
 def test_installed_outside_the_checkout_it_trains(clone, tmp_path, source, version):
-    """On the ends of the range of Pythons, where they are on the PATH."""
-    python = shutil.which(f"python{version}")
-    works = python and run(python, "--version", check=False).returncode == 0
-    run(python if works else sys.executable, "-m", "venv", tmp_path / "env")
+    """On the ends of the range of Pythons, where they are on the PATH, and on this one."""
+    python = shutil.which(f"python{version}") if version else sys.executable
+    if not python or run(python, "--version", check=False).returncode:
+        pytest.skip(f"Python {version} is not on the PATH")
+    run(python, "-m", "venv", tmp_path / "env")
     pip, target = tmp_path / "env/bin/pip", f"git+file://{clone}"
     if source == "wheel":
         run(pip, "wheel", "--no-deps", "-w", tmp_path, clone)

@@ -15,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from onnx import TensorProto, checker, helper
 from PIL import Image
+from pycocotools import mask as coco_mask
 
 from helpers import ROOT, assert_learnt, manual_example
 from rexdet.core.data import load_dataset
@@ -52,14 +53,25 @@ def test_three_lines_of_python_find_what_the_command_does(photo, rexdet, tmp_pat
         names["detector"](np.zeros((3, 9, 9)))
 
 
+def coco_iou(first, second):
+    sized = [np.hstack([x[:, :2], x[:, 2:] - x[:, :2]]).astype(float) for x in (first, second)]
+    return np.reshape(coco_mask.iou(*sized, [0] * len(second)), (len(first), len(second)))
+
+
 def test_the_stored_threshold_has_the_best_f1(trained, shapes):
-    saved = open_checkpoint(trained)
-    review = Evaluator(load_dataset(shapes, "val"), 64).run(Predictor.of(saved)).review
+    saved, dataset = open_checkpoint(trained), load_dataset(shapes, "val")
+    predictor, judged = Predictor.of(saved), []  # each detection's score, and whether it is right
+    for record in dataset.records:
+        found = predictor(read_image(record.image))
+        iou = coco_iou(found.boxes, record.boxes) * (found.labels[:, None] == record.labels)
+        for row in np.argsort(-found.scores, kind="stable"):
+            judged.append((found.scores[row], right := iou[row].max(initial=0) >= 0.5))
+            if right:
+                iou[:, iou[row].argmax()] = 0
 
     def f1(threshold):
-        judged = [one.above(threshold) for one in review.pictures]
-        right = sum((one.hits >= 0).sum() for one in judged)
-        return 2 * right / (sum(len(one.hits) for one in judged) + review.boxes.sum())
+        kept = [right for value, right in judged if value >= threshold]
+        return 2 * sum(kept) / (len(kept) + sum(map(len, dataset.records)))
 
     assert f1(saved.min_score) == max(map(f1, np.arange(1, 1000) / 1000)) > 0
     assert TrainedDetector(trained).min_score == saved.min_score

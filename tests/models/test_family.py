@@ -5,6 +5,7 @@ import re
 import shutil
 
 import numpy as np
+import onnxruntime
 import pytest
 from mxnet import autograd, nd
 from safetensors.numpy import load_file
@@ -84,6 +85,11 @@ def test_it_overfits_and_is_saved_loaded_and_exported_whole(
     for part in ("boxes", "labels", "scores"):
         np.testing.assert_array_equal(getattr(found, part), getattr(expected, part))
     rexdet("export", "--checkpoint", "run", "--onnx", "a.onnx").ok()
+    session = onnxruntime.InferenceSession("a.onnx")
+    boxes, labels, scores = session.run(["boxes", "labels", "scores"], {"image": image})
+    assert labels[0] == expected.labels[0]
+    np.testing.assert_allclose(boxes[0], expected.boxes[0], atol=0.05)
+    np.testing.assert_allclose(scores[0], expected.scores[0], atol=1e-3)
 
 
 @each_detector
