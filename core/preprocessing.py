@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import cv2
+import msgspec
 import numpy as np
 
 from .data.framing import Framing
@@ -14,6 +15,8 @@ GRAPH_INPUT = "images"
 GRAPH_OUTPUTS = ("boxes", "labels", "scores")
 MIN_SCORE = 0.001  # of a detection
 _OPTIONAL = ("longer_limit", "tile", "largest_trained", "smooth")
+_Count = Annotated[int, msgspec.Meta(ge=1)]
+_Side = Annotated[int, msgspec.Meta(ge=1, le=32768)]
 
 
 @dataclass(frozen=True)
@@ -24,12 +27,12 @@ class Preprocessing:
     the longer would pass that limit, by cubic interpolation and with no padding.
     """
 
-    image_size: int
-    max_detections: int = 100
-    longer_limit: int | None = None
-    canvas_sides: tuple[int, ...] = ()  # none: those that suit `image_size`
-    tile: int | None = None  # pictures are cut into windows of this size, and those are resized
-    largest_trained: int | None = None  # the longest side among the pictures trained on
+    image_size: _Side
+    max_detections: _Count = 100
+    longer_limit: _Side | None = None
+    canvas_sides: tuple[_Side, ...] = ()  # none: those that suit `image_size`
+    tile: _Side | None = None  # pictures are cut into windows of this size, and those are resized
+    largest_trained: _Count | None = None  # the longest side among the pictures trained on
     smooth: bool | None = None  # with `longer_limit`: interpolated as it is without
 
     @property
@@ -39,9 +42,11 @@ class Preprocessing:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Preprocessing":
-        optional = {key: stored.get(key) for key in _OPTIONAL}
-        sides = tuple(stored["canvas_sides"])
-        return cls(stored["image_size"], stored["max_detections"], canvas_sides=sides, **optional)
+        """A ValueError says what is wrong with it."""
+        how = msgspec.convert(stored, cls)
+        if not how.longer_limit and how.framing.canvas_sides[-1] < how.image_size:
+            raise ValueError("no canvas holds a picture of its image_size")
+        return how
 
     def resized(self, image_size: int) -> "Preprocessing":
         limit = self.longer_limit and round(self.longer_limit * image_size / self.image_size)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import InputError
 from ..instances import Instances
 from ..preprocessing import MIN_SCORE, Preprocessing
 from .controls import Controls
@@ -69,6 +70,8 @@ class BasePredictor:
             found.segmentations = as_column([[Grid(*pair)] for pair in pairs])
         wanted = scores.astype(float) >= max(MIN_SCORE, self._least_piece)
         wanted &= (boxes[:, 2:] > boxes[:, :2]).all(1)
+        if self.classes and labels[wanted].max(initial=0) >= len(self.classes):
+            raise InputError(f"the detector has more classes than the {len(self.classes)} it names")
         if self._labels is not None:
             wanted &= np.isin(labels, self._labels)
         return _best(found[wanted], self.preprocessing.max_detections)

@@ -3,18 +3,21 @@
 import json
 import logging
 import os
+import re
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from ..errors import InputError
 from ..files import atomic_write, writing
+from ..preprocessing import Preprocessing
 from ..training.state import Snapshot, TrainState
 from .migrations import FORMAT_VERSION, migrate
 
@@ -24,6 +27,7 @@ BEST, LAST, PREVIOUS = "best.safetensors", "last.safetensors", "previous.safeten
 _PREFIXES = {"model": "model.", "optimizer": "optimizer.", "average": "ema."}
 _JSON_FIELDS = ("classes", "settings", "preprocessing", "origin")
 _UNMEASURED_MIN_SCORE = 0.3
+_Score = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 class DamagedError(InputError):
@@ -88,19 +92,45 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise DamagedError(f"{path} is damaged, or is no checkpoint: {error}") from None
     if metadata.pop("checksum", None) != _checksum(tensors, metadata):
         raise DamagedError(f"{path} is damaged: its content does not match its checksum")
-    metadata = migrate(metadata)
+    try:
+        return _parse(migrate(metadata), tensors)
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise DamagedError(f"{path} has metadata that rexdet did not write: {cause}") from None
+
+
+def _parse(metadata: Mapping[str, str], tensors: Mapping[str, np.ndarray]) -> Checkpoint:
+    def entry(key: str, kind: Any) -> Any:
+        try:
+            return msgspec.convert(json.loads(metadata.get(key, "null")), kind)
+        except ValueError as error:
+            raise ValueError(f"{key}: {error}") from None
+
     arrays = {
         field: {n.removeprefix(prefix): a for n, a in tensors.items() if n.startswith(prefix)}
         for field, prefix in _PREFIXES.items()
     }
-    state = TrainState(**json.loads(metadata["state"]))
-    return Checkpoint(
+    checkpoint = Checkpoint(
+        classes=entry("classes", Annotated[list[str], msgspec.Meta(min_length=1)]),
+        settings=entry("settings", dict),
+        preprocessing=entry("preprocessing", dict),
+        origin=entry("origin", dict),
         graph=metadata["graph"],
-        min_score=json.loads(metadata["min_score"]),
-        class_min_scores=json.loads(metadata.get("class_min_scores", "null")),
-        snapshot=Snapshot(state, callbacks=json.loads(metadata["callbacks"]), **arrays),
-        **{field: json.loads(metadata[field]) for field in _JSON_FIELDS},
+        snapshot=Snapshot(entry("state", TrainState), callbacks=entry("callbacks", dict), **arrays),
+        min_score=entry("min_score", _Score | None),
+        class_min_scores=entry("class_min_scores", list[_Score | None] | None),
     )
+    Preprocessing.from_json(checkpoint.preprocessing)
+    if len(checkpoint.suggested_class_min_scores) != len(checkpoint.classes):
+        raise ValueError("class_min_scores does not match the classes")
+    return checkpoint
 
 
 def open_checkpoint(run_or_file: str | os.PathLike[str]) -> Checkpoint:
@@ -137,7 +167,7 @@ def first_sound(paths: Iterable[Path]) -> tuple[Path, Checkpoint] | None:
 
 def _check_version(path: Path, metadata: Mapping[str, str]) -> None:
     version = metadata.get("format_version", "")
-    if not version.isdecimal() or not int(version):
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", version):
         raise DamagedError(f"{path} is damaged, or is not rexdet's: it has no format version")
     if int(version) > FORMAT_VERSION:
         raise InputError(
