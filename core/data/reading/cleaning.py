@@ -178,7 +178,8 @@ def _doubt_sizes(
 ) -> None:
     """Corners that were read as a width and a height make boxes reach past the edge."""
     if labels.may_be_corners and past_edge.sum() >= max(1, len(boxes) / 10):
-        far_corners = boxes[:, 2:] - boxes[:, :2]
+        with np.errstate(invalid="ignore"):  # a corner may be infinite
+            far_corners = boxes[:, 2:] - boxes[:, :2]
         if ((far_corners > boxes[:, :2]) & (far_corners <= sizes + 1)).all() and boxes[:, :2].any():
             message = "many boxes reach past the edge, and all would fit if they were x1 y1 x2 y2"
             labels.problems.warn("corners-as-sizes", root, f"{message}, not x y width height")

@@ -1,5 +1,6 @@
 """YOLO and Darknet: one text file per picture, found through data.yaml, lists or folders."""
 
+import os
 import re
 from collections.abc import Collection
 from functools import cache
@@ -86,7 +87,7 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
 
     layout = Layout(tree, problems)
     for split, source in sources or [(None, tree.root)]:
-        if source.is_dir():
+        if os.path.isdir(source):
             layout.add_folder(source, split)
         else:
             layout.add_list(source, split)

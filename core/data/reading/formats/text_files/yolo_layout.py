@@ -83,13 +83,13 @@ class Layout:
     def _label_of(self, picture: Path) -> Path | None:
         name = picture.stem + ".txt"
         for file in (_label_folder(picture.parent) / name, picture.with_name(name)):
-            if file.is_file():
+            if os.path.isfile(file):  # which, unlike Path's, takes a name of any length
                 return file
         # Elsewhere, but not the label file of a namesake in another folder.
         namesakes = [
             file
             for file in self._by_stem[picture.stem.casefold()]
-            if not picture.exists() or self._may_belong(file, picture)
+            if not os.path.exists(picture) or self._may_belong(file, picture)
         ]
         if len(namesakes) > 1:
             folders = set(picture.parent.parts[-3:])
@@ -136,7 +136,7 @@ def _label_folder(folder: Path) -> Path:
     for position in reversed(range(len(parts))):
         if parts[position].lower() in _PICTURE_FOLDERS:
             for name in ("labels", "Labels"):
-                if (swapped := Path(*parts[:position], name, *parts[position + 1 :])).is_dir():
+                if os.path.isdir(swapped := Path(*parts[:position], name, *parts[position + 1 :])):
                     return swapped
             break
     return folder

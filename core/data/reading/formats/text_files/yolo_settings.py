@@ -1,5 +1,6 @@
 """What describes a YOLO set: its classes and splits in data.yaml, obj.data or notes.json."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ _Sources = list[tuple[str | None, Path]]  # each split's folders and lists
 
 def names_in_yaml(file: Path, settings: dict[str, Any]) -> dict[int, str]:
     names = settings["names"]
-    if isinstance(names, str) and (file.parent / names).is_file():
+    if isinstance(names, str) and os.path.isfile(file.parent / names):
         names = read_class_list(file.parent / names)
     pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
     if isinstance(names, str) or not all(
@@ -44,7 +45,9 @@ def names_in_notes(tree: Tree) -> ClassLists | None:
                 raise DataError(file, "two of its categories have the same id")
             # A class list that was edited after the export no longer has the same names.
             listed = file.with_name("classes.txt")
-            if not listed.is_file() or set(read_class_list(listed)) == set(dict(pairs).values()):
+            if not os.path.isfile(listed) or set(read_class_list(listed)) == set(
+                dict(pairs).values()
+            ):
                 lists[file.parent] = dict(sorted(pairs))
     return ClassLists(lists) if lists else None
 
@@ -60,7 +63,7 @@ def read_data_files(
         written = {key.strip(): value.strip(' \t"').replace("\\", "/") for key, _, value in pairs}
         keys = [key for key in written if key == "names" or split_named(key)]
         paths = {key: existing(written[key], [file.parent, tree.root]) for key in keys}
-        for key in [key for key, path in paths.items() if not path or not path.is_file()]:
+        for key in [key for key, path in paths.items() if not path or not os.path.isfile(path)]:
             problems.warn(
                 "missing-list", file, f"`{key}` is {written[key]!r}, which does not exist"
             )

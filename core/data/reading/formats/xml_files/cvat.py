@@ -148,11 +148,10 @@ def _mask(runs: str, width: float, height: float) -> np.ndarray:
     """CVAT's runs go along the rows of the mask's box, background first."""
     if not 0 < width * height <= limits.PICTURE_PIXELS or min(width, height) < 0:
         raise ValueError(f"its mask cannot be {width:g} x {height:g}")
-    ends = np.cumsum(numbers(runs.split(",")))
-    lengths = np.diff(ends, prepend=0)
-    if not (lengths >= 0).all() or ends[-1] > width * height:
+    lengths = np.array(numbers(runs.split(",")))
+    if not (lengths >= 0).all() or lengths.sum() > width * height:
         raise ValueError(f"its runs do not fit its size, {width:g} x {height:g}")
-    pixels = np.repeat(np.arange(len(ends)) % 2 == 1, lengths.astype(int))
+    pixels = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths.astype(int))
     return np.pad(pixels, (0, int(width) * int(height) - len(pixels))).reshape(int(height), -1)
 
 
