@@ -1,0 +1,14 @@
+import pytest
+
+import fuzzing
+
+
+@pytest.mark.parametrize(
+    ("target", "numbers"),
+    [(fuzzing.labels, [*range(400), 1353, 1645, 4691]), (fuzzing.checkpoints, range(150))],
+    ids=["labels", "checkpoints"],
+)
+def test_a_spoiled_file_is_read_soundly_or_refused(tmp_path, target, numbers):
+    """The late numbers are a name too long for the file system, and two infinite values."""
+    outcomes = {fuzzing.run_case(target, number, tmp_path) for number in numbers}
+    assert outcomes == {"read", "refused"}
