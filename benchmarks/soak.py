@@ -1,11 +1,17 @@
-"""Kills a run with SIGKILL at 50 random moments, and compares its end with an unbroken run's."""
+"""Kills runs with SIGKILL at random moments, and compares their ends with unbroken runs'.
 
+The recipes are shipped ones, made narrow and given tiny pictures, and save at every other update.
+"""
+
+import argparse
+import os
 import random
 import signal
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from common import TRAIN
@@ -13,29 +19,88 @@ from safetensors.numpy import load_file
 
 from rexdet.core.data.shapes import write_shapes
 
-KILLS = 50
-STRIDE = 13  # updates from one kill to the next, which spreads them over the run's 720
-SETTINGS = [
-    "epochs=60",
-    "image_size=64",
-    "model.backbone.width=8",
-    "batch_size=4",
-    "accumulate=2",
-    "checkpoint_every=2",
-    "eval_every=1",
-    "augment.mosaic=0.7",
-    "spectral.tau=1",
-]
+STRIDE = 5  # updates from one kill to the next
+_ALL = ["model.backbone.weights=none", "model.channels=16", "batch_size=4", "tensorboard=false"]
+_ALL += ["checkpoint_every=2", "eval_every=1"]
+_RESNET = ["model.backbone.name=tiny", "model.backbone.width=8", "freeze=", "image_size=64"]
+_DINO = ["model.backbone.width=64", "model.backbone.blocks=1", "model.backbone.channels=16"]
+_DINO += ["model.backbone.detail_weights=none", "image_size=96", "canvas_size=64"]
+RUNS = {
+    "fast": ["rexdet_fast", *_RESNET, "accumulate=2", "spectral.tau=1"],
+    "dino": ["rexdet_dino", *_DINO],
+    "masks": ["rexdet_masks", *_RESNET],
+    "tiles": ["rexdet_fast", *_RESNET, "tile=64"],
+}
 
 
-def start(folder: Path, out: str, workers: int) -> subprocess.Popen[str]:
-    line = [*TRAIN, "--config", "demo", "--data", "data", "--out", out, "--resume", "--set"]
-    line += [*SETTINGS, f"loader_workers={workers}"]
-    return subprocess.Popen(line, cwd=folder, stdout=subprocess.PIPE, text=True)
+class Soak:
+    def __init__(self, name: str, kills: int, folder: Path) -> None:
+        self.name, self.kills, self.folder, self.rng = name, kills, folder, random.Random(name)
+        self.broken = folder / "broken"
+        sizes = [(160, 128), (96, 200)] if name == "tiles" else [(64, 64), (96, 48), (50, 70)]
+        write_shapes(folder / "data", {"train": 46, "val": 6}, sizes, masks=name == "masks")
 
+    def start(self, out: str, workers: int) -> subprocess.Popen[str]:
+        config, *settings = RUNS[self.name]
+        line = [*TRAIN, "--config", config, "--data", "data", "--out", out, "--resume", "--set"]
+        line += [*_ALL, *settings, f"updates={(self.kills + 10) * STRIDE}"]
+        line += [f"loader_workers={workers}"]
+        env = os.environ | {"XDG_CACHE_HOME": str(self.folder / f"{out}-cache")}
+        return subprocess.Popen(line, cwd=self.folder, env=env, stdout=subprocess.PIPE, text=True)
 
-def updates_made(run: Path) -> int:
-    return sum(log.read_text().count('"loss"') for log in run.glob("metrics.jsonl"))
+    def features(self) -> list[Path]:
+        return sorted(self.folder.glob("broken-cache/rexdet/features/*.features"))
+
+    def updates_made(self) -> int:
+        return sum(log.read_text().count('"loss"') for log in self.broken.glob("metrics.jsonl"))
+
+    def kill(self, number: int, said: str, is_due: Callable[[], bool], delay: float) -> None:
+        process = self.start("broken", workers=number % 3)
+        assert process.stdout
+        next(line for line in process.stdout if line.startswith(said))
+        while process.poll() is None and not is_due():
+            time.sleep(0.01)
+        time.sleep(self.rng.uniform(0, delay))
+        process.kill()
+        process.communicate()
+        if process.returncode != -signal.SIGKILL:
+            sys.exit(f"{self.name}: the run ended by itself before kill {number + 1}")
+
+    def kill_in_training(self, number: int) -> bool:
+        """True if that left a half-written checkpoint."""
+        self.kill(number, "Training for", lambda: self.updates_made() >= number * STRIDE, 0.3)
+        return any(self.broken.glob(".*.safetensors.partial"))
+
+    def kill_while_filling(self, number: int) -> bool:
+        """Half of the cache is deleted first. True if it is still incomplete afterwards."""
+        whole = len(stored := self.features())
+        for path in self.rng.sample(stored, whole // 2):
+            path.unlink()
+        due = self.rng.uniform(0.55, 0.8) * whole
+        self.kill(number, "Computing the frozen", lambda: len(self.features()) >= due, 0.01)
+        return len(self.features()) < whole
+
+    def survives(self) -> bool:
+        in_a_save = in_a_fill = 0
+        for number in range(self.kills):
+            if self.name == "dino" and number % 4 == 1:
+                in_a_fill += self.kill_while_filling(number)
+            else:
+                in_a_save += self.kill_in_training(number)
+        made = self.updates_made()
+        for out in ("broken", "unbroken"):
+            (process := self.start(out, workers=1)).communicate()
+            if process.returncode:
+                sys.exit(f"{self.name}: the {out} run failed")
+        found, expected = outcome(self.broken), outcome(self.folder / "unbroken")
+        differing = sum(found.get(key) != expected.get(key) for key in found | expected)
+        print(
+            f"{self.name}: {self.kills} kills in {made} updates, {in_a_save} inside a save and "
+            f"{in_a_fill} while the cache filled; {differing} of {len(expected)} tensors and logs "
+            "differ from the unbroken run's",
+            flush=True,
+        )
+        return not differing
 
 
 def outcome(run: Path) -> dict[str, bytes]:
@@ -47,31 +112,14 @@ def outcome(run: Path) -> dict[str, bytes]:
 
 
 def main() -> None:
-    rng = random.Random(0)
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        write_shapes(folder / "data", {"train": 46, "val": 6}, [(64, 64), (96, 48), (50, 70)])
-        in_a_save = 0
-        for kill in range(KILLS):
-            process = start(folder, "broken", workers=kill % 3)
-            assert process.stdout
-            next(line for line in process.stdout if line.startswith("Training for"))
-            while process.poll() is None and updates_made(folder / "broken") < kill * STRIDE:
-                time.sleep(0.05)
-            time.sleep(rng.uniform(0, 0.8))
-            process.kill()
-            process.communicate()
-            if process.returncode != -signal.SIGKILL:
-                sys.exit(f"the run ended by itself before kill {kill + 1}")
-            in_a_save += any((folder / "broken").glob(".*.safetensors.partial"))
-        made = updates_made(folder / "broken")
-        for out in ("broken", "unbroken"):
-            start(folder, out, workers=1).communicate()
-        found, expected = outcome(folder / "broken"), outcome(folder / "unbroken")
-    differing = [key for key in expected if found.get(key) != expected[key]]
-    print(f"{KILLS} kills in the first {made} updates; {in_a_save} left a half-written checkpoint")
-    print(f"{len(differing)} of {len(expected)} tensors and logs differ from the unbroken run's")
-    sys.exit(bool(differing))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", nargs="+", choices=RUNS, default=list(RUNS))
+    parser.add_argument("--kills", type=int, default=75, help="of each run")
+    arguments, survived = parser.parse_args(), []
+    for name in arguments.runs:
+        with tempfile.TemporaryDirectory() as scratch:
+            survived.append(Soak(name, arguments.kills, Path(scratch)).survives())
+    sys.exit(not all(survived))
 
 
 if __name__ == "__main__":
