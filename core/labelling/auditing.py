@@ -1,7 +1,8 @@
 """Labels that are probably wrong, judged by a detector's detections."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,11 +12,13 @@ from ..data.geometry import box_overlaps
 from ..data.records import Repeats
 from ..evaluation.review import IGNORED, Matches, Review, chances_of
 from ..instances import Instances
+from .priors import ClassPrior
 
 Kind = Literal["wrong_class", "missing", "loose", "duplicate", "spurious"]
 
 LEAST_SCORE = 0.02  # of a detection that counts as evidence
 _LEAST_FINDING = 0.1
+_CROWDED = 0.01  # of the labels: so many better findings of its kind halve a finding's score
 
 
 @dataclass(frozen=True)
@@ -56,19 +59,31 @@ def find_faults(
     review = Review(dataset, detections)
     common = review.curve().best_threshold() or 0.5
     thresholds = [own or common for own in review.class_thresholds()]
-    faults = []
+    prior, faults = ClassPrior(dataset), []
     for picture in review.pictures:
         record = picture.record
         written = np.bincount(repeats.get(record, []))
         faults += [Fault(record, "duplicate", 1.0, row) for row in np.flatnonzero(written > 1)]
-        faults += _Case(picture, thresholds).faults(known)
-    return sorted((f for f in faults if f.score >= _LEAST_FINDING), key=lambda f: -f.score)
+        faults += _Case(picture, thresholds, prior).faults(known)
+    crowded = max(10, _CROWDED * dataset.class_counts().sum())
+    return _ranked([fault for fault in faults if fault.score >= _LEAST_FINDING], crowded)
+
+
+def _ranked(faults: list[Fault], crowded: float) -> list[Fault]:
+    """A detector's own errors come in numbers, so no kind may bury the best of the others."""
+    better: Counter[Kind] = Counter()
+    discounted = []
+    for fault in sorted(faults, key=lambda fault: -fault.score):
+        discounted.append(replace(fault, score=fault.score / (1 + better[fault.kind] / crowded)))
+        better[fault.kind] += 1
+    return sorted(discounted, key=lambda fault: -fault.score)
 
 
 class _Case:
     """One picture. Its matrices have a row for each detection, and a column for each label."""
 
-    def __init__(self, picture: Matches, thresholds: Sequence[float]) -> None:
+    def __init__(self, picture: Matches, thresholds: Sequence[float], prior: ClassPrior) -> None:
+        self.prior = prior
         self.record, self.found = picture.record, picture.found[picture.hits != IGNORED]
         self.chances = chances_of(self.found, thresholds)
         self.iou, _ = box_overlaps(self.found.boxes, self.record.boxes)
@@ -76,7 +91,7 @@ class _Case:
         own = self.iou * self.same
         self.fit = (own * self.chances[:, None]).max(0, initial=0)
         # How far a detection lacks a label of its class, and so can speak against another.
-        self.unclaimed = self.chances * (1 - _ramp(own.max(1, initial=0), 0.5, 0.75))
+        self.unclaimed = 1 - _ramp(own.max(1, initial=0), 0.5, 0.75)
 
     def faults(self, known: np.ndarray) -> Iterator[Fault]:
         """For each label its likeliest, and then the detections that none of those explains."""
@@ -109,10 +124,15 @@ class _Case:
         return Fault(self.record, "spurious", 0.3 * (1 - seen) ** 8, row)
 
     def _wrong_class(self, row: int) -> Fault:
-        near, same = _ramp(self.iou[:, row], 0.4, 0.6), self.same[:, row]
-        rivals, support = self.unclaimed * near * ~same, (self.chances * near * same).max()
-        label = self.found.labels[rivals.argmax()]
-        return Fault(self.record, "wrong_class", rivals.max() * (1 - support), row, label)
+        own, found = self.record.labels[row], self.found
+        weights = _ramp(self.iou[:, row], 0.4, 0.6) * np.where(self.same[:, row], 1, self.unclaimed)
+        seen = np.zeros(len(self.record.classes))
+        np.maximum.at(seen, found.labels, found.scores * weights)
+        odds = (seen + LEAST_SCORE) ** 2 * self.prior(self.record, row)
+        # The prior alone accuses no label: the detector must have seen a trace of the other class.
+        rivals = odds * _ramp(seen, 0, LEAST_SCORE) * (np.arange(len(odds)) != own)
+        score = rivals.sum() / (rivals.sum() + odds[own])
+        return Fault(self.record, "wrong_class", score, row, int(rivals.argmax()))
 
     def _loose(self, row: int) -> Fault:
         misfit = self._misfit(row)
@@ -122,8 +142,15 @@ class _Case:
     def _misfit(self, row: int) -> np.ndarray:
         """For each detection, how likely it is the object that this label misses."""
         iou = self.iou[:, row] * self.same[:, row]
-        exact = (self.chances * _ramp(iou, 0.6, 0.75)).max()
-        return self.unclaimed * _ramp(iou, 0.15, 0.3) * (1 - exact)
+        exact = (self.chances * _ramp(iou, 0.55, 0.7)).max()
+        # One of a very different size is more likely a part of the object, or a neighbour.
+        areas, area = _areas(self.found.boxes), _areas(self.record.boxes[[row]])
+        alike = np.sqrt(np.minimum(areas, area) / np.maximum(areas, area))
+        return self.chances * self.unclaimed * _ramp(iou, 0.15, 0.3) * alike * (1 - exact)
+
+
+def _areas(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2:] - boxes[:, :2]).prod(1)
 
 
 def _ramp(values: Any, low: float, high: float) -> Any:

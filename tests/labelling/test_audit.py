@@ -40,6 +40,35 @@ def test_each_kind_of_fault_is_found_once_and_sound_labels_are_left_alone():
     }
 
 
+@pytest.mark.parametrize("clue", ["size", "company"])
+def test_where_the_detector_wavers_the_other_labels_decide(clue):
+    """Each box is found as both classes alike, and the first label is wrong."""
+    records, detections = [], []
+    for number in range(12):
+        labels = np.full(36, number % 2) if clue == "company" else np.arange(36) % 2
+        boxes = GRID + np.float32([0, 0, 20, 20]) * (labels[:, None] * (clue == "size"))
+        labels[0] ^= number == 0
+        records.append(Record(Path(f"{number}.png"), 400, 400, boxes, labels, classes=["a", "b"]))
+        detections.append(Instances(np.vstack([boxes] * 2), np.arange(72) // 36, np.full(72, 0.5)))
+    first, second, *_ = [
+        *find_faults(Dataset(["a", "b"], records), detections, np.ones(2, bool), {}),
+        None,
+    ]
+    assert (first.record, first.row, first.suggested) == (records[0], 0, "a")
+    assert second is None or second.score < first.score / 4
+
+
+def test_a_flood_of_one_kind_does_not_bury_a_weaker_finding_of_another():
+    boxes = np.float32([GRID[0], GRID[0] + (5, 0, 5, 0)])
+    record = Record(Path("a.png"), 400, 400, boxes, np.zeros(2, int), classes=["a"])
+    found = Instances(GRID, np.zeros(36, int), np.linspace(0.9, 0.8, 36))
+    faults = find_faults(Dataset(["a"], [record]), [found], np.ones(1, bool), {})
+    kinds = [fault.kind for fault in faults]
+    assert kinds.count("missing") == 35
+    assert 0 < kinds.index("duplicate") < 15
+    assert [fault.score for fault in faults] == sorted((f.score for f in faults), reverse=True)
+
+
 def test_crowds_and_classes_that_the_detector_lacks_are_not_judged():
     labels = np.arange(36) % 2
     assert faults_of(GRID, labels, known=(True, False)) == set()
