@@ -401,3 +401,10 @@ def test_lists_in_a_subfolder_divide_only_its_own_pictures(tmp_path):
     pictures(tmp_path / "images", names)
     assert sorted(read(file)) == names
     assert {"hold-out", "unused-list"} <= set(problems(file))
+
+
+def test_a_packed_export_beside_the_pictures_is_named(tmp_path):
+    pictures(tmp_path)
+    (tmp_path / "export.zip").write_bytes(b"")
+    with pytest.raises(InputError, match=r"export\.zip, unpack that first"):
+        load_dataset(tmp_path)

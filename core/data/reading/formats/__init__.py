@@ -76,6 +76,8 @@ def read_labels(tree: Tree, only: Path | None, problems: Problems) -> Labels:
     if not found:
         tables = some_of(candidates(tree, only, *SUFFIXES))
         hint = tables and f": no header in {tables} names both a picture and a box"
+        if zips := some_of(() if only else tree.files(".zip")):
+            hint += f"; if the labels are in {zips}, unpack that first"
         formats = "; ".join(reader.DESCRIPTION for reader in _READERS)
         raise InputError(f"{only or tree.root} is not a data set{hint}. Looked for: {formats}")
     (reader, files), *others = found
