@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...config.settings import build
-from ...config.settings.adapting import adapt_length, adapt_size
+from ...config.settings.adapting import adapt_canvas, adapt_length, adapt_size
 from ...config.settings.resolving import ConfigSource, configure
 from ...core.data.inspection import describe
 from ...core.data.reading.datasets import DataPaths
@@ -29,6 +29,7 @@ def check(
         # As in training, the data set decides some settings, and may not suit others.
         dataset = collection.split("train")
         adapt_size(given, dataset)
+        adapt_canvas(given, dataset)
         per_epoch = len(build.build_loader(given, dataset))
         adapt_length(given, per_epoch, TrainState())
         build.build_schedule(given, per_epoch)
