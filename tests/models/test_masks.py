@@ -22,12 +22,16 @@ from helpers import (
 )
 from rexdet.config import load_config
 from rexdet.core.data import Batch
+from rexdet.core.data.images import read_image
 from rexdet.core.data.shapes import write_shapes
 from rexdet.core.models.detector import named_parameters
 from rexdet.core.models.parts.masks import resample
 from rexdet.core.models.parts.norms import freeze_statistics
 from rexdet.core.storage.weights import initialise, transfer
 
+# A detector of this `image_size` resizes nothing. Resizing rounds a few pixels the other way in an
+# ONNX file, and among so few objects one that crosses a threshold of IoU moves AP by 0.01.
+SIDE = 96
 FEW = ["model.max_masks=20", "max_detections=20", "model.mask_samples=6"]
 SMALL = {
     "rexdet_masks": [*SMALL_FAMILY["rexdet_r18"], *FEW],
@@ -48,7 +52,7 @@ each_detector = pytest.mark.parametrize("name", SMALL)
 @pytest.fixture(scope="module")
 def few(tmp_path_factory):
     """Four pictures, which are also the validation split."""
-    folder = write_shapes(tmp_path_factory.mktemp("few"), {"train": 4}, [(128, 128)], masks=True)
+    folder = write_shapes(tmp_path_factory.mktemp("few"), {"train": 4}, [(SIDE, SIDE)], masks=True)
     shutil.copytree(folder / "train", folder / "val")
     return folder
 
@@ -125,7 +129,7 @@ def test_it_learns_masks_with_holes_and_its_onnx_file_scores_the_same(
 ):
     epochs = 60 if name == "rexdet_masks" else 110
     longer = [f"epochs={epochs}", f"eval_every={epochs}", "optimizer.lr=0.01", "ema_decay=0"]
-    longer += ["image_size=96"]
+    longer += [f"image_size={SIDE}"]
     said = train(*SMALL[name], *STILL, *longer, seed, config=name, data=few).ok().out
     scores = package.evaluate("run")["mask"]
     assert f"Validation-mask_AP={scores['AP']:.4f}" in said
@@ -135,6 +139,10 @@ def test_it_learns_masks_with_holes_and_its_onnx_file_scores_the_same(
     assert_learnt(scores["per_class_AP50"]["ring"], 0.5)
     package.export("run", "a.onnx")
     assert package.evaluate("a.onnx", few)["mask"]["AP"] == pytest.approx(scores["AP"], abs=0.005)
+    doubled = read_image(few / "val/train_0000.png").repeat(2, 0).repeat(2, 1)  # shrinks exactly
+    expected, found = (package.load(path)(doubled).masks for path in ("run", "a.onnx"))
+    assert found.shape == expected.shape
+    assert (found != expected).sum() < 0.001 * expected.sum()
 
 
 @pytest.mark.slow
