@@ -47,8 +47,8 @@ class Trial:
     def train(self, name: str, data: Any, config: str = "rexdet_fast", **more: Any) -> rexdet.Run:
         return rexdet.train(config, data, self.folder / name, resume=True, seed=self.seed, **more)
 
-    def last_ap(self, name: str, data: Any) -> float:
-        return [row["AP"] for row in self.train(name, data).history if "AP" in row][-1]
+    def last_ap(self, name: str, data: Any, **more: Any) -> float:
+        return [row["AP"] for row in self.train(name, data, **more).history if "AP" in row][-1]
 
 
 def spoil(
@@ -103,17 +103,21 @@ def share_found(faults: list[dict[str, Any]], findings: list[dict[str, Any]]) ->
     return {"faults": len(faults), "found": share(*KINDS), **{kind: share(kind) for kind in KINDS}}
 
 
-def audit(trial: Trial) -> Result:
+def audit(trial: Trial, config: str = "rexdet_fast", **settings: Any) -> Result:
     """Both splits are spoiled. The detector has learnt the faults of one, and not the other's."""
     rng = np.random.default_rng([trial.seed, 1])
     train, seen = spoil(trial.shuffled, len(trial.classes), rng)
     val, unseen = spoil(trial.val, len(trial.classes), rng)
-    run = trial.train("spoiled", trial.labels("spoiled", train, val))
+    run = trial.train(f"spoiled-{config}", trial.labels("spoiled", train, val), config, **settings)
     return {
         f"{split}: {key}": value
         for split, faults in (("train", seen), ("val", unseen))
         for key, value in share_found(faults, rexdet.audit(run, split=split)).items()
     }
+
+
+def audit_dino(trial: Trial) -> Result:
+    return audit(trial, "rexdet_dino", epochs=10, eval_every=10)
 
 
 def suggest(trial: Trial) -> Result:
@@ -139,10 +143,19 @@ def student(trial: Trial) -> Result:
         rexdet.predict(teacher, pool, min_score="per-class", coco=taught)
     labels = trial.labels("alone", few, trial.val)
     alone, both = trial.last_ap("alone", labels), trial.last_ap("student", [labels, taught])
-    return {"AP, alone": alone, "AP, student": both, "gain": both - alone}
+    longer = trial.last_ap("long", [labels, taught], epochs=18, eval_every=18)
+    return {
+        "AP, alone": alone,
+        "AP, student": both,
+        "gain": both - alone,
+        "AP, student of 18 epochs": longer,
+        "gain, 18 epochs": longer - alone,
+    }
 
 
-PARTS: dict[str, Callable[[Trial], Result]] = {f.__name__: f for f in (audit, suggest, student)}
+PARTS: dict[str, Callable[[Trial], Result]] = {
+    part.__name__: part for part in (audit, audit_dino, suggest, student)
+}
 
 
 def summary(values: list[float]) -> str:
