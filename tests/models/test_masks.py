@@ -175,5 +175,5 @@ def test_one_setting_adds_masks_to_cached_features_for_as_many_detections_as_are
     train(*given, config="rexdet_dino", data=few).ok()
     assert updates(tmp_path / "run")[0]["loss_mask"] > 0
     assert json.loads((tmp_path / "run/config.json").read_text())["model"]["max_masks"] == 9
-    found = package.load("run")(few / "val/train_0000.png", min_score=0)
-    assert found.masks.shape == (9, SIDE, SIDE)
+    larger = cv2.resize(read_image(few / "val/train_0000.png"), (128, 128))
+    assert package.load("run")(larger, min_score=0).masks.shape == (9, 128, 128)
