@@ -11,7 +11,6 @@ import json
 import os
 import random
 import shutil
-import tempfile
 import time
 from functools import partial
 from pathlib import Path
@@ -109,12 +108,12 @@ def pictures_a_second(checkpoint: Path, pictures: list[Path]) -> float:
 
 
 def race_recipe(
-    name: str, data: Path, run: Path, settings: list[str], pictures: list[Path]
+    name: str, data: Path, run: Path, settings: list[str], pictures: list[Path], cache: Path
 ) -> dict[str, Any]:
     line = [*TRAIN, "--config", name, "--data", str(data), "--out", str(run), "--set", *settings]
-    with tempfile.TemporaryDirectory() as cache, open(f"{run}.log", "w") as log:
-        env = {**os.environ, "XDG_CACHE_HOME": cache, "HF_HUB_CACHE": HF_HUB_CACHE}
-        env |= {"PYTHONPATH": str(ROOT / "benchmarks"), "MOMENTS": f"{cache}/moments"}
+    with open(f"{run}.log", "w") as log:
+        env = {**os.environ, "XDG_CACHE_HOME": str(cache), "HF_HUB_CACHE": HF_HUB_CACHE}
+        env |= {"PYTHONPATH": str(ROOT / "benchmarks"), "MOMENTS": f"{run}.moments"}
         began = time.time()
         memory = peak_memory([*line, "callbacks=timing:Moments"], stdout=log, stderr=log, env=env)
         seconds = time.time() - began
@@ -167,7 +166,15 @@ def main() -> None:
     parser.add_argument("--within", type=float, help="the recipes' time, as a share of T")
     parser.add_argument("--pictures", type=int, help="the recipes train on only so many")
     parser.add_argument("--seeds", type=int, default=3, help="for each recipe")
+    parser.add_argument(
+        "--keep-cache",
+        action="store_true",
+        help="later seeds find the first one's features, which changes only their time",
+    )
     arguments = parser.parse_args()
+    if arguments.keep_cache and arguments.within:
+        parser.error("with --within, a kept cache would change the scores too")
+    cache = arguments.out / "cache"
     data, record = arguments.out / "data", arguments.out / "results.json"
     pictures, within, count = export(arguments.data, data), arguments.within, arguments.pictures
     results = json.loads(record.read_text()) if record.exists() else {}
@@ -187,9 +194,12 @@ def main() -> None:
                     allowed = within * results["yolo11n"][0]["curve"][-1][0]
                     settings.append(f"minutes={AIM * allowed / 60:.2f}")
                 given = subset(data, count, seed) if count else arguments.data
-                runs.append(race_recipe(name, given, run, settings, pictures))
+                if not (seed and arguments.keep_cache):
+                    shutil.rmtree(cache, ignore_errors=True)
+                runs.append(race_recipe(name, given, run, settings, pictures, cache))
             record.write_text(json.dumps(results, indent=1))
         print(f"{label}: {summary(runs)}", flush=True)
+    shutil.rmtree(cache, ignore_errors=True)
     draw(results, arguments.data.name, arguments.out / "race.png")
 
 
