@@ -4,6 +4,7 @@ Each is used only where the CPU has instructions for it. The weights, their upda
 and the inference graph stay in float32.
 """
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -36,7 +37,7 @@ def mixed(detector: Detector, pictures: Pictures) -> Iterator[None]:
     backbone = getattr(detector, "backbone", None)
     if isinstance(backbone, Backbone) and backbone.has_frozen_part() and not backbone.cached:
         backbone.encode = _FrozenPart(detector, pictures)
-    layers = _wide_convolutions(detector) if "avx512_bf16" in instructions() else []
+    layers = _wide_convolutions(detector) if _has_bfloat16() else []
     for layer in layers:
         layer.hybrid_forward = partial(_in_bfloat16, layer)
     detector.hybridize()  # which drops the graphs that are compiled already
@@ -85,6 +86,12 @@ def _feeds(batches: Iterable[np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
             yield {GRAPH_INPUT: image[None].astype(np.float32)}
         if (count := count + len(images)) >= _CALIBRATION_PICTURES:
             return
+
+
+def _has_bfloat16() -> bool:
+    """oneDNN can be capped below the CPU's instructions, and may then refuse bfloat16."""
+    cap = os.environ.get("DNNL_MAX_CPU_ISA") or "ALL"
+    return "avx512_bf16" in instructions() and cap.upper().endswith(("ALL", "BF16", "AMX"))
 
 
 def _wide_convolutions(detector: Detector) -> list[nn.Conv2D]:

@@ -1,12 +1,13 @@
 """Mixed precision changes a step only a little, the checkpoint's graph not at all, and resumes."""
 
+import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from helpers import assert_same_run, updates
+from helpers import assert_same_run, finish, start, updates
 from rexdet.core.export.graph import TRANSLATIONS
 from rexdet.core.storage.checkpoint import open_checkpoint
 from rexdet.core.training import precision
@@ -49,3 +50,10 @@ def test_a_resume_has_the_same_bits(fast):
 def test_a_frozen_part_that_onnxruntime_cannot_run_names_the_setting(train, monkeypatch):
     monkeypatch.delitem(TRANSLATIONS, "Pooling")
     train(*SMALL, "updates=1", config="rexdet_fast").refused("Pooling", "mixed_precision=false")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("avx512_bf16" not in precision.instructions(), reason="the CPU has no bfloat16")
+def test_it_trains_with_onednn_capped_below_bfloat16(shapes, tmp_path):
+    line = ["--config", "rexdet_fast", "--data", shapes, "--out", tmp_path, "--set", *SMALL]
+    finish(start("train", *line, "updates=1", env=os.environ | {"DNNL_MAX_CPU_ISA": "AVX2"})).ok()
