@@ -83,6 +83,11 @@ def instructions() -> frozenset[str]:
     return frozenset(re.findall(r"\b(?:avx|amx|fma|sse)\w*", Path("/proc/cpuinfo").read_text()))
 
 
+def instruction_cap() -> str:
+    """The newest instructions that the user lets oneDNN, and so MXNet, use."""
+    return os.environ.get("DNNL_MAX_CPU_ISA", "").upper() or "ALL"
+
+
 def arithmetic() -> dict[str, str]:
     """What decides the order of floating-point operations, and so a result's last bits."""
     flags = sorted(instructions())

@@ -4,7 +4,6 @@ Each is used only where the CPU has instructions for it. The weights, their upda
 and the inference graph stay in float32.
 """
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -22,7 +21,7 @@ from ..models.detector import Detector, Tensor, named_parameters, plain_graph
 from ..models.parts.layers import normalise
 from ..preprocessing import GRAPH_INPUT
 from ..runtime.arrays import from_host
-from ..runtime.devices import instructions
+from ..runtime.devices import instruction_cap, instructions
 from ..runtime.sessions import open_session
 
 _CALIBRATION_PICTURES = 16
@@ -90,8 +89,7 @@ def _feeds(batches: Iterable[np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
 
 def _has_bfloat16() -> bool:
     """oneDNN can be capped below the CPU's instructions, and may then refuse bfloat16."""
-    cap = os.environ.get("DNNL_MAX_CPU_ISA") or "ALL"
-    return "avx512_bf16" in instructions() and cap.upper().endswith(("ALL", "BF16", "AMX"))
+    return "avx512_bf16" in instructions() and instruction_cap().endswith(("ALL", "BF16", "AMX"))
 
 
 def _wide_convolutions(detector: Detector) -> list[nn.Conv2D]:

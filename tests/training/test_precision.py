@@ -57,3 +57,9 @@ def test_a_frozen_part_that_onnxruntime_cannot_run_names_the_setting(train, monk
 def test_it_trains_with_onednn_capped_below_bfloat16(shapes, tmp_path):
     line = ["--config", "rexdet_fast", "--data", shapes, "--out", tmp_path, "--set", *SMALL]
     finish(start("train", *line, "updates=1", env=os.environ | {"DNNL_MAX_CPU_ISA": "AVX2"})).ok()
+
+
+def test_a_resume_with_another_cap_on_onednn_says_that_it_is_inexact(train, monkeypatch):
+    train("updates=1").ok()
+    monkeypatch.setenv("DNNL_MAX_CPU_ISA", "avx512_core_amx")
+    assert "AVX512_CORE_AMX, so it goes on" in train("updates=2", "--resume").ok().err

@@ -23,7 +23,7 @@ from ....core.distributed.workers import current
 from ....core.errors import Interrupted
 from ....core.evaluation import Evaluator
 from ....core.preprocessing import Preprocessing
-from ....core.runtime.devices import arithmetic, device_names, parse_devices
+from ....core.runtime.devices import arithmetic, device_names, instruction_cap, parse_devices
 from ....core.runtime.sessions import thread_count
 from ....core.storage.checkpoint import Checkpoint, open_checkpoint
 from ....core.training.state import TrainState
@@ -69,6 +69,8 @@ class Setup:
         fingerprint = self.train_set.fingerprint()
         self.inventory = Inventory.of(self.data, config.model.gives_masks)
         self.origin = {"data": fingerprint, **arithmetic(), "workers": str(workers.size)}
+        if instruction_cap() != "ALL":
+            self.origin["cpu"] += f" with DNNL_MAX_CPU_ISA={instruction_cap()}"
         self.origin |= {split: self.inventory.digest(split) for split in SPLITS}
         if resumed:
             check_same_run(resumed, config, self.origin, self.inventory, per_epoch)
