@@ -120,11 +120,12 @@ def test_minutes_fixes_the_length_once_and_its_trial_leaves_no_trace(dino, train
     assert stored()["updates"] == planned
     train(*given, f"updates={planned}", "callbacks=later:at_3", out="told", **recipe).ok()
     assert updates(RUN) == updates(Path("told"))
-    train(*given, "minutes=2", "--resume", **recipe).refused("minutes was 1")
+    train(*given, "minutes=2", "--resume", **recipe).refused("minutes was 1", "more epochs")
 
 
-def test_too_few_minutes_still_give_a_detector_and_a_warning(train):
-    assert "give more minutes" in train("minutes=0.0001").ok().err
+@pytest.mark.parametrize("batch", [4, 18], ids=["five updates an epoch", "one"])
+def test_too_few_minutes_still_give_a_detector_and_a_warning(batch, train):
+    assert "give more minutes" in train("minutes=0.0001", f"batch_size={batch}").ok().err
     assert len(updates(RUN)) == 1
     assert (RUN / "best.safetensors").exists()
 

@@ -80,7 +80,7 @@ def plan_updates(setup: "Setup", began: float) -> int:
     )
     updates = int(setup.workers.gather("updates", [max(fitting, 1)])[0, 0])
     logger.info("minutes=%g leaves time for %d updates", config.minutes, updates)
-    if updates < len(loader):
+    if updates < len(loader) or not fitting:
         logger.warning(
             "that is less than one epoch, so the detector will be poor: give more minutes%s",
             ", or a recipe with no features to compute, such as rexdet_fast" if setup.cache else "",

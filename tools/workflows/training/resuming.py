@@ -119,10 +119,13 @@ def check_same_run(
                 + ("" if "workers" in checkpoint.origin else _MISREAD_BEFORE)
             )
     if changes:
+        longer = "minutes" not in passed_over and before["minutes"] != now["minutes"]
         raise InputError(
             f"cannot resume {folder}, as the result would differ: {'; '.join(changes)}.\n"
             "Undo that, or start a new run from these weights: in place of --resume give "
             f"--init {shlex.quote(str(folder / LAST))} and another --out"
+            + ". To extend this run, give more epochs or updates in place of minutes"
+            * longer
         )
     if "val" not in checkpoint.origin:
         logger.warning(
