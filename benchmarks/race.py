@@ -9,7 +9,6 @@ import contextlib
 import io
 import json
 import os
-import random
 import shutil
 import time
 from functools import partial
@@ -18,13 +17,13 @@ from typing import Any
 
 import numpy as np
 from common import ROOT, TRAIN, parser_with_peers, peak_memory, run_peer
+from copies import export, subset
 from huggingface_hub import hf_hub_download
 from huggingface_hub.constants import HF_HUB_CACHE
 from matplotlib.figure import Figure
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from rexdet.core.data import load_dataset
 from rexdet.core.data.images import read_image
 from rexdet.core.predictor import Predictor
 from rexdet.core.storage.checkpoint import open_checkpoint
@@ -33,37 +32,6 @@ PEERS = ["yolo11n", "fcos"]
 RECIPES = ["rexdet_dino", "rexdet_fast", "rexdet_r18"]
 AIM = 0.94  # of the time allowed, as a run may end a little after its `minutes`
 Rows = list[list[float]]  # for one picture: x1, y1, x2, y2, score, class
-
-
-def export(data: Path, folder: Path) -> list[Path]:
-    """The data as YOLO's layout, for the peers, and as COCO's truth. Gives the val pictures."""
-    for split in ("train", "val"):
-        dataset = load_dataset(data, split)
-        for kind in ("images", "labels"):
-            (folder / kind / split).mkdir(parents=True, exist_ok=True)
-        truths = []
-        for number, record in enumerate(dataset.records):
-            link = folder / "images" / split / f"{number:06}{record.image.suffix}"
-            link.write_bytes(record.image.read_bytes())
-            lines = []
-            for label, (x1, y1, x2, y2) in zip(record.labels, record.boxes.tolist(), strict=True):
-                x, y, width, height = (x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1
-                across, down = record.width, record.height
-                lines.append(f"{label} {x / across} {y / down} {width / across} {height / down}\n")
-                ids = {"id": len(truths) + 1, "image_id": number, "category_id": int(label)}
-                box = {"bbox": [x1, y1, width, height], "area": width * height, "iscrowd": 0}
-                truths.append(ids | box)
-            (folder / "labels" / split / f"{number:06}.txt").write_text("".join(lines))
-    layout = {"train": "images/train", "val": "images/val", "names": dataset.classes}
-    (folder / "data.yaml").write_text(json.dumps({"path": str(folder), **layout}))
-    truth = {
-        "info": {},
-        "images": [{"id": number} for number in range(len(dataset))],
-        "categories": [{"id": label} for label in range(len(dataset.classes))],
-        "annotations": truths,
-    }
-    (folder / "truth.json").write_text(json.dumps(truth))
-    return sorted((folder / "images/val").iterdir())
 
 
 def coco_figures(truth: Path, found: list[Rows]) -> list[float]:
@@ -81,20 +49,6 @@ def coco_figures(truth: Path, found: list[Rows]) -> list[float]:
         for step in (evaluation.evaluate, evaluation.accumulate, evaluation.summarize):
             step()
     return evaluation.stats[:2].tolist()
-
-
-def subset(data: Path, count: int, seed: int) -> Path:
-    """What `export` wrote, with only so many of the pictures to train on, drawn at random."""
-    chosen = random.Random(seed).sample(sorted((data / "images/train").iterdir()), count)
-    folder = data.with_name(f"data-{count}-{seed}")
-    for picture in [*chosen, *(data / "images/val").iterdir()]:
-        labels = data / "labels" / picture.parent.name / f"{picture.stem}.txt"
-        for file in (picture, labels):
-            (copy := folder / file.relative_to(data)).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(file, copy)
-    layout = json.loads((data / "data.yaml").read_text())
-    (folder / "data.yaml").write_text(json.dumps(layout | {"path": str(folder)}))
-    return folder
 
 
 def pictures_a_second(checkpoint: Path, pictures: list[Path]) -> float:
