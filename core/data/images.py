@@ -44,6 +44,7 @@ _STRIP = 2**20  # pixels that are converted at a time
 _LARGE = 2**24  # pixels from which a picture is spared every copy that it can be
 _PLAIN_LAYOUTS = {"RGB": "u1", "RGB;16L": "<u2"}  # Pillow's names, and NumPy's
 _JPEG_END = b"\xff\xd9"
+_PNG_SIGNATURE, _PNG_CHECKSUM = 8, 4  # bytes
 
 
 Picture = str | os.PathLike[str] | np.ndarray | Image.Image  # as a caller may give one
@@ -178,11 +179,21 @@ def fit_image(image: np.ndarray, longer_side: int) -> np.ndarray:
     return cv2.resize(image, fitted_size(width, height, longer_side), interpolation=method)
 
 
+def is_whole_png(file: BinaryIO) -> bool:
+    """Whether its chunks lead to its end. OpenCV first allocates the gigabytes that one claims."""
+    file.seek(_PNG_SIGNATURE)
+    while len(start := file.read(8)) == 8 and start[4:] != b"IEND":
+        file.seek(int.from_bytes(start[:4], "big") + _PNG_CHECKSUM, os.SEEK_CUR)
+    return start == b"\0\0\0\0IEND"
+
+
 def _decode(path: Path, header: Header, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
     try:
-        if header.format in ("GIF", "AVIF"):  # which this OpenCV's wheels cannot read
-            with path.open("rb") as file:
+        with path.open("rb") as file:
+            if header.format in ("GIF", "AVIF"):  # which this OpenCV's wheels cannot read
                 return _as_bgra(open_unguarded(file))
+            if header.format == "PNG" and not is_whole_png(file):
+                raise OSError("it is cut short or damaged")
         if _is_large(header) and (pixels := _decode_frugally(path, header, flags)) is not None:
             return pixels
         content = path.read_bytes()

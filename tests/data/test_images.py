@@ -1,6 +1,7 @@
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -91,6 +92,19 @@ def test_a_jpeg_may_lack_its_end_marker_but_no_data(tmp_path, progressive):
         path.write_bytes(whole[:-lost])
         with pytest.raises(InputError, match="cut short"):
             read_image(path)
+
+
+@pytest.mark.parametrize("chunk", [b"IDAT", b"IEND"])
+def test_opencv_is_spared_a_png_whose_chunk_claims_gigabytes(tmp_path, monkeypatch, chunk):
+    Image.fromarray(COLOURS).save(path := tmp_path / "a.png")
+    whole = path.read_bytes()
+    path.write_bytes(whole + b"what follows the end does no harm")
+    near(read_image(path), COLOURS, 0)
+    at = whole.rindex(chunk) - 4
+    path.write_bytes(whole[:at] + b"\x7f" + whole[at + 1 :])
+    monkeypatch.delattr(cv2, "imdecode")
+    with pytest.raises(InputError, match="cut short or damaged"):
+        read_image(path)
 
 
 @pytest.mark.parametrize("suffix", ["tif", "gif", "webp", "png"])

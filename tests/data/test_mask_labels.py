@@ -1,8 +1,10 @@
 """Outlines from each format, through resizing and conversion, against the pixels drawn."""
 
+import base64
 import json
 import pickle
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -25,6 +27,7 @@ from mask_exports import (
     coco_at_twice_the_resolution,
     compressed,
     label_studio,
+    labelme,
     voc,
 )
 from rexdet import convert
@@ -122,6 +125,19 @@ def test_a_bad_outline_of_hugging_face_costs_only_itself(tmp_path):
     objects = {"bbox": [[10, 10, 50, 40 + n] for n in range(4)], "segmentation": outlines}
     write(tmp_path / "metadata.jsonl", json.dumps({"file_name": "a.png", "objects": objects}))
     assert record_in(tmp_path).polygons() == [[TRIANGLE], [], [], []]
+
+
+def test_opencv_is_spared_a_labelme_mask_that_claims_gigabytes(tmp_path, monkeypatch, caplog):
+    labelme(tmp_path)
+    content = json.loads((tmp_path / "a.json").read_text())
+    png = bytearray(base64.b64decode(content["shapes"][0]["mask"]))
+    png[png.index(b"IDAT") - 4] = 0x7F
+    content["shapes"][0]["mask"] = base64.b64encode(png).decode()
+    write(tmp_path / "a.json", dump(content))
+    record = record_in(tmp_path)
+    monkeypatch.delattr(cv2, "imdecode")
+    assert not record.masks.any()
+    assert "its mask is damaged" in caplog.text
 
 
 def test_a_brush_mask_that_is_cut_short_is_refused(tmp_path):

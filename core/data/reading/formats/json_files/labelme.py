@@ -1,6 +1,7 @@
 """LabelMe: a JSON file for each picture."""
 
 import base64
+import io
 import math
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from ....images import is_whole_png
 from ....problems import Problems
 from ...labels import ANY_CLASS, Labels, Picture, Shape
 from ...parsing import class_name, numbers, read_json, stated_size
@@ -77,7 +79,8 @@ def _shape(one: _Object) -> Shape | None:
 
 
 def _mask(png: bytes) -> np.ndarray:
-    pixels = cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_GRAYSCALE) if png else None
+    is_whole = is_whole_png(io.BytesIO(png))
+    pixels = cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_GRAYSCALE) if is_whole else None
     if pixels is None:
         raise ValueError("its mask is damaged")
     return pixels > 0
