@@ -155,7 +155,7 @@ def main():
     end = time.monotonic() + 60 * arguments.minutes
     with tempfile.TemporaryDirectory() as scratch:
         for number in itertools.count(arguments.first):
-            faulthandler.dump_traceback_later(MOST_SECONDS, exit=True)
+            faulthandler.dump_traceback_later(6 * MOST_SECONDS, exit=True)  # if it hangs
             began = time.monotonic()
             try:
                 counts[run_case(targets[arguments.target], number, Path(scratch))] += 1
@@ -167,13 +167,15 @@ def main():
                     seen.add(place)
                     told = "".join(traceback.format_list(own[-2:]))
                     print(f"case {number}: {ascii(error)[:200]}\n{told}", flush=True)
-            slowest = max(slowest, time.monotonic() - began)
+            slowest = max(slowest, seconds := time.monotonic() - began)
+            if seconds > MOST_SECONDS:
+                print(f"case {number}: took {seconds:.0f} s", flush=True)
             if time.monotonic() > end:
                 break
     faulthandler.cancel_dump_traceback_later()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(f"{dict(counts)}; the slowest took {slowest:.1f} s; at most {peak:.2f} GB")
-    sys.exit(bool(seen))
+    sys.exit(bool(seen) or slowest > MOST_SECONDS)
 
 
 if __name__ == "__main__":
