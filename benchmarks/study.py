@@ -114,6 +114,10 @@ def compare_schedules(study: Study) -> None:
     for schedule in SCHEDULES:
         tuned = [study.tuned(replace(arm, schedule=schedule)) for arm in arms]
         print_row(schedule, *(f"{spread(study.scores(arm))} ({arm.lr})" for arm in tuned))
+    print_row(f"AP at the recipe's rate, {Arm.lr}", *("" for _ in arms))
+    for schedule in SCHEDULES:
+        scores = (study.scores(replace(arm, schedule=schedule)) for arm in arms)
+        print_row(schedule, *map(spread, scores))
 
 
 def compare_regularisers(study: Study) -> None:
