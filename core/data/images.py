@@ -189,11 +189,13 @@ def is_whole_png(file: BinaryIO) -> bool:
 
 def _decode(path: Path, header: Header, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
     try:
-        with path.open("rb") as file:
-            if header.format in ("GIF", "AVIF"):  # which this OpenCV's wheels cannot read
+        if header.format in ("GIF", "AVIF"):  # which this OpenCV's wheels cannot read
+            with path.open("rb") as file:
                 return _as_bgra(open_unguarded(file))
-            if header.format == "PNG" and not is_whole_png(file):
-                raise OSError("it is cut short or damaged")
+        if header.format == "PNG":
+            with path.open("rb") as file:
+                if not is_whole_png(file):
+                    raise OSError("it is cut short or damaged")
         if _is_large(header) and (pixels := _decode_frugally(path, header, flags)) is not None:
             return pixels
         content = path.read_bytes()
