@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub.constants import HF_HUB_CACHE
 from joblib import cpu_count
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -38,6 +39,11 @@ def as_it_comes() -> dict[str, str]:
     """The environment without what importing rexdet has tuned, for a peer or another release."""
     tuned = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "OPENBLAS_THREAD_TIMEOUT")
     return {name: value for name, value in os.environ.items() if name not in tuned}
+
+
+def with_cache(folder: Path) -> dict[str, str]:
+    """The environment with rexdet's cache in `folder`, and the downloaded weights still at hand."""
+    return os.environ | {"XDG_CACHE_HOME": str(folder), "HF_HUB_CACHE": HF_HUB_CACHE}
 
 
 def command_seconds(*lines: list[object]) -> float:

@@ -8,7 +8,6 @@ validation pictures choose nothing. Results that --out already holds are kept.
 import contextlib
 import io
 import json
-import os
 import shutil
 import time
 from functools import partial
@@ -16,10 +15,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import ROOT, TRAIN, parser_with_peers, peak_memory, run_peer
+from common import ROOT, TRAIN, parser_with_peers, peak_memory, run_peer, with_cache
 from copies import export, subset
 from huggingface_hub import hf_hub_download
-from huggingface_hub.constants import HF_HUB_CACHE
 from matplotlib.figure import Figure
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -66,7 +64,7 @@ def race_recipe(
 ) -> dict[str, Any]:
     line = [*TRAIN, "--config", name, "--data", str(data), "--out", str(run), "--set", *settings]
     with open(f"{run}.log", "w") as log:
-        env = {**os.environ, "XDG_CACHE_HOME": str(cache), "HF_HUB_CACHE": HF_HUB_CACHE}
+        env = with_cache(cache)
         env |= {"PYTHONPATH": str(ROOT / "benchmarks"), "MOMENTS": f"{run}.moments"}
         began = time.time()
         memory = peak_memory([*line, "callbacks=timing:Moments"], stdout=log, stderr=log, env=env)

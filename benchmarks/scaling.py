@@ -4,14 +4,12 @@ The pictures are generated, and each run starts with an empty feature cache.
 """
 
 import argparse
-import os
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from common import TRAIN, peak_memory
-from huggingface_hub.constants import HF_HUB_CACHE
+from common import TRAIN, peak_memory, with_cache
 
 from rexdet.core.data.shapes import write_shapes
 
@@ -22,7 +20,7 @@ def measure(pictures: int, folder: Path) -> str:
     data = write_shapes(folder / "data", {"train": pictures, "val": pictures // 10}, [SIZE])
     line = [*TRAIN, "--config", "rexdet_dino", "--data", str(data), "--out", str(folder / "run")]
     line += ["--set", "epochs=1", f"image_size={max(SIZE)}"]
-    env = os.environ | {"XDG_CACHE_HOME": str(folder / "cache"), "HF_HUB_CACHE": HF_HUB_CACHE}
+    env = with_cache(folder / "cache")
     began = time.perf_counter()
     memory = peak_memory(line, env=env, stdout=subprocess.DEVNULL)
     seconds = time.perf_counter() - began
