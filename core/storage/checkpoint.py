@@ -84,10 +84,13 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint, keep_old_as: Path | None
 
 def read_checkpoint(path: Path) -> Checkpoint:
     try:
+        path.open("rb").close()  # safetensors calls any file that it cannot open missing
         with safe_open(path, framework="numpy") as file:
             metadata = file.metadata() or {}
             _check_version(path, metadata)
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except PermissionError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (SafetensorError, OSError, TypeError) as error:
         raise DamagedError(f"{path} is damaged, or is no checkpoint: {error}") from None
     if metadata.pop("checksum", None) != _checksum(tensors, metadata):

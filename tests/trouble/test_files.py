@@ -121,3 +121,12 @@ def test_messages_name_an_archive_and_not_its_place_in_the_cache(rexdet):
     assert "warning: set.zip/train/a.xml:" in said
     assert "the same picture as set.zip/val/a.jpg" in said
     assert "rexdet/archives" not in said
+
+
+def test_a_checkpoint_that_may_not_be_read_is_not_taken_for_damaged(tmp_path):
+    for name in ("best", "last"):
+        shutil.copy(CHECKPOINT, tmp_path / f"{name}.safetensors")
+    (tmp_path / "best.safetensors").chmod(0o000)
+    result = as_a_user("predict", "--checkpoint", tmp_path, PICTURE)
+    result.refused("best.safetensors: Permission denied")
+    assert "damaged" not in result.err
