@@ -130,3 +130,18 @@ def test_a_checkpoint_that_may_not_be_read_is_not_taken_for_damaged(tmp_path):
     result = as_a_user("predict", "--checkpoint", tmp_path, PICTURE)
     result.refused("best.safetensors: Permission denied")
     assert "damaged" not in result.err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        ["predict", "--checkpoint", "closed", PICTURE],
+        ["predict", "--checkpoint", CHECKPOINT, PICTURE, "--json", "closed/a.json"],
+        ["convert", "closed/a.json", "--out", "b.json"],
+    ],
+    ids=["checkpoint", "output", "data"],
+)
+def test_a_path_through_a_closed_folder_is_refused(line, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("closed").mkdir(0o000)
+    as_a_user(*line).refused("closed/", "Permission denied")

@@ -26,6 +26,9 @@ def workflow(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
         except (ImportError, OSError) as error:
             if advice := explain_import_failure(error):
                 raise InputError(advice) from None
+            # In a closed folder, even `Path.exists` raises this.
+            if isinstance(error, PermissionError) and error.filename:
+                raise InputError(f"{error.filename}: {error.strerror}") from error
             raise
         except RexdetError:
             raise
