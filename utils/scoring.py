@@ -35,6 +35,7 @@ def read_run_data(
     options = ReadOptions(Path(images) if images else None, verify=True, **rules)
     collection = read_collection(data, options)
     collection.problems.raise_errors()
+    collection.log_problems()
     return collection
 
 

@@ -145,3 +145,10 @@ def test_a_path_through_a_closed_folder_is_refused(line, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("closed").mkdir(0o000)
     as_a_user(*line).refused("closed/", "Permission denied")
+
+
+def test_suggest_names_the_labels_that_it_cannot_read(rexdet):
+    shutil.copytree(ROOT / "tests/format_1/data", "set")
+    Path("set/unmounted").symlink_to("nowhere")
+    result = rexdet("suggest", "--checkpoint", CHECKPOINT, PICTURE, "--count", 1, "--data", "set")
+    assert "set/unmounted: it cannot be read" in result.ok().err

@@ -53,7 +53,6 @@ def audit(
     predictor = open_predictor(path, max_detections=cap, least_score=LEAST_SCORE)
     collection = read_run_data(predictor.settings, data, as_path(images))
     dataset = collection.split(split)
-    collection.log_problems()
     if not dataset.class_counts().any():
         raise InputError(f"the split {split!r} of {collection.name} has no boxes to audit")
     logger.info("Auditing %d pictures of %s", len(dataset), collection.name)
