@@ -152,3 +152,13 @@ def test_suggest_names_the_labels_that_it_cannot_read(rexdet):
     Path("set/unmounted").symlink_to("nowhere")
     result = rexdet("suggest", "--checkpoint", CHECKPOINT, PICTURE, "--count", 1, "--data", "set")
     assert "set/unmounted: it cannot be read" in result.ok().err
+
+
+def test_suggest_keeps_its_earlier_list_if_no_picture_can_be_read(rexdet):
+    Path("a.json").write_text(earlier := '[{"image": "a.png", "why": "it is new"}]')
+    Path("empty.png").touch()
+    line = ["--count", 1, "--data", ROOT / "tests/format_1/data", "--json", "a.json"]
+    result = rexdet("suggest", "--checkpoint", CHECKPOINT, "empty.png", *line, "--copy", "next")
+    result.refused("empty.png")
+    assert Path("a.json").read_text() == earlier
+    assert "Their copies" not in result.out

@@ -87,9 +87,9 @@ def suggest(
         rest = "the rest are labelled, or near-duplicates"
         logger.warning("there are only %d pictures to suggest: %s", len(chosen), rest)
     rows = [{"image": str(one), "why": why} for one, why in chosen.items()]
-    if json:
+    if json and (seen or not unreadable):
         write_json(json, rows)
-    if copy:
+    if copy and chosen:
         _copy(list(chosen), copy)
     if unreadable:
         left = some_of(map(printable, unreadable))
