@@ -21,6 +21,7 @@ def run(arguments: argparse.Namespace) -> None:
     from rexdet import check
     from rexdet.core.data.problems import Problem, Problems
     from rexdet.core.files import write_json
+    from rexdet.core.names import printable
     from rexdet.tools._arguments import settings
     from rexdet.utils.display.tables import print_description
 
@@ -29,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
         write_json(arguments.json, findings)
     print_description(findings)
     if findings["sheet"]:
-        print(f"Sample pictures with their boxes are in {findings['sheet']}")
+        print(f"Sample pictures with their boxes are in {printable(findings['sheet'])}")
     Problems(Problem(**one) for one in findings["problems"]).raise_errors()
 
 

@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from rexdet import find_lr
     from rexdet.core.files import write_json
+    from rexdet.core.names import printable
     from rexdet.tools._arguments import settings
 
     found = find_lr(
@@ -32,7 +33,7 @@ def run(arguments: argparse.Namespace) -> None:
     )
     if arguments.json:
         write_json(arguments.json, found)
-    print(f"The loss against the rate is in {arguments.out}")
+    print(f"The loss against the rate is in {printable(arguments.out)}")
     print(f"Suggested: --set optimizer.lr={found['suggested_lr']:g}")
 
 

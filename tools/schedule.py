@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from rexdet import schedule
     from rexdet.core.files import write_json
+    from rexdet.core.names import printable
     from rexdet.tools._arguments import settings
     from rexdet.utils.display.tables import print_table
 
@@ -25,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
         write_json(arguments.json, rates)
     shown = sorted({(len(rates) - 1) * tenth // 10 for tenth in range(11)})
     print_table(["update", "rate"], ((n, f"{rates[n]:.3g}") for n in shown))
-    print(f"The curve is in {arguments.out}")
+    print(f"The curve is in {printable(arguments.out)}")
 
 
 if __name__ == "__main__":

@@ -96,7 +96,11 @@ def test_odd_names_spoil_no_output(rexdet):
     assert {record.image.name for record in read_back.records} == set(names)
 
     Path("in", names[-1]).write_bytes(b"")
-    for line in (["check", "--data", "out/a.json"], ["check", "--data", "\x1b[2J"]):
+    for line in (
+        ["check", "--data", "out/a.json", "--sheet", "\x1b[2J.jpg"],
+        ["check", "--data", "\x1b[2J"],
+        ["schedule", "--config", "demo", "--data", PICTURE.parents[1], "--out", "\x1b[2J.png"],
+    ):
         result = rexdet(*line)
         assert r"\x1b[2J" in result.out + result.err
         assert "\x1b" not in result.out + result.err
