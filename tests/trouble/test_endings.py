@@ -107,4 +107,17 @@ def test_a_diverged_run_is_not_told_to_resume(train):
     result = train("optimizer.name=sgd", "optimizer.lr=1e30", "optimizer.clip_norm=none")
     assert "is not finite" in result.err
     assert "--resume" not in result.out + result.err
-    assert f"--init {RUN.absolute()} " in result.out
+    assert "--init" not in result.out  # its only weights are those that have just failed
+
+
+def test_a_diverged_run_offers_its_best_weights_and_they_train(train, monkeypatch):
+    calls, losses = count(), RexDet.losses
+
+    def late_nan(detector, batch):
+        found, normaliser = losses(detector, batch)
+        factor = float("nan") if next(calls) == 6 else 1
+        return {name: loss * factor for name, loss in found.items()}, normaliser
+
+    monkeypatch.setattr(RexDet, "losses", late_nan)
+    assert f"--init {RUN.absolute()} " in train("eval_every=1").out
+    train("--init", RUN, "updates=1", out="next").ok()

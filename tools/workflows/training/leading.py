@@ -13,7 +13,7 @@ from ....config.settings.resolving import Request
 from ....core.data.inspection import log_summary
 from ....core.errors import RexdetError
 from ....core.evaluation import Evaluator
-from ....core.storage.checkpoint import LAST, Checkpoint
+from ....core.storage.checkpoint import BEST, LAST, Checkpoint
 from ....core.training.gradients import NotFiniteError
 from ....core.training.state import TrainState
 from ....utils import run_folder
@@ -83,9 +83,10 @@ def lead(request: Request, folder: RunFolder, profile: bool, began: float) -> Ru
         if isinstance(error, NotFiniteError):
             way_on = (
                 "a resume would fail at the same update. Start a new run with a lower "
-                "optimizer.lr or a longer warm-up, and another --out; "
-                f"--init {shlex.quote(str(folder.path))} keeps what has been learnt"
+                "optimizer.lr or a longer warm-up, and another --out"
             )
+            if (folder.path / BEST).exists():  # the last weights are those that have just failed
+                way_on += f"; --init {shlex.quote(str(folder.path))} keeps what has been learnt"
         # The first failure is the one to tell of, and a closed terminal may signal twice.
         with suppress(RexdetError), on_stop_signals(lambda: None):
             report_run(folder.path, saving.best_scores)
