@@ -47,6 +47,12 @@ def test_changed_pictures_and_labels_are_refused_by_name(finished, shapes):
     finished().refused("to train on have changed.")
 
 
+def test_a_renamed_class_is_refused_by_name(finished):
+    for file in Path("data").glob("*/annotations.json"):
+        file.write_text(file.read_text().replace('"triangle"', '"wedge"'))
+    finished().refused("the classes were ", "'triangle', and are now ", "'wedge'")
+
+
 def test_a_run_that_predates_the_check_says_so_once(train):
     shutil.copytree(ROOT / "tests/format_1", ".", dirs_exist_ok=True)
     assert "predates the check" in train("--resume", config="config.py", data="data").ok().err

@@ -22,6 +22,7 @@ Entry = tuple[str, int, int]  # a picture's name, and the checksums of its label
 @dataclass
 class Inventory:
     splits: dict[str, list[Entry]]
+    classes: list[str]
 
     @classmethod
     def of(cls, data: Collection, outlines: bool = False) -> "Inventory":
@@ -31,7 +32,7 @@ class Inventory:
             labels ^= record.outline_checksum() if outlines else 0
             return record.image.name, labels, data.checksums[record.image]
 
-        return cls({split: list(map(entry, data.splits[split])) for split in SPLITS})
+        return cls({split: list(map(entry, data.splits[split])) for split in SPLITS}, data.classes)
 
     def digest(self, split: str) -> str:
         return _digest(self.splits[split])

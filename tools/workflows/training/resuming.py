@@ -104,6 +104,9 @@ def check_same_run(
         for key in before
         if key not in passed_over and before[key] != now.get(key)
     ]
+    if checkpoint.classes != inventory.classes:
+        old, new = (some_of(map(repr, one.classes), 20) for one in (checkpoint, inventory))
+        changes.append(f"the classes were {old}, and are now {new}")
     stored_data, (data, *with_repeats) = (
         checkpoint.origin["data"].split()[0],
         origin["data"].split(),
