@@ -15,6 +15,7 @@ from typing import Any
 from ..errors import InputError, nearest, some_of
 from ..files import cache_folder, writing
 from ..outlines import one_polygon
+from .reading.archive import Archives
 from .reading.collection import Collection
 from .reading.datasets import read_collection
 from .reading.formats import WRITERS
@@ -49,7 +50,7 @@ def convert_dataset(paths: list[Path], out: Path, to: str | None, options: ReadO
                 "%s points at pictures unpacked in the cache; --to coco copies them", out
             )
     else:
-        _write_folder(out, str(to), data.classes, splits)
+        _write_folder(out, str(to), data, splits)
         _warn_of_losses(data, str(to))
     for path in paths:
         if path.is_dir() and out.resolve().is_relative_to(path.resolve()):
@@ -71,19 +72,21 @@ def _check_target(out: Path, to: str | None, one_file: bool) -> None:
             raise InputError(f"{out} exists: give another --out")
 
 
-def _write_folder(out: Path, to: str, classes: list[str], splits: dict[str, list[Record]]) -> None:
+def _write_folder(out: Path, to: str, data: Collection, splits: dict[str, list[Record]]) -> None:
     """Its files appear once they are all written."""
     writer = WRITERS[to]
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=out, prefix=".partial-") as scratch:
             made = Path(scratch).resolve()
-            writer.write(made, classes, copied(splits, made, writer.PICTURES))
+            writer.write(made, data.classes, copied(splits, made, writer.PICTURES, data.archives))
             for part in list(made.iterdir()):
                 part.rename(out / part.name)
 
 
-def copied(splits: dict[str, list[Record]], root: Path, where: str) -> dict[str, list[Record]]:
+def copied(
+    splits: dict[str, list[Record]], root: Path, where: str, archives: Archives | None = None
+) -> dict[str, list[Record]]:
     """A label file goes by its picture's stem, so no two in a folder may share one."""
     taken: dict[Path, set[str]] = defaultdict(set)
     copies: dict[str, list[Record]] = {split: [] for split in splits}
@@ -98,7 +101,8 @@ def copied(splits: dict[str, list[Record]], root: Path, where: str) -> dict[str,
             if target.name != record.image.name:
                 renamed.append(f"{record.image} is now {target.relative_to(root)}")
     if renamed:
-        logger.warning("pictures that needed another name: %s", some_of(renamed))
+        named = map(archives.named, renamed) if archives else renamed
+        logger.warning("pictures that needed another name: %s", some_of(named))
     return copies
 
 

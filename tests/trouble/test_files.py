@@ -166,3 +166,15 @@ def test_suggest_keeps_its_earlier_list_if_no_picture_can_be_read(rexdet):
     result.refused("empty.png")
     assert Path("a.json").read_text() == earlier
     assert "Their copies" not in result.out
+
+
+def test_training_and_converting_name_an_archive_too(shapes, train, rexdet):
+    shutil.copytree(shapes, "set")
+    Path("set/val/val_0000.png").rename("set/val/classes.png")
+    labels = Path("set/val/annotations.json")
+    labels.write_text(labels.read_text().replace("val_0000", "classes"))
+    shutil.make_archive("set", "zip", "set")
+    diverging = ["optimizer.name=sgd", "optimizer.lr=1e30", "optimizer.clip_norm=none"]
+    assert "set.zip/train/train_" in train(*diverging, data="set.zip").err
+    said = rexdet("convert", "set.zip", "--to", "yolo", "--out", "yolo").ok().err
+    assert "set.zip/val/classes.png is now" in said

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ...errors import InputError
+from ...errors import RexdetError
 from ...files import cache_folder
 from .. import limits
 from ..problems import DataError, Problems
@@ -45,7 +45,7 @@ class Archives(dict[Path, Path]):
     def named_in_errors(self) -> Iterator[None]:
         try:
             yield
-        except InputError as error:
+        except RexdetError as error:
             told, command, arguments = str(error).partition("rexdet convert ")  # needs a real file
             error.args = (self.named(told) + command + arguments,)
             raise

@@ -77,7 +77,7 @@ def lead(request: Request, folder: RunFolder, profile: bool, began: float) -> Ru
         arguments = Profile(setup.loader, evaluator).fit_arguments(callbacks)
     way_on = "--resume goes on from there"
     try:
-        with closing(progress), setup.stopping_on_signals():
+        with closing(progress), setup.stopping_on_signals(), setup.data.archives.named_in_errors():
             setup.fit(**arguments)
     except RexdetError as error:
         if isinstance(error, NotFiniteError):
