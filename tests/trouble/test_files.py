@@ -178,3 +178,16 @@ def test_training_and_converting_name_an_archive_too(shapes, train, rexdet):
     assert "set.zip/train/train_" in train(*diverging, data="set.zip").err
     said = rexdet("convert", "set.zip", "--to", "yolo", "--out", "yolo").ok().err
     assert "set.zip/val/classes.png is now" in said
+
+
+def test_an_archive_is_not_blamed_for_a_full_cache(rexdet, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    shutil.make_archive("set", "zip", PICTURE.parents[1])
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20, limits[1]))
+    try:
+        result = rexdet("check", "--data", "set.zip")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert result.status == 1
+    assert f"set.zip into {tmp_path}/cache/rexdet: " in result.err

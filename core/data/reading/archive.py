@@ -1,5 +1,6 @@
 """Data sets given as a .zip, unpacked once into the cache."""
 
+import errno
 import hashlib
 import shutil
 import tempfile
@@ -11,9 +12,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...errors import RexdetError
-from ...files import cache_folder
+from ...files import WriteError, cache_folder
 from .. import limits
 from ..problems import DataError, Problems
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def unpack(path: Path) -> Path:
@@ -27,6 +30,11 @@ def unpack(path: Path) -> Path:
             if not folder.exists():
                 _extract(archive, folder)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            raise WriteError(
+                f"cannot unpack {path} into {cache_folder()}: {error.strerror}. "
+                "XDG_CACHE_HOME names another place"
+            ) from error
         raise DataError(path, f"cannot unpack it: {error}") from error
     return folder
 
