@@ -72,7 +72,8 @@ def explain_lack_of_memory(error: Exception) -> str | None:
     return (
         f"out of memory ({gist(error) or type(error).__name__}). In training, lower cache_mb or "
         "loader_workers, which a resume allows. Or start a new run, perhaps with --init, with a "
-        "higher accumulate, or a lower batch_size or image_size"
+        "higher accumulate, or a lower batch_size or image_size. In predict and evaluate, lower "
+        "--image-size"
     )
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from mxnet import nd
 
-from helpers import assert_same_run, finish, start
+from helpers import ROOT, assert_same_run, finish, start
 from rexdet.core.models.rexdet import RexDet
 from rexdet.core.predictor import Predictor
 from rexdet.core.storage.checkpoint import read_checkpoint
@@ -121,3 +121,12 @@ def test_a_diverged_run_offers_its_best_weights_and_they_train(train, monkeypatc
     monkeypatch.setattr(RexDet, "losses", late_nan)
     assert f"--init {RUN.absolute()} " in train("eval_every=1").out
     train("--init", RUN, "updates=1", out="next").ok()
+
+
+def test_predict_names_its_own_flag_for_a_lack_of_memory(too_much, rexdet, monkeypatch):
+    monkeypatch.setattr(Predictor, "_run", lambda *_: too_much().asnumpy())
+    checkpoint, pictures = ROOT / "tests/format_2/run", ROOT / "tests/format_1/data/val"
+    result = rexdet("predict", "--checkpoint", checkpoint, pictures / "val_0000.png")
+    assert result.status == 1
+    assert "error: out of memory" in result.err
+    assert "--image-size" in result.err
