@@ -67,7 +67,6 @@ def score_predictor(
 
 def score_split(predictor: BasePredictor, data: Collection, split: str) -> Scores:
     dataset = data.split(split)
-    data.log_problems()
     if not dataset.class_counts().any():
         raise InputError(f"the split {split!r} of {data.name} has no boxes to score against")
     logger.info("Scoring %d pictures of the split %r of %s", len(dataset), split, data.name)
