@@ -131,6 +131,17 @@ def _swap_in(partial: Path, target: Path) -> bool:
     return True
 
 
+def absence(path: Path) -> str:
+    """Why `path` was not found, to follow it in a message."""
+    try:
+        path.stat()
+    except PermissionError as error:
+        return f"cannot be reached: {error.strerror}"
+    except (OSError, ValueError):
+        pass
+    return "does not exist"
+
+
 def write_json(path: Path, value: object) -> None:
     write_output(path, json.dumps(value, indent=1).encode() + b"\n")
 

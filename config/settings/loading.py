@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from ...core.data import limits
 from ...core.errors import InputError, nearest
+from ...core.files import absence
 from ...utils.lr_scheduler import forget_schedulers
 from .overrides import apply_override
 from .run import Config
@@ -48,7 +49,7 @@ def _find(given: Path, base: Path) -> Path:
         return _SHIPPED / f"{given.stem}.py"
     names = shipped_configs()
     raise InputError(
-        f"the config {given} does not exist. Those shipped are {', '.join(names)}"
+        f"the config {given} {absence(path)}. Those shipped are {', '.join(names)}"
         + nearest(given.stem, names)
     )
 

@@ -16,7 +16,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from ..errors import InputError
-from ..files import atomic_write, writing
+from ..files import absence, atomic_write, writing
 from ..preprocessing import Preprocessing
 from ..training.state import Snapshot, TrainState
 from .migrations import FORMAT_VERSION, migrate
@@ -140,7 +140,7 @@ def open_checkpoint(run_or_file: str | os.PathLike[str]) -> Checkpoint:
     """A run folder means its best weights, or its last if it has not been evaluated."""
     path = Path(run_or_file).expanduser()
     if not os.path.exists(path):
-        raise InputError(f"the checkpoint {path} does not exist")
+        raise InputError(f"the checkpoint {path} {absence(path)}")
     if not path.is_dir():
         return read_checkpoint(path)
     found = first_sound(path / name for name in (BEST, LAST, PREVIOUS))

@@ -142,8 +142,12 @@ def test_a_checkpoint_that_may_not_be_read_is_not_taken_for_damaged(tmp_path):
         ["predict", "--checkpoint", "closed", PICTURE],
         ["predict", "--checkpoint", CHECKPOINT, PICTURE, "--json", "closed/a.json"],
         ["convert", "closed/a.json", "--out", "b.json"],
+        ["predict", "--checkpoint", "closed/run", PICTURE],
+        ["check", "--data", "closed/a.json"],
+        ["train", "--config", "closed/a.py"],
+        ["suggest", "--checkpoint", CHECKPOINT, "closed/pool", "--count", 1],
     ],
-    ids=["checkpoint", "output", "data"],
+    ids=["checkpoint", "output", "converted", "run", "data", "config", "pool"],
 )
 def test_a_path_through_a_closed_folder_is_refused(line, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

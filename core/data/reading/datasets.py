@@ -9,6 +9,7 @@ from itertools import compress
 from pathlib import Path
 
 from ...errors import InputError, some_of
+from ...files import absence
 from ..problems import Problems, summarise
 from ..records import Dataset, Record
 from ..splits import Frames, hold_out, hold_out_frames
@@ -120,7 +121,7 @@ def _is_archive(path: Path) -> bool:
 def _absolute(given: Path, what: str) -> Path:
     path = Path(os.path.abspath(given.expanduser()))
     if not os.path.exists(path):
-        raise InputError(f"{what} {given} does not exist")
+        raise InputError(f"{what} {given} {absence(path)}")
     return path
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from ....core.data import Record
 from ....core.data.reading.datasets import DataPaths, data_paths
 from ....core.errors import InputError, some_of
-from ....core.files import write_json, write_output
+from ....core.files import absence, write_json, write_output
 from ....core.inference.controls import Controls
 from ....core.labelling.choosing import LEAST_SCORE, Seen, choose, objects_and_doubts
 from ....core.labelling.likeness import Describer, squeezed, thumbnail
@@ -53,7 +53,7 @@ def suggest(
     protect_from_json(json, "why")
     opened = open_checkpoint(path)
     if missing := [one for one in given if not os.path.lexists(one)]:
-        raise InputError(f"the pool {some_of(map(printable, missing))} does not exist")
+        raise InputError(f"the pool {some_of(map(printable, missing))} {absence(missing[0])}")
     sources = Sources(given, draw=None, yolo=None, with_videos=False)
     if sources.videos:
         raise InputError(f"{printable(sources.videos[0])} is a video: save its frames as pictures")
