@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 import msgspec
 import numpy as np
@@ -28,6 +28,16 @@ _PREFIXES = {"model": "model.", "optimizer": "optimizer.", "average": "ema."}
 _JSON_FIELDS = ("classes", "settings", "preprocessing", "origin")
 _UNMEASURED_MIN_SCORE = 0.3
 _Score = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class _ReadSettings(TypedDict, total=False):
+    """The settings that are used as they stand. A resume's config checks the others."""
+
+    data: str | list[str] | None
+    images: str | None
+    model: dict[str, Any]
+    epochs: int
+    updates: int | None
 
 
 class DamagedError(InputError):
@@ -130,6 +140,7 @@ def _parse(metadata: Mapping[str, str], tensors: Mapping[str, np.ndarray]) -> Ch
         min_score=entry("min_score", _Score | None),
         class_min_scores=entry("class_min_scores", list[_Score | None] | None),
     )
+    entry("settings", _ReadSettings)
     Preprocessing.from_json(checkpoint.preprocessing)
     if len(checkpoint.suggested_class_min_scores) != len(checkpoint.classes):
         raise ValueError("class_min_scores does not match the classes")

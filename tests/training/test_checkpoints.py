@@ -15,7 +15,7 @@ from safetensors.numpy import load_file, save_file
 from helpers import ROOT, SMALL_FAMILY, assert_same_run, contents, updates
 from rexdet.config import load_config
 from rexdet.core.errors import InputError
-from rexdet.core.storage.checkpoint import read_checkpoint
+from rexdet.core.storage.checkpoint import read_checkpoint, save_checkpoint
 from rexdet.core.storage.migrations import migrate
 
 RUN = Path("run")
@@ -148,6 +148,17 @@ def test_init_keeps_classes_by_name_and_says_what_is_new(train, trained, shapes)
 
 def test_init_from_another_detector_is_refused(train, trained):
     train("--init", trained, "model.backbone.width=6").refused("another detector")
+
+
+@pytest.mark.parametrize(
+    "settings", [{"data": 5}, {"data": [5]}, {"images": []}, {"model": 5}, {"epochs": "3"}]
+)
+def test_settings_of_the_wrong_shape_are_refused(settings, rexdet):
+    checkpoint = read_checkpoint(ROOT / "tests/format_2/run/last.safetensors")
+    checkpoint.settings |= settings
+    save_checkpoint(Path("a.safetensors"), checkpoint)
+    result = rexdet("evaluate", "--checkpoint", "a.safetensors")
+    result.refused("metadata that rexdet did not write: settings: ", *settings)
 
 
 def test_a_newer_format_is_refused(rexdet, train, halted):
