@@ -109,7 +109,7 @@ class RunFolder:
                 self._damaged.append(path)
         if kept.best_score is None or kept.best_score < state.best_score:
             logger.warning(
-                "%s %s: the weights that scored AP %.4f in epoch %d are lost, so the best are "
+                "%s %s: the weights that scored %.4f in epoch %d are lost, so the best are "
                 "chosen anew from here",
                 path,
                 fault,

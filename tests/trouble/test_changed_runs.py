@@ -74,7 +74,7 @@ def test_lost_best_weights_are_not_announced_or_reported(fault, epochs, finished
     assert f"best.safetensors is {fault}" in rexdet("report", RUN).ok().err
     assert "<td>0.987</td>" not in (RUN / "report.html").read_text()
     result = finished(f"epochs={epochs}").ok()
-    assert f"best.safetensors is {fault}: the weights that scored AP 0.9870" in result.err
+    assert f"best.safetensors is {fault}: the weights that scored 0.9870" in result.err
     assert f"in epoch {epochs} of {epochs}, in {best.absolute()}" in result.out
     assert read_checkpoint(best).snapshot.state.iter == 5 * epochs
     assert "<td>0.987</td>" not in (RUN / "report.html").read_text()
@@ -85,6 +85,8 @@ def test_a_resume_names_the_rows_that_are_missing(finished):
     lines = (RUN / "metrics.jsonl").read_text().splitlines(keepends=True)
     (RUN / "metrics.jsonl").write_text("".join([lines[0], *lines[3:]]))
     assert "metrics.jsonl has lost the rows of 2 of the 5 updates so far (1, 2)" in finished().err
+    (RUN / "metrics.jsonl").write_text("".join(line for line in lines if '"loss"' in line))
+    assert "metrics.jsonl has lost the scores of epoch 1, which were the best" in finished().err
 
 
 @pytest.mark.parametrize(

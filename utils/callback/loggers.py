@@ -12,7 +12,8 @@ from ...core.errors import some_of
 from ...core.evaluation import Scores
 from ...core.files import atomic_write, writing
 from ...core.training.hooks import BatchEndParam
-from ..run_folder import parse_row
+from ...core.training.state import TrainState
+from ..run_folder import Row, parse_row
 
 logger = logging.getLogger(__name__)
 
@@ -81,8 +82,12 @@ class JsonlLogger(_FileLogger):
         kept = [line for line in lines if _is_before(line, param)]
         with atomic_write(self.path) as file:
             file.writelines(line + b"\n" for line in kept)
-        logged = {row["iter"] for row in map(json.loads, kept) if "loss" in row}
-        made = range(param.locals["self"].state.first_iter, param.iter + 1)
+        self._warn_of_losses([json.loads(line) for line in kept], param.locals["self"].state)
+
+    def _warn_of_losses(self, rows: list[Row], state: TrainState) -> None:
+        logged = {row["iter"] for row in rows if "loss" in row}
+        scored = {row["epoch"] for row in rows if "AP" in row}
+        made, best = range(state.first_iter, state.iter), state.best_epoch
         if missing := [update for update in made if update not in logged]:
             logger.warning(
                 "%s has lost the rows of %d of the %d updates so far (%s). Training is not "
@@ -91,6 +96,10 @@ class JsonlLogger(_FileLogger):
                 len(missing),
                 len(made),
                 some_of(missing),
+            )
+        elif best is not None and best < state.epoch and best not in scored:
+            logger.warning(
+                "%s has lost the scores of epoch %d, which were the best", self.path, best + 1
             )
 
     def write(self, iter: int, epoch: int, values: Values) -> None:
