@@ -15,9 +15,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from common import TRAIN
-from safetensors.numpy import load_file
 
 from rexdet.core.data.shapes import write_shapes
+from rexdet.core.storage.checkpoint import read_checkpoint
 
 STRIDE = 5  # updates from one kill to the next
 _ALL = ["model.backbone.weights=none", "model.channels=16", "batch_size=4", "tensorboard=false"]
@@ -48,8 +48,13 @@ class Soak:
         env = os.environ | {"XDG_CACHE_HOME": str(self.folder / f"{out}-cache")}
         return subprocess.Popen(line, cwd=self.folder, env=env, stdout=subprocess.PIPE, text=True)
 
-    def features(self) -> list[Path]:
-        return sorted(self.folder.glob("broken-cache/rexdet/features/*.features"))
+    def finish(self, out: str) -> None:
+        (process := self.start(out, workers=1)).communicate()
+        if process.returncode:
+            sys.exit(f"{self.name}: the {out} run failed")
+
+    def features(self, out: str = "broken") -> list[Path]:
+        return sorted(self.folder.glob(f"{out}-cache/rexdet/features/*.features"))
 
     def updates_made(self) -> int:
         return sum(log.read_text().count('"loss"') for log in self.broken.glob("metrics.jsonl"))
@@ -68,46 +73,56 @@ class Soak:
 
     def kill_in_training(self, number: int) -> bool:
         """True if that left a half-written checkpoint."""
+        began = time.time()
         self.kill(number, "Training for", lambda: self.updates_made() >= number * STRIDE, 0.3)
-        return any(self.broken.glob(".*.safetensors.partial"))
+        partials = self.broken.glob(".*.safetensors.partial")
+        return any(path.stat().st_mtime > began for path in partials)  # not an earlier kill's
 
     def kill_while_filling(self, number: int) -> bool:
-        """Half of the cache is deleted first. True if it is still incomplete afterwards."""
-        whole = len(stored := self.features())
-        for path in self.rng.sample(stored, whole // 2):
+        """True if the cache is left incomplete. It starts empty, or with half of it deleted."""
+        for path in self.rng.sample(stored := self.features(), len(stored) // 2):
             path.unlink()
+        whole = len(self.features("unbroken"))
         due = self.rng.uniform(0.55, 0.8) * whole
         self.kill(number, "Computing the frozen", lambda: len(self.features()) >= due, 0.01)
         return len(self.features()) < whole
 
     def survives(self) -> bool:
+        self.finish("unbroken")
         in_a_save = in_a_fill = 0
         for number in range(self.kills):
-            if self.name == "dino" and number % 4 == 1:
+            if self.name == "dino" and number % 4 == 0:
                 in_a_fill += self.kill_while_filling(number)
             else:
                 in_a_save += self.kill_in_training(number)
         made = self.updates_made()
-        for out in ("broken", "unbroken"):
-            (process := self.start(out, workers=1)).communicate()
-            if process.returncode:
-                sys.exit(f"{self.name}: the {out} run failed")
+        if self.name == "dino" and not in_a_fill:
+            sys.exit("dino: no kill came while the cache filled")
+        self.finish("broken")
         found, expected = outcome(self.broken), outcome(self.folder / "unbroken")
         differing = sum(found.get(key) != expected.get(key) for key in found | expected)
         print(
             f"{self.name}: {self.kills} kills in {made} updates, {in_a_save} inside a save and "
-            f"{in_a_fill} while the cache filled; {differing} of {len(expected)} tensors and logs "
-            "differ from the unbroken run's",
+            f"{in_a_fill} while the cache filled; {differing} of {len(expected)} tensors, states "
+            "and logs differ from the unbroken run's",
             flush=True,
         )
         return not differing
 
 
-def outcome(run: Path) -> dict[str, bytes]:
-    found = {"metrics.jsonl": (run / "metrics.jsonl").read_bytes()}
+def outcome(run: Path) -> dict[str, object]:
+    found: dict[str, object] = {"metrics.jsonl": (run / "metrics.jsonl").read_bytes()}
     for name in ("last", "best"):
-        tensors = load_file(run / f"{name}.safetensors")
-        found |= {f"{name} {key}": array.tobytes() for key, array in tensors.items()}
+        stored = read_checkpoint(run / f"{name}.safetensors")
+        snapshot = stored.snapshot
+        found[name] = (
+            snapshot.state,
+            snapshot.callbacks,
+            stored.min_score,
+            stored.class_min_scores,
+        )
+        for part in ("model", "optimizer", "average"):
+            found |= {f"{name} {part} {k}": x.tobytes() for k, x in getattr(snapshot, part).items()}
     return found
 
 
