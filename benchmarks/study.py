@@ -2,7 +2,8 @@
 
     python benchmarks/study.py --data BCCD AQUARIUM --results runs/study.csv
 
-Each run adds a row to --results, and one that is already there is not repeated.
+Each run adds a row to --results, and one that is already there is not repeated. So give a new
+file after a change to the recipe or the code.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import statistics
 import sys
 import tempfile
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from copies import export, subset
@@ -57,7 +59,7 @@ class Arm:
 
 class Study:
     def __init__(self, results: Path, data: list[Path], scratch: Path) -> None:
-        self._results, self._scratch = results, scratch
+        self._results, self._scratch, self._subset = results, scratch, cache(subset)
         self.data = [path.resolve().name for path in data]
         for name, path in zip(self.data, data, strict=True):
             export(path, scratch / name / "data")
@@ -83,7 +85,7 @@ class Study:
     def _train(self, arm: Arm, seed: int) -> dict[str, str]:
         """The run's one evaluation is at its end, so no checkpoint is picked by the score."""
         folder, few = self._scratch / arm.data / "data", arm.pictures == FEW
-        data = (subset(folder, FEW, seed) if few else folder) / "data.yaml"
+        data = (self._subset(folder, FEW, seed) if few else folder) / "data.yaml"
         with tempfile.TemporaryDirectory() as out:
             run = rexdet.train("rexdet_dino", data, out, overrides=arm.settings(), seed=seed)
             fitted = f"{rexdet.evaluate(run, split='train')['AP']:.4f}" if few else ""
