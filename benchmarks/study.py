@@ -36,8 +36,8 @@ _PENALTY = "optimizer.weight_decay=0 spectral.lambda_fsp={} "
 REGULARISERS = {  # their settings, and the strengths that are tried
     "none": ("optimizer.weight_decay=0", [0.0]),
     "weight decay": ("optimizer.weight_decay={}", [0.02, 0.5]),
-    "all axes": (_PENALTY + "spectral.axes=all spectral.tau=2", [1e-5, 1e-3, 1e-1]),
     "spatial axes": (_PENALTY + "spectral.axes=spatial spectral.tau=0", [1e-5, 1e-3, 1e-1]),
+    "all axes": (_PENALTY + "spectral.axes=all spectral.tau=2", [1e-5, 1e-3, 1e-1]),
 }
 
 
