@@ -16,6 +16,6 @@ config = Config(
     min_updates=800,
     cache_mb=1536,
     optimizer={"name": "muon", "lr": 0.007},
-    schedule={"name": "linearWarmup"},
+    schedule={"name": "rexWarmup", "rex_alpha": 0.5, "rex_beta": 0.5},
     augment={"views": 6, "mosaic": 0.5, "mosaic_until": 0.85, "dropout": 0.15, "focus": 0.5},
 )
