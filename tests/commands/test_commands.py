@@ -15,7 +15,17 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load_file
 
-from helpers import ROOT, assert_learnt, assert_same_run, contents, finish, rows, start, updates
+from helpers import (
+    ROOT,
+    assert_learnt,
+    assert_same_run,
+    contents,
+    finish,
+    rows,
+    run,
+    start,
+    updates,
+)
 from rexdet.core.data import load_dataset
 from rexdet.core.evaluation import score
 from rexdet.core.instances import Instances
@@ -191,6 +201,20 @@ def test_profile_says_where_the_time_goes_and_changes_no_result(train, shapes, t
         assert re.search(rf"{row} +[\d.]+ +[\d.]+%", said)
     train().ok()
     assert_same_run(Path("timed"), Path("run"))
+
+
+def test_profile_deletes_no_file_and_leaves_none(shapes, tiny_config, tmp_path):
+    """MXNet deletes the file that its profiler is given. Root would lose even the null device."""
+    (tmp_path / "null").touch()
+    (tmp_path / "profile.json").write_text("mine")
+    stand_in = "import os, sys, rexdet; os.devnull = 'null'"
+    script = f"{stand_in}; rexdet.train(*sys.argv[1:], 'run', profile=True, epochs=1)"
+    with (tmp_path / "null").open() as null:
+        said = run(sys.executable, "-c", script, tiny_config, shapes, cwd=tmp_path).stdout
+        assert os.fstat(null.fileno()).st_nlink == 1
+    assert "ms an update" in said
+    assert (tmp_path / "profile.json").read_text() == "mine"
+    assert sorted(os.listdir(tmp_path)) == ["null", "profile.json", "run"]
 
 
 @pytest.mark.learns

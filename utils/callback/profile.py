@@ -64,7 +64,8 @@ class Profile:
         self._updates += 1
         if self._updates == _FIRST:
             mx.nd.waitall()
-            mx.profiler.set_config(profile_memory=False, aggregate_stats=True, filename=os.devnull)
+            # MXNet deletes the file that is named, even /dev/null. With none it writes no trace.
+            mx.profiler.set_config(profile_memory=False, aggregate_stats=True, filename="")
             mx.profiler.set_state("run")
         elif self._updates == _LAST:
             self._print_operators()
