@@ -19,12 +19,13 @@ from .distributed.sync_norm import Synchroniser
 from .distributed.workers import Workers, join
 from .errors import InputError, RexdetError
 from .evaluation import Evaluate, Evaluator, Scores
+from .files import write_output
 from .models.detector import Detector, named_parameters, trace
 from .models.parts.norms import freeze_statistics
 from .preprocessing import Preprocessing
 from .runtime.arrays import Arrays, on_host
 from .runtime.failures import ENGINE_FAILURES, explain
-from .storage.checkpoint import Checkpoint, save_checkpoint
+from .storage.checkpoint import Checkpoint, encode_checkpoint
 from .storage.weights import initialise, set_weights
 from .training import precision
 from .training.gradients import Penalty
@@ -226,7 +227,7 @@ class DetModule:
             review.curve().best_threshold() if review else None,
             review.class_thresholds() if review else None,
         )
-        save_checkpoint(Path(path).expanduser(), checkpoint)
+        write_output(Path(path).expanduser(), encode_checkpoint(checkpoint))
 
     @property
     def optimizer(self) -> Optimizer:

@@ -34,7 +34,10 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def atomic_write(path: Path, keep_old_as: Path | None = None) -> Iterator[BinaryIO]:
-    """A file that replaces `path` once it is whole and on the disk."""
+    """A file that replaces `path` once it is whole and on the disk.
+
+    It would replace a link or a device too, so a path that the user names takes `write_output`.
+    """
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:

@@ -71,6 +71,13 @@ class Checkpoint:
 
 
 def save_checkpoint(path: Path, checkpoint: Checkpoint, keep_old_as: Path | None = None) -> None:
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path, keep_old_as) as file:
+        file.write(encode_checkpoint(checkpoint))
+
+
+def encode_checkpoint(checkpoint: Checkpoint) -> bytes:
     tensors = {
         prefix + name: np.ascontiguousarray(array)
         for field, prefix in _PREFIXES.items()
@@ -86,10 +93,7 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint, keep_old_as: Path | None
         **{field: json.dumps(getattr(checkpoint, field)) for field in _JSON_FIELDS},
     }
     metadata["checksum"] = _checksum(tensors, metadata)
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(path, keep_old_as) as file:
-        file.write(save(tensors, metadata))
+    return save(tensors, metadata)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

@@ -1,6 +1,8 @@
 """DetModule.fit, used from a script with no config file."""
 
+import fcntl
 import logging
+import os
 import re
 
 import gluoncv.utils
@@ -329,6 +331,20 @@ def test_a_saved_module_predicts_evaluates_and_exports(loader, shapes, tmp_path)
     found = rexdet.load(path)(val.records[0].image, min_score=0)
     np.testing.assert_array_equal(found.boxes, scores.review.pictures[0].found.boxes)
     assert rexdet.export(path, tmp_path / "mine.onnx").exists()
+
+
+def test_a_saved_module_replaces_no_link_or_pipe(tmp_path):
+    module, file = tiny(), tmp_path / "a.safetensors"
+    module.fit([BLANK], num_epoch=1)
+    (link := tmp_path / "link").symlink_to(file)
+    module.save_checkpoint(link, "abc")
+    assert link.is_symlink()
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, 2**20)  # so that all of it fits
+        module.save_checkpoint(pipe, "abc")
+        assert pipe.is_fifo()
+        assert len(reader.read()) == file.stat().st_size
 
 
 def test_a_module_trained_on_plain_batches_is_saved_for_their_size(tmp_path):
