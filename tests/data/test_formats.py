@@ -42,6 +42,22 @@ def test_upper_case_extensions(tmp_path, export):
     assert read(tmp_path) == TRUTH
 
 
+def voc_loose_lists(root):
+    exports.voc(root)
+    write(root / "train.txt", "a\nempty\n")
+    write(root / "val.txt", "b c\n")
+
+
+@pytest.mark.parametrize("export", [*EXPORTS, voc_loose_lists])
+def test_the_folders_above_a_data_set_change_nothing(tmp_path, export):
+    export(plain := tmp_path / "plain/set")
+    for name in ("a\nb", "old.jpg files", "ImageSets 2", 'caf\udce9 [1]*?%20\\",#'):
+        export(odd := tmp_path / name / "set")
+        for split in ("train", "val"):
+            assert read(odd, split) == read(plain, split)
+        assert problems(odd).keys() == problems(plain).keys()
+
+
 @each_export
 def test_a_zip_with_a_macs_clutter(tmp_path, export):
     export(tmp_path / "packed/my set")

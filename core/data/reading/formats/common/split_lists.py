@@ -17,7 +17,7 @@ from .files import PICTURE_SUFFIX
 
 UNLISTED = "unlisted"
 # A line may go on after the picture, as PaddleDetection's do with its XML.
-_FIRST_PATH = re.compile(rf"(?i)(.+?)(?:{PICTURE_SUFFIX}|\.xml|\.json|\.txt)(?:$|[\s,;\"])")
+_FIRST_PATH = re.compile(rf"(?is)(.+?)(?:{PICTURE_SUFFIX}|\.xml|\.json|\.txt)(?:$|[\s,;\"])")
 _LIST_NAME = re.compile(r"(?i)[-_]?(list|files|imgs|ids)$")
 
 
@@ -34,7 +34,7 @@ class SplitLists:
     def __init__(
         self, tree: Tree, paths: list[str], problems: Problems, foreign: Collection[Path] = ()
     ) -> None:
-        self._parts = {path: _parts(path) for path in paths}
+        self._parts = {path: _parts_of_path(path) for path in paths}
         names = {parts[-1] for parts in self._parts.values()}
         self._lists = _read_lists(tree, names, problems, foreign)
         self._splits: dict[str, list[str]] = {}
@@ -121,6 +121,12 @@ def _parts(text: str) -> tuple[str, ...]:
     return tuple((path[1] if path else text).split("/"))
 
 
+def _parts_of_path(path: str) -> tuple[str, ...]:
+    """Unlike a line, it does not end where a folder is named like a file."""
+    *folders, name = path.strip('"').replace("\\", "/").split("/")
+    return *folders, *_parts(name)
+
+
 def _image_sets_of(file: Path) -> Path | None:
     folder = file.parent.parent if file.parent.name.lower() == "main" else file.parent
     return folder if folder.name.lower() == "imagesets" else None
@@ -145,7 +151,7 @@ def _read_lists(
             unused.append(file)
         elif split and folder:
             image_sets.setdefault(folder.parent, []).extend(_entries(file, split))
-        elif split and "imagesets" not in str(file).lower():
+        elif split and "imagesets" not in str(file.relative_to(tree.root.parent)).lower():
             entries = list(_entries(file, split))
             loose += entries if any(entry.parts[-1] in names for entry in entries) else []
         elif folder and not split_in_file_name(file):  # as VOC's cat_train.txt has
