@@ -11,10 +11,11 @@ from ..errors import InputError, nearest, some_of
 from ..preprocessing import Preprocessing
 
 SMALLEST_TILE, LARGEST_TILE = 32, 16384
+_MOST_DETECTIONS = 100_000
 _WHOLE_NUMBERS = {
     "tile": (SMALLEST_TILE, LARGEST_TILE),
     "image_size": (32, 8192),
-    "max_detections": (1, 100_000),
+    "max_detections": (1, _MOST_DETECTIONS),
 }
 
 
@@ -26,6 +27,7 @@ class Controls:
     image_size: int | None = None
     nms_iou: float | None = None
     max_detections: int | None = None
+    uncapped: bool = False  # in place of `max_detections`: all that the detector can give
     classes: str | Sequence[str] | None = None
     least_score: float = 0.0  # the caller will drop all below this, so they need not be found
     down_to_thresholds: bool = False  # lowers `least_score` to the least suggested threshold
@@ -49,10 +51,11 @@ class Controls:
 
     def preprocessing(self, stored: Preprocessing) -> Preprocessing:
         how = stored.resized(self.image_size) if self.image_size else stored
+        cap = _MOST_DETECTIONS if self.uncapped else self.max_detections
         return replace(
             how,
             tile=how.tile if self.tile is None else self.tile or None,
-            max_detections=self.max_detections or how.max_detections,
+            max_detections=cap or how.max_detections,
         )
 
     def labels(self, known: Sequence[str]) -> list[int] | None:

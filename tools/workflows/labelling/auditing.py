@@ -26,7 +26,6 @@ from .looking import look_at, protect_from_json
 logger = logging.getLogger(__name__)
 
 _PRINTED = 10
-_CAP = 100_000  # in effect none: faint detections show that a label is not spurious
 
 
 @workflow
@@ -49,8 +48,9 @@ def audit(
     if json and out and os.path.realpath(json) == os.path.realpath(out):
         raise InputError(f"--json and --out are both {out}; give each a file of its own")
     protect_from_json(json, "kind")
-    cap = None if path.suffix.lower() == ".onnx" else _CAP  # an exported file has its own
-    predictor = open_predictor(path, max_detections=cap, least_score=LEAST_SCORE)
+    # Faint detections show that a label is not spurious. An exported file's cap is fixed.
+    uncapped = path.suffix.lower() != ".onnx"
+    predictor = open_predictor(path, uncapped=uncapped, least_score=LEAST_SCORE)
     collection = read_run_data(predictor.settings, data, as_path(images))
     dataset = collection.split(split)
     if not dataset.class_counts().any():
