@@ -21,7 +21,7 @@ from ..files import write_json, write_output, writing
 from ..names import as_utf8, printable
 from ..outlines import area_of, one_polygon
 from .converting import copied
-from .reading.formats.common.files import as_xml
+from .reading.formats.common.files import as_xml, check_for_xml
 from .reading.formats.json_files import coco_writing, label_studio_writing
 from .reading.formats.text_files import yolo, yolo_marks
 from .reading.formats.xml_files import cvat
@@ -54,6 +54,16 @@ def check_target(tool: Tool, path: Path) -> None:
             f"{flag} would overwrite {printable(taken[0])}, which predict did not write or which "
             f"has been edited since: give another {'folder' if tool == 'yolo' else 'file'}"
         )
+
+
+def check_names(tool: Tool, path: Path, classes: list[str], pictures: list[Path]) -> None:
+    """Refuses now what the tool's XML would only when all pictures are done."""
+    names = classes if tool == "label_studio" else []
+    if tool == "cvat" and _is_xml(path):
+        folder = path.parent.resolve()
+        names = [*classes, *(as_utf8(os.path.relpath(picture, folder)) for picture in pictures)]
+    for name in names:
+        check_for_xml(name)
 
 
 def write_to_correct(tool: Tool, path: Path, dataset: Dataset) -> None:
@@ -96,7 +106,7 @@ def _for_label_studio(path: Path, dataset: Dataset, pictures: Path) -> None:
 
 
 def _for_cvat(path: Path, dataset: Dataset, pictures: Path) -> None:
-    if is_xml := path.suffix.lower() == ".xml":
+    if _is_xml(path):
         named = [(as_utf8(str(r.image.relative_to(pictures))), "", r) for r in dataset.records]
         root = cvat.annotations(dataset.classes, named)
         way = as_utf8(os.path.relpath(pictures, path.parent.resolve()))
@@ -107,8 +117,12 @@ def _for_cvat(path: Path, dataset: Dataset, pictures: Path) -> None:
     logger.info(
         "For CVAT: make a task of the pictures in %s with the labels %s, and upload %s as %s",
         *map(printable, (pictures, shlex.join(dataset.classes), path)),
-        "CVAT 1.1" if is_xml else "COCO 1.0",
+        "CVAT 1.1" if _is_xml(path) else "COCO 1.0",
     )
+
+
+def _is_xml(path: Path) -> bool:
+    return path.suffix.lower() == ".xml"
 
 
 def _for_yolo(path: Path, dataset: Dataset, pictures: Path) -> None:

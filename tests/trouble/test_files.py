@@ -13,6 +13,7 @@ import exports
 from helpers import ROOT, Result, contents, run
 from rexdet.core.data import load_dataset
 from rexdet.core.files import write_output
+from rexdet.core.storage.checkpoint import read_checkpoint, save_checkpoint
 
 CHECKPOINT = ROOT / "tests/format_2/run/last.safetensors"
 PICTURE = ROOT / "tests/format_1/data/val/val_0000.png"
@@ -104,6 +105,24 @@ def test_odd_names_spoil_no_output(rexdet):
         result = rexdet(*line)
         assert r"\x1b[2J" in result.out + result.err
         assert "\x1b" not in result.out + result.err
+
+
+def test_a_name_that_xml_cannot_hold_is_refused_before_any_picture_is_done(rexdet):
+    Path("in").mkdir()
+    for name in ("a.png", "b\x1b.png"):
+        shutil.copy(PICTURE, Path("in", name))
+    result = rexdet("predict", "--checkpoint", CHECKPOINT, "in", "--cvat", "a.xml")
+    result.refused("XML cannot hold", r"in/b\x1b.png")
+    assert "a.png" not in result.out
+    rexdet("predict", "--checkpoint", CHECKPOINT, "in", "--cvat", "a.json").ok()
+
+    odd = read_checkpoint(CHECKPOINT)
+    odd.classes[0] = "a\uffff"
+    save_checkpoint(Path("odd"), odd)
+    for target in (["--cvat", "b.xml"], ["--label-studio", "b.json"]):
+        result = rexdet("predict", "--checkpoint", "odd", "in/a.png", *target)
+        result.refused("XML cannot hold", r"a\uffff")
+        assert "a.png" not in result.out
 
 
 def test_a_file_just_over_a_limit_is_not_said_to_equal_it(rexdet):

@@ -119,6 +119,7 @@ def predict(
         max_detections=max_detections,
         classes=classes,
     )
+    labels.check_names(detector.classes, list(sources.files))
     rows: list[dict[str, Any]] = []
     with ExitStack() as stack:
         add_rows = json and stack.enter_context(json_table(json))

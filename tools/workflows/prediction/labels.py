@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import cast
 
 from ....core.data import Dataset, Record
-from ....core.data.correcting import Tool, check_target, write_to_correct
+from ....core.data.correcting import Tool, check_names, check_target, write_to_correct
 from ....core.data.reading.formats.json_files.coco_writing import is_unedited, write_coco
 from ....core.data.reading.parsing import peek
 from ....core.errors import InputError
@@ -24,6 +24,11 @@ class Labels:
         self.are_for_a_tool = bool(self._paths.keys() - {"coco"})
         self._results: list[Result] = []
         self._protect()
+
+    def check_names(self, classes: list[str], pictures: list[Path]) -> None:
+        for tool, path in self._paths.items():
+            if tool != "coco":
+                check_names(cast(Tool, tool), path, classes, pictures)
 
     def add(self, result: Result) -> None:
         if self.targets:

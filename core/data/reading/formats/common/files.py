@@ -113,6 +113,10 @@ def write_xml(path: Path, root: ElementTree.Element) -> None:
 def as_xml(root: ElementTree.Element) -> str:
     ElementTree.indent(root)
     text = ElementTree.tostring(root, "unicode")
-    if line := re.search(r"(?m)^.*[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff].*", text):
-        raise InputError(f"XML cannot hold a character in {line[0].strip()!r}; rename it")
+    check_for_xml(text)
     return f"{text}\n"
+
+
+def check_for_xml(text: str) -> None:
+    if line := re.search(r"(?m)^.*[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff].*", text):
+        raise InputError(f"XML cannot hold a character in {line[0].strip()!r}; rename it")
