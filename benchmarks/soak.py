@@ -4,7 +4,6 @@ The recipes are shipped ones, made narrow and given tiny pictures, and save at e
 """
 
 import argparse
-import os
 import random
 import signal
 import subprocess
@@ -14,7 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from common import TRAIN
+from common import TRAIN, with_cache
 
 from rexdet.core.data.shapes import write_shapes
 from rexdet.core.storage.checkpoint import read_checkpoint
@@ -45,7 +44,7 @@ class Soak:
         line = [*TRAIN, "--config", config, "--data", "data", "--out", out, "--resume", "--set"]
         line += [*_ALL, *settings, f"updates={(self.kills + 10) * STRIDE}"]
         line += [f"loader_workers={workers}"]
-        env = os.environ | {"XDG_CACHE_HOME": str(self.folder / f"{out}-cache")}
+        env = with_cache(self.folder / f"{out}-cache")
         return subprocess.Popen(line, cwd=self.folder, env=env, stdout=subprocess.PIPE, text=True)
 
     def finish(self, out: str) -> None:

@@ -144,7 +144,7 @@ def _parse(metadata: Mapping[str, str], tensors: Mapping[str, np.ndarray]) -> Ch
         min_score=entry("min_score", _Score | None),
         class_min_scores=entry("class_min_scores", list[_Score | None] | None),
     )
-    entry("settings", _ReadSettings)
+    entry("settings", _ReadSettings)  # only to check them: the result lacks the other keys
     Preprocessing.from_json(checkpoint.preprocessing)
     if len(checkpoint.suggested_class_min_scores) != len(checkpoint.classes):
         raise ValueError("class_min_scores does not match the classes")

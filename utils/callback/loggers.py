@@ -82,9 +82,9 @@ class JsonlLogger(_FileLogger):
         kept = [line for line in lines if _is_before(line, param)]
         with atomic_write(self.path) as file:
             file.writelines(line + b"\n" for line in kept)
-        self._warn_of_losses([json.loads(line) for line in kept], param.locals["self"].state)
+        self._warn_of_lost_rows([json.loads(line) for line in kept], param.locals["self"].state)
 
-    def _warn_of_losses(self, rows: list[Row], state: TrainState) -> None:
+    def _warn_of_lost_rows(self, rows: list[Row], state: TrainState) -> None:
         logged = {row["iter"] for row in rows if "loss" in row}
         scored = {row["epoch"] for row in rows if "AP" in row}
         made, best = range(state.first_iter, state.iter), state.best_epoch
