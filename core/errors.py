@@ -33,11 +33,11 @@ class Interrupted(RexdetError):
         self.signal, self.exit_status = signal, 128 + signal
 
 
-def some_of(items: Iterable[object], limit: int = 5) -> str:
-    """`a, b, c and 7 more`, for messages."""
+def some_of(items: Iterable[object], limit: int = 5, count: int | None = None) -> str:
+    """`a, b, c and 7 more`, for messages. Their `count`, if it is known, saves counting them."""
     rest = iter(items)
     shown = ", ".join(str(item) for item in islice(rest, limit))
-    more = sum(1 for _ in rest)
+    more = sum(1 for _ in rest) if count is None else max(count - limit, 0)
     return f"{shown} and {more} more" if more else shown
 
 

@@ -1,5 +1,6 @@
 """How a picture becomes a graph's input. A checkpoint records it."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
@@ -15,7 +16,7 @@ GRAPH_INPUT = "images"
 GRAPH_OUTPUTS = ("boxes", "labels", "scores")
 MIN_SCORE = 0.001  # of a detection
 _OPTIONAL = ("longer_limit", "tile", "largest_trained", "smooth")
-_Count = Annotated[int, msgspec.Meta(ge=1)]
+_Count = Annotated[int, msgspec.Meta(ge=1, le=sys.maxsize)]
 _Side = Annotated[int, msgspec.Meta(ge=1, le=32768)]
 
 

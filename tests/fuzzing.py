@@ -2,6 +2,7 @@
 
     python tests/fuzzing.py labels --minutes 10
     python tests/fuzzing.py checkpoints --minutes 10
+    python tests/fuzzing.py runs --minutes 10
 
 A case depends on its number alone, so `--first N --minutes 0` repeats it.
 """
@@ -30,13 +31,15 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import mask_exports
+import rexdet
 from exports import EXPORTS
 from rexdet.core.data import load_dataset
-from rexdet.core.errors import InputError
+from rexdet.core.errors import InputError, RexdetError
 from rexdet.core.storage.checkpoint import _checksum
 
 MOST_SECONDS, MOST_GB = 10, 4  # for one case
 STORED = sorted(Path(__file__).parent.glob("format_*/run/last.safetensors"))
+DATA = Path(__file__).parent / "format_1/data"
 
 NUMBERS = ["0", "-1", "0.5", "1e9", "1e39", "1e999", "-1e999", "NaN", "2147483648", "9" * 30]
 NUMBERS += ["9" * 5000, "1,5", "0x10", "²", "٣", ""]
@@ -102,10 +105,18 @@ def labels(folder, rng):
         assert record.masks is None or len(record.masks) == len(record)
 
 
-def checkpoints(folder, rng):
-    """Most get a new checksum, or the parser would see none of them. MXNet parses the graph."""
-    import rexdet
+def spoil_metadata(source, file, rng):
+    """With a new checksum, or the parser would not see it. MXNet parses the graph."""
+    with safe_open(source, "numpy") as stored:
+        metadata, tensors = stored.metadata(), load_file(source)
+    del metadata["checksum"]
+    key = rng.choice(sorted(metadata.keys() - {"graph"}))
+    text = spoiled(metadata.pop(key).encode(), rng).decode(errors="replace")
+    metadata |= {key: text} if rng.random() < 0.95 else {}
+    save_file(tensors, file, metadata | {"checksum": _checksum(tensors, metadata)})
 
+
+def checkpoints(folder, rng):
     source, file = rng.choice(STORED), folder / "a.safetensors"
     if rng.random() < 0.3:
         data = source.read_bytes()
@@ -113,13 +124,7 @@ def checkpoints(folder, rng):
         header = spoiled(data[8:end], rng)
         file.write_bytes(len(header).to_bytes(8, "little") + header + data[end:])
     else:
-        with safe_open(source, "numpy") as stored:
-            metadata, tensors = stored.metadata(), load_file(source)
-        del metadata["checksum"]
-        key = rng.choice(sorted(metadata.keys() - {"graph"}))
-        text = spoiled(metadata.pop(key).encode(), rng).decode(errors="replace")
-        metadata |= {key: text} if rng.random() < 0.95 else {}
-        save_file(tensors, file, metadata | {"checksum": _checksum(tensors, metadata)})
+        spoil_metadata(source, file, rng)
 
     detector = rexdet.load(file)
     found = detector(np.full((48, 64, 3), 128, np.uint8), min_score=0)
@@ -128,8 +133,26 @@ def checkpoints(folder, rng):
     assert 0 <= detector.min_score <= 1
 
 
+def runs(folder, rng):
+    """A stopped run with its checkpoint or another file spoiled: scored, resumed and reported."""
+    stored = rng.choice(STORED).parent
+    run = shutil.copytree(stored, folder / "run")
+    file = run / "last.safetensors" if rng.random() < 0.6 else rng.choice(sorted(run.iterdir()))
+    if file.suffix == ".safetensors":
+        spoil_metadata(stored / file.name, file, rng)
+    else:
+        lines = file.read_bytes().splitlines() if file.suffix == ".jsonl" else [file.read_bytes()]
+        line = rng.randrange(len(lines))
+        lines[line] = spoiled(lines[line], rng)
+        file.write_bytes(b"\n".join([*lines, b""]))
+
+    assert 0 <= rexdet.evaluate(run, DATA)["AP"] <= 1
+    rexdet.report(run)
+    assert 0 <= rexdet.train(stored.parent / "config.py", DATA, run, resume=True).scores["AP"] <= 1
+
+
 def run_case(target, number, scratch):
-    """Anything but an InputError goes on to the caller."""
+    """Anything but an InputError, be it a callback's, goes on to the caller."""
     folder = scratch / "case/data"
     shutil.rmtree(folder.parent, ignore_errors=True)
     folder.mkdir(parents=True)
@@ -137,13 +160,15 @@ def run_case(target, number, scratch):
         with warnings.catch_warnings():
             warnings.simplefilter("error", RuntimeWarning)  # NumPy's, which users would see
             target(folder, random.Random(number))
-    except InputError:
-        return "refused"
+    except RexdetError as error:
+        if isinstance(error, InputError) or isinstance(error.__cause__, InputError):
+            return "refused"
+        raise
     return "read"
 
 
 def main():
-    targets = {target.__name__: target for target in (labels, checkpoints)}
+    targets = {target.__name__: target for target in (labels, checkpoints, runs)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target", choices=targets)
     parser.add_argument("--minutes", type=float, default=10)

@@ -5,10 +5,13 @@ import json
 import logging
 import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypedDict
+
+import msgspec
 
 from ..core.errors import InputError, some_of
 from ..core.files import atomic_write
@@ -66,6 +69,7 @@ class RunFolder:
 
     def checkpoint_to_resume(self) -> Checkpoint | None:
         if found := first_sound([self.path / LAST, self.path / PREVIOUS]):
+            _check_resumable(*found)
             if found[0].name == PREVIOUS and (self.path / LAST).exists():
                 self._damaged.append(self.path / LAST)
             self._match_best(found[1].snapshot.state)
@@ -153,6 +157,30 @@ class RunFolder:
             return True  # though its settings may be cut short
         settings = self.path / SETTINGS
         return settings.is_file() and b'"checkpoint_every"' in settings.read_bytes()
+
+
+class _RunOrigin(TypedDict):
+    data: Annotated[str, msgspec.Meta(pattern=r"\S")]
+    cpu: str
+    threads: str
+
+
+class _RunSettings(TypedDict):
+    epochs: int
+    devices: str
+    model: dict[str, Any]
+
+
+def _check_resumable(path: Path, checkpoint: Checkpoint) -> None:
+    """A converted checkpoint, or a module's own, lacks what a resume compares."""
+    try:
+        msgspec.convert(checkpoint.origin, _RunOrigin)
+        msgspec.convert(checkpoint.settings, _RunSettings)
+    except msgspec.ValidationError as error:
+        raise InputError(
+            f"cannot resume from {path}, which `train` did not write ({error}). To start from "
+            f"its weights, give --init {shlex.quote(str(path))} and another --out"
+        ) from None
 
 
 def read_rows(path: Path) -> Iterator[Row]:

@@ -1,5 +1,6 @@
 """Every setting, with its type and default. docs/settings.md says what each does."""
 
+import sys
 from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -103,7 +104,7 @@ class Config(Section):
     canvas_size: int | None = Field(None, ge=32, le=8192)  # None: whole pictures
     canvas_holds: Share = 0.0  # raises canvas_size until this share of the boxes fit into it
     tile: int | None = Field(None, ge=32, le=16384)  # in pixels of the original picture
-    max_detections: PositiveInt = 100
+    max_detections: Annotated[int, Field(gt=0, le=sys.maxsize)] = 100
 
     epochs: PositiveInt = 20
     min_updates: NonNegativeInt = 0  # raises epochs for a small data set

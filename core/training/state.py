@@ -1,22 +1,29 @@
 """Where a run stands: all that a resume needs."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
+
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]  # checked when a checkpoint is read
 
 
 @dataclass
 class TrainState:
     """The position of the next update to be made, and what has been gathered on the way."""
 
-    iter: int = 0  # updates made so far, and so the next one's number
-    epoch: int = 0
-    nbatch: int = 0  # updates made in this epoch; at its length, the epoch's end is still due
+    iter: _Count = 0  # updates made so far, and so the next one's number
+    epoch: _Count = 0
+    nbatch: _Count = 0  # updates made in this epoch; at its length, the epoch's end is still due
     loss_sums: dict[str, float] = field(default_factory=dict)  # over those updates
     best_score: float | None = None  # validation AP
-    best_epoch: int | None = None
-    first_iter: int = 0  # the update at which the optimiser and the average began
+    best_epoch: _Count | None = None
+    first_iter: _Count = 0  # the update at which the optimiser and the average began
+
+    def __post_init__(self) -> None:
+        if self.first_iter > self.iter:
+            raise ValueError(f"first_iter, {self.first_iter}, is past iter, {self.iter}")
 
     def count_update(self, losses: dict[str, float]) -> None:
         self.iter += 1

@@ -80,6 +80,15 @@ def test_lost_best_weights_are_not_announced_or_reported(fault, epochs, finished
     assert "<td>0.987</td>" not in (RUN / "report.html").read_text()
 
 
+def test_a_checkpoint_that_train_did_not_write_is_not_resumed(finished):
+    converted = read_checkpoint(RUN / "last.safetensors")
+    converted.origin = {"converted": "old.params"}
+    save_checkpoint(RUN / "last.safetensors", converted)
+    before = contents(RUN)
+    finished().refused("which `train` did not write", "--init")
+    assert contents(RUN) == before
+
+
 def test_a_resume_names_the_rows_that_are_missing(finished):
     assert "has lost" not in finished().ok().err
     lines = (RUN / "metrics.jsonl").read_text().splitlines(keepends=True)

@@ -88,14 +88,14 @@ class JsonlLogger(_FileLogger):
         logged = {row["iter"] for row in rows if "loss" in row}
         scored = {row["epoch"] for row in rows if "AP" in row}
         made, best = range(state.first_iter, state.iter), state.best_epoch
-        if missing := [update for update in made if update not in logged]:
+        if missing := len(made) - sum(update in made for update in logged):
             logger.warning(
                 "%s has lost the rows of %d of the %d updates so far (%s). Training is not "
                 "affected, but the curves will lack them",
                 self.path,
-                len(missing),
+                missing,
                 len(made),
-                some_of(missing),
+                some_of((update for update in made if update not in logged), count=missing),
             )
         elif best is not None and best < state.epoch and best not in scored:
             logger.warning(

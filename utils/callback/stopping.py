@@ -3,10 +3,17 @@
 import logging
 from typing import Any
 
+import msgspec
+
 from ...core.errors import InputError
 from ...core.training.hooks import BatchEndParam
 
 logger = logging.getLogger(__name__)
+
+
+class _State(msgspec.Struct):
+    best: float | None
+    stale: int
 
 
 class EarlyStopping:
@@ -43,7 +50,11 @@ class EarlyStopping:
         return {"best": self._best, "stale": self._stale}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._best, self._stale = state["best"], state["stale"]
+        try:
+            stored = msgspec.convert(state, _State)
+        except msgspec.ValidationError as error:
+            raise InputError(f"the stored state of EarlyStopping is spoiled: {error}") from None
+        self._best, self._stale = stored.best, stored.stale
 
     def _stop_if_stale(self, param: BatchEndParam) -> None:
         if self._stale >= self.patience:

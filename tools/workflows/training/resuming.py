@@ -82,7 +82,7 @@ def added_updates(checkpoint: Checkpoint, config: Config, updates_per_epoch: int
 def renew_patience(checkpoint: Checkpoint) -> None:
     """Or a run that stopped early would stop again before its extension's first update."""
     for name, state in checkpoint.snapshot.callbacks.items():
-        if name.startswith(EarlyStopping.__name__) and "stale" in state:
+        if name.startswith(EarlyStopping.__name__) and isinstance(state, dict) and "stale" in state:
             state["stale"] = 0
 
 
