@@ -58,6 +58,20 @@ def test_the_folders_above_a_data_set_change_nothing(tmp_path, export):
         assert problems(odd).keys() == problems(plain).keys()
 
 
+@pytest.mark.parametrize("root", ["set", "old.jpg files/set", "my_imagesets"])
+@pytest.mark.parametrize("line", ["{}.jpg", "{}", "{0}.jpg {0}.xml", "{root}/{}.jpg"])
+def test_a_list_may_lead_through_folders_that_are_named_like_pictures(tmp_path, root, line):
+    root = tmp_path / root
+    for split, folder, stems in (("train", "1.jpg tiles", "cd"), ("val", "2.jpg tiles", "ab")):
+        exports.pictures(root / folder, [f"{stem}.jpg" for stem in stems])
+        for stem in stems:
+            write(root / folder / f"{stem}.xml", exports.voc_text(f"{stem}.jpg", TRUTH["a.jpg"]))
+        lines = (line.format(f"{folder}/{stem}", root=root) for stem in stems)
+        write(root / f"{split}.txt", "\n".join(lines))
+    assert [*read(root, "train"), *read(root, "val")] == ["c.jpg", "d.jpg", "a.jpg", "b.jpg"]
+    assert len(read(root, "val")) == 2
+
+
 @each_export
 def test_a_zip_with_a_macs_clutter(tmp_path, export):
     export(tmp_path / "packed/my set")

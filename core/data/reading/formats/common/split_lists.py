@@ -17,7 +17,7 @@ from .files import PICTURE_SUFFIX
 
 UNLISTED = "unlisted"
 # A line may go on after the picture, as PaddleDetection's do with its XML.
-_FIRST_PATH = re.compile(rf"(?is)(.+?)(?:{PICTURE_SUFFIX}|\.xml|\.json|\.txt)(?:$|[\s,;\"])")
+_PATH_END = re.compile(rf"(?is)(?<=.)(?:{PICTURE_SUFFIX}|\.xml|\.json|\.txt)(?:$|[\s,;\"])")
 _LIST_NAME = re.compile(r"(?i)[-_]?(list|files|imgs|ids)$")
 
 
@@ -28,15 +28,32 @@ class Entry(NamedTuple):
     line: int
 
 
+class _Known:
+    """The names and the folders of the paths that a list may speak of."""
+
+    def __init__(self, paths: Collection[tuple[str, ...]]) -> None:
+        self.names = {parts[-1] for parts in paths}
+        self._folders = {folder for parts in paths for folder in parts[:-1]}
+
+    def first_path(self, line: str) -> tuple[str, ...]:
+        """It ends with the first extension that is not inside the name of a known folder."""
+        line = line.replace("\\", "/")
+        for end in _PATH_END.finditer(line):
+            rest, slash, _ = line[end.start() :].partition("/")
+            folder = line[: end.start()].rpartition("/")[2].lstrip('"') + rest
+            if not slash or folder not in self._folders:
+                return _parts(line[: end.start()])
+        return _parts(line)
+
+
 class SplitLists:
     """Matches the lists' entries with `paths`, which are of pictures or of their label files."""
 
     def __init__(
         self, tree: Tree, paths: list[str], problems: Problems, foreign: Collection[Path] = ()
     ) -> None:
-        self._parts = {path: _parts_of_path(path) for path in paths}
-        names = {parts[-1] for parts in self._parts.values()}
-        self._lists = _read_lists(tree, names, problems, foreign)
+        self._parts = {path: _parts(path) for path in paths}
+        self._lists = _read_lists(tree, _Known(self._parts.values()), problems, foreign)
         self._splits: dict[str, list[str]] = {}
         self.unmatched: list[Entry] = []
         by_base = defaultdict(list)
@@ -115,16 +132,9 @@ def _foreign_lists(labels: Labels, tree: Tree) -> set[Path]:
     return {file for file, home in homes.items() if home in others}
 
 
-def _parts(text: str) -> tuple[str, ...]:
-    text = text.strip('"').replace("\\", "/")
-    path = _FIRST_PATH.match(text)
-    return tuple((path[1] if path else text).split("/"))
-
-
-def _parts_of_path(path: str) -> tuple[str, ...]:
-    """Unlike a line, it does not end where a folder is named like a file."""
+def _parts(path: str) -> tuple[str, ...]:
     *folders, name = path.strip('"').replace("\\", "/").split("/")
-    return *folders, *_parts(name)
+    return *folders, _PATH_END.split(name)[0]
 
 
 def _image_sets_of(file: Path) -> Path | None:
@@ -139,7 +149,7 @@ def _split_listed_in(file: Path) -> str | None:
 
 
 def _read_lists(
-    tree: Tree, names: set[str], problems: Problems, foreign: Collection[Path]
+    tree: Tree, known: _Known, problems: Problems, foreign: Collection[Path]
 ) -> dict[Path, list[Entry]]:
     """By the folder whose pictures they divide."""
     image_sets: dict[Path, list[Entry]] = {}
@@ -150,10 +160,10 @@ def _read_lists(
         if file in foreign:
             unused.append(file)
         elif split and folder:
-            image_sets.setdefault(folder.parent, []).extend(_entries(file, split))
-        elif split and "imagesets" not in str(file.relative_to(tree.root.parent)).lower():
-            entries = list(_entries(file, split))
-            loose += entries if any(entry.parts[-1] in names for entry in entries) else []
+            image_sets.setdefault(folder.parent, []).extend(_entries(file, split, known))
+        elif split and "imagesets" not in str(file.relative_to(tree.root)).lower():
+            entries = list(_entries(file, split, known))
+            loose += entries if any(entry.parts[-1] in known.names for entry in entries) else []
         elif folder and not split_in_file_name(file):  # as VOC's cat_train.txt has
             unused.append(file)
     # A list of the pictures to train on, and no other, divides nothing.
@@ -167,8 +177,8 @@ def _read_lists(
     return {base: _without_trainval(entries) for base, entries in image_sets.items()}
 
 
-def _entries(file: Path, split: str) -> Iterator[Entry]:
-    return (Entry(split, _parts(text), file, line) for line, text in read_lines(file))
+def _entries(file: Path, split: str, known: _Known) -> Iterator[Entry]:
+    return (Entry(split, known.first_path(text), file, line) for line, text in read_lines(file))
 
 
 def _without_trainval(entries: list[Entry]) -> list[Entry]:
