@@ -25,7 +25,7 @@ from .reading.formats.common.files import as_xml, check_for_xml
 from .reading.formats.json_files import coco_writing, label_studio_writing
 from .reading.formats.text_files import yolo, yolo_marks
 from .reading.formats.xml_files import cvat
-from .reading.tree import Tree
+from .reading.tree import Tree, is_clutter
 from .records import Dataset, Record
 
 logger = logging.getLogger(__name__)
@@ -34,6 +34,7 @@ Tool = Literal["label_studio", "cvat", "yolo"]
 _MARK = "Model-labelled by rexdet predict"
 _SEAL = re.compile(rb"(?s)(.*)<!-- %s, sha256 (\w+) -->\n" % _MARK.encode())
 _YOLO_FILES = ("data.yaml", "labels/train/classes.txt", yolo_marks.LIST)
+_YOLO_PARTS = (yolo_marks.LIST, "data.yaml", "labels", "images")  # the mark is put in place first
 
 
 def check_target(tool: Tool, path: Path) -> None:
@@ -43,7 +44,7 @@ def check_target(tool: Tool, path: Path) -> None:
         if tool == "yolo":
             if path.exists() and not path.is_dir():
                 raise InputError(f"{flag} {path} is a file: give a folder")
-            taken = _foreign_files(path) if path.exists() else []
+            taken = _unlisted(path) + _foreign_files(path) if path.exists() else []
         else:
             if path.is_dir():
                 raise InputError(f"{flag} {path} is a folder: give a file")
@@ -139,7 +140,7 @@ def _for_yolo(path: Path, dataset: Dataset, pictures: Path) -> None:
             for name in ("labels", "images"):
                 if (path / name).exists():
                     shutil.rmtree(path / name)
-            for name in (yolo_marks.LIST, "data.yaml", "labels", "images"):  # the mark first
+            for name in _YOLO_PARTS:
                 (made / name).replace(path / name)
     logger.info("For YOLO's tools: %s has the labels and copies of the pictures", printable(path))
 
@@ -147,6 +148,17 @@ def _for_yolo(path: Path, dataset: Dataset, pictures: Path) -> None:
 def _class_list(classes: list[str]) -> bytes:
     """Where labelImg and its kin look for the names."""
     return "".join(" ".join(name.splitlines()) + "\n" for name in classes).encode()
+
+
+def _unlisted(folder: Path) -> list[Path]:
+    """The links, pipes and hidden files that would go with a YOLO folder's earlier predictions."""
+
+    def is_odd(path: Path) -> bool:
+        is_hidden = is_clutter(path.name) and not path.name.startswith((".DS_Store", "._"))
+        return is_hidden or path.is_symlink() or not (path.is_file() or path.is_dir())
+
+    parts = [folder / name for name in _YOLO_PARTS if os.path.lexists(folder / name)]
+    return [path for part in parts for path in (part, *sorted(part.rglob("*"))) if is_odd(path)]
 
 
 def _foreign_files(folder: Path) -> list[Path]:

@@ -1,6 +1,8 @@
 """Labels to correct: written, read back, and never put in the place of a person's."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
 from pool import NAMES, assert_as_predicted, by_name, predictions
@@ -80,6 +82,24 @@ def test_a_yolo_folder_with_added_or_given_pictures_is_kept(tmp_path):
     (out / "images/train/mine.png").write_bytes(b"only copy")
     with pytest.raises(InputError, match=r"mine\.png"):
         check_target("yolo", out)
+
+
+@pytest.mark.parametrize(
+    "name", ["labels/.git", "images/.notes", "images/pipe", "images", "data.yaml"]
+)
+def test_a_yolo_folder_with_hidden_files_pipes_or_links_is_kept(tmp_path, name):
+    found, out = predictions(tmp_path / "pool"), tmp_path / "out"
+    write_to_correct("yolo", out, found)
+    (out / "images/train/.DS_Store").touch()  # which nobody misses
+    write_to_correct("yolo", out, found)
+    if (mine := out / name).exists():
+        mine.symlink_to(mine.rename(tmp_path / "elsewhere"))
+    else:
+        {".git": Path.mkdir, ".notes": Path.touch, "pipe": os.mkfifo}[mine.name](mine)
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match=f"would overwrite {mine},"):
+        write_to_correct("yolo", out, found)
+    assert contents(tmp_path) == before
 
 
 def test_an_export_beside_the_tasks_replaces_only_what_was_submitted(tmp_path):
