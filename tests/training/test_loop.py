@@ -25,7 +25,7 @@ from rexdet.core.models.rexdet import RexDet
 from rexdet.core.spectral import SpectralPenalty
 from rexdet.core.storage.checkpoint import open_checkpoint
 from rexdet.core.training.optimizers import create_optimizer
-from rexdet.utils.callback import EarlyStopping
+from rexdet.utils.callback import EarlyStopping, JsonlLogger
 from rexdet.utils.lr_scheduler import LRScheduler, LRSequential
 
 SLOPE = np.array([[3.0, -4.0]], np.float32)
@@ -345,6 +345,19 @@ def test_a_saved_module_replaces_no_link_or_pipe(tmp_path):
         module.save_checkpoint(pipe, "abc")
         assert pipe.is_fifo()
         assert len(reader.read()) == file.stat().st_size
+
+
+def test_a_logger_replaces_no_link_or_pipe(tmp_path):
+    (link := tmp_path / "link").symlink_to(tmp_path / "a.jsonl")
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        for path in (link, link, pipe):
+            tiny().fit([BLANK], num_epoch=1, batch_end_callback=(logger := JsonlLogger(path)))
+            logger.sync()
+            assert link.is_symlink()
+        assert pipe.is_fifo()
+        for content in (reader.read(), link.read_bytes()):
+            assert content.count(b'"loss"') == 1
 
 
 def test_a_module_trained_on_plain_batches_is_saved_for_their_size(tmp_path):

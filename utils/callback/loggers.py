@@ -10,7 +10,7 @@ from typing import Any
 
 from ...core.errors import some_of
 from ...core.evaluation import Scores
-from ...core.files import atomic_write, writing
+from ...core.files import write_output, writing
 from ...core.training.hooks import BatchEndParam
 from ...core.training.state import TrainState
 from ..run_folder import Row, parse_row
@@ -58,8 +58,12 @@ class _FileLogger(Logger):
     path: Path
 
     def sync(self) -> None:
-        with writing(self.path), self.path.open("ab") as file:
-            os.fsync(file.fileno())
+        if not self._is_stream():
+            with writing(self.path), self.path.open("ab") as file:
+                os.fsync(file.fileno())
+
+    def _is_stream(self) -> bool:
+        return self.path.is_fifo() or self.path.is_char_device()
 
     def _append(self, record: bytes) -> None:
         with writing(self.path), self.path.open("ab") as file:
@@ -77,11 +81,12 @@ class JsonlLogger(_FileLogger):
 
     def train_begin(self, param: BatchEndParam) -> None:
         with writing(self.path):
+            if self._is_stream():
+                return
             self.path.parent.mkdir(parents=True, exist_ok=True)
             lines = self.path.read_bytes().splitlines() if self.path.exists() else []
         kept = [line for line in lines if _is_before(line, param)]
-        with atomic_write(self.path) as file:
-            file.writelines(line + b"\n" for line in kept)
+        write_output(self.path, b"".join(line + b"\n" for line in kept))
         self._warn_of_lost_rows([json.loads(line) for line in kept], param.locals["self"].state)
 
     def _warn_of_lost_rows(self, rows: list[Row], state: TrainState) -> None:
