@@ -34,7 +34,7 @@ import mask_exports
 import rexdet
 from exports import EXPORTS
 from rexdet.core.data import load_dataset
-from rexdet.core.errors import InputError, RexdetError
+from rexdet.core.errors import InputError
 from rexdet.core.storage.checkpoint import _checksum
 
 MOST_SECONDS, MOST_GB = 10, 4  # for one case
@@ -152,7 +152,7 @@ def runs(folder, rng):
 
 
 def run_case(target, number, scratch):
-    """Anything but an InputError, be it a callback's, goes on to the caller."""
+    """Anything but an InputError goes on to the caller."""
     folder = scratch / "case/data"
     shutil.rmtree(folder.parent, ignore_errors=True)
     folder.mkdir(parents=True)
@@ -160,10 +160,8 @@ def run_case(target, number, scratch):
         with warnings.catch_warnings():
             warnings.simplefilter("error", RuntimeWarning)  # NumPy's, which users would see
             target(folder, random.Random(number))
-    except RexdetError as error:
-        if isinstance(error, InputError) or isinstance(error.__cause__, InputError):
-            return "refused"
-        raise
+    except InputError:
+        return "refused"
     return "read"
 
 

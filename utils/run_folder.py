@@ -76,7 +76,10 @@ class RunFolder:
             return found[1]
         # The first epoch's best is written just before the first last; any other is all that is
         # left of a run.
-        if (self.path / BEST).exists() and read_checkpoint(self.path / BEST).snapshot.state.epoch:
+        if not (self.path / BEST).exists():
+            return None
+        _check_resumable(self.path / BEST, best := read_checkpoint(self.path / BEST))
+        if best.snapshot.state.epoch:
             raise InputError(
                 f"{self.path} has no {LAST} to resume, and starting again would replace its "
                 f"{BEST}. To go on from that, give --init {self.path} and another --out"
@@ -173,10 +176,13 @@ class _RunSettings(TypedDict):
 
 def _check_resumable(path: Path, checkpoint: Checkpoint) -> None:
     """A converted checkpoint, or a module's own, lacks what a resume compares."""
+    state = checkpoint.snapshot.state
     try:
         msgspec.convert(checkpoint.origin, _RunOrigin)
         msgspec.convert(checkpoint.settings, _RunSettings)
-    except msgspec.ValidationError as error:
+        if max(state.epoch, state.nbatch) > state.iter:
+            raise ValueError("its counters disagree")
+    except ValueError as error:
         raise InputError(
             f"cannot resume from {path}, which `train` did not write ({error}). To start from "
             f"its weights, give --init {shlex.quote(str(path))} and another --out"

@@ -10,7 +10,7 @@ import mxnet as mx
 import numpy as np
 
 from ..distributed.workers import JobError
-from ..errors import RexdetError, callable_name, explain_lack_of_memory
+from ..errors import InputError, RexdetError, callable_name, explain_lack_of_memory
 from ..files import WriteError
 from ..runtime.failures import EngineError
 from .state import TrainState
@@ -128,6 +128,8 @@ class Hooks:
         for key, state in states.items():
             if key in stateful:
                 self._call(stateful[key], stateful[key].load_state_dict, state)
+                if self.error and isinstance(self.error.__cause__, InputError):
+                    raise self.error.__cause__  # the checkpoint's fault, and not the callback's
             else:
                 logger.warning(
                     "the checkpoint has state for the callback %s, which is not in use", key

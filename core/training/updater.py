@@ -95,6 +95,8 @@ class Updater:
                     f"see {some_of(differing)}"
                 )
             for name, array in arrays.items():
+                if saved[name].shape != array.shape:
+                    raise InputError(f"the checkpoint's {name} has another shape than this run's")
                 array[:] = saved[name]
 
 

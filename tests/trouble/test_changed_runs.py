@@ -4,11 +4,13 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 from helpers import ROOT, contents, rows
 from rexdet.core.storage.checkpoint import read_checkpoint, save_checkpoint
+from rexdet.core.training.state import TrainState
 
 RUN = Path("run")
 
@@ -80,13 +82,40 @@ def test_lost_best_weights_are_not_announced_or_reported(fault, epochs, finished
     assert "<td>0.987</td>" not in (RUN / "report.html").read_text()
 
 
-def test_a_checkpoint_that_train_did_not_write_is_not_resumed(finished):
-    converted = read_checkpoint(RUN / "last.safetensors")
-    converted.origin = {"converted": "old.params"}
-    save_checkpoint(RUN / "last.safetensors", converted)
+@pytest.mark.parametrize("name", ["last.safetensors", "best.safetensors"])
+def test_a_converted_checkpoint_is_neither_resumed_nor_replaced(name, train):
+    converted = read_checkpoint(ROOT / "tests/format_2/run/last.safetensors")
+    converted.origin, converted.snapshot.state = {"converted": "old.params"}, TrainState()
+    save_checkpoint(RUN / name, converted)
     before = contents(RUN)
-    finished().refused("which `train` did not write", "--init")
+    train("--resume").refused("which `train` did not write", "--init")
     assert contents(RUN) == before
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "said"),
+    [
+        ("origin", {"threads": None}, "$.threads"),
+        ("origin", {"data": " "}, "$.data"),
+        ("settings", {"devices": None}, "$.devices"),
+        ("preprocessing", {"max_detections": 10**30}, "$.max_detections"),
+        ("state", {"iter": -1}, "$.iter"),
+        ("state", {"first_iter": 10**9}, "first_iter"),
+        ("state", {"nbatch": 500}, "its counters"),
+        ("state", {"epoch": 500}, "its counters"),
+        ("callbacks", {"EarlyStopping": {"best": {}, "stale": 0}}, "state of EarlyStopping"),
+        ("callbacks", {"EarlyStopping": {"best": None, "stale": 9}}, "state of EarlyStopping"),
+        ("callbacks", {"EarlyStopping": 5}, "state of EarlyStopping"),
+        ("optimizer", None, "another shape"),
+    ],
+)
+def test_a_resume_refuses_what_no_run_stores(part, change, said, train):
+    stored = read_checkpoint(ROOT / "tests/format_2/run/last.safetensors")
+    parts = vars(stored) | vars(stored.snapshot) | {"state": vars(stored.snapshot.state)}
+    parts[part] |= change or {name: np.zeros(7, "f4") for name in parts[part]}
+    save_checkpoint(RUN / "last.safetensors", stored)
+    given = {"config": ROOT / "tests/format_2/config.py", "data": ROOT / "tests/format_1/data"}
+    train("--resume", **given).refused(said)
 
 
 def test_a_resume_names_the_rows_that_are_missing(finished):

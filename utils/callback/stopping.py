@@ -1,19 +1,13 @@
 """Ending a run that no longer gains."""
 
 import logging
+from numbers import Integral, Real
 from typing import Any
-
-import msgspec
 
 from ...core.errors import InputError
 from ...core.training.hooks import BatchEndParam
 
 logger = logging.getLogger(__name__)
-
-
-class _State(msgspec.Struct):
-    best: float | None
-    stale: int
 
 
 class EarlyStopping:
@@ -50,11 +44,13 @@ class EarlyStopping:
         return {"best": self._best, "stale": self._stale}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        try:
-            stored = msgspec.convert(state, _State)
-        except msgspec.ValidationError as error:
-            raise InputError(f"the stored state of EarlyStopping is spoiled: {error}") from None
-        self._best, self._stale = stored.best, stored.stale
+        match state:
+            case {"best": Real(), "stale": Integral()} | {"best": None, "stale": 0}:
+                self._best, self._stale = state["best"], state["stale"]
+            case _:
+                raise InputError(
+                    "the checkpoint's state of EarlyStopping is spoiled; start anew with --init"
+                )
 
     def _stop_if_stale(self, param: BatchEndParam) -> None:
         if self._stale >= self.patience:
