@@ -49,7 +49,8 @@ def voc_loose_lists(root):
 
 
 @pytest.mark.parametrize("export", [*EXPORTS, voc_loose_lists])
-def test_the_folders_above_a_data_set_change_nothing(tmp_path, export):
+def test_the_folders_above_a_data_set_change_nothing(tmp_path, export, caplog):
+    caplog.set_level("ERROR", "rexdet")  # xdist cannot pass on a warning that is not UTF-8
     export(plain := tmp_path / "plain/set")
     for name in ("a\nb", "old.jpg files", "ImageSets 2", 'caf\udce9 [1]*?%20\\",#'):
         export(odd := tmp_path / name / "set")
