@@ -5,9 +5,8 @@ Pillow reads headers, which OpenCV cannot do without decoding; OpenCV decodes.
 
 import io
 import os
-import zlib
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -43,6 +42,11 @@ _MOST_PREVIEWS = 64
 _STRIP = 2**20  # pixels that are converted at a time
 _LARGE = 2**24  # pixels from which a picture is spared every copy that it can be
 _PLAIN_LAYOUTS = {"RGB": "u1", "RGB;16L": "<u2"}  # Pillow's names, and NumPy's
+_REDUCED = {
+    8: cv2.IMREAD_REDUCED_COLOR_8,
+    4: cv2.IMREAD_REDUCED_COLOR_4,
+    2: cv2.IMREAD_REDUCED_COLOR_2,
+}
 _JPEG_END = b"\xff\xd9"
 _PNG_SIGNATURE, _PNG_CHECKSUM = 8, 4  # bytes
 
@@ -58,7 +62,6 @@ class Header:
     format: str
     has_more_pages: bool = False  # or frames; only the first is read
     has_other_band: bool = False  # a fourth band that is no transparency, such as infrared
-    checksum: int = 0  # CRC-32 of the file; only `verify_image` computes it
 
 
 def open_unguarded(file: BinaryIO) -> Image.Image:
@@ -122,10 +125,16 @@ def _has_more_pages(picture: Image.Image) -> bool:
     return False
 
 
-def read_image(path: Path, header: Header | None = None) -> np.ndarray:
-    """The upright picture: (height, width, 3) uint8 RGB. `header` is its own, if that is known."""
+def read_image(
+    path: Path, header: Header | None = None, least_side: int | None = None
+) -> np.ndarray:
+    """Return the upright picture: (height, width, 3) uint8 RGB.
+
+    `header` is its own, if that is known. With `least_side`, a JPEG may come back at a half, a
+    quarter or an eighth of its size, which is quicker, as long as no side falls below that.
+    """
     header = header or read_header(path)
-    pixels = _decode(path, header)
+    pixels = _decode(path, header, _decoding_flags(header, least_side))
     is_spare = pixels[0, 0].nbytes == 3 or (pixels[0, 0].nbytes > 3 and _is_large(header))
     space = pixels.reshape(-1).view(np.uint8) if is_spare else None
     pixels = _to_rgb(np.atleast_3d(pixels)[..., :3] if header.has_other_band else pixels, space)
@@ -156,17 +165,6 @@ def as_pixels(picture: Picture) -> np.ndarray:
     return pixels
 
 
-def verify_image(path: Path) -> Header:
-    """The header, after proving as cheaply as the format allows that the picture decodes."""
-    header = read_header(path)
-    is_jpeg = header.format in ("JPEG", "MPO")
-    _decode(path, header, cv2.IMREAD_REDUCED_GRAYSCALE_8 if is_jpeg else cv2.IMREAD_UNCHANGED)
-    try:  # now, while the system still has the file in memory
-        return replace(header, checksum=zlib.crc32(path.read_bytes()))
-    except OSError as error:
-        raise DataError(path, f"cannot read the picture: {error.strerror}") from error
-
-
 def fitted_size(width: int, height: int, longer_side: int) -> tuple[int, int]:
     scale = longer_side / max(width, height)
     return max(1, round(width * scale)), max(1, round(height * scale))
@@ -187,7 +185,15 @@ def is_whole_png(file: BinaryIO) -> bool:
     return start == b"\0\0\0\0IEND"
 
 
-def _decode(path: Path, header: Header, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
+def _decoding_flags(header: Header, least_side: int | None) -> int:
+    if least_side and header.format in ("JPEG", "MPO"):
+        for divisor, flags in _REDUCED.items():
+            if min(header.width, header.height) >= divisor * least_side:
+                return flags | cv2.IMREAD_IGNORE_ORIENTATION
+    return cv2.IMREAD_UNCHANGED
+
+
+def _decode(path: Path, header: Header, flags: int) -> np.ndarray:
     try:
         if header.format in ("GIF", "AVIF"):  # which this OpenCV's wheels cannot read
             with path.open("rb") as file:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Literal, get_args
 import cv2
 
 from ...errors import InputError
-from ..images import SUFFIXES, Header, read_header, verify_image
+from ..images import SUFFIXES, Header, read_header, read_image
 from ..problems import DataError, Problems
 from .finder import Finder
 from .labels import Labels, Picture
@@ -19,6 +20,10 @@ from .tree import is_clutter, warn_of_unreadable
 logger = logging.getLogger(__name__)
 
 _MANY = 5000  # pictures, which take long enough to say so
+
+# The rules of reading and splitting have editions, so that a stored run goes on with the labels
+# and the split that it began with. Whatever changes the records of the same files needs a new one.
+FIRST_EDITION, EDITION = 1, 2
 
 Unlabelled = Literal["auto", "background", "skip"]
 SizeClash = Literal["skip", "keep", "scale"]
@@ -32,6 +37,7 @@ class ReadOptions:
     unlabelled: Unlabelled = "auto"
     size_clash: SizeClash = "skip"
     verify: bool = False
+    edition: int = EDITION
 
     def __post_init__(self) -> None:
         for name, kind in (("unlabelled", Unlabelled), ("size_clash", SizeClash)):
@@ -81,7 +87,11 @@ def locate(
 
     def open_picture(path: str) -> Header | DataError:
         try:
-            return (verify_image if options.verify else read_header)(Path(path))
+            header = read_header(Path(path))
+            if options.verify:
+                read_image(Path(path), header, least_side=1)
+                labels.checksums[Path(path)] = zlib.crc32(Path(path).read_bytes())
+            return header
         except DataError as error:
             return error
 
@@ -96,8 +106,6 @@ def locate(
                 if header.has_more_pages:
                     message = "it has several pages or frames; the boxes are taken for the first's"
                     labels.problems.warn("several-pages", path, message)
-                if options.verify:
-                    labels.checksums[Path(path)] = header.checksum
                 picture = labels.pictures[index]
                 located[index] = _measure(picture, path, header, options, labels.problems)
     return located
