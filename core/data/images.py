@@ -1,6 +1,7 @@
 """Reading pictures. One rule holds everywhere: a picture is first turned upright by its EXIF tag.
 
-Pillow reads headers, which OpenCV cannot do without decoding; OpenCV decodes.
+Pillow reads headers, which OpenCV cannot do without decoding; OpenCV decodes. TIFFs of
+measured bands go through `tiffs`.
 """
 
 import io
@@ -18,6 +19,7 @@ from .. import video
 from ..errors import InputError
 from . import limits
 from .problems import DataError
+from .tiffs import Raster, decode_raster, read_raster
 
 SUFFIXES = frozenset(
     {".bmp", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo", ".pgm", ".png", ".ppm"}
@@ -41,7 +43,6 @@ _PREVIEW_OR_MASK = 0b101  # in TIFF's tag NewSubfileType
 _MOST_PREVIEWS = 64
 _STRIP = 2**20  # pixels that are converted at a time
 _LARGE = 2**24  # pixels from which a picture is spared every copy that it can be
-_PLAIN_LAYOUTS = {"RGB": "u1", "RGB;16L": "<u2"}  # Pillow's names, and NumPy's
 _REDUCED = {
     8: cv2.IMREAD_REDUCED_COLOR_8,
     4: cv2.IMREAD_REDUCED_COLOR_4,
@@ -62,6 +63,7 @@ class Header:
     format: str
     has_more_pages: bool = False  # or frames; only the first is read
     has_other_band: bool = False  # a fourth band that is no transparency, such as infrared
+    raster: Raster | None = None  # of a TIFF of measured bands
 
 
 def open_unguarded(file: BinaryIO) -> Image.Image:
@@ -87,19 +89,9 @@ def read_header(path: Path) -> Header:
         if path.stat().st_size == 0:
             raise DataError(path, "the picture file is empty")
         with path.open("rb") as file:
-            picture = open_unguarded(file)
-            width, height = picture.size
-            if width * height > limits.PICTURE_PIXELS:
-                raise DataError(
-                    path,
-                    f"{width} x {height} pixels are over the limit of {limits.PICTURE_PIXELS:,}",
-                )
-            # The base class's method, since the one for PNG decodes the whole picture.
-            orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
-            kind = picture.format or ""
-            tags = getattr(picture, "tag_v2", {})
-            other_band = tags.get(ExifTags.Base.ExtraSamples) == (_UNSPECIFIED_BAND,)
-            more_pages = _has_more_pages(picture)
+            raster = read_raster(file)
+            file.seek(0)
+            header = _raster_header(raster) if raster else _header_of(open_unguarded(file))
     except DataError:
         raise
     except Exception as error:  # Pillow's plugins raise many types on damaged files
@@ -107,10 +99,35 @@ def read_header(path: Path) -> Header:
         if path.suffix.lower() in video.SUFFIXES and path.is_file():
             cause = "it is a video, which `predict` and `rexdet.predict_video` take"
         raise DataError(path, f"cannot read the picture: {cause}") from error
+    if header.width * header.height > limits.PICTURE_PIXELS:
+        size = f"{header.width} x {header.height}"
+        raise DataError(path, f"{size} pixels are over the limit of {limits.PICTURE_PIXELS:,}")
+    if raster and raster.decoded_bytes > limits.DECODED_BYTES:
+        size = limits.over(raster.decoded_bytes, limits.DECODED_BYTES)
+        raise DataError(path, f"its bands decode to {size}")
+    return header
+
+
+def _header_of(picture: Image.Image) -> Header:
+    width, height = picture.size
+    # The base class's method, since the one for PNG decodes the whole picture.
+    orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
+    kind = picture.format or ""
     # Pillow reports a TIFF's size already turned.
     if kind != "TIFF" and _TURNS.get(orientation, _UPRIGHT)[0]:
         width, height = height, width
-    return Header(width, height, orientation, kind, more_pages, other_band)
+    tags = getattr(picture, "tag_v2", {})
+    other_band = tags.get(ExifTags.Base.ExtraSamples) == (_UNSPECIFIED_BAND,)
+    return Header(width, height, orientation, kind, _has_more_pages(picture), other_band)
+
+
+def _raster_header(raster: Raster) -> Header:
+    width, height = raster.width, raster.height
+    if min(width, height) < 1:
+        raise ValueError("it has no pixels")
+    if _TURNS.get(raster.orientation, _UPRIGHT)[0]:
+        width, height = height, width
+    return Header(width, height, raster.orientation, "TIFF", raster.has_more_pages, raster=raster)
 
 
 def _has_more_pages(picture: Image.Image) -> bool:
@@ -134,11 +151,17 @@ def read_image(
     quarter or an eighth of its size, which is quicker, as long as no side falls below that.
     """
     header = header or read_header(path)
-    pixels = _decode(path, header, _decoding_flags(header, least_side))
+    raster = header.raster
+    pixels = _decode_bands(path) if raster else _decode(path, header, _flags(header, least_side))
     is_spare = pixels[0, 0].nbytes == 3 or (pixels[0, 0].nbytes > 3 and _is_large(header))
-    space = pixels.reshape(-1).view(np.uint8) if is_spare else None
-    pixels = _to_rgb(np.atleast_3d(pixels)[..., :3] if header.has_other_band else pixels, space)
-    if header.format != "TIFF":  # OpenCV turns a TIFF whatever the flags say
+    space = pixels.reshape(-1).view(np.uint8) if is_spare and pixels.flags.c_contiguous else None
+    if raster:
+        alpha = None if raster.alpha_band is None else pixels[..., raster.alpha_band, None]
+        colour = pixels[..., raster.colour_bands - 1 :: -1]
+        pixels = _blended(colour, alpha, space, raster.nodata)
+    else:
+        pixels = _to_rgb(np.atleast_3d(pixels)[..., :3] if header.has_other_band else pixels, space)
+    if raster or header.format != "TIFF":  # OpenCV turns a TIFF whatever the flags say
         transpose, rows, columns = _TURNS.get(header.orientation, _UPRIGHT)
         pixels = pixels.swapaxes(0, 1) if transpose else pixels
         pixels = pixels[:: -1 if rows else 1, :: -1 if columns else 1]
@@ -185,7 +208,7 @@ def is_whole_png(file: BinaryIO) -> bool:
     return start == b"\0\0\0\0IEND"
 
 
-def _decoding_flags(header: Header, least_side: int | None) -> int:
+def _flags(header: Header, least_side: int | None) -> int:
     if least_side and header.format in ("JPEG", "MPO"):
         for divisor, flags in _REDUCED.items():
             if min(header.width, header.height) >= divisor * least_side:
@@ -217,6 +240,16 @@ def _decode(path: Path, header: Header, flags: int) -> np.ndarray:
     return pixels
 
 
+def _decode_bands(path: Path) -> np.ndarray:
+    try:
+        with path.open("rb") as file:
+            return decode_raster(file)
+    except MemoryError:
+        raise
+    except Exception as error:  # each of tifffile's codecs raises a type of its own
+        raise DataError(path, f"cannot decode the picture: {error}") from error
+
+
 def _is_large(header: Header) -> bool:
     return header.width * header.height >= _LARGE
 
@@ -241,10 +274,14 @@ def _plain_strips(tiff: io.BufferedReader) -> np.ndarray | None:
     """BGR, if it is uncompressed RGB. OpenCV would hold the file, and each strip once more."""
     picture: Any = open_unguarded(tiff)
     width, height = picture.size
-    kind = _PLAIN_LAYOUTS.get(picture.tile[0].args[0])
-    if not kind or picture.tile[0].codec_name != "raw" or ExifTags.Base.TileWidth in picture.tag_v2:
+    first = picture.tile[0]
+    if (
+        first.args[0] != "RGB"
+        or first.codec_name != "raw"
+        or ExifTags.Base.TileWidth in picture.tag_v2
+    ):
         return None
-    pixels = np.empty((height, width, 3), kind)
+    pixels = np.empty((height, width, 3), np.uint8)
     for _, (_, top, _, bottom), offset, _ in picture.tile:
         tiff.seek(offset)
         if tiff.readinto(pixels[top:bottom].data) < pixels[top:bottom].nbytes:
@@ -275,17 +312,30 @@ def _as_bgra(picture: Image.Image) -> np.ndarray:
 
 
 def _to_rgb(pixels: np.ndarray, space: np.ndarray | None = None) -> np.ndarray:
-    """OpenCV's grey, BGR or BGRA of any depth -> uint8 RGB, a strip at a time.
-
-    The result goes into the bytes `space`, if they are given. They may be those of `pixels`.
-    """
+    """Return OpenCV's grey, BGR or BGRA of any depth as uint8 RGB."""
     pixels = np.atleast_3d(pixels)
-    height, width, bands = pixels.shape
-    colour, alpha = (pixels[..., :-1], pixels[..., -1:]) if bands in (2, 4) else (pixels, None)
+    if pixels.shape[2] in (2, 4):
+        return _blended(pixels[..., :-1], pixels[..., -1:], space)
+    return _blended(pixels, None, space)
+
+
+def _blended(
+    colour: np.ndarray,
+    alpha: np.ndarray | None,
+    space: np.ndarray | None,
+    nodata: float | None = None,
+) -> np.ndarray:
+    """Return grey or BGR of any depth as uint8 RGB, which is grey where nothing is to be seen.
+
+    It works a strip at a time. The result goes into the bytes `space`, if they are given, and
+    those may be the ones that hold `colour` and `alpha`.
+    """
+    height, width, _ = colour.shape
     strips = _strips(width, height)
     if is_deep := colour.dtype != np.uint8:
         # Sensors fill only part of 16 bits, so the values present are stretched over 8.
-        ends = [(x.min(), x.max()) for x in (_finite(colour[rows]) for rows in strips)]
+        present = (colour[rows][~_is_missing(colour[rows], nodata)] for rows in strips)
+        ends = [(values.min(), values.max()) for values in present if values.size] or [(0, 0)]
         low, high = float(np.min(ends)), float(np.max(ends))
     opaque = alpha.max() if alpha is not None and np.ptp(alpha) else None
     size = height * width * 3
@@ -293,7 +343,7 @@ def _to_rgb(pixels: np.ndarray, space: np.ndarray | None = None) -> np.ndarray:
     for rows in strips:
         strip = colour[rows]
         if is_deep:
-            strip = np.rint((_finite(strip) - low) * (255 / ((high - low) or 1))).astype(np.uint8)
+            strip = _stretched(strip, low, high, nodata)
         if alpha is not None and opaque is not None:
             weight = alpha[rows].astype(np.float32) / opaque
             strip = np.rint(strip * weight + PAD_VALUE * (1 - weight)).astype(np.uint8)
@@ -302,10 +352,29 @@ def _to_rgb(pixels: np.ndarray, space: np.ndarray | None = None) -> np.ndarray:
     return rgb
 
 
+def _stretched(strip: np.ndarray, low: float, high: float, nodata: float | None) -> np.ndarray:
+    """Return the values from `low` to `high` as 0 to 255, and those that are missing as grey."""
+    missing = _is_missing(strip, nodata)
+    values = strip.astype(np.result_type(strip.dtype, np.float32))
+    values[missing] = low
+    stretched = np.rint((values - low) * (255 / ((high - low) or 1))).astype(np.uint8)
+    stretched[missing] = PAD_VALUE
+    return stretched
+
+
+def _is_missing(strip: np.ndarray, nodata: float | None) -> np.ndarray:
+    """Tell for each value whether it is not finite, or is the one that stands for no data."""
+    missing = ~np.isfinite(strip)
+    if nodata == 0:  # a pure colour has zeros too, so only a pixel of nothing else is missing
+        missing |= ~strip.any(2, keepdims=True)
+    elif nodata is not None and strip.dtype.kind == "f":
+        # The tag is text, which may have as few as six digits.
+        missing |= np.isclose(strip.astype(float), nodata, rtol=1e-5, atol=0)
+    elif nodata is not None:
+        missing |= strip == nodata
+    return missing
+
+
 def _strips(width: int, height: int) -> list[slice]:
     step = max(_STRIP // width, 1)
     return [slice(top, top + step) for top in range(0, height, step)]
-
-
-def _finite(values: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
