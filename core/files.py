@@ -1,14 +1,16 @@
 """Writing files, with a message where the system refuses."""
 
 import errno
+import fcntl
 import json
 import os
 import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import BinaryIO
 
 from platformdirs import user_cache_path
@@ -17,6 +19,7 @@ from .errors import InputError, RexdetError
 
 _STREAMS = ("/dev/std", "/dev/fd/", "/proc/")  # which may lead to a file that the shell has open
 _IN_PLACE_ONLY = (errno.EACCES, errno.EPERM, errno.EBUSY, errno.EROFS)
+_LONGEST_NAME = 200  # bytes; of 255, this leaves room for what a temporary name adds
 
 
 class WriteError(RexdetError):
@@ -38,21 +41,19 @@ def atomic_write(path: Path, keep_old_as: Path | None = None) -> Iterator[Binary
 
     It would replace a link or a device too, so a path that the user names takes `write_output`.
     """
-    partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if keep_old_as and path.exists():
-            path.replace(keep_old_as)
-        partial.replace(path)
+        with _partial(path) as partial:
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if keep_old_as:
+                with suppress(FileNotFoundError):
+                    path.replace(keep_old_as)
+            partial.replace(path)
     except OSError as error:
         kept = "; the earlier file is unchanged" if path.is_file() else ""
         raise WriteError(f"cannot write {path}: {error.strerror}{kept}") from error
-    finally:
-        if os.path.lexists(partial):
-            partial.unlink()
 
 
 def write_output(path: Path, content: bytes) -> None:
@@ -70,21 +71,32 @@ def staged_output(path: Path) -> Iterator[Path]:
             if path.is_dir():
                 raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
             target = Path(os.path.realpath(path))  # a link stays a link
-            beside = _make_partial(target) if _is_replaceable(path) else None
+            beside = _beside(target, afterwards) if _is_replaceable(path) else None
             if not beside and not os.access(path, os.W_OK):
                 path.open("ab").close()  # for the system's refusal, before any work is done
             staged = beside or Path(afterwards.enter_context(NamedTemporaryFile()).name)
-        try:
-            yield staged
-            with replacing(path):
-                if beside and _swap_in(beside, target):
-                    return
-            with writing(path), staged.open("rb") as source, path.open("wb") as file:
-                shutil.copyfileobj(source, file)
-        finally:
-            if beside:
-                with suppress(OSError):
-                    beside.unlink()
+        yield staged
+        with replacing(path):
+            if beside and _swap_in(beside, target):
+                return
+        mode = "ab" if _is_appended_to(path) else "wb"
+        with writing(path), staged.open("rb") as source, path.open(mode) as file:
+            shutil.copyfileobj(source, file)
+
+
+@contextmanager
+def staged_folder(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder, whose entries in the end replace their namesakes in `folder`."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=folder, prefix=".partial-") as scratch:
+            made = Path(scratch).resolve()
+            yield made
+            with TemporaryDirectory(dir=folder, prefix=".partial-") as discarded:
+                for part in list(made.iterdir()):
+                    with suppress(FileNotFoundError):
+                        (folder / part.name).rename(Path(discarded, part.name))
+                    part.rename(folder / part.name)
 
 
 @contextmanager
@@ -99,24 +111,90 @@ def replacing(path: Path) -> Iterator[None]:
         raise WriteError(f"cannot write {path}: {error.strerror}{kept}") from error
 
 
+def is_stream(path: Path) -> bool:
+    """Return whether `path` names an open file, as /dev/stdout does."""
+    return os.path.abspath(path).startswith(_STREAMS)
+
+
+def _is_appended_to(path: Path) -> bool:
+    """Return whether `path` names a file that the shell has opened with `>>`."""
+    number = {"stdout": "1", "stderr": "2"}.get(path.name, path.name)
+    try:
+        return is_stream(path) and bool(fcntl.fcntl(int(number), fcntl.F_GETFL) & os.O_APPEND)
+    except (OSError, ValueError):
+        return False
+
+
 def _is_replaceable(path: Path) -> bool:
-    is_stream = os.path.abspath(path).startswith(_STREAMS)
     return not os.path.exists(path) or (
-        path.is_file() and os.access(path, os.W_OK) and not is_stream
+        path.is_file() and os.access(path, os.W_OK) and not is_stream(path)
     )
 
 
-def _make_partial(target: Path) -> Path | None:
-    """An empty file beside `target`; None in a closed folder."""
-    # The name itself may be as long as a name can be.
-    partial = target.with_name(f".{zlib.crc32(os.fsencode(target.name)):08x}.partial")
+def _beside(target: Path, stack: ExitStack) -> Path | None:
+    """Return a partial file that lasts as long as `stack`, or None in a closed folder."""
     try:
-        partial.write_bytes(b"")
+        return stack.enter_context(_partial(target))
     except OSError as error:
         if error.errno in _IN_PLACE_ONLY:
             return None
         raise
-    return partial
+
+
+@contextmanager
+def _partial(target: Path) -> Iterator[Path]:
+    """Yield an empty file beside `target` that no other thread or process is writing.
+
+    It takes the first of a row of names that nobody has locked. A lock ends with its process, so
+    what a killed writer left is taken over by the next, where random names would pile up.
+    """
+    name = os.fsencode(target.name)
+    stem = target.name if len(name) <= _LONGEST_NAME else f"{zlib.crc32(name):08x}"
+    for number in count():
+        partial = target.with_name(f".{stem}.partial{number or ''}")
+        # The lock is a file of its own, as on a Windows share it would keep our own writes out.
+        with _lock_if_free(Path(f"{partial}.lock")) as is_ours:
+            if is_ours:
+                try:
+                    partial.unlink(missing_ok=True)
+                    partial.touch(exist_ok=False)
+                    yield partial
+                finally:
+                    with suppress(OSError):
+                        partial.unlink()
+                return
+
+
+@contextmanager
+def _lock_if_free(path: Path) -> Iterator[bool]:
+    """Yield whether the lock file `path` could be taken without waiting, and remove it after."""
+    descriptor: int | None
+    try:
+        descriptor, is_new = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666), True
+    except FileExistsError:
+        try:
+            descriptor, is_new = os.open(path, os.O_RDWR | os.O_NOFOLLOW), False
+        except OSError:  # it is another user's, or its writer has just finished
+            descriptor = None
+    if descriptor is None:
+        yield False
+        return
+    is_ours = False
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Its last holder may have removed it between our opening and our locking.
+            is_ours = os.path.samestat(os.fstat(descriptor), path.stat())
+        except (BlockingIOError, FileNotFoundError):
+            pass
+        except OSError:  # on a file system without locks, it belongs to whoever made it
+            is_ours = is_new
+        yield is_ours
+    finally:
+        if is_ours:
+            with suppress(OSError):
+                path.unlink()
+        os.close(descriptor)
 
 
 def _swap_in(partial: Path, target: Path) -> bool:
