@@ -63,6 +63,14 @@ def add_checkpoint(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="let an output replace a file that this command did not write; never an input",
+    )
+
+
 def add_prediction_controls(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tile",
