@@ -27,6 +27,7 @@ _CLASS_KEYS = (
     "bitmasklabels",
     "labels",
 )
+_PLACE_KEYS = ("x", "y", "width", "height", "radiusX", "radiusY", "rotation", "points", "rle")
 _UNUSED_KEYS = ("choices", "taxonomy", "text", "rating", "number", "image_rotation")
 
 
@@ -159,16 +160,24 @@ def _add(picture: Picture, regions: list[_Object], place: int, labels: Labels) -
     first = regions[0] if regions else {}
     picture.size = stated_size(first.get("original_width"), first.get("original_height"))
     index = labels.add_picture(picture)
+    # JSON-MIN lists a shape once for each control that speaks of it, as in OCR's template.
+    classified = {_place_of(one) for one in regions if any(map(one.get, _CLASS_KEYS))}
     for region in regions:
         labels.kind_from({key: region.get(key) for key in _UNUSED_KEYS})
         names: Any = next((region[key] for key in _CLASS_KEYS if region.get(key)), [])
         if names and "keypointlabels" not in region and (shape := _shape(region, picture.size)):
             for name in [names] if isinstance(names, str) else names:
                 labels.add_shape(index, str(name).strip(), shape, place)
+        elif not names and _place_of(region) in classified:
+            continue
         elif "original_width" in region or "sequence" in region:
             kind = region.get("type", "region")
             message = f"a {kind} of task {place} is left out: it is no box, ellipse, polygon"
             labels.problems.warn("no-box", picture.source, f"{message} or mask with a class")
+
+
+def _place_of(region: _Object) -> str:
+    return str([region.get(key) for key in _PLACE_KEYS])
 
 
 def _shape(region: _Object, size: tuple[float, float] | None) -> Shape | None:
