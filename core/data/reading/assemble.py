@@ -12,6 +12,7 @@ from ...errors import some_of
 from ...instances import Segmentations
 from ..records import Record, Repeats
 from ..splits import split_of_folders
+from . import first_edition
 from .cleaning import SLACK, clean, join_listings, without_repeats
 from .finder import Finder
 from .labels import (
@@ -29,7 +30,8 @@ from .labels import (
     PLAIN,
     Labels,
 )
-from .locating import Located, ReadOptions, locate
+from .locating import FIRST_EDITION, Located, ReadOptions, locate
+from .parts import join_parts
 
 
 def assemble(
@@ -38,6 +40,10 @@ def assemble(
     """The classes, each split's records in the order of their pictures' names, and the repeats."""
     table = np.frombuffer(labels.boxes).reshape(-1, len(COLUMNS))
     located = locate(labels, finder, options, _past_stated_size(labels, table))
+    if options.edition == FIRST_EDITION:
+        located = first_edition.without_unread_pictures(located)
+    else:
+        table = join_parts(labels, table)
     _drop_corrected(labels, located, root)
     _split_by_folders(labels, located)
     classes = _class_list(labels, root)

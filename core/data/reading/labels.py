@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...errors import some_of
+from ..comparing.appearance import Appearances
 from ..problems import DataError, Problems
 from ..splits import Frames
 
@@ -66,9 +67,12 @@ class Labels:
     class_order: list[str] | None = None  # as declared; None sorts them by name
     boxes: "array[float]" = field(default_factory=lambda: array("d"))  # rows of COLUMNS
     outlines: Any = field(default_factory=list)  # a box's `outline` is an index into them, or -1
+    # The rows of `boxes` that are parts of one object, by their picture, class and group.
+    groups: dict[tuple[int, str, str], list[int]] = field(default_factory=dict)
     unlabelled_classes: dict[int, list[str]] = field(default_factory=dict)  # by picture
     frames: Frames = field(default_factory=dict)  # known once the pictures are found
     checksums: dict[Path, int] = field(default_factory=dict)  # of the pictures that were verified
+    appearances: Appearances = field(default_factory=dict)  # of the pictures that were verified
     unused: Counter[str] = field(default_factory=Counter)  # how often each such attribute is set
 
     def add_picture(self, picture: Picture) -> int:
@@ -114,6 +118,11 @@ class Labels:
         else:
             self.add_box(picture, name, shape.corners, place, kind, outline=len(self.outlines))
             self.outlines.append(shape.outline)
+
+    def put_in_group(self, picture: int, name: str, group: str) -> None:
+        """Make the box that was added last a part of the object that this group stands for."""
+        row = len(self.boxes) // len(COLUMNS) - 1
+        self.groups.setdefault((picture, name, group), []).append(row)
 
     def kind_from(self, attributes: Mapping[str, Any]) -> int:
         """What an object's attributes make of its box. Those that are set in vain are counted."""

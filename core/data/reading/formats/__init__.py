@@ -10,7 +10,9 @@ from pathlib import Path
 
 from ....errors import InputError, some_of
 from ...problems import Problems
+from .. import first_edition
 from ..labels import Labels
+from ..locating import EDITION, FIRST_EDITION
 from ..tree import Tree
 from .common.class_lists import find_class_lists
 from .common.files import candidates
@@ -26,7 +28,7 @@ from .json_files import (
     sagemaker,
     via,
 )
-from .text_files import csv_table, dota, keras, kitti, mot, vertex, yolo
+from .text_files import csv_headerless, csv_table, dota, keras, kitti, mot, vertex, yolo
 from .xml_files import cvat, voc
 
 # Where a folder holds several formats, the first wins.
@@ -47,13 +49,16 @@ _READERS = [
     kitti,
     mot,
     vertex,
+    csv_headerless,
 ]
 WRITERS = {"coco": coco_writing, "voc": voc, "yolo": yolo, "cvat": cvat}
 TO_CONVERT = (".rec", ".lst", ".roidb")
 _DESCRIBING = (".json", ".xml", ".yaml", ".yml", ".csv", ".jsonl", ".manifest")
 
 
-def read_labels(tree: Tree, only: Path | None, problems: Problems) -> Labels:
+def read_labels(
+    tree: Tree, only: Path | None, problems: Problems, edition: int = EDITION
+) -> Labels:
     """Reads the file `only`, or else whatever labels the tree holds."""
     found = [(reader, files) for reader in _READERS if (files := reader.find(tree, only))]
     of_kitti = set(dict(found).get(kitti, ()))
@@ -81,6 +86,8 @@ def read_labels(tree: Tree, only: Path | None, problems: Problems) -> Labels:
         formats = "; ".join(reader.DESCRIPTION for reader in _READERS)
         raise InputError(f"{only or tree.root} is not a data set{hint}. Looked for: {formats}")
     (reader, files), *others = found
+    if reader is vertex and edition == FIRST_EDITION:
+        files = first_edition.vertex_files(files)
     labels: Labels = reader.read(files, tree, problems)
     if reader not in (voc, yolo):  # which have their own ways with lists
         apply_split_lists(labels, tree)

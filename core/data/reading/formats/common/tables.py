@@ -61,6 +61,16 @@ def is_table_of(file: Path, recognise: Recogniser) -> bool:
     return _layout(peek(file).decode(errors="replace"), recognise) is not None
 
 
+def begins_with_a_row_of(file: Path, recognise: Recogniser) -> bool:
+    """Tell whether the file has such a row, and above it at most a title, but no header."""
+    start = peek(file).decode(errors="replace")
+    if not (layout := _layout(start, recognise)):
+        return False
+    above = islice(io.StringIO(start, newline=None), layout[1] - 1)
+    rows = (row for line in above for separator, row in _readings(line) if separator == layout[0])
+    return all(sum(map(bool, row)) <= _TITLE_CELLS for row in rows)
+
+
 def read_table(file: Path, recognise: Recogniser) -> Table:
     text = read_text(file, limits.TABLE_BYTES).rstrip("\x1a")
     layout = _layout(text[: 2**17], recognise)

@@ -34,12 +34,15 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     descriptions = _class_descriptions(tree)
     for file, split in with_splits(files, tree, labels):
         with labels.noting_errors(file):
-            _read_table(read_table(file, columns.recognise), split, descriptions, labels)
+            add_table(read_table(file, columns.recognise), split, descriptions, labels)
     return labels
 
 
-def _read_table(table: Table, split: str | None, known: dict[str, str], labels: Labels) -> None:
-    """Whole columns at a time, as a table may have millions of rows."""
+def add_table(table: Table, split: str | None, known: dict[str, str], labels: Labels) -> None:
+    """Add a table's boxes, whole columns at a time, as it may have millions of rows.
+
+    `known` has the names of the classes that the table gives as codes.
+    """
     rows, corners, certain = columns.read_boxes(table, labels)
     rest = dict(table.columns)
     for name in columns.box_columns(rest):
@@ -55,7 +58,8 @@ def _read_table(table: Table, split: str | None, known: dict[str, str], labels: 
         if not (name := known.get(cell.strip(), cell.strip())):
             raise DataError(table.file, "a box has no class", int(lines[cells.index(cell)]))
         numbers[cell] = labels.classes.setdefault(name, len(labels.classes))
-    if not table.has_header and numbers and all(map(str.isdigit, numbers)):
+    is_keras = not table.has_header and list(table.columns) == columns.HEADERLESS
+    if is_keras and numbers and all(map(str.isdigit, numbers)):
         message = f"it has no header, and is read as {', '.join(columns.HEADERLESS)}"
         labels.problems.warn("box-columns", table.file, f"{message}; if that is wrong, add one")
     if not class_column:

@@ -1,31 +1,38 @@
 """Vertex AI's and AutoML's CSV: perhaps a split, then a picture, a class and corners in shares."""
 
 import csv
+from contextlib import suppress
+from itertools import dropwhile
 from pathlib import Path
 
 from ....problems import Problems
 from ....splits import split_named
 from ...labels import Labels, Picture
-from ...parsing import numbers, read_lines
+from ...parsing import numbers, peek, read_lines
 from ...tree import Tree
 from ..common.files import candidates, folders_near, set_files, with_splits
+from ..common.tables import SUFFIXES
 
 DESCRIPTION = "Vertex AI's CSV"
-_ROW = rb"(?im)^(\w*,)?gs://[^,\r\n]+,[^,\r\n]+(,[-\d.e]*){7,8}\r?$"
+_SEPARATORS = ",;\t| "
 
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
-    return set_files(candidates(tree, only, ".csv"), _ROW)
+    files = set_files(candidates(tree, only, *SUFFIXES), rb"gs://")
+    return [file for file in files if _separator(file)]
 
 
 def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     labels = Labels("Vertex AI", problems)
     for file, split in with_splits(files, tree, labels):
-        folders = folders_near(file)
+        folders, separator = folders_near(file), _separator(file)
         indices: dict[tuple[str, str], int] = {}
-        for line, text in read_lines(file):
+        # A title or a header may stand above the rows.
+        for line, text in dropwhile(lambda row: "://" not in row[1], read_lines(file)):
+            if not text.strip(f'{separator} "'):
+                continue
             with labels.noting_errors(file, line):
-                use, name, *cells = _cells(text)
+                use, name, *cells = _cells(text, separator)
                 if (use, name) not in indices:
                     own = split_named(use) or split
                     picture = Picture([name], str(file), own, folders, relative=True, line=line)
@@ -37,16 +44,30 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     return labels
 
 
-def _cells(text: str) -> list[str]:
-    """The first is the split, which may be empty."""
+def _separator(file: Path) -> str:
+    """Return what parts the cells, or nothing if no row near the file's ends has a box."""
+    lines = (line.strip() for line in peek(file).decode(errors="replace").splitlines())
+    for line in (line for line in lines if "gs://" in line):
+        for separator in _SEPARATORS:
+            with suppress(ValueError):
+                _corners(_cells(line, separator)[3:])
+                return separator
+    return ""
+
+
+def _cells(text: str, separator: str) -> list[str]:
+    """Return a row's cells. The first is the split, which may be empty."""
     try:
-        cells = [cell.strip() for cell in next(csv.reader([text]))]
+        row = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
     except csv.Error as error:
         raise ValueError(f"not valid CSV: {error}") from None
+    cells = [cell.strip() for cell in row]
     if cells[0].startswith("gs://"):
-        return ["", *cells]
+        cells.insert(0, "")
     if len(cells) < 2 or not (split_named(cells[0]) or cells[0].lower() in ("", "unassigned")):
         raise ValueError("a row begins with a gs:// address, or with a split and then one")
+    if separator == " " and len(cells) == 7:  # spaces cannot show the cells that are empty
+        cells[5:5] = ["", ""]
     return cells
 
 

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
-from .....outlines import one_polygon, patch_of
+from .....outlines import one_polygon
 from .... import limits
 from ....problems import Problems
 from ....records import Record
@@ -71,7 +71,7 @@ def _read_image(
     picture.by_model = sources == {"auto"}
     index = labels.add_picture(picture)
     for shape in image:
-        _add(shape, shape.get("label", ""), index, labels)
+        _add(shape, shape, index, labels)
 
 
 def _read_tracks(root: Any, file: Path, split: str | None, labels: Labels) -> None:
@@ -92,7 +92,7 @@ def _read_tracks(root: Any, file: Path, split: str | None, labels: Labels) -> No
         frames = sorted((int(shape.get("frame", "")), shape.line, shape) for shape in track)
         for frame, _, shape in frames:
             if not truth(shape.get("outside")):
-                shapes[frame].append((shape, track.get("label", "")))
+                shapes[frame].append((shape, track))
         if any(b[0] - a[0] > step and not truth(a[2].get("outside")) for a, b in pairwise(frames)):
             message = "this track skips frames, in which its object is then taken for background"
             labels.problems.warn("track-with-gaps", file, message, track.line)
@@ -104,25 +104,27 @@ def _read_tracks(root: Any, file: Path, split: str | None, labels: Labels) -> No
             raise ValueError(f"it is for {len(names)} frames, but {folder} has {len(at_hand)}")
         names |= dict(zip(sorted(names), at_hand, strict=False))
     for frame, index in add_frames(labels, names, like).items():
-        for shape, name in shapes[frame]:
-            _add(shape, name, index, labels)
+        for shape, track in shapes[frame]:
+            _add(shape, track, index, labels)
 
 
-def _add(element: Any, name: str, picture: int, labels: Labels) -> None:
+def _add(element: Any, owner: Any, picture: int, labels: Labels) -> None:
+    """Add a shape. Its `owner`, which has its class and group, is its track or else itself."""
+    name, group = owner.get("label", "").strip(), owner.get("group_id", "").strip()
     file = labels.pictures[picture].source
     with labels.noting_errors(file, element.line):
         if element.tag == "tag":
             labels.unused["<tag>"] += 1
         elif not (shape := _shape(element)):
             labels.leave_out(file, f"a <{element.tag}>", element.line)
-        elif not name.strip():
+        elif not name:
             raise ValueError(f"a <{element.tag}> has no label")
         else:
             attributes = {one.get("name", ""): one.text for one in element.iterfind("attribute")}
-            attributes |= {key: element.get(key) for key in ("occluded", "group_id")}
-            labels.add_shape(
-                picture, name.strip(), shape, element.line, labels.kind_from(attributes)
-            )
+            kind = labels.kind_from(attributes | {"occluded": element.get("occluded")})
+            labels.add_shape(picture, name, shape, element.line, kind)
+            if group not in ("", "0"):
+                labels.put_in_group(picture, name, group)
 
 
 def _shape(element: Any) -> Shape | None:
@@ -172,8 +174,11 @@ def annotations(classes: list[str], named: list[tuple[str, str, Record]]) -> Ele
         for split in splits:
             SubElement(SubElement(tasks, "task"), "subset").text = split
     declared = SubElement(about, "labels")
+    has_ignored = any(record.ignore.any() for *_, record in named)
     for name in classes:
-        SubElement(SubElement(declared, "label"), "name").text = name
+        SubElement(label := SubElement(declared, "label"), "name").text = name
+        if has_ignored:
+            _declare_flags(label)
     for place, (file_name, split, record) in enumerate(named):
         image = SubElement(root, "image", id=str(place), name=file_name)
         image.attrib |= {"subset": split} if split else {}
@@ -189,16 +194,23 @@ def annotations(classes: list[str], named: list[tuple[str, str, Record]]) -> Ele
     return root
 
 
+def _declare_flags(label: Element) -> None:
+    """Declare the attributes that mark an ignored object, as CVAT's readers know no others."""
+    attributes = SubElement(label, "attributes")
+    for flag in ("is_crowd", "difficult"):
+        attribute = SubElement(attributes, "attribute")
+        about = {"name": flag, "input_type": "checkbox", "default_value": "false"}
+        for tag, text in (about | {"mutable": "False", "values": "false"}).items():
+            SubElement(attribute, tag).text = text
+
+
 def _drawn(record: Record, row: int) -> tuple[str, dict[str, str]]:
-    """The tag of an object's shape, and what places it."""
+    """Return the tag of an object's shape, and what places it.
+
+    A mask is traced as a polygon, because CVAT's import of a project passes over `<mask>`.
+    """
     outline = None if record.segmentations is None else record.segmentations[row]
-    if isinstance(outline, list) and (points := one_polygon(outline, record.width, record.height)):
+    if points := one_polygon(outline, record.width, record.height):
         pairs = zip(points[::2], points[1::2], strict=True)
         return "polygon", {"points": ";".join(f"{x:.3f},{y:.3f}" for x, y in pairs)}
-    if outline and (patch := patch_of(outline, record.width, record.height)).pixels.size:
-        edges = np.flatnonzero(np.diff(patch.pixels.ravel(), prepend=False))
-        runs = np.diff(edges, prepend=0, append=patch.pixels.size)
-        height, width = patch.pixels.shape
-        place = {"left": patch.x, "top": patch.y, "width": width, "height": height}
-        return "mask", {"rle": ", ".join(map(str, runs))} | {k: str(n) for k, n in place.items()}
     return "box", {tag: f"{x:.3f}" for tag, x in zip(_CORNERS, record.boxes[row], strict=True)}
