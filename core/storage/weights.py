@@ -1,9 +1,6 @@
 """Putting weights into a detector: fresh ones, a pretrained backbone's, or a trained run's."""
 
-import logging
-import re
 from collections.abc import Mapping
-from pathlib import Path
 
 import mxnet as mx
 import numpy as np
@@ -15,11 +12,8 @@ from ..errors import InputError, some_of
 from ..models.detector import Detector, as_symbol, named_parameters
 from ..models.parts.layers import HE
 from ..preprocessing import GRAPH_INPUT
+from .hub import HUB_FILE, find_weights
 
-logger = logging.getLogger(__name__)
-
-_HUB_NAME = re.compile(r"[\w-]+/[\w.-]+")
-_HUB_FILE = "model.safetensors"
 _PYTORCH_NAMES = {"gamma": "weight", "beta": "bias"}
 _PROBE_SHAPE = (1, 512, 512, 3)
 
@@ -47,14 +41,14 @@ def initialise(detector: Detector, seed: int = 0) -> None:
 def load_pretrained(backbone: gluon.Block, source: str, setting: str = "weights") -> None:
     """Loads PyTorch's weights from a safetensors file, or a Hugging Face name."""
     advice = (
-        f"Download its {_HUB_FILE} elsewhere, and give it as --set model.backbone.{setting}=FILE"
+        f"Download its {HUB_FILE} elsewhere, and give it as --set model.backbone.{setting}=FILE"
     )
     set_weights(backbone, read_pretrained(backbone, source, advice), f"the weights {source}")
 
 
 def read_pretrained(block: gluon.Block, source: str, advice: str) -> dict[str, np.ndarray]:
     """Those of PyTorch's weights that `block` has, by its names. `advice` is for no network."""
-    path = _fetch(source, advice)
+    path = find_weights(source, advice)
     try:
         tensors = load_file(path)
     except (SafetensorError, OSError, TypeError) as error:
@@ -117,25 +111,3 @@ def transfer(
         else:
             parameter.set_data(mx.nd.array(trained, dtype=parameter.dtype))
     return fresh
-
-
-def _fetch(source: str, advice: str) -> Path:
-    path = Path(source).expanduser()
-    if path.exists():
-        return path / _HUB_FILE if path.is_dir() else path
-    if not _HUB_NAME.fullmatch(source) or path.suffix in (".safetensors", ".pth", ".params"):
-        raise InputError(f"the weights {source} do not exist")
-    import huggingface_hub  # slow to import, and needed only here
-
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(source, _HUB_FILE), str):
-        return Path(cached)
-    try:
-        # This fails at once with no network, where the download would retry for half a minute.
-        huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(source, _HUB_FILE))
-        logger.info("Downloading the weights %s, once", source)
-        return Path(huggingface_hub.hf_hub_download(source, _HUB_FILE))
-    except Exception as error:  # the types differ between the client's versions
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"cannot get the weights {source} from the Hugging Face Hub: {cause}\n{advice}"
-        ) from None
