@@ -1,7 +1,6 @@
 """The devices that training runs on."""
 
 import logging
-import os
 import re
 import zlib
 from contextlib import suppress
@@ -13,6 +12,8 @@ import mxnet as mx
 from ..distributed.job import local_share
 from ..errors import InputError
 from .cards import list_cards, why_no_gpu
+from .environment import instruction_cap as instruction_cap
+from .environment import thread_count
 
 logger = logging.getLogger(__name__)
 
@@ -83,16 +84,11 @@ def instructions() -> frozenset[str]:
     return frozenset(re.findall(r"\b(?:avx|amx|fma|sse)\w*", Path("/proc/cpuinfo").read_text()))
 
 
-def instruction_cap() -> str:
-    """The newest instructions that the user lets oneDNN, and so MXNet, use."""
-    return os.environ.get("DNNL_MAX_CPU_ISA", "").upper() or "ALL"
-
-
 def arithmetic() -> dict[str, str]:
     """What decides the order of floating-point operations, and so a result's last bits."""
     flags = sorted(instructions())
     model = re.search(r"model name\s*:\s*(.*)", Path("/proc/cpuinfo").read_text())
     return {
         "cpu": f"{model[1] if model else 'unknown'} ({zlib.crc32(' '.join(flags).encode()):08x})",
-        "threads": os.environ["OMP_NUM_THREADS"],
+        "threads": str(thread_count()),
     }

@@ -1,18 +1,14 @@
 """onnxruntime's sessions, set to share the cores with MXNet and with each other."""
 
-import os
 import threading
 from typing import Any
+
+from .environment import thread_count
 
 # Pictures in work at once. A second fills the gaps that the first leaves; more only cost memory.
 LANES = 2
 _FATAL_ONLY = 4  # its errors are raised too, and need not also be printed
 _this_thread = threading.local()
-
-
-def thread_count() -> int:
-    """This process's share of the cores. OpenMP also allows a list, for nested teams."""
-    return int(os.environ["OMP_NUM_THREADS"].partition(",")[0])
 
 
 def open_session(model: bytes, threads: int | None = None) -> Any:

@@ -4,7 +4,6 @@ MXNet is retired, so none of this will be mended upstream.
 """
 
 import ctypes
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -14,6 +13,8 @@ from pathlib import Path
 from types import ModuleType
 
 from .cards import INSTALL
+from .environment import configure_libraries
+from .telemetry import turn_off_telemetry
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _SYSTEM_LIBRARIES = ("libquadmath", "libgomp", "libGL.", "libglib", "libgthread")
@@ -33,23 +34,9 @@ _CUDA_LIBRARIES = (  # each after those that it needs
 
 
 def prepare() -> None:
-    # Left alone, MXNet takes half the cores. It reads this once, when it is imported.
-    if "OMP_NUM_THREADS" not in os.environ:
-        from joblib import cpu_count  # slow to import, and loader processes are told the number
-
-        os.environ["OMP_NUM_THREADS"] = str(cpu_count())
-    if "OMP_WAIT_POLICY" not in os.environ:
-        # MXNet has several teams of threads, so OpenMP puts them to sleep at once, and a small
-        # operator pays more to wake them than for its work. NMS took ten times as long. A short
-        # spin cures that; the default for `active` would spin for minutes.
-        os.environ["OMP_WAIT_POLICY"] = "active"
-        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
-    # OpenBLAS's idle threads spin for 2 to this power of cycles, on cores that OpenMP's need.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "14")
-    # On a GPU, fused pointwise operators compute in float32 even on integers: a quotient that
-    # comes out just too small is cut down, and picks the wrong box. Stored checkpoints have
-    # such index arithmetic in their graphs, so no change to our own code would be enough.
-    os.environ.setdefault("MXNET_USE_FUSION", "0")
+    """Ready the process for MXNet and the other libraries, before any of them is imported."""
+    configure_libraries()
+    turn_off_telemetry()
     _restore_numpy_aliases()
     sys.meta_path[:0] = [_GluonCVFinder(), _CudaFinder()]
 

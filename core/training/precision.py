@@ -21,7 +21,8 @@ from ..models.detector import Detector, Tensor, named_parameters, plain_graph
 from ..models.parts.layers import normalise
 from ..preprocessing import GRAPH_INPUT
 from ..runtime.arrays import from_host
-from ..runtime.devices import instruction_cap, instructions
+from ..runtime.devices import instructions
+from ..runtime.environment import instruction_cap
 from ..runtime.sessions import open_session
 
 _CALIBRATION_PICTURES = 16

@@ -16,7 +16,7 @@ from joblib import cpu_count
 
 from ...core.distributed import job
 from ...core.errors import InputError, RexdetError, some_of
-from ...core.runtime.sessions import thread_count
+from ...core.runtime.environment import thread_count
 from .processes import Process
 from .signals import on_stop_signals
 
