@@ -4,7 +4,7 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    from rexdet.tools._arguments import number_within, path
+    from rexdet.tools._arguments import add_overwrite, number_within, path
 
     parser.add_argument(
         "file",
@@ -44,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the shorter side to predict at; default: GluonCV's",
     )
+    add_overwrite(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -51,7 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     names = ("to", "model", "classes", "images", "image_size", "unlabelled", "size_clash")
     options = {name: getattr(arguments, name) for name in names}
-    convert(arguments.file, arguments.out, **options)
+    convert(arguments.file, arguments.out, overwrite=arguments.overwrite, **options)
 
 
 if __name__ == "__main__":

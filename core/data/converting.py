@@ -1,10 +1,8 @@
-"""Writes a data set in another layout. Nothing is overwritten, and what is lost is said."""
+"""Writes a data set in another layout. What is lost on the way is said."""
 
 import logging
-import os
 import re
 import shutil
-import tempfile
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
@@ -13,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, nearest, some_of
-from ..files import cache_folder, writing
+from ..files import cache_folder, staged_folder
 from ..outlines import one_polygon
 from .reading.archive import Archives
 from .reading.collection import Collection
@@ -35,12 +33,22 @@ _UNFIT = re.compile(
 )
 
 
-def convert_dataset(paths: list[Path], out: Path, to: str | None, options: ReadOptions) -> None:
-    """Into one COCO file that points at the pictures, or into a folder with copies of them."""
+def convert_dataset(
+    paths: list[Path],
+    out: Path,
+    to: str | None,
+    options: ReadOptions,
+    check: Callable[[Collection], None],
+) -> None:
+    """Write one COCO file that points at the pictures, or a folder with copies of them.
+
+    `check` gets the data set once it is read, and may refuse to let `out` be written.
+    """
     one_file = out.suffix.lower() == ".json"
-    _check_target(out, to, one_file)
+    _check_layout(out, to, one_file)
     data = read_collection(paths, options)
     data.problems.raise_errors()
+    check(data)
     data.log_problems()
     splits = {name: records for name, records in data.splits.items() if records}
     if one_file:
@@ -59,7 +67,7 @@ def convert_dataset(paths: list[Path], out: Path, to: str | None, options: ReadO
     logger.info("%d pictures with %d boxes were converted to %s", len(data.records), boxes, out)
 
 
-def _check_target(out: Path, to: str | None, one_file: bool) -> None:
+def _check_layout(out: Path, to: str | None, one_file: bool) -> None:
     layouts = ", ".join(WRITERS)
     if to is not None and to not in WRITERS:
         raise InputError(f"--to {to!r} is none of {layouts}{nearest(to, WRITERS)}")
@@ -67,21 +75,13 @@ def _check_target(out: Path, to: str | None, one_file: bool) -> None:
         raise InputError(f"--to {to} writes a folder, but --out {out} names a JSON file")
     if not one_file and not to:
         raise InputError(f"give --out FILE.json, or a folder with its layout as --to: {layouts}")
-    with writing(out):
-        if os.path.lexists(out) and (one_file or not out.is_dir() or any(out.iterdir())):
-            raise InputError(f"{out} exists: give another --out")
 
 
 def _write_folder(out: Path, to: str, data: Collection, splits: dict[str, list[Record]]) -> None:
     """Its files appear once they are all written."""
     writer = WRITERS[to]
-    with writing(out):
-        out.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=out, prefix=".partial-") as scratch:
-            made = Path(scratch).resolve()
-            writer.write(made, data.classes, copied(splits, made, writer.PICTURES, data.archives))
-            for part in list(made.iterdir()):
-                part.rename(out / part.name)
+    with staged_folder(out) as made:
+        writer.write(made, data.classes, copied(splits, made, writer.PICTURES, data.archives))
 
 
 def copied(

@@ -3,7 +3,7 @@
 import logging
 import os
 import shutil
-import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from ..data.reading.tree import Tree
 from ..data.records import Dataset, Record
 from ..data.splits import split_in_file_name
 from ..errors import InputError
-from ..files import writing
+from ..files import staged_folder
 from .classes import ClassNames
 from .lists import read_lst, read_rec
 from .roidb import read_roidb
@@ -26,23 +26,31 @@ from .roidb import read_roidb
 logger = logging.getLogger(__name__)
 
 
-def convert_data(file: Path, out: Path, names: ClassNames, images: Path | None) -> None:
-    """The split is the one in the file's name, or else `train`. It appears whole or not at all."""
-    split = (split_in_file_name(file) or "train").replace("trainval", "train")
-    target = out / split
-    if os.path.lexists(target):
-        raise InputError(f"{target} exists: give another --out, or name the file for another split")
+def split_folder(file: Path, out: Path) -> Path:
+    """Return the folder in `out` for the split that is in the file's name, or else for `train`."""
+    return out / (split_in_file_name(file) or "train").replace("trainval", "train")
+
+
+def convert_data(
+    file: Path,
+    out: Path,
+    names: ClassNames,
+    images: Path | None,
+    check: Callable[[Collection], None],
+) -> None:
+    """Write the file's data to its `split_folder`, which appears whole or not at all.
+
+    `check` gets the data once it is read, and may refuse to let that folder be written.
+    """
+    target = split_folder(file, out)
     if os.path.lexists(out) and not out.is_dir():
         raise InputError(f"--out must be a folder for data, and {out} is not")
-    with writing(out):
-        out.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=out, prefix=".partial-") as scratch:
-            made = Path(scratch, split).absolute()
-            dataset = _read(Path(os.path.abspath(file)), names, images, made / "images")
-            records = _copied(dataset.records, made / "images")
-            description = f"Converted from {file.name}"
-            write_coco(made / "annotations.json", Dataset(dataset.classes, records), description)
-            made.rename(target)
+    with staged_folder(out) as scratch:
+        made = scratch / target.name
+        dataset = _read(Path(os.path.abspath(file)), names, images, made / "images", check)
+        records = _copied(dataset.records, made / "images")
+        description = f"Converted from {file.name}"
+        write_coco(made / "annotations.json", Dataset(dataset.classes, records), description)
     boxes = dataset.class_counts().sum()
     logger.info(
         "%d pictures with %d boxes are in %s: train with --data %s",
@@ -53,7 +61,13 @@ def convert_data(file: Path, out: Path, names: ClassNames, images: Path | None) 
     )
 
 
-def _read(file: Path, names: ClassNames, images: Path | None, unpacked: Path) -> Dataset:
+def _read(
+    file: Path,
+    names: ClassNames,
+    images: Path | None,
+    unpacked: Path,
+    check: Callable[[Collection], None],
+) -> Dataset:
     kind, problems = file.suffix.lower(), Problems()
     labels = Labels(kind, problems, lists_everything=True, class_order=names.listed)
     if kind == ".rec":
@@ -64,6 +78,7 @@ def _read(file: Path, names: ClassNames, images: Path | None, unpacked: Path) ->
     classes, splits, _ = assemble(labels, make_finder(Tree(file.parent), options), options, file)
     found = Collection([file], kind, classes, {"train": [], **splits}, problems)
     dataset = found.split("train")
+    check(found)
     found.log_problems()
     if not dataset.records:
         hint = "" if kind == ".rec" else "; if they are elsewhere, name their folder with --images"

@@ -1,7 +1,6 @@
 """A detector that GluonCV saved becomes a checkpoint."""
 
 import logging
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +9,11 @@ import mxnet as mx
 import numpy as np
 
 from ..data.problems import DataError
-from ..errors import InputError
 from ..models.detector import named_parameters, plain_graph, trace
 from ..models.wrapped import zoo
 from ..models.wrapped.base import class_names
 from ..preprocessing import GRAPH_INPUT, Preprocessing
-from ..storage.checkpoint import BEST, Checkpoint, save_checkpoint
+from ..storage.checkpoint import Checkpoint, save_checkpoint
 from ..storage.weights import initialise
 from ..training.state import Snapshot, TrainState
 from . import exported
@@ -36,11 +34,9 @@ class _Converted:
 
 
 def convert_detector(
-    file: Path, out: Path, model: str | None, names: ClassNames, image_size: int | None
+    file: Path, path: Path, model: str | None, names: ClassNames, image_size: int | None
 ) -> None:
-    path = out if out.suffix == ".safetensors" else out / BEST
-    if os.path.lexists(path):
-        raise InputError(f"{path} exists: give another --out")
+    """Write the detector in `file` to the checkpoint `path`."""
     if model:
         zoo.wrapper_of(model)
     name = model or max((n for n in zoo.zoo_names() if n in file.name), key=len, default=None)

@@ -1,17 +1,44 @@
 """Data sets into other layouts, and the way in from old MXNet files."""
 
+import logging
+import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ...core.data.converting import convert_dataset
+from ...core.data.reading.collection import Collection
 from ...core.data.reading.datasets import DataPaths, data_paths
 from ...core.data.reading.formats import TO_CONVERT
 from ...core.data.reading.locating import ReadOptions, SizeClash, Unlabelled
 from ...core.data.reading.parsing import peek, read_json
-from ...core.errors import InputError
+from ...core.errors import InputError, some_of
 from ...core.legacy.classes import ClassNames
+from ...core.outputs import kinds
+from ...core.outputs.inputs import data_inputs, file_inputs
+from ...core.outputs.receipts import keep_receipt
+from ...core.outputs.rule import Output, check_outputs
 from .calling import PathLike, as_path, check_range, workflow
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Conversion:
+    """What was asked for. It replaces only the result of the same request, which is unedited.
+
+    The result of another holds people's labels or weights, and may be their last copy.
+    """
+
+    request: str
+    files: list[Path | None]
+    overwrite: bool
+
+    def check(self, target: Path, is_folder: bool, data: Collection | None = None) -> None:
+        kind = (kinds.receipted_folder if is_folder else kinds.receipted_file)(self.request)
+        inputs = [file_inputs(self.files), *([data_inputs(data)] if data else [])]
+        check_outputs([Output("--out", target, kind)], inputs, self.overwrite)
 
 
 @workflow
@@ -26,6 +53,7 @@ def convert(
     image_size: int | None = None,
     unlabelled: Unlabelled = "auto",
     size_clash: SizeClash = "skip",
+    overwrite: bool = False,
 ) -> Path:
     """Turns data sets into one COCO file, or into a folder in the layout `to`.
 
@@ -34,20 +62,37 @@ def convert(
     check_range("--image-size", image_size, 32, 8192)
     paths, out = [as_path(path) for path in data_paths(file)], as_path(out)
     options = ReadOptions(as_path(images), unlabelled, size_clash, verify=True)
+    files = [*paths, as_path(classes), options.images]
+    places = [file and os.path.realpath(file) for file in files]
+    request = ascii(("convert", places, to, model, image_size, unlabelled, size_clash))
+    conversion = _Conversion(request, files, overwrite)
     old = [path for path in paths if _is_old(path)]
     if not old:
         given = {"--model": model, "--classes": classes, "--image-size": image_size}
         if flags := [flag for flag, value in given.items() if value]:
             raise InputError(f"{flags[0]} is for old MXNet files, and {paths[0]} is none")
-        convert_dataset(paths, out, to, options)
+        _convert_dataset(paths, out, to, options, conversion)
     elif len(paths) > 1 or to not in (None, "coco") or (unlabelled, size_clash) != ("auto", "skip"):
         raise InputError(
             f"{old[0]} is an old MXNet file: convert it by itself, and without --to, --unlabelled "
             "or --size-clash"
         )
     else:
-        _convert_old(old[0], out, model, as_path(classes), options.images, image_size)
+        _convert_old(old[0], out, model, as_path(classes), options.images, image_size, conversion)
     return out
+
+
+def _convert_dataset(
+    paths: list[Path], out: Path, to: str | None, options: ReadOptions, conversion: _Conversion
+) -> None:
+    def listing() -> set[tuple[Path, int]]:
+        return {(one, one.lstat().st_ino) for one in out.glob("[!.]*")}
+
+    is_folder, before = out.suffix.lower() != ".json", listing()
+    convert_dataset(paths, out, to, options, lambda data: conversion.check(out, is_folder, data))
+    keep_receipt(out, conversion.request)
+    if kept := sorted(path for path, _ in before & listing()):
+        logger.warning("kept from before, and no part of this conversion: %s", some_of(kept))
 
 
 def _is_old(path: Path) -> bool:
@@ -66,6 +111,7 @@ def _convert_old(
     classes: Path | None,
     images: Path | None,
     image_size: int | None,
+    conversion: _Conversion,
 ) -> None:
     for given in (file, classes):
         if given and not given.is_file():
@@ -74,10 +120,15 @@ def _convert_old(
         raise InputError(f"{file} is empty")
     names = ClassNames.read(classes)
     if file.suffix.lower() in TO_CONVERT:
-        from ...core.legacy.datasets import convert_data
+        from ...core.legacy.datasets import convert_data, split_folder
 
-        convert_data(file, out, names, images)
+        target = split_folder(file, out)
+        convert_data(file, out, names, images, lambda data: conversion.check(target, True, data))
     else:
         from ...core.legacy.detectors import convert_detector
+        from ...core.storage.checkpoint import BEST
 
-        convert_detector(file, out, model, names, image_size)
+        target = out if out.suffix == ".safetensors" else out / BEST
+        conversion.check(target, is_folder=False)
+        convert_detector(file, target, model, names, image_size)
+    keep_receipt(target, conversion.request)
