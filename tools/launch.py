@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="this one's number; 0 writes the run",
     )
     parser.add_argument(
-        "--address", type=_address, metavar="HOST:PORT", help="machine 0's; default: loopback only"
+        "--address", type=_address, metavar="HOST:PORT", help="machine 0's, for several machines"
     )
     parser.add_argument(
         "--timeout", type=seconds, metavar="S", default=60, help="silence that ends the job (60)"

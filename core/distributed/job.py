@@ -2,11 +2,14 @@
 
 import atexit
 import os
-import signal
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
+
+from ..errors import InputError
+from ..runtime.environment import variable
 
 RANK = "REXDET_RANK"
 LOCAL_SHARE = "REXDET_LOCAL_SHARE"  # "i/n": this is worker i of the n on this machine
@@ -15,27 +18,44 @@ WAITING, ANSWERED, STARTED = b"+", b"-", b"!"
 
 
 def is_worker() -> bool:
-    return os.environ.get("DMLC_ROLE") == "worker"
+    return variable("DMLC_ROLE") == "worker"
+
+
+def is_server() -> bool:
+    """Return whether this process is to be a job's parameter server or its scheduler."""
+    return variable("DMLC_ROLE") in ("server", "scheduler")
 
 
 def serve_if_asked() -> None:
     """In a server or a scheduler, does that work until the job ends, and then exits."""
-    if os.environ.get("DMLC_ROLE") in ("server", "scheduler"):
-        # Cluster schedulers signal every process, and the workers need these two to save the run.
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, signal.SIG_IGN)
-        import_module("mxnet")  # which is where MXNet does it
+    if is_server():
+        import_module("mxnet")  # whose import ends in `server.serve`
 
 
 def local_share() -> tuple[int, int]:
-    index, count = os.environ.get(LOCAL_SHARE, "0/1").split("/")
-    return int(index), int(count)
+    """Return this worker's number on its machine, and how many workers that has."""
+    index, count = _numbers(LOCAL_SHARE, r"(\d+)/([1-9]\d*)") or (0, 1)
+    return index, count
+
+
+def stated_rank() -> int | None:
+    """Return the rank that the launcher gave this worker, if it gave one."""
+    return next(iter(_numbers(RANK, r"(\d+)")), None)
 
 
 def report(event: bytes) -> None:
-    if STATUS in os.environ:
-        with suppress(BrokenPipeError):
-            os.write(int(os.environ[STATUS]), event)
+    for pipe in _numbers(STATUS, r"(\d+)"):
+        with suppress(OSError):
+            os.write(pipe, event)
+
+
+def _numbers(name: str, pattern: str) -> list[int]:
+    """Return the numbers in one of the launcher's variables, or [] if it is unset."""
+    if match := re.fullmatch(pattern, text := variable(name)):
+        return [int(group) for group in match.groups()]
+    if text:
+        raise InputError(f"{name} is {text!r}, but it is for `rexdet launch` to set: unset it")
+    return []
 
 
 @contextmanager

@@ -5,7 +5,6 @@ update, which corrupts the weights with no error. Each key here is made, by all,
 """
 
 import math
-import os
 import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +17,7 @@ from mxnet import nd
 from mxnet.ndarray import NDArray
 
 from ..errors import InputError, RexdetError, some_of
-from . import job
+from . import job, sockets
 
 _GO, _BUSY, _COMPARE = 0, 1, 2  # what the leader tells those who wait for it
 
@@ -93,11 +92,11 @@ def current() -> Workers:
 
 class _Connected(Workers):
     def __init__(self) -> None:
-        with _waiting():
+        with _waiting(), sockets.joining():
             self._store = mx.kv.create("dist_sync")
         self.size = self._store.num_workers
         # The server numbers workers by address, which need not put rank 0 beside the run folder.
-        self.rank = int(os.environ.get(job.RANK, self._store.rank))
+        self.rank = self._store.rank if (stated := job.stated_rank()) is None else stated
         self._keys: set[str] = set()
         self._lock = threading.Lock()  # synchronised BatchNorm comes here from MXNet's threads
         self._abandoned = False

@@ -7,11 +7,12 @@ import ctypes
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.abc import MetaPathFinder
+from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
+from ..distributed import job, server
 from .cards import INSTALL
 from .environment import configure_libraries
 from .telemetry import turn_off_telemetry
@@ -38,7 +39,7 @@ def prepare() -> None:
     configure_libraries()
     turn_off_telemetry()
     _restore_numpy_aliases()
-    sys.meta_path[:0] = [_GluonCVFinder(), _CudaFinder()]
+    sys.meta_path[:0] = [_GluonCVFinder(), _CudaFinder(), _ServerFinder()]
 
 
 def keep_freed_memory() -> None:
@@ -98,6 +99,19 @@ class _CudaFinder(MetaPathFinder):
             for name in _CUDA_LIBRARIES:
                 for library in packages.glob(f"nvidia/*/lib/{name}"):
                     ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
+
+
+class _ServerFinder(MetaPathFinder, Loader):
+    """`import mxnet` runs a server where the environment asks for one, so make that one ours."""
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        starts_server = fullname == "mxnet.kvstore.kvstore_server" and job.is_server()
+        return ModuleSpec(fullname, self) if starts_server else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        server.serve()
 
 
 class _GluonCVFinder(MetaPathFinder):

@@ -1,4 +1,4 @@
-"""Several devices and processes. All of them listen on loopback, or inside their own namespaces."""
+"""Several devices and processes. All of them listen on Unix sockets, or in their own namespaces."""
 
 import os
 import shutil
@@ -189,15 +189,6 @@ def test_a_killed_worker_ends_the_job_which_then_resumes_exactly(
     wait_until((tmp_path / "waiting").exists)
     everyone = processes(job)
     everything = [*everyone.values(), *(pid for one in everyone.values() for pid in children(one))]
-    listening = Path("/proc/net/tcp").read_text()
-    sockets = {
-        os.readlink(fd) for pid in everyone.values() for fd in Path(f"/proc/{pid}/fd").iterdir()
-    }
-    rows = [line.split() for line in listening.splitlines()[1:]]
-    assert {r[1][:8] for r in rows if r[3] == "0A" and f"socket:[{r[9]}]" in sockets} == {
-        "0100007F"
-    }
-
     os.kill(everyone["1"], signal.SIGKILL)
     (tmp_path / "waiting").unlink()
     result = finish(job)

@@ -9,12 +9,14 @@ import signal
 import socket
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from ipaddress import ip_address
+from itertools import repeat
 
 from joblib import cpu_count
 
-from ...core.distributed import job
+from ...core.distributed import job, sockets
 from ...core.errors import InputError, RexdetError, some_of
 from ...core.runtime.environment import thread_count
 from .processes import Process
@@ -29,7 +31,7 @@ class Job:
     workers: int  # on each machine
     machines: int = 1
     machine: int = 0  # this one's number. 0 has the scheduler, the server and the leading worker
-    address: tuple[str, int] | None = None  # machine 0's; None is a free port on loopback
+    address: tuple[str, int] | None = None  # machine 0's; one machine alone opens no port
     timeout: float = 60  # for which a worker may wait for the others
     join_timeout: float = 600  # the same, until training has begun
 
@@ -43,9 +45,9 @@ def launch(plan: Job, command: Sequence[str]) -> int:
         for worker in workers:  # one that waits inside MXNet to join would never see a Ctrl-C
             worker.process.send_signal(signals[-1] if worker.started else signal.SIGTERM)
 
-    with on_stop_signals(pass_on) as signals:
+    with on_stop_signals(pass_on) as signals, ExitStack() as held:
         try:
-            for name, env, cores, shown in _roles(plan):
+            for name, env, cores, shown in _roles(plan, held):
                 everyone.append(Process(name, command, env, cores, shown))
                 workers += everyone[-1:] if env["DMLC_ROLE"] == "worker" else []
             fault = _watch(plan, everyone, workers, signals)
@@ -72,24 +74,14 @@ def launch(plan: Job, command: Sequence[str]) -> int:
     raise RexdetError(f"{cause}\nThe job was ended. --resume goes on from its last checkpoint")
 
 
-def _roles(plan: Job) -> Iterator[tuple[str, dict[str, str], set[int], bool]]:
-    """Each process's name, environment and cores, and whether its output is shown."""
-    host, port, own = _addresses(plan)
-    common = {
-        "DMLC_PS_ROOT_URI": host,
-        "DMLC_PS_ROOT_PORT": str(port),
-        "DMLC_NODE_HOST": own,  # the one address that its processes listen on
-        "DMLC_NUM_SERVER": "1",
-        "DMLC_NUM_WORKER": str(plan.workers * plan.machines),
-    }
+def _roles(plan: Job, held: ExitStack) -> Iterator[tuple[str, dict[str, str], set[int], bool]]:
+    """Yield each process's name, environment and cores, and whether its output is shown."""
+    places = _on_unix_sockets(held) if plan.machines == 1 else repeat(_on_the_network(plan))
+    common = {"DMLC_NUM_SERVER": "1", "DMLC_NUM_WORKER": str(plan.workers * plan.machines)}
     cores = sorted(os.sched_getaffinity(0))
     for role in ("scheduler", "server") if plan.machine == 0 else ():
-        yield (
-            f"the {role}",
-            {**common, "DMLC_ROLE": role, "OMP_NUM_THREADS": "1"},
-            set(cores),
-            False,
-        )
+        env = {"DMLC_ROLE": role, "OMP_NUM_THREADS": "1"}
+        yield f"the {role}", common | next(places) | env, set(cores), False
     each = max(1, len(cores) // plan.workers)
     threads = min(thread_count(), max(1, cpu_count() // plan.workers))
     for index in range(plan.workers):
@@ -101,16 +93,34 @@ def _roles(plan: Job) -> Iterator[tuple[str, dict[str, str], set[int], bool]]:
             job.LOCAL_SHARE: f"{index}/{plan.workers}",
         }
         share = cores[index * each : (index + 1) * each] if len(cores) >= plan.workers else cores
-        yield f"worker {rank}", {**common, **env}, set(share), rank == 0
+        yield f"worker {rank}", common | next(places) | env, set(share), rank == 0
+
+
+def _on_unix_sockets(held: ExitStack) -> Iterator[dict[str, str]]:
+    """Yield the variables that give each process its own socket, the scheduler first."""
+    scheduler = own = held.enter_context(sockets.reserved_number())
+    while True:
+        yield {**_place("127.0.0.1", scheduler, "127.0.0.1"), "DMLC_LOCAL": "1", "PORT": str(own)}
+        own = held.enter_context(sockets.reserved_number())
+
+
+def _on_the_network(plan: Job) -> dict[str, str]:
+    """Return the variables that make a process listen on a port of this machine's address."""
+    return _place(*_addresses(plan))
+
+
+def _place(host: str, port: int, own: str) -> dict[str, str]:
+    return {"DMLC_PS_ROOT_URI": host, "DMLC_PS_ROOT_PORT": str(port), "DMLC_NODE_HOST": own}
 
 
 def _addresses(plan: Job) -> tuple[str, int, str]:
     """The scheduler's address and port, and this machine's address on the way there."""
-    name, port = plan.address or ("127.0.0.1", 0)
+    assert plan.address
+    name, port = plan.address
     try:
         host = socket.gethostbyname(name)
         # Debian and Ubuntu give a machine's own name the address 127.0.1.1.
-        if plan.machines > 1 and host != name and ip_address(host).is_loopback:
+        if host != name and ip_address(host).is_loopback:
             raise InputError(
                 f"--address: here {name} means {host}, which no other machine can reach. Give "
                 "machine 0's address on the network, or 127.0.0.1 for a trial on one computer"

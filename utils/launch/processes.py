@@ -35,9 +35,15 @@ class Process:
             die_with_parent(_PR_SET_PDEATHSIG, signal.SIGKILL)
             os.sched_setaffinity(0, cores)
 
+        # ps-lite would listen where a web service's PORT or another job's variables say.
+        inherited = {
+            key: value
+            for key, value in os.environ.items()
+            if key != "PORT" and not key.startswith("DMLC_")
+        }
         self.process = subprocess.Popen(
             command,
-            env={**os.environ, **env, job.STATUS: str(theirs)},
+            env={**inherited, **env, job.STATUS: str(theirs)},
             stdin=subprocess.DEVNULL,
             stdout=self._output,
             stderr=self._output,
