@@ -10,11 +10,13 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
 
 from .data.images import fit_image
 from .files import write_output
 from .instances import Instances
 from .outlines import patch_of
+from .outputs.kinds import signature
 
 logger = logging.getLogger(__name__)
 
@@ -50,10 +52,15 @@ def draw_thumbnail(image: np.ndarray, instances: Instances) -> Image.Image:
     return draw_instances(fit_image(image, THUMBNAIL), replace(instances, boxes=boxes))
 
 
-def save_picture(picture: Image.Image, path: Path) -> None:
-    """As PNG if the name says so, and else as JPEG."""
+def save_picture(picture: Image.Image, path: Path, command: str = "predict") -> None:
+    """Write a PNG if the name says so, and else a JPEG, signed as the output of `command`."""
     encoded = io.BytesIO()
-    picture.save(encoded, "PNG" if path.suffix.lower() == ".png" else "JPEG", quality=90)
+    if path.suffix.lower() == ".png":
+        texts = PngInfo()
+        texts.add_text("comment", signature(command))
+        picture.save(encoded, "PNG", pnginfo=texts)
+    else:
+        picture.save(encoded, "JPEG", quality=90, comment=signature(command))
     write_output(path, encoded.getvalue())
 
 

@@ -94,7 +94,7 @@ def add_prediction_controls(parser: argparse.ArgumentParser) -> None:
         "--max-detections",
         type=number_within(int, 1, 100_000),
         metavar="N",
-        help="in a picture; default: as in training",
+        help="the most in one picture; default: enough for the densest picture, up to 3,000",
     )
 
 

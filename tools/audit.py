@@ -4,7 +4,7 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    from rexdet.tools._arguments import add_checkpoint, add_data, path
+    from rexdet.tools._arguments import add_checkpoint, add_data, add_overwrite, path
 
     add_checkpoint(parser)
     add_data(parser)
@@ -13,12 +13,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=path, metavar="PAGE", default="audit.html", help="default: audit.html"
     )
+    add_overwrite(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from rexdet import audit
 
-    options = {name: getattr(arguments, name) for name in ("images", "json", "out")}
+    options = {name: getattr(arguments, name) for name in ("images", "json", "out", "overwrite")}
     audit(arguments.checkpoint, arguments.data, arguments.split, **options)
 
 

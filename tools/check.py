@@ -4,7 +4,7 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    from rexdet.tools._arguments import add_config, add_data, path
+    from rexdet.tools._arguments import add_config, add_data, add_overwrite, path
 
     add_data(parser)
     add_config(parser, default="rexdet_r18")
@@ -15,19 +15,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="the picture of samples with their boxes; default: runs/check-DATA.jpg",
     )
+    add_overwrite(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from rexdet import check
     from rexdet.core.data.problems import Problem, Problems
-    from rexdet.core.files import write_json
     from rexdet.core.names import printable
     from rexdet.tools._arguments import settings
     from rexdet.utils.display.tables import print_description
 
-    findings = check(sheet=arguments.sheet, **settings(arguments))
-    if arguments.json:
-        write_json(arguments.json, findings)
+    findings = check(
+        sheet=arguments.sheet,
+        json=arguments.json,
+        overwrite=arguments.overwrite,
+        **settings(arguments),
+    )
     print_description(findings)
     if findings["sheet"]:
         print(f"Sample pictures with their boxes are in {printable(findings['sheet'])}")

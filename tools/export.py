@@ -4,7 +4,7 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    from rexdet.tools._arguments import add_checkpoint, add_data, path
+    from rexdet.tools._arguments import add_checkpoint, add_data, add_overwrite, path
 
     add_checkpoint(parser)
     parser.add_argument("--onnx", type=path, metavar="FILE", required=True)
@@ -27,14 +27,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a batch of this size in, with no resizing or NMS: for OpenCV, OpenVINO and TensorRT",
     )
     add_data(parser)
+    add_overwrite(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from rexdet import export
 
-    options = {
-        name: getattr(arguments, name) for name in ("check", "int8", "plain", "data", "images")
-    }
+    names = ("check", "int8", "plain", "data", "images", "overwrite")
+    options = {name: getattr(arguments, name) for name in names}
     export(arguments.checkpoint, arguments.onnx, **options)
 
 

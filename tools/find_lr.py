@@ -4,7 +4,7 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    from rexdet.tools._arguments import add_config, add_data, number_within, path
+    from rexdet.tools._arguments import add_config, add_data, add_overwrite, number_within, path
 
     add_config(parser)
     add_data(parser)
@@ -20,19 +20,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out", type=path, metavar="FILE", default="find_lr.png", help="default: find_lr.png"
     )
     parser.add_argument("--json", type=path, metavar="FILE", help="write the curve here too")
+    add_overwrite(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from rexdet import find_lr
-    from rexdet.core.files import write_json
     from rexdet.core.names import printable
     from rexdet.tools._arguments import settings
 
     found = find_lr(
-        init=arguments.init, updates=arguments.updates, plot=arguments.out, **settings(arguments)
+        init=arguments.init,
+        updates=arguments.updates,
+        plot=arguments.out,
+        json=arguments.json,
+        overwrite=arguments.overwrite,
+        **settings(arguments),
     )
-    if arguments.json:
-        write_json(arguments.json, found)
     print(f"The loss against the rate is in {printable(arguments.out)}")
     print(f"Suggested: --set optimizer.lr={found['suggested_lr']:g}")
 

@@ -14,7 +14,13 @@ _OUTPUTS = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    from rexdet.tools._arguments import add_checkpoint, add_prediction_controls, number_within, path
+    from rexdet.tools._arguments import (
+        add_checkpoint,
+        add_overwrite,
+        add_prediction_controls,
+        number_within,
+        path,
+    )
 
     def score(text: str) -> float | str:
         return text if text == "per-class" else number_within(float, 0, 1)(text)
@@ -39,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     for flag, metavar, text in _OUTPUTS:
         parser.add_argument(flag, type=path, metavar=metavar, help=text)
+    add_overwrite(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -46,7 +53,7 @@ def run(arguments: argparse.Namespace) -> None:
     from rexdet.tools._arguments import prediction_controls
 
     outputs = [flag[2:].replace("-", "_") for flag, _, _ in _OUTPUTS]
-    names = ["min_score", "classes", "every", "track", *outputs]
+    names = ["min_score", "classes", "every", "track", "overwrite", *outputs]
     options = {name: getattr(arguments, name) for name in names} | prediction_controls(arguments)
     predict(arguments.checkpoint, arguments.pictures, return_rows=False, **options)
 

@@ -4,7 +4,7 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    from rexdet.tools._arguments import add_checkpoint, add_data, number_within, path
+    from rexdet.tools._arguments import add_checkpoint, add_data, add_overwrite, number_within, path
 
     add_checkpoint(parser)
     parser.add_argument("pool", type=path, nargs="+", metavar="POOL", help="pictures or folders")
@@ -12,12 +12,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", type=path, metavar="FILE", help="write the list here too")
     parser.add_argument("--copy", type=path, metavar="DIR", help="copy the pictures here")
     add_data(parser)
+    add_overwrite(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from rexdet import suggest
 
-    names = ("json", "copy", "data", "images")
+    names = ("json", "copy", "data", "images", "overwrite")
     options = {name: getattr(arguments, name) for name in names}
     suggest(arguments.checkpoint, arguments.pool, arguments.count, **options)
 

@@ -1,4 +1,4 @@
-"""A model's labels, as labelling tools import them. They never replace what a person has made."""
+"""A model's labels, as labelling tools import them. Each has a checksum, to show later edits."""
 
 import hashlib
 import json
@@ -6,8 +6,6 @@ import logging
 import os
 import re
 import shlex
-import shutil
-import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,10 +14,10 @@ from xml.etree.ElementTree import SubElement
 
 import numpy as np
 
-from ..errors import InputError
-from ..files import write_json, write_output, writing
+from ..files import staged_folder, write_json, write_output
 from ..names import as_utf8, printable
 from ..outlines import area_of, one_polygon
+from ..outputs.rule import FolderKind, Output
 from .converting import copied
 from .reading.formats.common.files import as_xml, check_for_xml
 from .reading.formats.json_files import coco_writing, label_studio_writing
@@ -30,31 +28,22 @@ from .records import Dataset, Record
 
 logger = logging.getLogger(__name__)
 
-Tool = Literal["label_studio", "cvat", "yolo"]
+Tool = Literal["coco", "label_studio", "cvat", "yolo"]
 _MARK = "Model-labelled by rexdet predict"
 _SEAL = re.compile(rb"(?s)(.*)<!-- %s, sha256 (\w+) -->\n" % _MARK.encode())
-_YOLO_FILES = ("data.yaml", "labels/train/classes.txt", yolo_marks.LIST)
-_YOLO_PARTS = (yolo_marks.LIST, "data.yaml", "labels", "images")  # the mark is put in place first
+_YOLO_SETTINGS = ("data.yaml", "labels/train/classes.txt")
+_YOLO_PARTS = (yolo_marks.LIST, "data.yaml", "labels", "images")
+_YOLO_CACHE = "labels/train.cache"  # what Ultralytics keeps of the label files
 
 
-def check_target(tool: Tool, path: Path) -> None:
-    """Refuses a place that holds anything but earlier predictions, as they were written."""
+def outputs_for(tool: Tool, path: Path) -> list[Output]:
+    """Return what the labels for `tool` would replace at `path`."""
     flag = "--" + tool.replace("_", "-")
-    with writing(path):
-        if tool == "yolo":
-            if path.exists() and not path.is_dir():
-                raise InputError(f"{flag} {path} is a file: give a folder")
-            taken = _unlisted(path) + _foreign_files(path) if path.exists() else []
-        else:
-            if path.is_dir():
-                raise InputError(f"{flag} {path} is a folder: give a file")
-            files = [path, _config_beside(path)] if tool == "label_studio" else [path]
-            taken = [f for f in files if f.is_file() and f.stat().st_size and not _is_unedited(f)]
-    if taken:
-        raise InputError(
-            f"{flag} would overwrite {printable(taken[0])}, which predict did not write or which "
-            f"has been edited since: give another {'folder' if tool == 'yolo' else 'file'}"
-        )
+    if tool == "yolo":
+        kind = FolderKind(lambda folder: _unlisted(folder) + _foreign_files(folder), _YOLO_PARTS)
+        return [Output(flag, path, kind)]
+    files = [path, _config_beside(path)] if tool == "label_studio" else [path]
+    return [Output(flag, file, _is_unedited) for file in files]
 
 
 def check_names(tool: Tool, path: Path, classes: list[str], pictures: list[Path]) -> None:
@@ -68,8 +57,10 @@ def check_names(tool: Tool, path: Path, classes: list[str], pictures: list[Path]
 
 
 def write_to_correct(tool: Tool, path: Path, dataset: Dataset) -> None:
-    """Marks the records as model-labelled, and gives each mask as one polygon."""
-    check_target(tool, path)
+    """Write the records as model-labelled, for a labelling tool with each mask as one polygon."""
+    if tool == "coco":  # which is for no tool in particular, and keeps the masks as they are
+        coco_writing.write_coco(path, dataset, _MARK, with_scores=True)
+        return
     if not dataset.records:
         logger.warning("%s is not written, as there is no picture", printable(path))
         return
@@ -128,20 +119,11 @@ def _is_xml(path: Path) -> bool:
 
 def _for_yolo(path: Path, dataset: Dataset, pictures: Path) -> None:
     """The earlier predictions go only when the new ones are all written."""
-    with writing(path):
-        path.mkdir(parents=True, exist_ok=True)
-        if any(record.image.resolve().is_relative_to(path.resolve()) for record in dataset.records):
-            raise InputError(f"--yolo {path} holds pictures that were given: give another folder")
-        with tempfile.TemporaryDirectory(dir=path, prefix=".partial-") as scratch:
-            made = Path(scratch).resolve()
-            copies = copied({"train": dataset.records}, made, yolo.PICTURES)
-            yolo.write(made, dataset.classes, copies)
-            write_output(made / _YOLO_FILES[1], _class_list(dataset.classes))
-            for name in ("labels", "images"):
-                if (path / name).exists():
-                    shutil.rmtree(path / name)
-            for name in _YOLO_PARTS:
-                (made / name).replace(path / name)
+    with staged_folder(path) as made:
+        copies = copied({"train": dataset.records}, made, yolo.PICTURES)
+        yolo.write(made, dataset.classes, copies)
+        write_output(made / _YOLO_SETTINGS[1], _class_list(dataset.classes))
+        yolo_marks.add_to_list(made, _YOLO_SETTINGS)
     logger.info("For YOLO's tools: %s has the labels and copies of the pictures", printable(path))
 
 
@@ -174,7 +156,9 @@ def _foreign_files(folder: Path) -> list[Path]:
     def is_ours(file: Path) -> bool:
         if file.parent == folder / "images/train":
             return str(file) in pictures and file.stem in listed
-        if str(file.relative_to(folder)) in _YOLO_FILES:
+        if (name := str(file.relative_to(folder))) in _YOLO_SETTINGS:
+            return yolo_marks.is_as_listed(folder, name, listed)
+        if name in (yolo_marks.LIST, _YOLO_CACHE):
             return True
         return file.suffix == ".txt" and marks.by_model(file)
 

@@ -76,10 +76,10 @@ def is_detections(path: Path) -> bool:
     )
 
 
-def counts(headers: Callable[[], Sequence[str]]) -> _FileKind:
+def counts(columns: Sequence[str]) -> _FileKind:
     """Return the test for the CSV of `predict`, unedited.
 
-    Without a receipt, it must hold only numbers, under none but the columns that `headers` gives.
+    Without a receipt, it must hold only numbers, under none but these columns.
     """
 
     def is_counts(path: Path) -> bool:
@@ -90,7 +90,7 @@ def counts(headers: Callable[[], Sequence[str]]) -> _FileKind:
         with path.open(encoding="utf-8", errors="replace", newline="") as file:
             rows = csv.reader(file)
             try:
-                return set(next(rows)) <= set(headers()) and all(
+                return set(next(rows)) <= set(columns) and all(
                     re.fullmatch(r"[\d.]*", cell) for row in rows for cell in row[1:]
                 )
             except csv.Error:
@@ -119,7 +119,7 @@ def is_exported(path: Path) -> bool:
 def picture(command: str) -> _FileKind:
     """Return the test for a JPEG or PNG that `command` has signed."""
     signed = signature(command)
-    return lambda path: _picture_facts(path).get("comment") in (signed, signed.encode())
+    return lambda path: picture_facts(path).get("comment") in (signed, signed.encode())
 
 
 def plot(command: str) -> _FileKind:
@@ -131,7 +131,7 @@ def plot(command: str) -> _FileKind:
     def is_plot(path: Path) -> bool:
         if signature(command).encode() in _ends(path):
             return True
-        facts = _picture_facts(path) if path.name == f"{command}.png" else {}
+        facts = picture_facts(path) if path.name == f"{command}.png" else {}
         return facts.get("size") == _PLOT_SIZE and "Matplotlib" in facts.get("Software", "")
 
     return is_plot
@@ -158,6 +158,15 @@ def receipted_folder(author: str) -> FolderKind:
     return FolderKind(lambda path: [] if matches_receipt(path, author) else entries(path))
 
 
+def picture_facts(path: Path) -> dict[Any, Any]:
+    """Return the metadata and `size` of a JPEG or PNG, and nothing for another file."""
+    try:
+        with Image.open(path, formats=("JPEG", "PNG")) as image:
+            return {**image.info, "size": image.size}
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return {}
+
+
 def _ends(path: Path) -> bytes:
     try:
         return peek(path)
@@ -180,11 +189,3 @@ def _is_object_with(path: Path, *keys: str) -> bool:
 def _is_list_of(path: Path, fits: Callable[[set[str]], bool]) -> bool:
     rows = _read_json(path) if _ends(path).startswith(b"[") else None
     return isinstance(rows, list) and all(isinstance(row, dict) and fits(set(row)) for row in rows)
-
-
-def _picture_facts(path: Path) -> dict[Any, Any]:
-    try:
-        with Image.open(path, formats=("JPEG", "PNG")) as image:
-            return {**image.info, "size": image.size}
-    except (OSError, ValueError, Image.DecompressionBombError):
-        return {}

@@ -47,7 +47,8 @@ class Inputs:
 def check_outputs(outputs: Iterable[Output], inputs: Iterable[Inputs], overwrite: bool) -> None:
     """Raise `InputError` if an output would replace a file that it must leave alone."""
     wanted = [(flag, path, kind) for flag, path, kind in outputs if path and not _is_device(path)]
-    places = _refuse_shared_places(wanted)
+    _refuse_shared_places(wanted)
+    places = {os.path.realpath(path) for _, path, _ in wanted}
     replaced: dict[_Identity, tuple[str, Path]] = {}
     not_own: dict[_Identity, tuple[str, Path]] = {}
     foreign: list[tuple[str, Path, str]] = []
@@ -95,8 +96,8 @@ def _identity(path: Path | str) -> _Identity | None:
     return status.st_dev, status.st_ino
 
 
-def _refuse_shared_places(outputs: list[tuple[str, Path, Kind]]) -> set[str]:
-    """Refuse two outputs in one place, or one inside another, and return their real paths."""
+def _refuse_shared_places(outputs: list[tuple[str, Path, Kind]]) -> None:
+    """Refuse two outputs in one place, or one inside another."""
     owners: dict[str | _Identity, tuple[str, Path]] = {}
     for flag, path, kind in outputs:
         parts = kind.parts if isinstance(kind, FolderKind) else None
@@ -114,7 +115,6 @@ def _refuse_shared_places(outputs: list[tuple[str, Path, Kind]]) -> set[str]:
                 f"{flag} would write {printable(path)} inside {printable(folder)}, which {other} "
                 "replaces; give each a place of its own"
             )
-    return places
 
 
 def _files_in_parts(folder: Path, kind: FolderKind) -> Iterator[Path]:

@@ -7,12 +7,17 @@ from pathlib import Path
 import pytest
 from pool import NAMES, assert_as_predicted, by_name, predictions
 
-from helpers import contents
 from rexdet.core.data import Dataset, load_dataset
-from rexdet.core.data.correcting import check_target, write_to_correct
+from rexdet.core.data.correcting import outputs_for, write_to_correct
 from rexdet.core.errors import InputError
+from rexdet.core.outputs.inputs import file_inputs
+from rexdet.core.outputs.rule import check_outputs
 
 TARGETS = [("label_studio", "a.json"), ("cvat", "a.json"), ("cvat", "a.xml"), ("yolo", "a")]
+
+
+def check_target(tool, path, pictures=()):
+    check_outputs(outputs_for(tool, path), [file_inputs(pictures)], overwrite=False)
 
 
 def authors(data):
@@ -39,14 +44,13 @@ def test_they_read_back_as_a_models(tmp_path, tool, name, masks):
 def test_they_replace_earlier_predictions_but_no_edit(tmp_path, tool, name):
     found, out = predictions(tmp_path / "pool"), tmp_path / "out" / name
     write_to_correct(tool, out, found)
+    check_target(tool, out)
     write_to_correct(tool, out, Dataset(found.classes, found.records[:2]))
     assert list(authors(out)) == NAMES[:2]
     file = out / "labels/train/a.txt" if tool == "yolo" else out
     file.write_text(file.read_text().replace("cat", "lynx") + "0 .5 .5 .1 .1" * (tool == "yolo"))
-    before = contents(tmp_path)
     with pytest.raises(InputError, match=f"would overwrite {file}"):
-        write_to_correct(tool, out, found)
-    assert contents(tmp_path) == before
+        check_target(tool, out)
 
 
 @pytest.mark.parametrize(
@@ -77,8 +81,8 @@ def test_a_yolo_file_is_a_persons_once_its_rows_change(tmp_path):
 
 def test_a_yolo_folder_with_added_or_given_pictures_is_kept(tmp_path):
     write_to_correct("yolo", out := tmp_path / "out", predictions(tmp_path / "pool"))
-    with pytest.raises(InputError, match="holds pictures that were given"):
-        write_to_correct("yolo", out, load_dataset(out, "all"))
+    with pytest.raises(InputError, match="is an input"):
+        check_target("yolo", out, [record.image for record in load_dataset(out, "all").records])
     (out / "images/train/mine.png").write_bytes(b"only copy")
     with pytest.raises(InputError, match=r"mine\.png"):
         check_target("yolo", out)
@@ -91,15 +95,14 @@ def test_a_yolo_folder_with_hidden_files_pipes_or_links_is_kept(tmp_path, name):
     found, out = predictions(tmp_path / "pool"), tmp_path / "out"
     write_to_correct("yolo", out, found)
     (out / "images/train/.DS_Store").touch()  # which nobody misses
-    write_to_correct("yolo", out, found)
+    (out / "labels/train.cache").write_text("Ultralytics makes it again")
+    check_target("yolo", out)
     if (mine := out / name).exists():
         mine.symlink_to(mine.rename(tmp_path / "elsewhere"))
     else:
         {".git": Path.mkdir, ".notes": Path.touch, "pipe": os.mkfifo}[mine.name](mine)
-    before = contents(tmp_path)
     with pytest.raises(InputError, match=f"would overwrite {mine},"):
-        write_to_correct("yolo", out, found)
-    assert contents(tmp_path) == before
+        check_target("yolo", out)
 
 
 def test_an_export_beside_the_tasks_replaces_only_what_was_submitted(tmp_path):

@@ -25,6 +25,9 @@ from ...core.files import write_output
 from ...core.inference.controls import Controls
 from ...core.inference.exported import INPUT, ExportedPredictor
 from ...core.inference.plain import PLAIN_INPUT, PlainNetwork
+from ...core.outputs import kinds
+from ...core.outputs.inputs import data_inputs, file_inputs, run_inputs
+from ...core.outputs.rule import Output, check_outputs
 from ...core.runtime.sessions import open_session
 from ...core.storage.checkpoint import Checkpoint, open_checkpoint
 from ...utils.scoring import read_run_data, score_split
@@ -48,6 +51,7 @@ def export(
     plain: str | Sequence[int] | None = None,
     data: DataPaths | None = None,
     images: PathLike | None = None,
+    overwrite: bool = False,
 ) -> Path:
     """Writes an ONNX file that takes a picture and gives boxes, once it agrees with MXNet.
 
@@ -63,9 +67,13 @@ def export(
         raise InputError(f"{source} is exported already: give the run or checkpoint")
     opened = open_checkpoint(source)
     collection = read_run_data(opened.settings, data, as_path(images)) if int8 else None
+    samples = as_paths(check)
+    inputs = [run_inputs(source), file_inputs(samples)]
+    inputs += [data_inputs(collection)] if collection else []
+    check_outputs([Output("--onnx", path, kinds.is_exported)], inputs, overwrite)
     model = _build(opened, size)
     try:
-        verdict = check_agreement(model, opened, as_paths(check), plain=bool(size))
+        verdict = check_agreement(model, opened, samples, plain=bool(size))
     except InputError:
         raise
     except RexdetError as error:

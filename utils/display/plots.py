@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from ...core.errors import InputError
 from ...core.files import write_output
+from ...core.outputs.kinds import signature
 
 _FORMATS = ("png", "svg", "pdf")
 
@@ -45,7 +46,9 @@ def plot_format(path: Path) -> str:
     return kind
 
 
-def save_plot(figure: Figure, path: Path) -> None:
+def save_plot(figure: Figure, path: Path, command: str) -> None:
+    """Write the figure in the format that the name says, signed as the output of `command`."""
     encoded = io.BytesIO()
-    figure.savefig(encoded, format=plot_format(path), dpi=120)
+    metadata = {"Creator": signature(command)}
+    figure.savefig(encoded, format=plot_format(path), dpi=120, metadata=metadata)
     write_output(path, encoded.getvalue())

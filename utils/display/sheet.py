@@ -1,6 +1,5 @@
 """The sheet of sample pictures with their labels, which `check` draws."""
 
-import logging
 from pathlib import Path
 
 from PIL import Image
@@ -9,37 +8,35 @@ from ...core.data import Record
 from ...core.data.images import read_image
 from ...core.data.reading.collection import Collection
 from ...core.drawing import THUMBNAIL, draw_thumbnail, save_picture
-from ...core.errors import RexdetError
 from ...core.files import cache_folder
+from ...core.outputs import kinds
 
-logger = logging.getLogger(__name__)
-
-_COLUMNS = 4
+_COLUMNS, _ROWS = 4, 3
 
 
-def write_sheet(data: Collection, path: Path | None) -> Path | None:
-    """Where it wrote the sheet; None if there was nothing to draw."""
-    records = [record.as_labelled() for record in data.records]
-    if not records:
-        return None
-    sheet = _sample_sheet(records)
-    if path:
-        save_picture(sheet, path)
-        return path
+def default_sheet(data: Collection) -> Path:
+    """Return where the sheet goes if nobody names a place."""
     sources = [path.resolve() for path in data.paths]
     homes = [source if source.is_dir() else source.parent for source in sources]
     # Among the user's pictures, it would be taken for one of them.
     inside = any(Path.cwd().is_relative_to(home) for home in homes)
-    path = (cache_folder() if inside else Path("runs")) / f"check-{sources[0].stem}.jpg"
-    try:
-        save_picture(sheet, path)
-    except RexdetError as error:  # nobody asked for it, and the data set is none the worse
-        logger.warning("%s; --sheet names another place", error)
-        return None
-    return path
+    return (cache_folder() if inside else Path("runs")) / f"check-{sources[0].stem}.jpg"
 
 
-def _sample_sheet(records: list[Record], count: int = 12) -> Image.Image:
+def is_default_sheet(path: Path) -> bool:
+    """Return whether the file under our own name is a sheet. An unsigned one goes by its size."""
+    width, height = kinds.picture_facts(path).get("size", (1, 1))
+    return width % THUMBNAIL == height % THUMBNAIL == 0 and (
+        width <= _COLUMNS * THUMBNAIL and height <= _ROWS * THUMBNAIL
+    )
+
+
+def write_sheet(data: Collection, path: Path) -> None:
+    """Draw some of the data set's pictures, of which it must have one, with their labels."""
+    save_picture(_sample_sheet([record.as_labelled() for record in data.records]), path, "check")
+
+
+def _sample_sheet(records: list[Record], count: int = _COLUMNS * _ROWS) -> Image.Image:
     """Pictures with their labels: some of the rarest classes, and the rest evenly chosen."""
     having: dict[int, list[Record]] = {}
     for record in records:

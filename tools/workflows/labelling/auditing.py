@@ -1,7 +1,6 @@
 """Which labels of a data set to look at again."""
 
 import logging
-import os
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -16,12 +15,15 @@ from ....core.inference.base import BasePredictor
 from ....core.instances import Instances
 from ....core.labelling.auditing import LEAST_SCORE, Fault, find_faults
 from ....core.names import printable
+from ....core.outputs.inputs import data_inputs, run_inputs
+from ....core.outputs.kinds import is_audit_page, is_findings
+from ....core.outputs.rule import Output, check_outputs
 from ....core.predictor import open_predictor
 from ....utils.report.audit import verdict, where, write_audit
 from ....utils.scoring import read_run_data
 from ..calling import PathLike, as_path, workflow
 from ..ready import checkpoint_path
-from .looking import look_at, protect_from_json
+from .looking import look_at
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +39,7 @@ def audit(
     images: PathLike | None = None,
     json: PathLike | None = None,
     out: PathLike | None = None,
+    overwrite: bool = False,
 ) -> list[dict[str, Any]]:
     """The labels that are probably wrong, the likeliest first, as rows of the command's JSON.
 
@@ -45,13 +48,11 @@ def audit(
     json, out, path = as_path(json), as_path(out), checkpoint_path(checkpoint)
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out} must end in .html")
-    if json and out and os.path.realpath(json) == os.path.realpath(out):
-        raise InputError(f"--json and --out are both {out}; give each a file of its own")
-    protect_from_json(json, "kind")
-    # Faint detections show that a label is not spurious. An exported file's cap is fixed.
-    uncapped = path.suffix.lower() != ".onnx"
-    predictor = open_predictor(path, uncapped=uncapped, least_score=LEAST_SCORE)
+    # Faint detections show that a label is not spurious.
+    predictor = open_predictor(path, least_score=LEAST_SCORE, masks=False)
     collection = read_run_data(predictor.settings, data, as_path(images))
+    outputs = [Output("--json", json, is_findings), Output("--out", out, is_audit_page)]
+    check_outputs(outputs, [run_inputs(path), data_inputs(collection)], overwrite)
     dataset = collection.split(split)
     if not dataset.class_counts().any():
         raise InputError(f"the split {split!r} of {collection.name} has no boxes to audit")

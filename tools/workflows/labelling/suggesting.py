@@ -9,21 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from ....core.data import Record
-from ....core.data.reading.datasets import DataPaths, data_paths
+from ....core.data.reading.datasets import Collection, DataPaths, data_paths
 from ....core.errors import InputError, some_of
 from ....core.files import absence, write_json, write_output
 from ....core.inference.controls import Controls
 from ....core.labelling.choosing import LEAST_SCORE, Seen, choose, objects_and_doubts
 from ....core.labelling.likeness import Describer, squeezed, thumbnail
 from ....core.names import printable
+from ....core.outputs.inputs import data_inputs, file_inputs, run_inputs
+from ....core.outputs.kinds import is_suggestions
+from ....core.outputs.rule import Output, check_outputs
 from ....core.predictor import Predictor
 from ....core.storage.checkpoint import open_checkpoint
 from ....utils.scoring import moved_data, read_run_data
 from ..calling import PathLike, as_path, as_paths, workflow
 from ..prediction.sources import Sources
 from ..ready import checkpoint_path
-from .looking import look_at, protect_from_json
+from .looking import look_at
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +40,7 @@ def suggest(
     copy: PathLike | None = None,
     data: DataPaths | None = None,
     images: PathLike | None = None,
+    overwrite: bool = False,
 ) -> list[dict[str, Any]]:
     """The `count` pictures that are most worth labelling, the best first: `image` and `why`.
 
@@ -50,7 +53,6 @@ def suggest(
     given = as_paths(pool)
     if path.suffix.lower() == ".onnx":
         raise InputError(f"{path} gives no features: give the run or checkpoint that it came from")
-    protect_from_json(json, "why")
     opened = open_checkpoint(path)
     if missing := [one for one in given if not os.path.lexists(one)]:
         raise InputError(f"the pool {some_of(map(printable, missing))} {absence(missing[0])}")
@@ -58,8 +60,11 @@ def suggest(
     if sources.videos:
         raise InputError(f"{printable(sources.videos[0])} is a video: save its frames as pictures")
     pictures, unreadable = _without_copies(list(sources.files), copy, given), sources.unreadable
-    records = _labelled(opened.settings, data, as_path(images))
-    predictor = Predictor.of(opened, Controls(least_score=LEAST_SCORE))
+    sets = _labelled_sets(opened.settings, data, as_path(images))
+    inputs = [run_inputs(path), file_inputs(sources.files), *map(data_inputs, sets)]
+    check_outputs([Output("--json", json, is_suggestions)], inputs, overwrite)
+    records = {r.image: r for one in sets for r in one.records if r.labelled_by == "person"}
+    predictor = Predictor.of(opened, Controls(least_score=LEAST_SCORE, masks=False))
     describe = Describer(opened.graph, opened.inference_weights())
     classes, thresholds = opened.classes, opened.suggested_class_min_scores
 
@@ -104,10 +109,10 @@ def _without_copies(pictures: list[Path], copies: Path | None, pool: list[Path])
     return pictures
 
 
-def _labelled(
+def _labelled_sets(
     settings: dict[str, Any], data: DataPaths | None, images: Path | None
-) -> dict[Path, Record]:
-    """By a person, in any split. `data` adds to the run's own, or stands in for what has moved."""
+) -> list[Collection]:
+    """Read the run's own data sets and `data`, which also stands in for those that have moved."""
     own = data_paths(settings["data"]) if settings.get("data") else []
     if data is None:
         sets = [read_run_data(settings, None, images)] if own else []
@@ -118,7 +123,7 @@ def _labelled(
     else:
         sets = [read_run_data(settings, data, images)]
         sets += [read_run_data(settings, None, None)] if own else []
-    return {r.image: r for one in sets for r in one.records if r.labelled_by == "person"}
+    return sets
 
 
 def _copy(pictures: list[Path], folder: Path) -> None:

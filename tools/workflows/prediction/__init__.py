@@ -8,6 +8,9 @@ from typing import Any
 from ....core.data.problems import DataError
 from ....core.errors import InputError
 from ....core.names import printable
+from ....core.outputs import kinds
+from ....core.outputs.inputs import file_inputs, run_inputs
+from ....core.outputs.rule import Output, check_outputs
 from ....core.predictor import TrainedDetector
 from ..calling import PathLike, as_path, as_paths, workflow
 from ..ready import checkpoint_path
@@ -15,7 +18,7 @@ from .detecting import Detector, MinScore, Result, open_detector
 from .labels import Labels
 from .pictures import detect_in_pictures
 from .sources import Sources, is_video
-from .tables import counts_table, json_rows, json_table
+from .tables import count_columns, counts_table, json_rows, json_table
 from .videos import VideoPredictions, check_every, detect_in_video
 
 
@@ -90,6 +93,7 @@ def predict(
     max_detections: int | None = None,
     classes: str | Sequence[str] | None = None,
     return_rows: bool = True,
+    overwrite: bool = False,
 ) -> list[dict[str, Any]]:
     """The detections in pictures, videos and folders of them, as rows of the command's JSON.
 
@@ -100,14 +104,14 @@ def predict(
     json, csv = as_path(json), as_path(csv)
     labels = Labels(coco=coco, label_studio=label_studio, cvat=cvat, yolo=yolo)
     sources = Sources(as_paths(pictures), as_path(draw), as_path(yolo), track or every > 1)
-    sources.protect_from({"--json": json, "--csv": csv, **labels.targets})
-    if sources.videos and labels.targets:
-        flag, video = next(iter(labels.targets)), printable(sources.videos[0])
+    if sources.videos and labels.outputs:
+        flag, video = labels.outputs[0].flag, printable(sources.videos[0])
         raise InputError(f"{flag} writes labels for pictures, and {video} is a video")
     if not sources.videos and (track or every > 1):
         raise InputError(f"{'--track' if track else '--every'} is for videos, and none was given")
     if min_score is None and labels.are_for_a_tool and not (json or csv or coco):
         min_score = "per-class"  # so that what is printed and drawn is what was written
+    checkpoint = checkpoint_path(checkpoint)
     detector = open_detector(
         checkpoint,
         min_score,
@@ -119,6 +123,17 @@ def predict(
         max_detections=max_detections,
         classes=classes,
     )
+    editable = [
+        Output("--json", json, kinds.is_detections),
+        Output("--csv", csv, kinds.counts(count_columns(detector, with_frames=True))),
+        *labels.outputs,
+    ]
+    drawings = [
+        Output("--draw", path, kinds.is_drawn_video if is_video(path) else kinds.picture("predict"))
+        for path in sources.drawings.values()
+    ]
+    inputs = [run_inputs(checkpoint), file_inputs(sources.files)]
+    check_outputs([*editable, *drawings], inputs, overwrite)
     labels.check_names(detector.classes, list(sources.files))
     rows: list[dict[str, Any]] = []
     with ExitStack() as stack:
@@ -135,6 +150,7 @@ def predict(
                 rows += new
         if not sources.done:  # a mistyped name must not empty the earlier outputs
             sources.raise_for_unreadable()
+        check_outputs(editable, inputs, overwrite)  # again, as a long run leaves time for edits
     labels.write(detector.classes)
     sources.raise_for_unreadable()
     return rows

@@ -12,6 +12,7 @@ import numpy as np
 
 from ....core.files import replacing, staged_output
 from ....core.names import as_utf8
+from ....core.outputs.receipts import keep_receipt
 from .detecting import Detector, Result, count_classes
 
 Row = dict[str, Any]
@@ -67,12 +68,25 @@ def counts_table(
             row += np.bincount(found.labels, areas, len(detector.classes)).astype(int).tolist()
         table.writerow(row)
 
-    when = ["frame", "seconds"] if with_frames else []
-    areas = [f"{name} area" for name in detector.classes] if detector.gives_masks else []
     with _text_output(path) as write:
         table = csv.writer(SimpleNamespace(write=write))
-        table.writerow(map(_as_text, ["image", *when, *detector.classes, *areas]))
+        table.writerow(count_columns(detector, with_frames))
         yield add
+
+
+def count_columns(detector: Detector, with_frames: bool) -> list[str]:
+    """Return the CSV's header. A column whose name an earlier one has gets its unit added."""
+    columns = ["image", "frame", "seconds"] if with_frames else ["image"]
+    wanted = [(_as_text(name), "count") for name in detector.classes]
+    wanted += [(f"{name} area", "pixels") for name, _ in wanted if detector.gives_masks]
+    taken = {*columns, *(name for name, _ in wanted)}
+    for name, unit in wanted:
+        if name in columns:
+            while name in taken:
+                name = f"{name} ({unit})"
+            taken.add(name)
+        columns.append(name)
+    return columns
 
 
 def _as_text(cell: str) -> str:
@@ -98,3 +112,4 @@ def _text_output(path: Path) -> Iterator[Callable[[str], None]]:
         finally:
             with suppress(OSError):  # it tries again to write what a full disk refused
                 file.close()
+    keep_receipt(path, "predict")

@@ -36,10 +36,10 @@ def write_splits(
 
 
 def write_for_cvat(path: Path, dataset: Dataset, description: str, pictures: Path) -> None:
-    """CVAT knows pictures by their names within the folder, and needs every `segmentation`."""
+    """Write a model's labels for CVAT, which knows pictures by their names within the folder."""
     content = _content(pictures, dataset.classes, {"": dataset.records}, with_scores=True)
     for one in content["annotations"]:
-        one |= {"segmentation": one.get("segmentation", []), "attributes": {"source": "auto"}}
+        one["attributes"] = {"source": "auto"}
     way = as_utf8(os.path.relpath(pictures, path.parent.resolve()))
     _write(path, content, description=description, pictures=way)
 
@@ -86,7 +86,6 @@ def _annotations(
         more = {
             "difficult": int(record.ignore[row] and not record.crowd[row]),
             "any_class": int(record.crowd[row] and [x1, y1, x2, y2] in hiding),
-            "segmentation": outline,
         }
         rows.append(
             {
@@ -94,6 +93,7 @@ def _annotations(
                 "bbox": [round(value, 3) for value in (x1, y1, x2 - x1, y2 - y1)],
                 "area": round(float(record.areas[row]), 3),
                 "iscrowd": int(record.ignore[row]),
+                "segmentation": outline or [],  # CVAT's importer refuses an object without one
                 **({"score": round(float(record.scores[row]), 4)} if with_scores else {}),
                 **_those_set(more),
             }

@@ -1,6 +1,7 @@
 """Which of YOLO's label files are a model's. Rows have no room for a mark, so a list is kept."""
 
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -37,6 +38,19 @@ def write_list(folder: Path, label_files: list[Path]) -> None:
     for file in label_files:
         listed.setdefault(file.stem, []).append(checksum(file))
     write_json(folder / LIST, listed)
+
+
+def add_to_list(folder: Path, names: Iterable[str]) -> None:
+    """Add the checksums of other files in the folder. A slash keeps them apart from the stems."""
+    added = {f"/{name}": [checksum(folder / name)] for name in names}
+    write_json(folder / LIST, read_list(folder / LIST) | added)
+
+
+def is_as_listed(folder: Path, name: str, listed: dict[str, list[int]]) -> bool:
+    """Return whether such a file has the checksum that was added for it, if any was."""
+    with suppress(ValueError):
+        return f"/{name}" not in listed or checksum(folder / name) in listed[f"/{name}"]
+    return False
 
 
 def checksum(file: Path) -> int:
