@@ -99,7 +99,7 @@ def _detect(predictor: BasePredictor, dataset: Dataset) -> tuple[list[Instances]
 
 
 def _splits(collection: Collection) -> dict[Record, str]:
-    return {record: name for name, records in collection.splits.items() for record in records}
+    return {record: name for name, records in collection.whole_splits.items() for record in records}
 
 
 def _row(fault: Fault, split: str) -> dict[str, Any]:
