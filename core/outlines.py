@@ -110,18 +110,18 @@ def checked_rle(written: Any) -> dict[str, Any]:
     return as_rle({"size": [height, width], "counts": counts}, width, height)
 
 
-def one_polygon(outline: Any, width: int, height: int) -> Polygon:
+def one_polygon(outline: Any, width: int, height: int, tolerance: float = _TOLERANCE) -> Polygon:
     """For formats that give an object one polygon, inside the picture. Empty if it has no area."""
     if isinstance(outline, list):
         points = np.reshape(joined(outline), (-1, 2))
         inside = points.clip(0, [width, height])
         if abs(inside - points).max() <= 1:  # moving a corner further would tilt its sides
             return inside.ravel().tolist()
-    pieces = traced(patch_of(outline, width, height)) if outline else []
+    pieces = traced(patch_of(outline, width, height), tolerance) if outline else []
     return joined(pieces) if pieces else []
 
 
-def traced(patch: Patch) -> list[Polygon]:
+def traced(patch: Patch, tolerance: float = _TOLERANCE) -> list[Polygon]:
     """A polygon for each piece, the largest first. A slit of no width leads to each hole."""
     import cv2
 
@@ -136,7 +136,7 @@ def traced(patch: Patch) -> list[Polygon]:
     pieces: dict[int, list[np.ndarray]] = {}
     for index in np.argsort([-cv2.contourArea(one) for one in contours], kind="stable").tolist():
         exact = ((contours[index] + 1) // 2 if doubled else contours[index] + 0.5).astype("f4")
-        ring = cv2.approxPolyDP(exact, _TOLERANCE, closed=True)
+        ring = cv2.approxPolyDP(exact, tolerance, closed=True)
         if abs(cv2.contourArea(ring) - cv2.contourArea(exact)) > cv2.contourArea(exact) / 10:
             ring = cv2.approxPolyDP(exact, 0, closed=True)  # too small or thin to be simplified
         if len(ring) >= 3:

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import shutil
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
@@ -11,24 +10,28 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, nearest, some_of
-from ..files import cache_folder, staged_folder
+from ..files import cache_folder, staged_folder, writing
 from ..outlines import one_polygon
 from .reading.archive import Archives
+from .reading.archive_cache import keep_for
 from .reading.collection import Collection
 from .reading.datasets import read_collection
 from .reading.formats import WRITERS
 from .reading.formats.common.class_lists import is_class_list
 from .reading.formats.common.files import PICTURE_SUFFIX
 from .reading.formats.json_files.coco_writing import write_splits
+from .reading.formats.text_files.yolo import has_polygons
 from .reading.locating import ReadOptions
+from .recoding import Recoding, as_common, as_it_is, as_upright_jpeg, copy_picture
 from .records import Record
 
 logger = logging.getLogger(__name__)
 
 _SAME_BOX = 2  # pixels
-# What would make a name hidden, or cut it short in a list of names or in XML.
+_RECODINGS = {"coco": as_it_is, "voc": as_upright_jpeg, "yolo": as_common, "cvat": as_common}
+# What would make a name hidden or a comment, or cut it short in a list of names or in XML.
 _UNFIT = re.compile(
-    rf"""(?ix) ^(?:[.\s]|~\$) | \s$ | ["\\\x00-\x1f\x85\u2028\u2029\ufeff\ud800-\udfff]
+    rf"""(?ix) ^(?:[.#\s]|~\$) | \s$ | ["\\\x00-\x1f\x85\u2028\u2029\ufeff\ud800-\udfff]
     | (?=(?:{PICTURE_SUFFIX}|\.xml|\.json|\.txt)(?:$|[\s,;]))\."""
 )
 
@@ -53,6 +56,9 @@ def convert_dataset(
     splits = {name: records for name, records in data.splits.items() if records}
     if one_file:
         write_splits(out, data.classes, splits, "Converted by rexdet")
+        for folder in data.archives:
+            with writing(folder):
+                keep_for(folder, out)
         if any(record.image.is_relative_to(cache_folder()) for record in data.records):
             logger.warning(
                 "%s points at pictures unpacked in the cache; --to coco copies them", out
@@ -81,28 +87,38 @@ def _write_folder(out: Path, to: str, data: Collection, splits: dict[str, list[R
     """Its files appear once they are all written."""
     writer = WRITERS[to]
     with staged_folder(out) as made:
-        writer.write(made, data.classes, copied(splits, made, writer.PICTURES, data.archives))
+        copies = copied(splits, made, writer.PICTURES, data.archives, _RECODINGS[to])
+        writer.write(made, data.classes, copies)
 
 
 def copied(
-    splits: dict[str, list[Record]], root: Path, where: str, archives: Archives | None = None
+    splits: dict[str, list[Record]],
+    root: Path,
+    where: str,
+    archives: Archives | None = None,
+    recoding: Recoding = as_common,
 ) -> dict[str, list[Record]]:
     """A label file goes by its picture's stem, so no two in a folder may share one."""
     taken: dict[Path, set[str]] = defaultdict(set)
     copies: dict[str, list[Record]] = {split: [] for split in splits}
-    renamed = []
+    renamed, recoded = [], []
     for split, records in splits.items():
         folder = root / where.format(split=split)
         folder.mkdir(parents=True, exist_ok=True)
         for record in records:
-            target = folder / (_free_stem(record.image.stem, taken[folder]) + record.image.suffix)
-            shutil.copyfile(record.image, target)
+            suffix, keep_bytes = recoding(record.image)
+            target = folder / (_free_stem(record.image.stem, taken[folder]) + suffix)
+            copy_picture(record.image, target, keep_bytes)
             copies[split].append(replace(record, image=target))
-            if target.name != record.image.name:
-                renamed.append(f"{record.image} is now {target.relative_to(root)}")
-    if renamed:
-        named = map(archives.named, renamed) if archives else renamed
-        logger.warning("pictures that needed another name: %s", some_of(named))
+            change = f"{record.image} is now {target.relative_to(root)}"
+            if not keep_bytes:
+                recoded.append(change)
+            elif target.name != record.image.name:
+                renamed.append(change)
+    for need, changes in (("another name", renamed), ("to be encoded anew, in 8 bits", recoded)):
+        if changes:
+            named = map(archives.named, changes) if archives else changes
+            logger.warning("pictures that needed %s: %s", need, some_of(named))
     return copies
 
 
@@ -129,9 +145,8 @@ def _warn_of_losses(data: Collection, to: str) -> None:
     if to == "yolo":
         losses["ignored boxes and unlabelled classes become background"] = lambda r: r.ignore.any()
         losses["masks are traced as polygons"] = lambda r: dict in _kinds_of_outline(r)
-        losses["boxes among outlines become four-sided polygons"] = lambda r: (
-            {type(None)} < _kinds_of_outline(r)
-        )
+        if has_polygons(data.records):
+            losses["boxes among outlines become four-sided polygons"] = _has_plain_box
     for what, has in losses.items():
         if count := sum(map(has, data.records)):
             logger.warning("%s (pictures: %d); --to coco keeps them as they are", what, count)
@@ -143,6 +158,11 @@ def _outlines(record: Record) -> list[Any]:
 
 def _kinds_of_outline(record: Record) -> set[type]:
     return set(map(type, _outlines(record[~record.ignore])))
+
+
+def _has_plain_box(record: Record) -> bool:
+    learnt = record[~record.ignore]
+    return sum(map(bool, _outlines(learnt))) < len(learnt)
 
 
 def _has_loose_box(record: Record) -> bool:

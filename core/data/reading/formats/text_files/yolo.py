@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -109,28 +109,36 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
 
 def write(folder: Path, classes: list[str], splits: dict[str, list[Record]]) -> None:
     """Ignored boxes are left out, as YOLO has no way to mark them."""
-    settings = {
-        **{split: PICTURES.format(split=split) for split in splits},
-        "names": dict(enumerate(classes)),
-    }
+    folders = {split: PICTURES.format(split=split) for split in splits}
+    settings = {**folders, "names": dict(enumerate(classes))}
+    outlined = has_polygons(record for records in splits.values() for record in records)
     text = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
     write_output(folder / "data.yaml", text.encode())
     by_model = []
     for split, records in splits.items():
         for record in records:
             file = folder / f"labels/{split}/{record.image.stem}.txt"
-            write_output(file, _rows(record[~record.ignore]).encode())
+            write_output(file, _rows(record[~record.ignore], outlined).encode())
             by_model += [file] if record.labelled_by == "model" else []
     if by_model:
         write_list(folder, by_model)
 
 
-def _rows(record: Record) -> str:
-    """YOLO's tools read a file as all boxes or all polygons, so a box among those is a polygon."""
-    size = [record.width, record.height]
+def has_polygons(records: Iterable[Record]) -> bool:
+    """Tell whether any object that is written has an outline.
+
+    Then all are written as polygons, for Ultralytics drops those of a set that has a plain box.
+    """
+    return any(any(_polygons(record[~record.ignore])) for record in records)
+
+
+def _polygons(record: Record) -> list[list[float]]:
     outlines = [None] * len(record) if record.segmentations is None else record.segmentations
-    polygons = [one_polygon(outline, *size) for outline in outlines]
-    outlined, rows = any(polygons), []
+    return [one_polygon(outline, record.width, record.height) for outline in outlines]
+
+
+def _rows(record: Record, outlined: bool) -> str:
+    size, polygons, rows = [record.width, record.height], _polygons(record), []
     for label, box, points in zip(record.labels, record.boxes.tolist(), polygons, strict=True):
         x1, y1, x2, y2 = box
         if outlined:

@@ -207,10 +207,10 @@ def _declare_flags(label: Element) -> None:
 def _drawn(record: Record, row: int) -> tuple[str, dict[str, str]]:
     """Return the tag of an object's shape, and what places it.
 
-    A mask is traced as a polygon, because CVAT's import of a project passes over `<mask>`.
+    A mask is traced along its pixels' edges, as CVAT's import of a project passes over `<mask>`.
     """
     outline = None if record.segmentations is None else record.segmentations[row]
-    if points := one_polygon(outline, record.width, record.height):
+    if points := one_polygon(outline, record.width, record.height, tolerance=0):
         pairs = zip(points[::2], points[1::2], strict=True)
         return "polygon", {"points": ";".join(f"{x:.3f},{y:.3f}" for x, y in pairs)}
     return "box", {tag: f"{x:.3f}" for tag, x in zip(_CORNERS, record.boxes[row], strict=True)}

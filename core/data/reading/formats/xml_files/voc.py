@@ -3,12 +3,13 @@
 import math
 import os
 import re
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement
 
-from .....files import write_output
+from .....files import write_json, write_output
 from ....problems import DataError, Problems
 from ....records import Record
 from ...labels import DIFFICULT, Labels, Picture
@@ -92,7 +93,7 @@ def _read_object(element: Any, mask: Any, picture: int, file: Path, labels: Labe
     corners = [_own_text(element, tag) for tag in _CORNERS]
     points = [one.text for one in element.iterfind("polygon//*") if re.match(r"[xy]\d*$", one.tag)]
     if all(corners):
-        shape = rectangle(numbers(corners), degrees)
+        shape = rectangle(_unrounded(element, numbers(corners), labels.pictures[picture]), degrees)
         if len(points) >= 6 and not len(points) % 2:  # as Roboflow adds it
             shape = shape._replace(outline=polygon(numbers(points)).outline)
             del attributes["polygon"]
@@ -107,6 +108,16 @@ def _read_object(element: Any, mask: Any, picture: int, file: Path, labels: Labe
         shape = shape._replace(outline=partial(mask, shape.corners))
     kind = max(labels.kind_from(attributes), DIFFICULT * truth(_own_text(element, "difficult")))
     labels.add_shape(picture, name, shape, element.line, kind)
+
+
+def _unrounded(element: Any, corners: list[float], picture: Picture) -> list[float]:
+    """Return the corners that `write` noted beside VOC's, unless those have been edited since."""
+    noted = element.find("bndbox[@exact]")
+    if noted is None or not picture.size:
+        return corners
+    exact = numbers(noted.get("exact").split())
+    is_box = len(exact) == 4 and all(map(math.isfinite, exact))
+    return exact if is_box and _whole_pixels(exact, picture.size) == corners else corners
 
 
 def _text(element: Any, path: str) -> str:
@@ -126,11 +137,22 @@ def _own_text(element: Any, tag: str) -> str:
 
 
 def write(folder: Path, classes: list[str], splits: dict[str, list[Record]]) -> None:
+    _write_classes(folder, classes)
     for split, records in splits.items():
         listed = "".join(f"{record.image.stem}\n" for record in records)
         write_output(folder / f"ImageSets/Main/{split}.txt", os.fsencode(listed))
         for record in records:
             write_xml(folder / f"Annotations/{record.image.stem}.xml", _annotation(record))
+
+
+def _write_classes(folder: Path, classes: list[str]) -> None:
+    """List the classes for Datumaro and CVAT, which otherwise know only VOC's own twenty."""
+    names = list(dict.fromkeys(["background", *classes]))
+    fit = [name for name in names if not re.search(r"^#|[:\r\n]", name)]
+    lines = ["# label:color_rgb:parts:actions", *(f"{name}:::" for name in fit)]
+    write_output(folder / "labelmap.txt", "".join(f"{line}\n" for line in lines).encode())
+    if fit != names:  # Datumaro prefers this file, which holds any name
+        write_json(folder / "dataset_meta.json", {"labels": names})
 
 
 def _annotation(record: Record) -> Element:
@@ -145,8 +167,19 @@ def _annotation(record: Record) -> Element:
     add(root, "size", width=record.width, height=record.height, depth=3)
     for row, name in enumerate(record.names):
         crowd = {"iscrowd": 1} if record.crowd[row] else {}
-        element = add(root, "object", name=name, difficult=int(record.ignore[row]), **crowd)
-        # Many of VOC's readers take only whole numbers, so those are written without a point.
-        corners = (f"{value:.3f}".rstrip("0").rstrip(".") for value in record.boxes[row])
-        add(element, "bndbox", **dict(zip(_CORNERS, corners, strict=True)))
+        flags = {"pose": "Unspecified", "truncated": 0, "difficult": int(record.ignore[row])}
+        element = add(root, "object", name=name, **flags, **crowd)
+        exact = [f"{value:.3f}".rstrip("0").rstrip(".") for value in record.boxes[row]]
+        corners = _whole_pixels(numbers(exact), (record.width, record.height))
+        box = add(element, "bndbox", **dict(zip(_CORNERS, corners, strict=True)))
+        box.set("exact", " ".join(exact))
     return root
+
+
+def _whole_pixels(box: Sequence[float], size: Sequence[float]) -> list[int]:
+    """Return VOC's corners: the box's first and last pixel, counted from 1.
+
+    The two differ, since GluonCV drops a box in which they are the same.
+    """
+    firsts = [max(min(round(box[n]) + 1, round(size[n]) - 1), 1) for n in (0, 1)]
+    return firsts + [max(round(box[n + 2]), firsts[n] + 1) for n in (0, 1)]
