@@ -15,6 +15,7 @@ from ...errors import RexdetError
 from ...files import WriteError, cache_folder
 from .. import limits
 from ..problems import DataError, Problems
+from .archive_cache import archives_folder, using
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -26,9 +27,10 @@ def unpack(path: Path) -> Path:
             members = archive.infolist()
             _check_limits(path, members)
             listing = ascii([(member.filename, member.CRC, member.file_size) for member in members])
-            folder = cache_folder() / "archives" / hashlib.sha256(listing.encode()).hexdigest()[:16]
-            if not folder.exists():
-                _extract(archive, folder)
+            folder = archives_folder() / hashlib.sha256(listing.encode()).hexdigest()[:16]
+            with using(folder, path):
+                if not folder.exists():
+                    _extract(archive, folder)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
         if isinstance(error, OSError) and error.errno in _NO_ROOM:
             raise WriteError(
