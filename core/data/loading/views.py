@@ -14,7 +14,7 @@ import numpy as np
 
 from ...instances import Instances
 from ..framing import STRIDE, Framing
-from ..images import PAD_VALUE, fitted_size
+from ..images import PAD_VALUE, fitted_size, read_header
 from ..problems import DataError
 from .augment import quarters
 from .batch import Sample
@@ -151,9 +151,11 @@ class ViewMaker(Maker):
         if view.index not in self._digests:
             path = self.windows.records[view.index].image
             try:
-                self._digests[view.index] = hashlib.sha256(path.read_bytes()).digest()
+                digest = hashlib.sha256(path.read_bytes()).digest()
             except OSError as error:
                 raise DataError(path, f"cannot read the picture: {error.strerror}") from None
+            # OpenCV, whose version is in the key, does not decode a TIFF of measured bands.
+            self._digests[view.index] = digest + (b"bands" if read_header(path).raster else b"")
         place = () if self.windows.is_whole(view.window) else view.window[1:]
         how = (view.size, view.mirrored, cv2.__version__, *place)
         return self._digests[view.index] + repr(how).encode()
