@@ -44,6 +44,8 @@ def assemble(
         located = first_edition.without_unread_pictures(located)
     else:
         table = join_parts(labels, table)
+        for picture in labels.pictures:
+            picture.by_model |= picture.untouched
     _drop_corrected(labels, located, root)
     _split_by_folders(labels, located)
     classes = _class_list(labels, root)

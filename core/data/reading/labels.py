@@ -47,6 +47,7 @@ class Picture:
     labelled: bool = True  # False if there is no label file for it
     line: int | None = None
     by_model: bool = False  # its labels are marked as a model's
+    untouched: bool = False  # a tool gave it back with no sign of a person's work on our labels
     frame: int | None = None  # its place in the video that `source` labels
 
 

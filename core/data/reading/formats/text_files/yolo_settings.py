@@ -100,6 +100,8 @@ def sources_in_yaml(file: Path, settings: dict[str, Any]) -> _Sources:
     for key, value in settings.items():
         if not (split := split_named(key)):
             continue
+        if key == "val" and settings.get("model_labelled") and value == settings.get("train"):
+            continue  # `predict --yolo` names it only because Ultralytics insists
         for entry in value if isinstance(value, list) else [value]:
             if not isinstance(entry, str):
                 raise DataError(file, f"`{key}` must be a path or a list of paths")

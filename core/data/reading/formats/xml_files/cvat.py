@@ -15,11 +15,12 @@ from .... import limits
 from ....problems import Problems
 from ....records import Record
 from ....splits import split_in_file_name, split_named
-from ...labels import Labels, Picture, Shape
+from ...labels import COLUMNS, PICTURE, Labels, Picture, Shape
 from ...parsing import number, numbers, peek, read_xml, stated_size, truth
 from ...tree import Tree
 from ..common.files import add_frames, write_xml
 from ..common.geometry import ellipse, from_corner, painted, polygon, rectangle
+from .cvat_marks import is_untouched
 
 DESCRIPTION = "CVAT annotations.xml"
 PICTURES = "images/{split}"
@@ -39,7 +40,7 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     for file in files:
         split = split_in_file_name(file) or tree.split_of(file)
         with labels.noting_errors(file):
-            root = read_xml(file)
+            root, first, first_box = read_xml(file), len(labels.pictures), len(labels.boxes)
             declared += [(name.text or "").strip() for name in root.iterfind(".//label/name")]
             way = root.findtext("meta/pictures")  # in labels that were written to be corrected
             elsewhere = [str(file.parent / way)] if way else []
@@ -47,6 +48,11 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
                 _read_image(image, file, elsewhere, split, labels)
             if root.find("track") is not None:
                 _read_tracks(root, file, split, labels)
+            if any(picture.untouched for picture in labels.pictures[first:]):
+                # Then nothing shows that a person has looked at the pictures with no shapes either.
+                with_shapes = set(labels.boxes[first_box + PICTURE :: len(COLUMNS)])
+                for index, picture in enumerate(labels.pictures[first:], first):
+                    picture.untouched |= index not in with_shapes
     labels.class_order = declared
     return labels
 
@@ -69,6 +75,7 @@ def _read_image(
     # CVAT changes `auto` to `semi-auto` once a person moves the shape.
     sources = {shape.get("source") for shape in image} or {image.get("source")}
     picture.by_model = sources == {"auto"}
+    picture.untouched = is_untouched((shape, shape) for shape in image)
     index = labels.add_picture(picture)
     for shape in image:
         _add(shape, shape, index, labels)
@@ -104,6 +111,7 @@ def _read_tracks(root: Any, file: Path, split: str | None, labels: Labels) -> No
             raise ValueError(f"it is for {len(names)} frames, but {folder} has {len(at_hand)}")
         names |= dict(zip(sorted(names), at_hand, strict=False))
     for frame, index in add_frames(labels, names, like).items():
+        labels.pictures[index].untouched = is_untouched(shapes[frame])
         for shape, track in shapes[frame]:
             _add(shape, track, index, labels)
 
