@@ -1,6 +1,5 @@
 """Running an inference graph on pictures."""
 
-import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,9 +14,12 @@ from .errors import InputError, RexdetError, explain_lack_of_memory, gist
 from .features.cache import FeatureCache
 from .inference.base import BasePredictor
 from .inference.controls import Controls
+from .inference.cuts import mark_cuts, without_masks
 from .inference.engines import open_engine
 from .inference.exported import ExportedPredictor
 from .inference.pipeline import in_order
+from .inference.reach import Reach
+from .inference.shortfalls import check_scores, count_queries, cut_short, queries_used_up
 from .instances import Instances
 from .preprocessing import Preprocessing
 from .runtime.devices import device_names, usable_gpus
@@ -25,8 +27,6 @@ from .runtime.failures import EngineError
 from .storage.checkpoint import Checkpoint, open_checkpoint
 
 __all__ = ["Found", "TrainedDetector"]
-
-logger = logging.getLogger(__name__)
 
 
 class Predictor(BasePredictor):
@@ -45,10 +45,13 @@ class Predictor(BasePredictor):
     ) -> None:
         """Without `translate`, MXNet runs the graph even where onnxruntime could."""
         super().__init__(classes, preprocessing, controls := controls or Controls())
-        controls = replace(controls, least_score=self._least_piece)
+        controls = replace(controls, least_score=self._least_piece(controls.least_score or 0))
+        graph = controls.graph(graph if controls.masks else without_masks(graph))
         self.gives_masks = "masks_output" in mx.sym.load_json(graph).list_outputs()
+        self._queries = count_queries(weights)
+        graph, self._cuts = mark_cuts(graph, weights)
         self._engine = open_engine(
-            controls.graph(graph), weights, context or mx.cpu(), cache, translate
+            graph, weights, context or mx.cpu(), cache, translate, self._cuts
         )
 
     @classmethod
@@ -74,18 +77,13 @@ class Predictor(BasePredictor):
         )
         predictor.min_score, predictor.class_min_scores = common, each
         predictor.settings = checkpoint.settings
-        asked, how = controls and controls.max_detections, predictor.preprocessing
-        if asked and predictor.gives_masks and not how.tile:
-            most = checkpoint.settings.get("model", {}).get("max_masks", asked)
-            if asked > most:
-                logger.warning("this detector gives at most %d masks (model.max_masks)", most)
         return predictor
 
-    def _run(self, image: np.ndarray) -> dict[str, np.ndarray]:
+    def _run(self, image: np.ndarray, reach: Reach) -> dict[str, np.ndarray]:
         height, width = image.shape[:2]
         canvas, (fitted_width, fitted_height) = self.preprocessing(image)
         try:
-            outputs = self._engine(canvas)
+            outputs = self._engine(canvas, reach.growths())
         except RexdetError:
             raise
         except Exception as error:  # each engine has its own types
@@ -97,6 +95,14 @@ class Predictor(BasePredictor):
             ) from error
         scale = (width / fitted_width, height / fitted_height)
         return outputs | {"boxes": outputs["boxes"] * (scale * 2)}
+
+    def _shortfall(self, outputs: dict[str, np.ndarray], reach: Reach) -> str | None:
+        for cut in self._cuts:
+            scores, growth = outputs[cut.name], reach.growths()[cut.kind]
+            check_scores(scores)
+            if growth.needed(scores) > max(cut.size, growth.most if cut.can_grow else 0):
+                return cut_short(cut.kind, growth.most if cut.can_grow else cut.size)
+        return queries_used_up(outputs["scores"], reach, self._queries)
 
 
 def open_predictor(
@@ -152,8 +158,7 @@ class TrainedDetector:
         """`image` is a path, a Pillow image or (height, width, 3) uint8 RGB; or a list of them."""
         if isinstance(image, list | tuple):
             return list(in_order(lambda one: self(one, min_score), image))
-        found = self._predictor(as_pixels(image))
-        return found.above(self.min_score if min_score is None else min_score)
+        return self._predictor(as_pixels(image), self.min_score if min_score is None else min_score)
 
     def __repr__(self) -> str:
         return f"TrainedDetector(classes={self.classes}, min_score={self.min_score})"

@@ -15,9 +15,12 @@ from .data.images import PAD_VALUE, fit_image
 GRAPH_INPUT = "images"
 GRAPH_OUTPUTS = ("boxes", "labels", "scores")
 MIN_SCORE = 0.001  # of a detection
+USUAL_DETECTIONS = 100  # that are scored in a picture, as in COCO
+SMALLEST_TILE, LARGEST_TILE = 32, 16384
 _OPTIONAL = ("longer_limit", "tile", "largest_trained", "smooth")
 _Count = Annotated[int, msgspec.Meta(ge=1, le=sys.maxsize)]
 _Side = Annotated[int, msgspec.Meta(ge=1, le=32768)]
+_Tile = Annotated[int, msgspec.Meta(ge=SMALLEST_TILE, le=LARGEST_TILE)]
 
 
 @dataclass(frozen=True)
@@ -29,10 +32,10 @@ class Preprocessing:
     """
 
     image_size: _Side
-    max_detections: _Count = 100
+    max_detections: _Count = USUAL_DETECTIONS  # that are scored; a lower number caps prediction too
     longer_limit: _Side | None = None
     canvas_sides: tuple[_Side, ...] = ()  # none: those that suit `image_size`
-    tile: _Side | None = None  # pictures are cut into windows of this size, and those are resized
+    tile: _Tile | None = None  # pictures are cut into windows of this size, and those are resized
     largest_trained: _Count | None = None  # the longest side among the pictures trained on
     smooth: bool | None = None  # with `longer_limit`: interpolated as it is without
 

@@ -55,9 +55,9 @@ class Builder:
         """0, 1, 2 and so on as float32, for a `length` of shape (1,)."""
         return str(self.Cast(self.Range(0, self.Squeeze(length), 1), to=FLOAT))
 
-    def best_first(self, scores: Value, most: int) -> str:
-        """The indices of the best of (N,). Of equals, the earlier comes first."""
-        return str(self.TopK(scores, self.Min(self.Shape(scores), [most]), outputs=2)[1])
+    def best_first(self, scores: Value, most: Value) -> str:
+        """Return the indices of the `most` (1,) best of (N,). Of equals, the earlier is first."""
+        return str(self.TopK(scores, self.Min(self.Shape(scores), most), outputs=2)[1])
 
     def model(self, inputs: list[Any], outputs: list[Any]) -> ModelProto:
         """With only the nodes, constants and inputs that `outputs` need."""

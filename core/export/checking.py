@@ -62,7 +62,7 @@ def _check_plain(network: PlainNetwork, checkpoint: Checkpoint, images: list[np.
     engine = open_engine(graph, checkpoint.inference_weights(), mx.cpu(), translate=False)
     batch = np.concatenate([network.fit(image)[0] for image in images])
     for canvas, boxes, scores in zip(batch, *network.run(batch), strict=True):
-        expected = engine(canvas.transpose(1, 2, 0)[None])
+        expected = engine(canvas.transpose(1, 2, 0)[None], {})
         if not np.allclose(scores, expected["scores"], atol=_SCORE_TOLERANCE):
             raise RexdetError("onnxruntime and MXNet do not agree on the scores")
         if not np.allclose(boxes, expected["boxes"], rtol=_BOX_TOLERANCE, atol=1):

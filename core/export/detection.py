@@ -12,7 +12,8 @@ def _topk(g: Builder, node: Node) -> Any:
     node.only(is_ascend=False)
     if node.get("ret_typ") != "both":
         raise Unsupported("that does not return both values and indices")
-    values, indices = g.TopK(node.x, [node.get("k", 1)], axis=node.get("axis", -1), outputs=2)
+    count = node.rows_to_keep(g, node.x, node.get("k", 1))
+    values, indices = g.TopK(node.x, count, axis=node.get("axis", -1), outputs=2)
     return [values, g.Cast(indices, to=onnx_type(node.get("dtype", "float32")))]
 
 
@@ -29,7 +30,8 @@ def _nms(g: Builder, node: Node) -> Any:
         return g.Gather(rows, node.get("score_index", 1), axis=1)
 
     most = node.get("topk", -1)
-    rows = g.Gather(every, g.best_first(scores_of(every), most if most > 0 else END))
+    count = node.rows_to_keep(g, scores_of(every), most if most > 0 else END)
+    rows = g.Gather(every, g.best_first(scores_of(every), count))
     valid = g.Unsqueeze(g.Greater(scores_of(rows), float(node.get("valid_thresh", 0))), [0])
     if by_class >= 0 and not node.get("force_suppress", False):
         classes = g.Gather(rows, by_class, axis=1)

@@ -11,8 +11,9 @@ import numpy as np
 
 from ..errors import InputError, some_of
 from ..features.graph import feature_name
+from ..inference.cuts import CUT, kind_of
 from ..preprocessing import GRAPH_INPUT
-from .builder import FLOAT, Builder
+from .builder import FLOAT, INT, Builder, Value
 
 _PROBE_SHAPE = (1, 512, 512, 3)
 
@@ -27,6 +28,7 @@ class Node:
     shapes: list[tuple[int, ...]]  # of the inputs, for one size of picture: trust only the ranks
     types: list[Any]
     attributes: Mapping[str, str]
+    growth: Value = None  # of a marked cut: a `Growth`, as (3,) float32
 
     @property
     def x(self) -> str:
@@ -50,6 +52,16 @@ class Node:
         value = default if value in (None, ()) else value
         return list(value) if isinstance(value, tuple | list) else [value]
 
+    def rows_to_keep(self, g: Builder, scores: Value, usual: int) -> Value:
+        """Return (1,) int64: the size of this cut for those scores, as `Growth.size` has it."""
+        if self.growth is None:
+            return [usual]
+        least_score, factor, most = (g.Gather(self.growth, [n]) for n in range(3))
+        flat = g.Reshape(scores, [-1])
+        needed = g.ReduceSum(g.Cast(g.GreaterOrEqual(flat, least_score), to=FLOAT))
+        wanted = g.Cast(g.Min(g.Mul(needed, factor), most), to=INT)
+        return g.Max(g.Min(wanted, g.Shape(flat)), [usual])
+
     def only(self, **defaults: Any) -> None:
         for name, default in defaults.items():
             if self.get(name, default) != default:
@@ -69,11 +81,17 @@ def translates(*operators: str) -> Callable[[Translation], Translation]:
 
 
 def add_graph(
-    g: Builder, graph: str, weights: Mapping[str, np.ndarray], images: str, cut: bool = False
+    g: Builder,
+    graph: str,
+    weights: Mapping[str, np.ndarray],
+    images: str,
+    cut: bool = False,
+    growths: Mapping[str, Value] | None = None,
 ) -> dict[str, str]:
     """Returns the ONNX tensor of each of the graph's outputs.
 
     With `cut`, the frozen features are not computed, but are inputs of their own names.
+    `growths` has a tensor for each kind of cut, by which the marked ones follow the picture.
     """
     parsed = json.loads(graph)
     nodes = parsed["nodes"]
@@ -98,6 +116,8 @@ def add_graph(
             [kind for _, kind in known],
             node.get("attrs", {}),
         )
+        if growths and CUT in described.attributes:
+            described.growth = growths[kind_of(described.attributes[CUT])]
         try:
             made = TRANSLATIONS[node["op"]](g, described)
         except Unsupported as how:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..inference.cuts import SCORE_COLUMN
 from .builder import END, INT, Builder
 from .graph import Node, Unsupported, translates
 
@@ -70,7 +71,10 @@ def _split(g: Builder, node: Node) -> Any:
 
 @translates("slice_axis")
 def _slice_axis(g: Builder, node: Node) -> Any:
-    return g.part(node.x, node.get("axis"), node.get("begin"), node.get("end", END))
+    end = node.get("end", END)
+    if node.growth is not None:
+        end = node.rows_to_keep(g, g.Gather(node.x, node.get(SCORE_COLUMN), axis=-1), end)
+    return g.part(node.x, node.get("axis"), node.get("begin"), end)
 
 
 @translates("slice")

@@ -1,12 +1,18 @@
 """The usual file: what `Predictor` does around a graph, as ONNX nodes around its translation."""
 
 import json
+from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from ..inference.cuts import mark_cuts
 from ..inference.exported import INPUT
+from ..inference.metadata import Limits
+from ..inference.reach import LIMIT, NOTABLE_SCORE, Reach, chosen_cap
+from ..inference.shortfalls import count_queries
 from ..preprocessing import GRAPH_OUTPUTS, MIN_SCORE, Preprocessing
 from ..storage.checkpoint import Checkpoint
 from .builder import END, FLOAT, INT, Builder
@@ -26,14 +32,20 @@ def build_model(checkpoint: Checkpoint) -> onnx.ModelProto:
     size = g.part(g.Shape(INPUT), 0, 0, 2)  # height and width, as are all sizes here
     fitted = fitted_size(g, size, how)
     images = g.Unsqueeze(canvas(g, INPUT, fitted, how), [0])
-    batch = add_graph(g, checkpoint.graph, checkpoint.inference_weights(), images)
-    found = {name: g.Squeeze(values, [0]) for name, values in batch.items()}
-    _detections(g, found, size, fitted, how.max_detections)
+    weights = checkpoint.inference_weights()
+    thresholds = [checkpoint.suggested_min_score, *checkpoint.suggested_class_min_scores]
+    # The file is given no threshold. Growing for every faint score would slow every picture.
+    reach = Reach.down_to(min(NOTABLE_SCORE, *thresholds), chosen_cap(how) or LIMIT)
+    growths = {kind: np.array(rule, np.float32) for kind, rule in reach.growths().items()}
+    batch = add_graph(g, mark_cuts(checkpoint.graph, weights)[0], weights, images, growths=growths)
+    found = {name: g.Squeeze(values, [0]) for name, values in batch.items() if name in _OUTPUTS}
+    _detections(g, found, size, fitted, reach.detections)
 
     describe = helper.make_tensor_value_info
     inputs = [describe(INPUT, TensorProto.UINT8, ["height", "width", 3])]
     outputs = [describe(name, *kind) for name, kind in _OUTPUTS.items() if name in found]
-    return described(g.model(inputs, outputs), checkpoint)
+    limits = Limits(reach.detections, reach.least_score, count_queries(weights))
+    return described(g.model(inputs, outputs), checkpoint, limits=asdict(limits))
 
 
 def described(model: onnx.ModelProto, checkpoint: Checkpoint, **more: Any) -> onnx.ModelProto:
@@ -51,7 +63,7 @@ def described(model: onnx.ModelProto, checkpoint: Checkpoint, **more: Any) -> on
 
 def _detections(g: Builder, found: dict[str, str], size: str, fitted: str, most: int) -> None:
     limits, small = (g.Cast(g.Gather(x, [1, 0, 1, 0]), to=FLOAT) for x in (size, fitted))
-    order = g.best_first(found["scores"], END)
+    order = g.best_first(found["scores"], [END])
     whole, labels, scores = (g.Gather(found[name], order) for name in GRAPH_OUTPUTS)
     whole = g.Mul(whole, g.Div(limits, small))
     boxes = g.Min(g.Relu(whole), limits)

@@ -3,6 +3,8 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
@@ -13,6 +15,8 @@ from ..instances import Instances
 from ..preprocessing import MIN_SCORE, Preprocessing
 from .controls import Controls
 from .masks import Grid, as_column, encode_masks
+from .reach import LIMIT, Reach, chosen_cap
+from .shortfalls import cut_short
 from .tiles import CREDIBLE, detect_by_tiles
 
 logger = logging.getLogger(__name__)
@@ -34,47 +38,87 @@ class BasePredictor:
         self.classes = classes
         self.preprocessing = controls.preprocessing(stored)
         self._controls, self._labels = controls, controls.labels(classes)
-        # With tiles, a poorer piece of an object may complete a good one.
-        self._least_piece = controls.least_score * (CREDIBLE if self.preprocessing.tile else 1)
+        self._chosen_cap = controls.max_detections or chosen_cap(stored)
         self._may_warn = controls.tile is None and bool(classes)
+        self._said: set[str] = set()
 
-    def __call__(self, image: np.ndarray) -> Instances:
-        """image: (height, width, 3) uint8 RGB. The best detection comes first."""
+    def __call__(self, image: np.ndarray, min_score: float | None = None) -> Instances:
+        """Detect the objects in (height, width, 3) uint8 RGB, and return them with the best first.
+
+        With a threshold, given here or as the controls' `least_score`, these are all that reach
+        it. With none they are the best `cap(width, height)`, which is what scoring takes.
+        """
         height, width = image.shape[:2]
+        min_score = self._controls.least_score if min_score is None else min_score
+        detect = partial(self._detect, min_score=min_score)
         if tile := self.preprocessing.tile:
-            found = detect_by_tiles(self._detect, image, tile)
-            found = _best(found, self.cap(width, height))
+            found = detect_by_tiles(detect, image, tile)
+            is_capped = min_score is None or self._chosen_cap
+            found = _best(found, self.cap(width, height) if is_capped else len(found))
         else:
             self._warn_if_large(width, height)
-            found = self._detect(image)
-        return encode_masks(found.above(self._controls.least_score))
+            found = detect(image)
+        return encode_masks(found.above(min_score or 0))
 
     def cap(self, width: int, height: int) -> int:
-        """The most detections in such a picture. Unless the caller set it, it grows with tiles."""
+        """Return how many detections of such a picture are scored.
+
+        Unless the caller set that number, it grows with the number of tiles.
+        """
         how = self.preprocessing
         if not how.tile or self._controls.max_detections:
             return how.max_detections
         return how.max_detections * math.ceil(width * height / how.tile**2)
 
-    def _run(self, image: np.ndarray) -> dict[str, np.ndarray]:
-        """`boxes` in pixels of `image`, `labels`, `scores` and perhaps `masks`, in any order."""
+    def _run(self, image: np.ndarray, reach: Reach) -> dict[str, np.ndarray]:
+        """Return `boxes` in pixels of `image`, `labels`, `scores` and perhaps `masks`, unsorted."""
         raise NotImplementedError
 
-    def _detect(self, image: np.ndarray) -> Instances:
-        (height, width), outputs = image.shape[:2], self._run(image)
+    def _shortfall(self, outputs: dict[str, np.ndarray], reach: Reach) -> str | None:
+        """Say why `_run` may have left out detections that score `reach.least_score`, if so."""
+        return None
+
+    def _least_piece(self, min_score: float) -> float:
+        """Return the least score to look for. With tiles, a poor piece may complete a good one."""
+        return min_score * (CREDIBLE if self.preprocessing.tile else 1)
+
+    def _detect(self, image: np.ndarray, min_score: float | None) -> Instances:
+        least = max(MIN_SCORE, self._least_piece(min_score or 0))
+        if min_score is None:
+            most = self.preprocessing.max_detections
+            reach = Reach.of_best(most)
+        else:
+            most = self._chosen_cap or LIMIT
+            # The classes that are not wanted are dropped only afterwards.
+            reach = Reach.down_to(least, most if self._labels is None else max(most, LIMIT))
+        (height, width), outputs = image.shape[:2], self._run(image, reach)
         boxes = outputs["boxes"].clip(0, (width, height) * 2).astype(np.float32)
         labels, scores = outputs["labels"].astype(np.int64), outputs["scores"]
         found = Instances(boxes, labels, scores, classes=self.classes, width=width, height=height)
-        if "masks" in outputs:
+        if "masks" in outputs and self._controls.masks:
             pairs = zip(outputs["boxes"], outputs["masks"], strict=True)
             found.segmentations = as_column([[Grid(*pair)] for pair in pairs])
-        wanted = scores.astype(float) >= max(MIN_SCORE, self._least_piece)
-        wanted &= (boxes[:, 2:] > boxes[:, :2]).all(1)
+        wanted = (scores.astype(float) >= least) & (boxes[:, 2:] > boxes[:, :2]).all(1)
         if self.classes and labels[wanted].max(initial=0) >= len(self.classes):
             raise InputError(f"the detector has more classes than the {len(self.classes)} it names")
         if self._labels is not None:
             wanted &= np.isin(labels, self._labels)
-        return _best(found[wanted], self.preprocessing.max_detections)
+        found = _best(found[wanted], most)
+        if min_score is not None:
+            reach = replace(reach, least_score=max(MIN_SCORE, min_score))
+            self._warn_if_cut(len(found.above(min_score)) == most, outputs, reach)
+        return found
+
+    def _warn_if_cut(self, is_full: bool, outputs: dict[str, np.ndarray], reach: Reach) -> None:
+        """Say once for each cause that objects may be missing, unless a chosen cap is the cause."""
+        if is_full and self._chosen_cap:
+            return
+        message = self._shortfall(outputs, reach) or (
+            cut_short("detections", LIMIT) if is_full else None
+        )
+        if message and message not in self._said:
+            self._said.add(message)
+            logger.warning("%s", message)
 
     def _warn_if_large(self, width: int, height: int) -> None:
         how = self.preprocessing

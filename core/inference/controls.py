@@ -8,9 +8,8 @@ from numbers import Real
 from typing import Any
 
 from ..errors import InputError, nearest, some_of
-from ..preprocessing import Preprocessing
+from ..preprocessing import LARGEST_TILE, SMALLEST_TILE, Preprocessing
 
-SMALLEST_TILE, LARGEST_TILE = 32, 16384
 _MOST_DETECTIONS = 100_000
 _WHOLE_NUMBERS = {
     "tile": (SMALLEST_TILE, LARGEST_TILE),
@@ -27,9 +26,9 @@ class Controls:
     image_size: int | None = None
     nms_iou: float | None = None
     max_detections: int | None = None
-    uncapped: bool = False  # in place of `max_detections`: all that the detector can give
     classes: str | Sequence[str] | None = None
-    least_score: float = 0.0  # the caller will drop all below this, so they need not be found
+    masks: bool = True  # false saves their cost, where the engine can leave them out
+    least_score: float | None = None  # all that reach it are wanted, and no others
     down_to_thresholds: bool = False  # lowers `least_score` to the least suggested threshold
 
     def __post_init__(self) -> None:
@@ -45,17 +44,17 @@ class Controls:
             raise InputError(f"--nms-iou: {iou!r} is not from 0 to 1")
 
     def given(self, thresholds: Sequence[float]) -> "Controls":
-        """Once the detector's suggested thresholds are known."""
-        lower = thresholds if self.down_to_thresholds else ()
-        return replace(self, least_score=min([self.least_score, *lower]))
+        """Return the controls for a detector with these suggested thresholds."""
+        if self.least_score is None or not self.down_to_thresholds:
+            return self
+        return replace(self, least_score=min([self.least_score, *thresholds]))
 
     def preprocessing(self, stored: Preprocessing) -> Preprocessing:
         how = stored.resized(self.image_size) if self.image_size else stored
-        cap = _MOST_DETECTIONS if self.uncapped else self.max_detections
         return replace(
             how,
             tile=how.tile if self.tile is None else self.tile or None,
-            max_detections=cap or how.max_detections,
+            max_detections=self.max_detections or how.max_detections,
         )
 
     def labels(self, known: Sequence[str]) -> list[int] | None:
@@ -83,7 +82,7 @@ class Controls:
             if self.nms_iou is not None:
                 attributes["overlap_thresh"] = str(float(self.nms_iou))
             # A candidate suppresses only worse ones, so this changes no detection above it.
-            least = max(float(attributes.get("valid_thresh", 0)), 0.999 * self.least_score)
+            least = max(float(attributes.get("valid_thresh", 0)), 0.999 * (self.least_score or 0))
             attributes["valid_thresh"] = str(least)
         return json.dumps(parsed)
 

@@ -1,17 +1,22 @@
 """Prediction with a file that `export` wrote."""
 
-import json
+import logging
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, gist
-from ..preprocessing import Preprocessing
+from ..errors import InputError, RexdetError, explain_lack_of_memory, gist
+from ..preprocessing import GRAPH_OUTPUTS, USUAL_DETECTIONS, Preprocessing
 from ..runtime.sessions import SharedSession
 from .base import BasePredictor
 from .controls import Controls
+from .metadata import BadEntryError, Limits, Metadata
 from .plain import PlainNetwork
+from .reach import Reach
+from .shortfalls import cut_short, queries_used_up
+
+logger = logging.getLogger(__name__)
 
 INPUT = "image"
 _UNSTATED_SIZE = 8192  # so that no picture is warned of as far too large
@@ -20,27 +25,28 @@ _UNSTATED_SIZE = 8192  # so that no picture is warned of as far too large
 class ExportedPredictor(BasePredictor):
     def __init__(self, session: Any, controls: Controls, model: bytes = b"") -> None:
         """`model` is needed only for a file of rexdet 0.1.0, which states no preprocessing."""
-        about = session.get_modelmeta().custom_metadata_map
-        stored = about.get("preprocessing")
-        classes = json.loads(about["classes"])
-        self.min_score = float(about["min_score"])
-        how = Preprocessing.from_json(json.loads(stored)) if stored else _unstated(model)
-        each = json.loads(about.get("class_min_scores", "null"))
-        self.class_min_scores = each or [self.min_score] * len(classes)
-        super().__init__(classes, how, controls.given([self.min_score, *self.class_min_scores]))
+        about = Metadata.of(session)
+        how = about.preprocessing or _unstated(model)
+        self.min_score, self.class_min_scores = about.min_score, about.class_min_scores
+        controls = controls.given([self.min_score, *self.class_min_scores])
+        super().__init__(about.classes, how, controls)
         self._session, self._outputs = session, [one.name for one in session.get_outputs()]
-        self.gives_masks = "masks" in self._outputs
+        self.gives_masks = "masks" in self._outputs and controls.masks
         is_plain = session.get_inputs()[0].name != INPUT
         self._plain = PlainNetwork.of(session, controls.nms_iou) if is_plain else None
-        fixed = {"--image-size": controls.image_size is not None}
-        if not is_plain:
-            fixed["--nms-iou"] = controls.nms_iou is not None
-            more = self.preprocessing.max_detections > how.max_detections
-            fixed[f"--max-detections over {how.max_detections}"] = (
-                more and not self.preprocessing.tile
-            )
+        if not is_plain and (lacking := sorted({*GRAPH_OUTPUTS} - {*self._outputs})):
+            raise KeyError(lacking[0])
+        self._limits = about.limits or Limits(how.max_detections, 0)
+        self._remedy = "Give the checkpoint" if about.limits else "Export it again"
+        fixed = {
+            "--image-size": controls.image_size is not None,
+            "--nms-iou": controls.nms_iou is not None and not is_plain,
+        }
         for flag in (flag for flag, is_given in fixed.items() if is_given):
             raise InputError(f"{flag}: that is fixed in an ONNX file, so give the checkpoint")
+        asked, most = self.preprocessing.max_detections, self._limits.detections
+        if controls.max_detections and asked > most and not (is_plain or self.preprocessing.tile):
+            logger.warning("this file gives at most %d detections. %s for more", most, self._remedy)
 
     @classmethod
     def of(cls, path: Path, controls: Controls) -> "ExportedPredictor":
@@ -51,15 +57,45 @@ class ExportedPredictor(BasePredictor):
             raise
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
+        except BadEntryError as error:
+            raise InputError(f"{path} has metadata that rexdet did not write: {error}") from None
         except KeyError as error:
             raise InputError(f"{path} is not from rexdet export: it has no {error}") from None
         except Exception as error:  # onnxruntime's have no type in common
             raise InputError(f"{path} is damaged, or is no ONNX file: {gist(error)}") from None
 
-    def _run(self, image: np.ndarray) -> dict[str, np.ndarray]:
+    def _run(self, image: np.ndarray, reach: Reach) -> dict[str, np.ndarray]:
+        try:
+            if self._plain:
+                return self._plain(image, reach.growths()["candidates"])
+            return dict(zip(self._outputs, self._session.run(None, {INPUT: image}), strict=True))
+        except RexdetError:
+            raise
+        except Exception as error:  # onnxruntime's have no type in common
+            if explain_lack_of_memory(error):
+                raise
+            size = f"{image.shape[1]} x {image.shape[0]}"
+            raise InputError(f"the file cannot take a picture of {size}: {gist(error)}") from error
+
+    def _shortfall(self, outputs: dict[str, np.ndarray], reach: Reach) -> str | None:
         if self._plain:
-            return self._plain(image)
-        return dict(zip(self._outputs, self._session.run(None, {INPUT: image}), strict=True))
+            growth = reach.growths()["candidates"]
+            is_cut = growth.needed(outputs["candidates"]) > growth.most
+            return cut_short("candidates", growth.most) if is_cut else None
+        scores, limits = outputs["scores"], self._limits
+        # One detection under the threshold shows that all above it have come out.
+        if len(scores) and scores.min() >= reach.least_score:
+            if len(scores) >= limits.detections:
+                return (
+                    f"a picture has reached this file's limit of {limits.detections:,} detections, "
+                    f"so its weakest objects may be left out. {self._remedy} for more"
+                )
+            if reach.least_score < limits.complete_from and len(scores) >= USUAL_DETECTIONS:
+                return (
+                    f"this file gives every detection from a score of {limits.complete_from:.2g} "
+                    "up, and only the best of the weaker ones. Give the checkpoint for all"
+                )
+        return queries_used_up(scores, reach, limits.queries)
 
 
 def _unstated(model: bytes) -> Preprocessing:

@@ -1,6 +1,5 @@
 """What a plain file leaves to its user: fitting the picture into the input, and NMS."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,9 @@ import numpy as np
 from ..data.geometry import box_overlaps
 from ..data.images import PAD_VALUE, fit_image
 from ..preprocessing import MIN_SCORE
+from .metadata import Metadata
+from .reach import Growth
+from .shortfalls import check_scores
 
 PLAIN_INPUT = "images"
 _VOTED = 100
@@ -27,24 +29,27 @@ class PlainNetwork:
 
     @classmethod
     def of(cls, session: Any, nms_iou: float | None = None) -> "PlainNetwork":
-        nms = json.loads(session.get_modelmeta().custom_metadata_map["nms"])
-        iou = nms["iou"] if nms_iou is None else nms_iou
+        if (nms := Metadata.of(session).nms) is None:
+            raise KeyError("nms")
+        iou = nms.iou if nms_iou is None else nms_iou
         height, width = session.get_inputs()[0].shape[2:]
         return cls(
             lambda images: session.run(["boxes", "scores"], {PLAIN_INPUT: images}),
             height,
             width,
             iou,
-            nms["candidates"],
-            nms["voting"],
+            nms.candidates,
+            nms.voting,
         )
 
-    def __call__(self, image: np.ndarray) -> dict[str, np.ndarray]:
+    def __call__(self, image: np.ndarray, growth: Growth) -> dict[str, np.ndarray]:
+        """Return the detections, and as `candidates` the scores that they were chosen from."""
         images, scale = self.fit(image)
         [boxes], [scores] = self.run(images)
-        best = np.argsort(-scores.ravel(), kind="stable")[: self.candidates]
+        check_scores(candidates := scores.ravel())
+        best = np.argsort(-candidates, kind="stable")[: growth.size(candidates, self.candidates)]
         anchors, labels = np.divmod(best, scores.shape[1])
-        boxes, scores = boxes[anchors], scores.ravel()[best]
+        boxes, scores = boxes[anchors], candidates[best]
         sides = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
         kept = np.array(
             cv2.dnn.NMSBoxesBatched(sides, scores, labels, MIN_SCORE, self.nms_iou), int
@@ -57,7 +62,8 @@ class PlainNetwork:
                 iou * (iou >= self.nms_iou) * (labels[kept[:_VOTED], None] == labels) * scores**2
             )
             found[:_VOTED] = votes @ boxes / np.maximum(votes.sum(1, keepdims=True), 1e-12)
-        return {"boxes": found * scale, "labels": labels[kept], "scores": scores[kept]}
+        detections = {"boxes": found * scale, "labels": labels[kept], "scores": scores[kept]}
+        return detections | {"candidates": candidates}
 
     def fit(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The input, with the picture in its top left; and the factors that take a box back."""

@@ -29,7 +29,7 @@ class Oracle(BasePredictor):
     def __init__(self, **controls):
         super().__init__(["thing"], Preprocessing(64, 10), Controls(**controls))
 
-    def _run(self, image):
+    def _run(self, image, reach):
         boxes, masks = [], []
         for level in np.unique(image[image > 0]):
             x, y, width, height = cv2.boundingRect(np.uint8(image[..., 0] == level))
@@ -102,7 +102,8 @@ def test_each_control_does_what_it_says(trained, picture):
     np.testing.assert_array_equal(find(max_detections=2).boxes, usual.boxes[:2])
     least = float(usual.scores[3])
     np.testing.assert_array_equal(find(least_score=least).boxes, usual.boxes[:4])
-    assert len(find(nms_iou=np.float32(0.01))) < len(usual) < len(find(nms_iou=0.99))
+    counts = [len(find(nms_iou=iou, least_score=0)) for iou in (np.float32(0.01), None, 0.99)]
+    assert counts[0] < counts[1] < counts[2]
     name = usual.names[0]
     assert find(classes=f" {name},").names == [name] * usual.names.count(name)
     assert find(image_size=128).scores[0] != usual.scores[0]

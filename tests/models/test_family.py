@@ -80,7 +80,7 @@ def test_it_overfits_and_is_saved_loaded_and_exported_whole(
 
     image = read_image(few / "val" / copies["images"][0]["file_name"])
     live = Predictor(seen["module"].graph, seen["module"].inference_weights(), Preprocessing(64))
-    expected, found = live(image), TrainedDetector("run")(image, min_score=0)
+    expected, found = live(image, 0), TrainedDetector("run")(image, min_score=0)
     assert len(found.boxes)
     for part in ("boxes", "labels", "scores"):
         np.testing.assert_array_equal(getattr(found, part), getattr(expected, part))

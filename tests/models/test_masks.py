@@ -133,9 +133,7 @@ def test_it_learns_masks_with_holes_and_its_onnx_file_scores_the_same(
     said = train(*SMALL[name], *STILL, *longer, seed, config=name, data=few).ok().out
     scores = package.evaluate("run")["mask"]
     assert f"Validation-mask_AP={scores['AP']:.4f}" in said
-    more = ["--checkpoint", "run", few / "val", "--max-detections", 300]
-    assert "at most 20 masks" in rexdet("predict", *more).ok().err
-    assert "at most" not in rexdet("audit", "--checkpoint", "run").ok().err
+    assert "limit" not in rexdet("audit", "--checkpoint", "run").ok().err
     assert_learnt(scores["AP"], 0.35)
     assert_learnt(scores["per_class_AP50"]["ring"], 0.5)
     package.export("run", "a.onnx")

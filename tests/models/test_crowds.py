@@ -1,0 +1,174 @@
+"""Every detector gives all that reach the threshold, whatever sizes its graph was stored with."""
+
+import logging
+from pathlib import Path
+
+import mxnet as mx
+import numpy as np
+import pytest
+
+import rexdet
+from helpers import ROOT, SMALL_FAMILY
+from rexdet.config import load_config
+from rexdet.core.export.model import build_model
+from rexdet.core.export.plain import build_plain_model
+from rexdet.core.graph import Graph
+from rexdet.core.inference import base, engines
+from rexdet.core.inference.controls import Controls
+from rexdet.core.inference.exported import ExportedPredictor
+from rexdet.core.models.detector import named_parameters, trace
+from rexdet.core.predictor import Predictor
+from rexdet.core.preprocessing import Preprocessing
+from rexdet.core.runtime.sessions import open_session
+from rexdet.core.storage.checkpoint import Checkpoint, read_checkpoint, save_checkpoint
+from rexdet.core.storage.weights import initialise
+from rexdet.core.training.state import Snapshot, TrainState
+
+SIDE, MIN_SCORE = 128, 0.2
+PICTURE = np.random.default_rng(0).integers(0, 255, (SIDE, SIDE, 3), np.uint8)
+KINDS = SMALL_FAMILY | {
+    "rexdet_masks": SMALL_FAMILY["rexdet_r18"],
+    "mask_rcnn_r18_fpn": [*SMALL_FAMILY["faster_rcnn_r18_fpn"], "model.mask_depth=0"],
+}
+
+
+def eager(name, size, *settings):
+    """Return an untrained checkpoint that sees objects everywhere. Each of its cuts has `size`."""
+    config = load_config(name, [*KINDS[name], "model.channels=8", *settings])
+    for key in ("candidates", "max_masks", "proposals", "proposal_candidates"):
+        if hasattr(config.model, key):
+            setattr(config.model, key, size)
+    detector = config.model.build(2)
+    initialise(detector, 0)
+    weights = {key: p.data().asnumpy() for key, p in named_parameters(detector).items()}
+    rng = np.random.default_rng(0)
+    for key, rows in detector.class_rows(2).items():
+        if "box" not in key:
+            weights[key][rows] = rng.normal(0, 0.1, weights[key][rows].shape)
+    for key, shift in {"rpn.scores.bias": 5, "net.heads.1.2.bias": 2}.items():
+        if key in weights:  # sure proposals, and CenterNet's boxes, which are otherwise empty
+            weights[key] += shift
+    if name == "yolov3_r18":  # whose score is also multiplied by an objectness, which starts low
+        for key in (key for key in weights if key.endswith("prediction.bias")):
+            weights[key][4::7] = 3
+    how, snapshot = Preprocessing(SIDE).as_json(), Snapshot(TrainState(), weights)
+    return Checkpoint(["a", "b"], {"model": {}}, how, {}, trace(detector), snapshot, MIN_SCORE)
+
+
+def as_stored(checkpoint):
+    """Return the scores that MXNet gives for the graph as it stands."""
+    symbol = mx.sym.load_json(checkpoint.graph)
+    given = checkpoint.inference_weights() | {"images": PICTURE[None]}
+    inputs = (mx.nd.array(given[name], dtype="float32") for name in symbol.list_inputs())
+    outputs = dict(zip(symbol.list_outputs(), mx.nd.CachedOp(symbol)(*inputs), strict=True))
+    boxes, scores = (outputs[f"{name}_output"].asnumpy()[0] for name in ("boxes", "scores"))
+    boxes = boxes.clip(0, SIDE)
+    return scores[(boxes[:, 2:] > boxes[:, :2]).all(1)]
+
+
+def exported(model, **controls):
+    return ExportedPredictor(open_session(model.SerializeToString()), Controls(**controls))
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_small_cuts_give_what_a_detector_built_with_large_ones_does(name, monkeypatch, caplog):
+    small, scores = eager(name, 12), as_stored(eager(name, 2500))
+    min_score = small.min_score = float(np.sort(scores)[-151:-149].mean())
+    expected = np.sort(scores[scores >= min_score])[::-1]
+    assert len(as_stored(small)) <= 12 < 100 < len(expected)
+    found = [Predictor.of(small, translate=False)(PICTURE, min_score)]
+    monkeypatch.delattr(engines, "_in_mxnet")
+    found += [
+        one(PICTURE, min_score) for one in (Predictor.of(small), exported(build_model(small)))
+    ]
+    for one in found:
+        assert len(one) == pytest.approx(len(expected), abs=3)  # near equals may tip NMS
+        np.testing.assert_allclose(one.scores[:140], expected[:140], atol=2e-3)
+        assert (one.segmentations is not None) == ("mask" in name)
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("candidates", [12, 100, 120])
+def test_the_best_are_voted_on_and_the_rest_follow_them(candidates):
+    checkpoint = eager("rexdet_r18", candidates)
+    large = Predictor.of(eager("rexdet_r18", 2500))(PICTURE, MIN_SCORE)
+    for translate in (True, False):
+        found = Predictor.of(checkpoint, translate=translate)(PICTURE, MIN_SCORE)
+        assert len(found) == pytest.approx(len(large), abs=3)
+        np.testing.assert_allclose(found.boxes[:5], large.boxes[:5], atol=0.01)
+
+
+@pytest.fixture(scope="module")
+def crowded():
+    return eager("rexdet_masks", 20)
+
+
+def test_a_plain_file_gives_as_many_as_its_checkpoint(crowded):
+    expected = len(Predictor.of(crowded)(PICTURE, MIN_SCORE))
+    found = exported(build_plain_model(crowded, SIDE, SIDE))(PICTURE, MIN_SCORE)
+    assert 100 < len(found) == pytest.approx(expected, abs=3)
+
+
+@pytest.mark.parametrize("count", [100, 160])
+def test_scoring_gets_as_many_as_it_asks_for_with_their_masks(crowded, count, caplog):
+    by_preprocessing = Preprocessing(SIDE, count)
+    for predictor in (
+        Predictor.of(crowded, Controls(max_detections=count)),
+        Predictor(crowded.graph, crowded.inference_weights(), by_preprocessing),
+        exported(build_model(crowded), max_detections=count),
+    ):
+        assert predictor(PICTURE).masks.shape == (count, SIDE, SIDE)
+    assert not caplog.text
+
+
+def test_an_ordinary_picture_is_run_once_at_the_stored_sizes(crowded, monkeypatch):
+    predictor = Predictor.of(crowded, translate=False)
+    min_score = float(predictor(PICTURE).scores[2])
+    monkeypatch.delattr(engines, "with_sizes")
+    assert len(predictor(PICTURE, min_score)) == 3
+
+
+def test_the_limit_is_said_once_when_it_is_reached_and_a_chosen_cap_is_not(
+    crowded, monkeypatch, caplog
+):
+    monkeypatch.setattr(base, "LIMIT", 130)
+    assert len(Predictor.of(crowded, Controls(max_detections=140))(PICTURE, MIN_SCORE)) == 140
+    assert not caplog.text
+    predictor = Predictor.of(crowded)
+    assert [len(predictor(PICTURE, MIN_SCORE)) for _ in range(2)] == [130, 130]
+    assert caplog.text.count("the limit of 130 detections") == 1
+
+
+@pytest.mark.parametrize(("stored", "is_cap"), [(7, True), (100, False), (110, False)])
+def test_only_a_runs_number_under_100_caps_prediction(crowded, stored, is_cap, tmp_path):
+    how = Preprocessing(SIDE, stored).as_json()
+    save_checkpoint(
+        path := tmp_path / "a.safetensors", Checkpoint(**vars(crowded) | {"preprocessing": how})
+    )
+    for detector in (rexdet.load(path), exported(build_model(read_checkpoint(path)))):
+        count = len(detector(PICTURE, MIN_SCORE))
+        assert count == 7 if is_cap else count > 110
+
+
+def test_a_cut_that_cannot_grow_is_said_when_it_is_full(caplog):
+    """A detector of the user's own may go on to rely on the number of its candidates."""
+    checkpoint = eager("fcos_r18_fpn", 12)
+    graph = Graph(checkpoint.graph)
+    scores = graph.heads[2].node
+    scores.inputs = [graph.add("elemwise_add", *scores.inputs, graph.add("_zeros", shape=(1, 12)))]
+    checkpoint.graph = graph.as_json()
+    with caplog.at_level(logging.WARNING):
+        assert 0 < len(Predictor.of(checkpoint)(PICTURE, 0.01)) <= 12
+    assert "the limit of 12 boxes before NMS" in caplog.text
+
+
+@pytest.mark.parametrize("folder", ["format_1", "format_2"])
+def test_a_released_checkpoint_goes_past_100_in_the_command(folder, rexdet):
+    run = ROOT / "tests" / folder / "run"
+    given = ["--checkpoint", run / "last.safetensors", ROOT / "tests/format_1/data/val"]
+    given += ["--image-size", 160, "--min-score", 0.005, "--csv", "a.csv"]
+    counts = []
+    for more in ([], ["--max-detections", 120]):
+        assert not rexdet("predict", *given, *more).ok().err
+        counts.append(sum(map(int, Path("a.csv").read_text().splitlines()[1].split(",")[1:])))
+    assert counts[0] > counts[1] == 120
