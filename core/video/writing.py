@@ -9,6 +9,8 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
+from ..outputs.kinds import signature
+
 _TICK = Fraction(1, 90_000)  # seconds
 _LONGEST_SHOWN = 3600  # seconds; a frame's ticks must fit in 31 bits
 _BT709 = 1  # FFmpeg's number; untagged colours are guessed from the size
@@ -20,6 +22,7 @@ class VideoWriter:
     def __init__(self, path: Path, rate: Fraction) -> None:
         name, options = f"file:{os.path.abspath(path)}", {"movflags": "+faststart"}
         self._container = av.open(name, "w", "mp4", container_options=options)
+        self._container.metadata["comment"] = signature("predict")
         self._rate = max(rate, Fraction(1, _LONGEST_SHOWN)).limit_denominator(100_000)
         self._stream: av.VideoStream | None = None
         self._reformatter = VideoReformatter()
