@@ -58,6 +58,11 @@ def test_make_senses_sides_are_not_taken_for_corners_where_both_would_fit(tmp_pa
     assert read(table(tmp_path, MAKE_SENSE, OBJECTS[:1])) == {"a.jpg": TRUTH["a.jpg"][:1]}
 
 
+def test_an_empty_column_does_no_harm(tmp_path):
+    file = table(tmp_path, MAKE_SENSE)
+    assert read(write(file, file.read_text().replace(".jpg,", ".jpg,,"))) == TRUTH
+
+
 def test_a_table_with_no_class_has_one(tmp_path):
     assert read(table(tmp_path, "file x y right bottom"))["b.jpg"] == [
         ("object", [90, 30, 110, 70])
@@ -71,6 +76,8 @@ def test_a_table_with_no_class_has_one(tmp_path):
         ("a.jpg,Dog,0.5,0.5,0.2,0.2", "fit no known order"),
         ("Dog,150,20,90,10,a.jpg,200,100", "fit no known order"),
         ("a.jpg,Dog,1,2,30,40\na.jpg,Dog,1,2,wide,40", "csv:2: 'wide' is not a number"),
+        ("a.jpg,Dog,1,n/a,30,40\na.jpg,Dog,1,2,30,40", "csv:1: .* no row of picture 1, text 2"),
+        (",1,2,30,40,a.jpg\nDog,1,2,30,40,a.jpg", "csv:1: this row has an empty cell"),
         ("Bild,Art,a,b,c,d\na.jpg,Dog,1,2,30,40", "no header in .* names both"),
     ],
 )

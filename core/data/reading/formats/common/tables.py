@@ -62,13 +62,14 @@ def is_table_of(file: Path, recognise: Recogniser) -> bool:
 
 
 def begins_with_a_row_of(file: Path, recognise: Recogniser) -> bool:
-    """Tell whether the file has such a row, and above it at most a title, but no header."""
+    """Tell whether the file has such a row, and above it no header. Only data has numbers."""
     start = peek(file).decode(errors="replace")
     if not (layout := _layout(start, recognise)):
         return False
     above = islice(io.StringIO(start, newline=None), layout[1] - 1)
     rows = (row for line in above for separator, row in _readings(line) if separator == layout[0])
-    return all(sum(map(bool, row)) <= _TITLE_CELLS for row in rows)
+    wide = (row for row in rows if sum(map(bool, row)) > _TITLE_CELLS)
+    return all(any(re.fullmatch(r"[-\d.,]+", cell.strip()) for cell in row) for row in wide)
 
 
 def read_table(file: Path, recognise: Recogniser) -> Table:

@@ -1,7 +1,7 @@
 """A table of boxes with no header, whose cells give its layout away."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,7 +24,7 @@ _OF_TOOLS = [
     ["filename", *_SIZE, "class", *_CORNERS],  # TensorFlow's tutorials
     ["filename", *_CORNERS, "class", *_SIZE],  # SKU-110K
 ]
-# Each field, with a pattern for its cells: a picture, a number or other text.
+# Each field, with a pattern for its cells: p is a picture, n a number and t other text.
 _FIELDS = [(["filename"], "p"), (["class"], "[nt]"), (_SIZE, "nn"), (_CORNERS, "nnnn")]
 _FITTING = 0.9  # of the boxes; the rest may be faulty
 
@@ -38,25 +38,38 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
     labels = Labels("CSV", problems)
     for file, split in with_splits(files, tree, labels):
         with labels.noting_errors(file):
-            table = read_table(file, _recognise)
+            table = _without_empty_columns(read_table(file, _recognise))
             add_table(_named(table, _layout(table, problems)), split, {}, labels)
     return labels
 
 
 def _recognise(row: list[str]) -> list[str] | None:
     """Name the columns by their kind and place, if the row could be one of a table of boxes."""
-    kinds = "".join(map(_kind, row)).rstrip(" ")
-    if csv_columns.recognise(row) or not any(_orders(kinds, _FIELDS)):
-        return None
-    return [f"{kind}{place}" for place, kind in enumerate(kinds)]
+    names = [f"{_kind(cell)} {place}" for place, cell in enumerate(row, 1)]
+    filled = [name for name in names if not name.startswith("empty")]
+    fits = len(row) > 4 and any(_orders(_initials(filled), _FIELDS))
+    return names if fits and not csv_columns.recognise(row) else None
 
 
 def _kind(cell: str) -> str:
     if not (cell := cell.strip()):
-        return " "
+        return "empty"
     if re.fullmatch(NUMBER.decode(), cell):
-        return "n"
-    return "p" if re.search(rf"(?i)({PICTURE_SUFFIX})$", cell) else "t"
+        return "number"
+    return "picture" if re.search(rf"(?i)({PICTURE_SUFFIX})$", cell) else "text"
+
+
+def _initials(names: Iterable[str]) -> str:
+    return "".join(name[0] for name in names)
+
+
+def _without_empty_columns(table: Table) -> Table:
+    columns = dict(table.columns)
+    for name in table.columns:
+        if name.startswith("empty") and "".join(columns.pop(name)).strip():
+            message = "this row has an empty cell, so it cannot tell the layout; add a header"
+            raise DataError(table.file, message, table.lines[0])
+    return replace(table, columns=columns)
 
 
 def _orders(kinds: str, fields: list[tuple[list[str], str]]) -> Iterator[list[str]]:
@@ -71,7 +84,7 @@ def _orders(kinds: str, fields: list[tuple[list[str], str]]) -> Iterator[list[st
 
 def _layout(table: Table, problems: Problems) -> list[str]:
     """Return the one layout that the numbers fit, or of several the one that a tool writes."""
-    orders = list(_orders("".join(name[0] for name in table.columns), _FIELDS))
+    orders = list(_orders(_initials(table.columns), _FIELDS))
     by_sides = dict(zip(_CORNERS, _SIDES, strict=True))
     layouts = orders + [[by_sides.get(name, name) for name in order] for order in orders]
     fitting = [layout for layout in layouts if _fits(_named(table, layout))]
@@ -101,7 +114,7 @@ def _fits(table: Table) -> bool:
         boxes = table.numbers(_CORNERS if "xmax" in columns else _SIDES)
         sizes = table.numbers(_SIZE) if _SIZE[0] in columns else np.full((len(boxes), 2), np.inf)
     except DataError:
-        if "class" in columns and all(_kind(cell) == "n" for cell in set(columns["class"])):
+        if "class" in columns and all(_kind(cell) == "number" for cell in set(columns["class"])):
             return False  # the cell may be the name of a class
         raise
     drawn = ~np.isnan(boxes).all(1)
