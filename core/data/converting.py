@@ -53,7 +53,7 @@ def convert_dataset(
     data.problems.raise_errors()
     check(data)
     data.log_problems()
-    splits = {name: records for name, records in data.splits.items() if records}
+    splits = {name: records for name, records in data.whole_splits.items() if records}
     if one_file:
         write_splits(out, data.classes, splits, "Converted by rexdet")
         for folder in data.archives:

@@ -145,6 +145,14 @@ def test_several_sets_become_one_and_the_rules_for_reading_are_flags(rexdet, tmp
     assert len(json.loads(Path("both.json").read_text())["images"]) == 8
 
 
+def test_a_training_copy_of_a_validation_picture_is_converted_too(tmp_path, shapes):
+    shutil.copytree(shapes, tmp_path / "in")
+    shutil.copy(tmp_path / "in/val/val_0000.png", tmp_path / "in/train/train_0000.png")
+    assert len(load_dataset(tmp_path / "in", verify=True)) == 17
+    content = json.loads(converted(tmp_path / "in", tmp_path, None).read_text())
+    assert [image["split"] for image in content["images"]].count("train") == 18
+
+
 def test_mistakes_are_named_and_nothing_is_overwritten(rexdet, tmp_path):
     source = exports.coco(tmp_path / "in", coco_content() | {"info": {"nodes": []}})
     write(tmp_path / "old.lst", "0")

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import tifffile
+import yaml
 from gluoncv.data import VOCDetection
 from PIL import Image
 from platformdirs import user_cache_path
@@ -109,6 +110,16 @@ def test_yolo_has_polygons_in_all_rows_or_in_none(tmp_path):
         out = convert(source(tmp_path, outlined=outlined), tmp_path / f"{outlined}", to="yolo")
         rows = [row for f in out.glob("labels/*/*.txt") for row in f.read_text().splitlines()]
         assert [len(row.split()) > 5 for row in rows] == [outlined] * 21
+
+
+def test_yolo_names_train_and_val_though_one_is_missing(tmp_path):
+    file = source(tmp_path)
+    out = convert(
+        write(file, file.read_text().replace('"train"', '"val"')), tmp_path / "o", to="yolo"
+    )
+    settings = yaml.safe_load((out / "data.yaml").read_text())
+    assert (settings["train"], settings["val"]) == (None, "images/val")
+    assert len(load_dataset(out, "val")) == len(TRAIN) + 1
 
 
 def test_cvat_gets_only_the_shapes_that_its_import_of_a_project_takes(tmp_path):

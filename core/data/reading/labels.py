@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +71,6 @@ class Labels:
     groups: dict[tuple[int, str, str], list[int]] = field(default_factory=dict)
     unlabelled_classes: dict[int, list[str]] = field(default_factory=dict)  # by picture
     frames: Frames = field(default_factory=dict)  # known once the pictures are found
-    checksums: dict[Path, int] = field(default_factory=dict)  # of the pictures that were verified
     appearances: Appearances = field(default_factory=dict)  # of the pictures that were verified
     unused: Counter[str] = field(default_factory=Counter)  # how often each such attribute is set
 

@@ -110,7 +110,8 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
 def write(folder: Path, classes: list[str], splits: dict[str, list[Record]]) -> None:
     """Ignored boxes are left out, as YOLO has no way to mark them."""
     folders = {split: PICTURES.format(split=split) for split in splits}
-    settings = {**folders, "names": dict(enumerate(classes))}
+    # Ultralytics refuses a file that lacks either key.
+    settings = {"train": None, "val": None, **folders, "names": dict(enumerate(classes))}
     outlined = has_polygons(record for records in splits.values() for record in records)
     text = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
     write_output(folder / "data.yaml", text.encode())
