@@ -1,6 +1,7 @@
 import logging
 import os
 import shutil
+import signal
 import sys
 
 import pytest
@@ -14,6 +15,12 @@ from helpers import ROOT, TINY_CONFIG, Result, finish, run, start  # noqa: E402
 from rexdet.core.data.shapes import write_shapes  # noqa: E402
 from rexdet.tools import cli  # noqa: E402
 from rexdet.utils import lr_scheduler  # noqa: E402
+
+# A suite in the background, or under nohup, inherits these as ignored, and would pass that on to
+# the commands that tests send them to. A handler is not passed on.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda number, frame: None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -194,7 +194,7 @@ def test_a_killed_worker_ends_the_job_which_then_resumes_exactly(
     result = finish(job)
     assert result.status == 1
     assert "worker 1 died of SIGKILL" in result.err
-    wait_until(lambda: not any(map(is_running, everything)), 10)
+    wait_until(lambda: not any(map(is_running, everything)))
 
     shutil.copytree(tmp_path / "job", tmp_path / "alone")
     assert "Resuming at update 6" in finish(launch(*settings, workers=workers)).ok().out
@@ -237,7 +237,7 @@ def test_a_signal_to_the_launcher_leaves_nothing_running(how, launch, tmp_path):
     time.sleep(0.5)
     (tmp_path / "waiting").unlink()
     result = finish(job)
-    wait_until(lambda: not any(map(is_running, everyone.values())), 10)
+    wait_until(lambda: not any(map(is_running, everyone.values())))
     if how == signal.SIGTERM:
         assert result.status == 143
         assert "after 9 of 20 updates" in result.out
