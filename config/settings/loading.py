@@ -30,6 +30,7 @@ def load_config(file_or_name: str | os.PathLike[str], overrides: Iterable[str] =
     config = _run(_find(Path(file_or_name), Path()))
     for assignment in overrides:
         apply_override(config, assignment)
+    config.end_layer()
     return config
 
 
@@ -80,6 +81,7 @@ def _run(path: Path) -> Config:
         raise InputError(f'{path} sets no `config`; begin it with config = based_on("rexdet_r18")')
     if file.parent == _SHIPPED.resolve():
         config._recipe = file.stem
+    config.end_layer()
     return config
 
 

@@ -18,13 +18,15 @@ _NOTHING = ("", "none", "null")
 
 def apply_values(section: Section, values: Mapping[str, Any], prefix: str = "") -> None:
     """A dict changes the settings that it names, and leaves the rest of its group as they are."""
-    for key, value in values.items():
+    # A whole group comes before its own settings, which it would otherwise undo.
+    for key, value in sorted(values.items(), key=lambda item: item[0].count(".")):
         name, _, rest = key.partition(".")
         if isinstance(group := getattr(section, name, None), Section):
             if rest or isinstance(value, Mapping):
                 apply_values(group, {rest: value} if rest else value, f"{prefix}{name}.")
                 continue
-            value = value.duplicate() if isinstance(value, Section) else value
+            if isinstance(value, Section):
+                (value := value.duplicate()).end_layer()
         if isinstance(section, Config) and key == "callbacks":
             value = [*section.callbacks, *(value if isinstance(value, list | tuple) else [value])]
         if key not in type(section).model_fields:

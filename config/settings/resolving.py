@@ -34,6 +34,7 @@ class Request:
     ) -> "Request":
         """Of `paths`, None is not given."""
         base = source if isinstance(source, Config) else load_config(source)
+        base.end_layer()  # so the caller may also give it another length for its next run
         given = {
             key: os.fspath(path) if isinstance(path, os.PathLike) else path
             for key, path in paths.items()
@@ -62,6 +63,7 @@ class Request:
         for assignment in self.overrides:
             apply_override(config, assignment)
         apply_values(config, self.values)
+        config.end_layer()
         return config
 
 

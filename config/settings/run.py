@@ -54,6 +54,10 @@ class ScheduleSettings(Section):
     step_factor: NonNegativeFloat = 0.1
     power: PositiveFloat = 2.0
 
+    _alternatives: ClassVar = {
+        "the length of the warm-up": ("warmup_steps", "warmup_epochs"),
+        "when the rate falls": ("steps", "step_epochs"),
+    }
     _replaces: ClassVar = {
         "warmup_steps": ("warmup_epochs",),
         "warmup_epochs": ("warmup_steps",),
@@ -136,6 +140,7 @@ class Config(Section):
     callbacks: list[Any] = Field(default_factory=list)
 
     _recipe: str | None = None  # the shipped config that this one is, or is based on
+    _alternatives: ClassVar = {"the length of the run": ("epochs", "updates", "minutes")}
     _replaces: ClassVar = {
         "epochs": ("min_updates", "updates", "minutes"),
         "updates": ("minutes",),

@@ -15,15 +15,43 @@ class Section(BaseModel):
         extra="forbid", validate_assignment=True, allow_inf_nan=False, defer_build=True
     )
 
-    # For a setting, the others that would overrule it. Setting it puts them back to their defaults.
+    # Sets of settings that each say one thing in another unit, by the name of that thing.
+    _alternatives: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    # For a setting, the others that would overrule it. Setting it puts them back to their defaults
+    # if they come from a lower layer: a recipe under a file, or a file under `--set`.
     _replaces: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    _given: frozenset[str] = frozenset()  # the settings that the current layer has given a value
+
+    def model_post_init(self, context: Any) -> None:
+        for name in sorted(self.model_fields_set):
+            self._given = self._given_with(name, getattr(self, name))
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.__private_attributes__:
             return super().__setattr__(name, value)
+        given = self._given_with(name, value)
         self.put(name, value)
-        for other in self._replaces.get(name, ()):
-            self.put(other, self.default(other))
+        self._given = given
+        if name in self._given:
+            for other in set(self._replaces.get(name, ())) - self._given:
+                self.put(other, self.default(other))
+
+    def end_layer(self) -> None:
+        """Let later settings replace those given so far, where otherwise they would conflict."""
+        self._given = frozenset()
+        for _, value in self:
+            if isinstance(value, Section):
+                value.end_layer()
+
+    def _given_with(self, name: str, value: Any) -> frozenset[str]:
+        """Return this layer's settings once `name` has `value`, or refuse two alternatives."""
+        if value is None or (isinstance(value, list | tuple) and not value):
+            return self._given - {name}
+        given = self._given | {name}
+        for meaning, names in self._alternatives.items():
+            if len(rivals := [one for one in names if one in given]) > 1:
+                raise InputError(f"{' and '.join(rivals)} both set {meaning}: give only one")
+        return given
 
     @classmethod
     def default(cls, name: str) -> Any:
@@ -63,6 +91,8 @@ def explain(error: ValidationError) -> str:
         known = {name for kind in sections for name in kind.model_fields}
         return f"unknown setting {key!r}{nearest(key, known)}"
     cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if not key and first["type"] == "value_error":  # of several settings together
+        return cause
     return f"{key} cannot be {str(first['input'])[:80]!r}: {cause}"
 
 

@@ -66,13 +66,6 @@ def test_a_bad_override_names_its_key_and_the_cause(assignment, message):
         load_config("rexdet_r18", [assignment])
 
 
-def test_the_later_of_two_units_holds():
-    schedule = load_config(
-        "rexdet_r18", ["schedule.warmup_steps=5", "schedule.warmup_epochs=1"]
-    ).schedule
-    assert (schedule.warmup_steps, schedule.warmup_epochs) == (None, 1)
-
-
 START = 'from rexdet.config import *\nconfig = based_on("rexdet_r18")\n'
 
 

@@ -108,8 +108,8 @@ def test_a_hit_equals_a_miss_and_a_changed_picture_or_weight_never_hits(dino, sh
     stamp = picture.stat()
     Image.open(picture).rotate(180).save(picture)
     os.utime(picture, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
-    assert COMPUTING.format(1) in dino("updates=5", data=data, out="edited").ok().out
-    assert COMPUTING.format(18) in dino("updates=5", "seed=1", data=data, out="other").ok().out
+    assert COMPUTING.format(1) in dino("epochs=1", data=data, out="edited").ok().out
+    assert COMPUTING.format(18) in dino("epochs=1", "seed=1", data=data, out="other").ok().out
 
 
 def test_a_kill_while_it_fills_loses_nothing_and_a_resume_is_exact(dino, shapes, tmp_path):
@@ -136,7 +136,7 @@ def test_the_checkpoint_predicts_and_exports_with_no_cache(dino, rexdet, shapes,
 
 def test_workers_share_the_work_and_train_as_one_process_does(dino, shapes, tmp_path):
     given = ["--config", "rexdet_dino", "--data", shapes, "--out", "job", "--set", *SMALL_DINO]
-    same = ["norm=frozen", "updates=5", "optimizer.name=sgd"]
+    same = ["norm=frozen", "epochs=1", "optimizer.name=sgd"]
     job = finish(start("launch", "--workers", 2, "--", *given, *same)).ok()
     assert COMPUTING.format(9) in job.out
     assert "Computing" not in dino(*same).ok().out
@@ -145,5 +145,5 @@ def test_workers_share_the_work_and_train_as_one_process_does(dino, shapes, tmp_
 
 
 def test_a_backbone_that_is_trained_is_not_cached(dino):
-    assert "Computing" not in dino("freeze=", "updates=5").ok().out
+    assert "Computing" not in dino("freeze=", "epochs=1").ok().out
     assert len(updates(Path("run"))) == 5

@@ -18,10 +18,18 @@ from rexdet.config.settings.adapting import (
 )
 from rexdet.core.data import Record, load_dataset
 from rexdet.core.storage.checkpoint import open_checkpoint
+from rexdet.tools.workflows.training import budget
 from rexdet.tools.workflows.training.budget import Costs
 
 RUN = Path("run")
+DINO = [word for word in SMALL_DINO if not word.startswith("epochs=")]
+AMPLE = "minutes=600"  # on however busy a machine; a callback ends these runs
 HALT = "def at_3(param):\n    if param.iter == 3: param.locals['stop']()"
+
+
+@pytest.fixture(autouse=True)
+def short_trial(monkeypatch):
+    monkeypatch.setattr(budget, "_LONGEST_TRIAL", 0)
 
 
 def stored(run=RUN):
@@ -110,17 +118,17 @@ def test_an_extension_keeps_the_optimisers_state_and_the_best_checkpoint(train):
 @pytest.mark.parametrize("dino", [False, True])
 def test_minutes_fixes_the_length_once_and_its_trial_leaves_no_trace(dino, train):
     Path("halt.py").write_text(HALT)
-    given, recipe = (SMALL_DINO, {"config": "rexdet_dino"}) if dino else ([], {})
-    train(*given, "minutes=1", "callbacks=halt:at_3", **recipe).ok()
+    given, recipe = (DINO, {"config": "rexdet_dino"}) if dino else ([], {})
+    train(*given, AMPLE, "callbacks=halt:at_3", **recipe).ok()
     planned = stored()["updates"]
     assert planned > 9
     assert stored()["eval_every"] >= 300 / 5
     Path("later.py").write_text(HALT.replace("== 3", "== 8"))
-    train(*given, "minutes=1", "--resume", "callbacks=later:at_3", **recipe).ok()
+    train(*given, AMPLE, "--resume", "callbacks=later:at_3", **recipe).ok()
     assert stored()["updates"] == planned
     train(*given, f"updates={planned}", "callbacks=later:at_3", out="told", **recipe).ok()
     assert updates(RUN) == updates(Path("told"))
-    train(*given, "minutes=2", "--resume", **recipe).refused("minutes was 1", "more epochs")
+    train(*given, "minutes=2", "--resume", **recipe).refused("minutes was 600", "more epochs")
 
 
 @pytest.mark.parametrize("batch", [4, 18], ids=["five updates an epoch", "one"])
@@ -128,6 +136,19 @@ def test_too_few_minutes_still_give_a_detector_and_a_warning(batch, train):
     assert "give more minutes" in train("minutes=0.0001", f"batch_size={batch}").ok().err
     assert len(updates(RUN)) == 1
     assert (RUN / "best.safetensors").exists()
+
+
+@pytest.mark.parametrize("where", ["--set", "a file"])
+def test_epochs_extend_a_run_of_minutes(where, train, tiny_config):
+    Path("timed.py").write_text(
+        "from rexdet.config import based_on\n"
+        f"config = based_on({str(tiny_config)!r})\nconfig.minutes = 0.0001"
+    )
+    config = "timed.py" if where == "a file" else tiny_config
+    train(*["minutes=0.0001"] * (where == "--set"), config=config).ok()
+    train("--resume", "minutes=0.0001", "epochs=2", config=config).refused("give only one")
+    train("--resume", "epochs=2", config=config).ok()
+    assert [row["epoch"] for row in updates(RUN)] == [0] + [1] * 5
 
 
 def test_the_plan_counts_updates_evaluations_and_features():
@@ -141,7 +162,7 @@ def test_the_plan_counts_updates_evaluations_and_features():
 
 def test_minutes_allows_for_features_that_no_cache_holds(train):
     Path("halt.py").write_text(HALT)
-    given = [*SMALL_DINO, "minutes=1", "callbacks=halt:at_3", "cache_mb=0", "disk_cache_gb=0"]
+    given = [*DINO, AMPLE, "callbacks=halt:at_3", "cache_mb=0", "disk_cache_gb=0"]
     seen = []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Costs, "of_run", lambda self, updates, *_: seen.append(self) or updates)
@@ -200,5 +221,5 @@ def test_a_resume_with_another_backbones_recipe_names_the_change(train):
 
 def test_a_warm_up_is_held_against_the_minutes_and_not_the_epochs_that_they_replace(train):
     Path("halt.py").write_text(HALT)
-    train("minutes=0.5", "schedule.warmup_steps=11", "callbacks=halt:at_3").ok()
+    train(AMPLE, "schedule.warmup_steps=11", "callbacks=halt:at_3").ok()
     assert stored()["updates"] > 11
