@@ -25,6 +25,7 @@ from .models.parts.norms import freeze_statistics
 from .preprocessing import Preprocessing
 from .runtime.arrays import Arrays, on_host
 from .runtime.failures import ENGINE_FAILURES, explain
+from .runtime.memory import RetiredError, is_retired, retire_mxnet_after
 from .storage.checkpoint import Checkpoint, encode_checkpoint
 from .storage.weights import initialise, set_weights
 from .training import precision
@@ -153,13 +154,17 @@ class DetModule:
                     due = (state.epoch + 1) % eval_every == 0 or state.epoch + 1 == num_epoch
                     update.wait()
                     self._end_epoch(evaluator if due else None)
-        except (RexdetError, *ENGINE_FAILURES) as error:
-            # What has been done so far is saved, unless `snapshot` finds an update half made.
+        except Exception as error:
+            # What has been done so far is saved, unless `snapshot` finds an update half made or
+            # MXNet out of use.
+            retire_mxnet_after(error)
             workers.abandon()
             hooks.notify("train_end", self._param())
-            if hooks.error:
+            if hooks.error and not is_retired():
                 logger.error("%s", hooks.error)
-            if isinstance(error, RexdetError):
+            if isinstance(error, RetiredError) and hooks.error:
+                raise hooks.error from None  # a callback has had the failure that led to this
+            if isinstance(error, RexdetError) or not isinstance(error, ENGINE_FAILURES):
                 raise
             raise explain(error) from error
         else:

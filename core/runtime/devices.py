@@ -12,7 +12,6 @@ import mxnet as mx
 from ..distributed.job import local_share
 from ..errors import InputError
 from .cards import list_cards, why_no_gpu
-from .environment import instruction_cap as instruction_cap
 from .environment import thread_count
 
 logger = logging.getLogger(__name__)

@@ -1,11 +1,11 @@
 """Errors of MXNet's engine, which raises them at some later wait."""
 
 import traceback
-from contextlib import suppress
 
 import mxnet as mx
 
 from ..errors import RexdetError, explain_lack_of_memory, gist
+from .memory import is_retired, retire_mxnet_after
 
 ENGINE_FAILURES = (mx.MXNetError, MemoryError)
 
@@ -22,7 +22,14 @@ def explain(cause: Exception) -> EngineError:
     return EngineError(f"MXNet failed: {gist(cause)} (at {caller.filename}:{caller.lineno})")
 
 
-def drain() -> None:
-    """Clears the errors that are still pending, each of which would spoil a later operation."""
-    with suppress(mx.MXNetError):
-        mx.nd.waitall()
+def drain(error: BaseException | None = None) -> None:
+    """Clear the errors that are pending behind `error`, as each would spoil a later operation.
+
+    After a failed allocation there is no later operation, since MXNet is taken out of use.
+    """
+    retire_mxnet_after(error)
+    try:
+        if not is_retired():
+            mx.nd.waitall()
+    except mx.MXNetError as pending:
+        retire_mxnet_after(pending)

@@ -16,6 +16,7 @@ from ..models.detector import Detector, named_parameters
 from ..models.parts.norms import batch_norms
 from ..runtime.arrays import Arrays, sum_of_squares
 from ..runtime.failures import ENGINE_FAILURES, drain
+from ..runtime.memory import is_retired
 from .slices import SliceRunner
 
 _LARGE = 2**16  # elements, from which `dot` is faster than the fused `multi_sum_sq`
@@ -65,9 +66,10 @@ class GradientComputer:
             gradient = self._compute(batch, update)
         except BaseException as error:
             if isinstance(error, ENGINE_FAILURES):
-                drain()
-            for name, values in before.items():
-                self._statistics[name].set_data(values)
+                drain(error)
+            if not is_retired():
+                for name, values in before.items():
+                    self._statistics[name].set_data(values)
             raise
         return gradient
 

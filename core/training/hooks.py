@@ -13,6 +13,7 @@ from ..distributed.workers import JobError
 from ..errors import InputError, RexdetError, callable_name, explain_lack_of_memory
 from ..files import WriteError
 from ..runtime.failures import EngineError
+from ..runtime.memory import RetiredError, retire_mxnet_after
 from .state import TrainState
 
 logger = logging.getLogger(__name__)
@@ -130,7 +131,7 @@ class Hooks:
                 self._call(stateful[key], stateful[key].load_state_dict, state)
                 if self.error and isinstance(self.error.__cause__, InputError):
                     raise self.error.__cause__  # the checkpoint's fault, and not the callback's
-            else:
+            elif state:
                 logger.warning(
                     "the checkpoint has state for the callback %s, which is not in use", key
                 )
@@ -155,9 +156,10 @@ class Hooks:
             self._fail(owner, cause)
 
     def _fail(self, callback: Callback, cause: Exception) -> None:
+        retire_mxnet_after(cause)  # before the checkpoint's turn comes
         if self.error is None:
             self.error = _blame(callback, cause)
-        elif id(callback) not in self._failed:
+        elif id(callback) not in self._failed and not isinstance(cause, RetiredError):
             logger.error("%s", _blame(callback, cause))
         self._failed.add(id(callback))
 
@@ -174,8 +176,8 @@ def _plain(value: Any) -> Any:
 
 
 def _blame(callback: Callback, cause: Exception) -> CallbackError:
-    if isinstance(cause, WriteError | JobError | EngineError):  # not the callback's fault
-        return CallbackError(str(cause))
+    if isinstance(cause, WriteError | JobError | EngineError | RetiredError):
+        return CallbackError(str(cause))  # which is not the callback's fault
     if advice := explain_lack_of_memory(cause):
         return CallbackError(advice)
     frame = traceback.extract_tb(cause.__traceback__)[-1]

@@ -13,7 +13,7 @@ from ..distributed.workers import Workers
 from ..errors import InputError, some_of
 from ..models.detector import Detector
 from ..runtime.arrays import Arrays
-from ..runtime.failures import ENGINE_FAILURES, EngineError
+from ..runtime.failures import EngineError
 from .gradients import GradientComputer, Penalty, split_parameters
 from .optimizers import WeightAverage, create_optimizer
 from .slices import SliceRunner
@@ -81,7 +81,7 @@ class Updater:
     def _changing_weights(self) -> Iterator[None]:
         try:
             yield
-        except ENGINE_FAILURES:
+        except BaseException:
             self._is_torn = True
             raise
 

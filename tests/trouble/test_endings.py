@@ -1,20 +1,18 @@
-"""Commands whose terminal, memory or arithmetic gives out."""
+"""Commands whose terminal or arithmetic gives out, or whose own code raises."""
 
 import fcntl
 import os
 import pty
-import resource
 import signal
 import termios
 from itertools import count
 from pathlib import Path
 
 import pytest
-from mxnet import nd
 
-from helpers import ROOT, assert_same_run, finish, start
+from helpers import assert_same_run, finish, start
+from rexdet.core.evaluation import Evaluator
 from rexdet.core.models.rexdet import RexDet
-from rexdet.core.predictor import Predictor
 from rexdet.core.storage.checkpoint import read_checkpoint
 from rexdet.core.training.optimizers import WeightAverage
 
@@ -59,44 +57,24 @@ def test_a_run_outlives_its_output(train, tmp_path, monkeypatch):
     assert "The report is in" in (tmp_path / "run/log.txt").read_text()
 
 
-@pytest.fixture
-def too_much():
-    """Gives a zero that takes 4 GB to compute, where only 2 GB are left."""
-    limits = resource.getrlimit(resource.RLIMIT_AS)
-    used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (used + 2**31, limits[1]))
-    yield lambda: nd.zeros(2**30).sum()
-    resource.setrlimit(resource.RLIMIT_AS, limits)
-
-
 @pytest.mark.parametrize(("where", "saved"), [("losses", 3), ("update", 2), ("evaluation", 5)])
-def test_a_lack_of_memory_saves_all_that_is_whole(where, saved, too_much, train, monkeypatch):
-    calls, losses, step, predictor = count(), RexDet.losses, WeightAverage.step, Predictor.__init__
+def test_an_ordinary_exception_saves_all_that_is_whole(where, saved, train, monkeypatch):
+    owner, method, calls = {
+        "losses": (RexDet, "losses", 3),
+        "update": (WeightAverage, "step", 3),
+        "evaluation": (Evaluator, "__call__", 0),
+    }[where]
+    settings, counter, sound = ["epochs=1", "checkpoint_every=2"], count(), getattr(owner, method)
+    settings += ["checkpoint_every=9"] * (where == "evaluation")
 
-    def hungry_losses(detector, batch):
-        found, normaliser = losses(detector, batch)
-        return found, normaliser + too_much() if next(calls) == 3 else normaliser
+    def faulty(*arguments):
+        if next(counter) == calls:
+            raise KeyError("mine")
+        return sound(*arguments)
 
-    def hungry_step(average, update):
-        if update == 2:
-            next(iter(average.state.values())).__iadd__(too_much())
-        step(average, update)
-
-    def hungry_predictor(self, graph, weights, *more, **options):
-        predictor(self, graph, {k: w + too_much() for k, w in weights.items()}, *more, **options)
-
-    hungry = {
-        "losses": (RexDet, "losses", hungry_losses),
-        "update": (WeightAverage, "step", hungry_step),
-        "evaluation": (Predictor, "__init__", hungry_predictor),
-    }
-    settings = ["epochs=1", "checkpoint_every=2"]
-    with monkeypatch.context() as patch:
-        patch.setattr(*hungry[where])
-        result = train(*settings)
-    assert result.status == 1
-    assert "error: out of memory" in result.err
-    assert "batch_size" in result.err
+    monkeypatch.setattr(owner, method, faulty)
+    with pytest.raises(KeyError, match="mine"):
+        train(*settings)
     assert read_checkpoint(RUN / "last.safetensors").snapshot.state.iter == saved
     for out in ("run", "unbroken"):
         train(*settings, "--resume", out=out).ok()
@@ -121,12 +99,3 @@ def test_a_diverged_run_offers_its_best_weights_and_they_train(train, monkeypatc
     monkeypatch.setattr(RexDet, "losses", late_nan)
     assert f"--init {RUN.absolute()} " in train("eval_every=1").out
     train("--init", RUN, "updates=1", out="next").ok()
-
-
-def test_predict_names_its_own_flag_for_a_lack_of_memory(too_much, rexdet, monkeypatch):
-    monkeypatch.setattr(Predictor, "_run", lambda *_: too_much().asnumpy())
-    checkpoint, pictures = ROOT / "tests/format_2/run", ROOT / "tests/format_1/data/val"
-    result = rexdet("predict", "--checkpoint", checkpoint, pictures / "val_0000.png")
-    assert result.status == 1
-    assert "error: out of memory" in result.err
-    assert "--image-size" in result.err

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import ParamSpec, TypeVar, overload
 
 from ...core.errors import InputError, RexdetError, explain_lack_of_memory
+from ...core.runtime.memory import retire_mxnet_after
 from ...core.runtime.startup import explain_import_failure
 from ...utils.display.console import showing_messages
 
@@ -30,10 +31,9 @@ def workflow(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
             if isinstance(error, PermissionError) and error.filename:
                 raise InputError(f"{error.filename}: {error.strerror}") from error
             raise
-        except RexdetError:
-            raise
         except Exception as error:  # each library has its own type
-            if advice := explain_lack_of_memory(error):
+            retire_mxnet_after(error)
+            if not isinstance(error, RexdetError) and (advice := explain_lack_of_memory(error)):
                 raise RexdetError(advice) from error
             raise
 
