@@ -13,8 +13,8 @@ from typing import Annotated, Any, TypedDict
 
 import msgspec
 
-from ..core.errors import InputError, some_of
-from ..core.files import atomic_write
+from ..core.errors import InputError
+from ..core.files import atomic_write, write_output
 from ..core.names import printable
 from ..core.storage.checkpoint import (
     BEST,
@@ -27,19 +27,18 @@ from ..core.storage.checkpoint import (
 )
 from ..core.training.state import TrainState
 from .display.console import shown_logger
+from .log_files import Row, parse_row, read_rows, whole_lines, without_repeats
 
 logger = logging.getLogger(__name__)
 
 SETTINGS, LOG, METRICS = "config.json", "log.txt", "metrics.jsonl"
 SPEED, TENSORBOARD, INVENTORY = "speed.jsonl", "tensorboard", "inventory.json"
 PREDICTIONS, REPORT, LATENCY = "predictions", "report.html", "latency.json"
-_OURS = (LAST, BEST, PREVIOUS, SETTINGS, LOG, METRICS, SPEED, INVENTORY)
+_OURS = (LAST, BEST, PREVIOUS, SETTINGS, LOG, METRICS, SPEED, INVENTORY, TENSORBOARD)
 _RESULTS = (PREDICTIONS, REPORT, LATENCY)
 _BATCH_LINE = re.compile(rb"[-\d]+ [:\d]+ Epoch\[(\d+)\] (?:Batch \[(\d+)\])?")  # counts from 0
 _EPOCH_LINE = re.compile(rb"[-\d]+ [:\d]+ Epoch (\d+) of ")  # counts from 1
 _SPEED_IN_LOG = re.compile(rb"\tIter: (\d+)\t.*\tSpeed: (\d+\.\d+) samples/sec")
-
-Row = dict[str, Any]
 
 
 class RunFolder:
@@ -87,20 +86,23 @@ class RunFolder:
         return None
 
     def claim(self, settings: Mapping[str, Any], start: TrainState) -> None:
-        """Writes the settings, and cuts the log and the speeds back to where the run starts."""
+        """Writes the settings, and cuts its own lines in the logs back to where the run starts."""
         if self._lock is None:
             self._take(resume=False)  # a run that has appeared here meanwhile is somebody else's
         for path in self._damaged:  # else the next save would put it in the place of a sound one
             path.replace(f"{path}.damaged")
         with atomic_write(self.path / SETTINGS) as file:
             file.write(json.dumps(settings, indent=2).encode() + b"\n")
-        speeds = [row for row in read_speeds(self.path) if row["iter"] < start.iter]
+        speeds = whole_lines(self.path / SPEED) or [
+            json.dumps(row).encode() + b"\n" for row in _speeds_in_log(self.path)
+        ]
         with atomic_write(self.path / SPEED) as file:
-            file.writelines(json.dumps(row).encode() + b"\n" for row in speeds)
-        log = self.path / LOG
-        lines = log.read_bytes().splitlines() if log.exists() else []
+            file.writelines(line for line in speeds if not _is_later_speed(line, start))
+        if (metrics := self.path / METRICS).is_file():
+            write_output(metrics, b"".join(without_repeats(whole_lines(metrics), start)))
+        lines = whole_lines(log := self.path / LOG)
         with atomic_write(log) as file:
-            file.writelines(line + b"\n" for line in lines if not _is_after(line, start))
+            file.writelines(line for line in lines if not _is_after(line, start))
         self._log.begin(log)
 
     def _match_best(self, state: TrainState) -> None:
@@ -189,36 +191,14 @@ def _check_resumable(path: Path, checkpoint: Checkpoint) -> None:
         ) from None
 
 
-def read_rows(path: Path) -> Iterator[Row]:
-    """Of `metrics.jsonl` or `speed.jsonl`."""
-    spoiled = []
-    with path.open("rb") as lines:
-        for number, line in enumerate(lines, 1):
-            if row := parse_row(line):
-                yield row
-            elif line.endswith(b"\n") and line.strip():  # the last may still be being written
-                spoiled.append(number)
-    if spoiled:
-        logger.warning("%s: these lines are spoiled, and left out: %s", path, some_of(spoiled))
-
-
-def parse_row(line: bytes) -> Row | None:
-    """None unless it is a row as the loggers write them."""
-    try:
-        row = json.loads(line)
-        counters = [row["iter"], *([] if row.keys() == {"iter", "speed"} else [row["epoch"]])]
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return None
-    is_placed = all(type(n) is int and abs(n) < 2**63 for n in counters)
-    values = (value for value in row.values() if value is not None)
-    has_numbers = all(type(x) is float or (type(x) is int and abs(x) < 2**63) for x in values)
-    return row if is_placed and has_numbers else None
-
-
 def read_speeds(folder: Path) -> list[Row]:
     """A run folder of format 1 has no `speed.jsonl`, so its speeds are migrated from its log."""
     if (folder / SPEED).exists():
-        return list(read_rows(folder / SPEED))
+        return [row for row in read_rows(folder / SPEED) if "speed" in row]
+    return _speeds_in_log(folder)
+
+
+def _speeds_in_log(folder: Path) -> list[Row]:
     log = (folder / LOG).read_bytes() if (folder / LOG).exists() else b""
     return [{"iter": int(n), "speed": float(speed)} for n, speed in _SPEED_IN_LOG.findall(log)]
 
@@ -251,6 +231,11 @@ class _Log(logging.Handler):
             with suppress(OSError), self._path.open("ab") as file:
                 file.write("".join(self._lines).encode(errors="backslashreplace"))
             self._lines.clear()
+
+
+def _is_later_speed(line: bytes, state: TrainState) -> bool:
+    row = parse_row(line) or {}
+    return row.keys() == {"iter", "speed"} and row["iter"] >= state.iter
 
 
 def _is_after(line: bytes, state: TrainState) -> bool:

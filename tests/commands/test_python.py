@@ -70,8 +70,7 @@ def test_early_stopping_that_ended_one_run_starts_afresh_in_the_next(fit):
     assert second.history == first.history
 
 
-def test_one_mlflow_logger_gives_each_run_its_own_mlflow_run(fit, tmp_path, monkeypatch):
-    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+def test_one_mlflow_logger_gives_each_run_its_own_mlflow_run(fit, tmp_path):
     from mlflow import MlflowClient
 
     store = f"sqlite:///{tmp_path}/mlflow.db"

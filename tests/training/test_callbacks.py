@@ -127,7 +127,6 @@ def test_early_stopping_ends_a_run_that_no_longer_gains_and_it_stays_ended(train
 def test_mlflow_gets_one_run_with_each_value_once_over_a_resume(
     train, plugins, shapes, tmp_path, monkeypatch
 ):
-    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
     from mlflow import MlflowClient
 

@@ -356,8 +356,7 @@ def test_a_logger_replaces_no_link_or_pipe(tmp_path):
             logger.sync()
             assert link.is_symlink()
         assert pipe.is_fifo()
-        for content in (reader.read(), link.read_bytes()):
-            assert content.count(b'"loss"') == 1
+        assert [text.count(b'"loss"') for text in (reader.read(), link.read_bytes())] == [1, 2]
 
 
 def test_a_module_trained_on_plain_batches_is_saved_for_their_size(tmp_path):

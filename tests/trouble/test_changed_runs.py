@@ -106,6 +106,7 @@ def test_a_converted_checkpoint_is_neither_resumed_nor_replaced(name, train):
         ("callbacks", {"EarlyStopping": {"best": {}, "stale": 0}}, "state of EarlyStopping"),
         ("callbacks", {"EarlyStopping": {"best": None, "stale": 9}}, "state of EarlyStopping"),
         ("callbacks", {"EarlyStopping": 5}, "state of EarlyStopping"),
+        ("callbacks", {"JsonlLogger": {"line": "x"}}, "state of JsonlLogger"),
         ("optimizer", None, "another shape"),
     ],
 )
@@ -151,12 +152,12 @@ def test_cut_settings_are_called_damaged_and_a_resume_mends_them(finished, rexde
     assert "starts from the beginning" in finished().ok().out
 
 
-def test_spoiled_rows_are_named_and_left_out(finished, rexdet):
+def test_spoiled_rows_are_named_and_passed_over(finished, rexdet):
     before = rows(RUN)
     spoiled = [{"iter": "x", "epoch": 0, "loss": 1}, {"iter": 1, "epoch": 0, "loss": "high"}]
     spoiled += [{"iter": 4, "AP": 1.0}, {"iter": 4, "epoch": 0, "AP": [1]}, []]
     lines = (json.dumps(row) + "\n" for row in [*spoiled, *before])
     (RUN / "metrics.jsonl").write_text("".join(lines))
-    assert "spoiled, and left out: 1, 2, 3, 4, 5" in rexdet("report", RUN).ok().err
+    assert "not rows, and are passed over: 1, 2, 3, 4, 5" in rexdet("report", RUN).ok().err
     finished().ok()
-    assert rows(RUN) == before
+    assert rows(RUN) == [*spoiled, *before]

@@ -5,23 +5,31 @@ import logging
 import math
 import os
 import time
+import zlib
+from itertools import count, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
-from ...core.errors import some_of
+import msgspec
+
+from ...core.errors import InputError, some_of
 from ...core.evaluation import Scores
 from ...core.files import write_output, writing
 from ...core.training.hooks import BatchEndParam
 from ...core.training.state import TrainState
-from ..run_folder import Row, parse_row
+from ..log_files import Row, is_update, parse_row, whole_lines, without_repeats
+from ..run_folder import TENSORBOARD
 
 logger = logging.getLogger(__name__)
 
 Values = dict[str, float]
+_Stored = TypeVar("_Stored")
 
 
 class Logger:
     """Gathers the values. It comes after the callbacks whose `log(name, value)` it is to see."""
+
+    history: Path | None = None  # the run's metrics.jsonl, if it has a run folder
 
     def __call__(self, param: BatchEndParam) -> None:
         losses = param.locals["losses"]
@@ -54,6 +62,15 @@ def scalars(scores: Scores) -> Values:
     }
 
 
+def checked_state(owner: Logger, state: Any, kind: type[_Stored]) -> _Stored:
+    """Return a logger's state from a checkpoint as `kind`, or refuse it if it has another shape."""
+    try:
+        return msgspec.convert(state, kind)
+    except ValueError as error:
+        name = type(owner).__name__
+        raise InputError(f"the checkpoint's state of {name} is spoiled: {error}") from None
+
+
 class _FileLogger(Logger):
     path: Path
 
@@ -70,24 +87,60 @@ class _FileLogger(Logger):
             file.write(record)
 
 
+class _Bookmark(msgspec.Struct):
+    """Where the row of a run's latest update is, in a file that other runs may share."""
+
+    line: int = 0
+    checksum: int | None = None
+
+
 class JsonlLogger(_FileLogger):
     """One JSON row for each update, and one without `loss` for each evaluation.
 
-    When training begins it drops the file's rows from that update on, so each stands once.
+    A new run adds its rows to what the file has. A resume drops only its own run's rows after the
+    checkpoint, so that each stands once.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
+        self._bookmark = _Bookmark()
+        self._lines = 0
 
     def train_begin(self, param: BatchEndParam) -> None:
         with writing(self.path):
             if self._is_stream():
                 return
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            lines = self.path.read_bytes().splitlines() if self.path.exists() else []
-        kept = [line for line in lines if _is_before(line, param)]
-        write_output(self.path, b"".join(line + b"\n" for line in kept))
-        self._warn_of_lost_rows([json.loads(line) for line in kept], param.locals["self"].state)
+        state = param.locals["self"].state
+        if state.iter == state.first_iter:  # this object may have served another run
+            self._bookmark = _Bookmark()
+        lines = whole_lines(self.path)
+        own = self._own_stretch(lines)
+        lines[own] = without_repeats(lines[own], state)
+        with writing(self.path):
+            is_as_wanted = self.path.exists() and self.path.read_bytes() == b"".join(lines)
+        if not is_as_wanted:
+            write_output(self.path, b"".join(lines))
+        self._lines = len(lines)
+        self._warn_of_lost_rows([row for row in map(parse_row, lines) if row], state)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {} if self.path == self.history else msgspec.structs.asdict(self._bookmark)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._bookmark = checked_state(self, state, _Bookmark)
+
+    def _own_stretch(self, lines: list[bytes]) -> slice:
+        """Return the lines from the bookmark on, for as long as the updates count on from it."""
+        mark = self._bookmark
+        found = [n for n, line in enumerate(lines) if zlib.crc32(line.strip()) == mark.checksum]
+        if not found:
+            return slice(0)
+        first = min(found, key=lambda n: abs(n - mark.line))  # a repeated run has the same rows
+        updates = ((n, parse_row(lines[n]) or {}) for n in range(first, len(lines)))
+        numbers = [(n, row["iter"]) for n, row in updates if is_update(row)]
+        breaks = (n for (_, before), (n, now) in pairwise(numbers) if now != before + 1)
+        return slice(first, next(breaks, None))
 
     def _warn_of_lost_rows(self, rows: list[Row], state: TrainState) -> None:
         logged = {row["iter"] for row in rows if "loss" in row}
@@ -109,32 +162,38 @@ class JsonlLogger(_FileLogger):
 
     def write(self, iter: int, epoch: int, values: Values) -> None:
         finite = {name: value if math.isfinite(value) else None for name, value in values.items()}
-        self._append(json.dumps({"iter": iter, "epoch": epoch, **finite}).encode() + b"\n")
+        row = {"iter": iter, "epoch": epoch, **finite}
+        self._append((line := json.dumps(row).encode()) + b"\n")
+        if is_update(row):
+            self._bookmark = _Bookmark(self._lines, zlib.crc32(line))
+        self._lines += 1
 
 
-def _is_before(line: bytes, param: BatchEndParam) -> bool:
-    row = parse_row(line)
-    if not row or "epoch" not in row:
-        return False  # cut short by a kill or a full disk, or spoiled since
-    return row["iter"] <= param.iter if "loss" in row else row["epoch"] < param.epoch
+class _Subfolder(msgspec.Struct, omit_defaults=True):
+    name: Annotated[str, msgspec.Meta(pattern=r"^(run-\d+)?$")] = ""
 
 
 class TensorBoardLogger(_FileLogger):
     """The same values as TensorBoard's scalars, in a new file of `folder` for each start.
 
+    TensorBoard shows one run for a folder, so a new run takes a subfolder where another has events.
     It writes the records itself: tensorboardX's writer hands them to a thread, and would block
     training for ever once a full disk had killed that thread.
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self._folder = Path(folder)
+        self._subfolder = _Subfolder()
 
     def train_begin(self, param: BatchEndParam) -> None:
         from tensorboardX.proto.event_pb2 import SessionLog
 
-        self.path = self._folder / f"events.out.tfevents.{time.time_ns()}"
         with writing(self._folder):
-            self._folder.mkdir(parents=True, exist_ok=True)
+            if param.iter < 0:
+                self._subfolder = _Subfolder(self._free_subfolder())
+            folder = self._folder / self._subfolder.name
+            folder.mkdir(parents=True, exist_ok=True)
+        self.path = folder / f"events.out.tfevents.{time.time_ns()}"
         # The second record tells TensorBoard to forget what earlier files hold from here on.
         restart = _event(step=param.iter + 1, session_log=SessionLog(status=SessionLog.START))
         self._append(_event(file_version="brain.Event:2") + restart)
@@ -144,6 +203,19 @@ class TensorBoardLogger(_FileLogger):
 
         entries = [Summary.Value(tag=name, simple_value=value) for name, value in values.items()]
         self._append(_event(step=iter, summary=Summary(value=entries)))
+
+    def state_dict(self) -> dict[str, Any]:
+        return msgspec.to_builtins(self._subfolder)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._subfolder = checked_state(self, state, _Subfolder)
+
+    def _free_subfolder(self) -> str:
+        """Return "" if the folder itself holds no other run's events, or else a new name in it."""
+        is_the_runs = self.history and self._folder == self.history.with_name(TENSORBOARD)
+        if is_the_runs or not any(self._folder.glob("*tfevents*")):
+            return ""
+        return next(f"run-{n}" for n in count(2) if not (self._folder / f"run-{n}").exists())
 
 
 def _event(**fields: Any) -> bytes:

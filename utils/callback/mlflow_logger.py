@@ -1,25 +1,33 @@
 """A logger for MLflow, which needs the extra `mlflow`."""
 
-import logging
+import math
 import re
 import time
-from collections.abc import Mapping
-from typing import Any
+import uuid
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+
+import msgspec
 
 from ...core.errors import InputError
 from ...core.training.hooks import BatchEndParam
-from .loggers import Logger, Values
+from ..log_files import parse_row, whole_lines
+from .loggers import Logger, Values, checked_state
+from .mlflow_sender import Destination, Sender, Value
 
-logger = logging.getLogger(__name__)
-
-_PAUSE = 10  # seconds between requests, which a remote server makes slow
 _NOT_IN_A_NAME = re.compile(r"[^\w./ -]|\.(?=\.)|(?<=/)[./]|[./]$")  # names must be plain paths
+
+
+class _State(msgspec.Struct):
+    run_id: str | None = None
+    tag: Annotated[str, msgspec.Meta(pattern=r"^\w*$")] = ""
 
 
 class MLflowLogger(Logger):
     """The same values as the metrics of one MLflow run, which a resume goes on with.
 
     `tracking_uri` and `experiment` default to MLflow's own, which its environment variables set.
+    Values are sent in the background, so an outage neither delays nor fails the run.
     """
 
     def __init__(
@@ -38,62 +46,52 @@ class MLflowLogger(Logger):
         self._mlflow = mlflow
         self._experiment = experiment or mlflow.environment_variables.MLFLOW_EXPERIMENT_NAME.get()
         self._tracking_uri, self._run_name, self._params = tracking_uri, run_name, params or {}
-        self._run_id: str | None = None
-        self._last_steps: dict[str, int] = {}  # of each metric that the server has
-        self._pending: list[Any] = []
-        self._sent_at = time.monotonic()
+        self._stored = _State()
+        self._destination: Destination | None = None
+        self._status: str | None = None  # set when the run has ended
 
     def train_begin(self, param: BatchEndParam) -> None:
-        self._client = client = self._mlflow.MlflowClient(self._tracking_uri)
-        self._last_steps, self._pending = {}, []  # this object may have served another run
-        if param.iter >= 0 and self._run_id is not None and self._resume(self._run_id):
-            return
-        name = self._experiment or "rexdet"
-        known = client.get_experiment_by_name(name)
-        experiment = known.experiment_id if known else client.create_experiment(name)
-        self._run_id = client.create_run(experiment, run_name=self._run_name).info.run_id
-        params = [self._mlflow.entities.Param(key, str(v)) for key, v in self._params.items()]
-        client.log_batch(self._run_id, params=params)
+        # This object may have served another run, whose state must not pass to a new one.
+        stored = self._stored if param.iter >= 0 else _State()
+        self._destination = Destination(
+            self._tracking_uri or self._mlflow.get_tracking_uri(),
+            self._experiment or "rexdet",
+            self._run_name,
+            self._params,
+            stored.tag or uuid.uuid4().hex,
+            stored.run_id,
+        )
+        self._sender, self._status = Sender(self._destination, self._earlier_values()), None
 
     def write(self, iter: int, epoch: int, values: Values) -> None:
-        now = round(time.time() * 1000)
-        for name, value in values.items():
-            key = _NOT_IN_A_NAME.sub("_", name)[:250]
-            # MLflow cannot take values back, so those that a resume repeats are not sent again.
-            if iter > self._last_steps.get(key, -1):
-                self._pending.append(self._mlflow.entities.Metric(key, value, now, iter))
-        if time.monotonic() > self._sent_at + _PAUSE:
-            self.sync()
+        self._sender.add(_as_sent(iter, values))
 
     def sync(self) -> None:
-        pending, self._pending, self._sent_at = self._pending, [], time.monotonic()
-        try:
-            if pending:
-                self._client.log_batch(self._run_id, metrics=pending)
-        except self._mlflow.MlflowException as error:  # which must not keep a checkpoint unsaved
-            logger.warning("MLflow did not take %d values: %s", len(pending), error.message)
+        if not self._status:
+            self._sender.hurry()
+        elif self._sender.has_values:
+            self._sender.finish(self._status)
 
     def train_end(self, param: BatchEndParam) -> None:
-        self.sync()
-        finished = param.iter + 1 >= param.locals["total_iter"]
-        self._client.set_terminated(self._run_id, "FINISHED" if finished else "KILLED")
+        self._status = "FINISHED" if param.iter + 1 >= param.locals["total_iter"] else "KILLED"
+        self._sender.finish(self._status)
+        self.load_state_dict(self.state_dict())  # for a later `fit` that goes on from here
 
     def state_dict(self) -> dict[str, Any]:
-        return {"run_id": self._run_id}
+        known = self._destination or self._stored
+        return {"run_id": known.run_id, "tag": known.tag}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._run_id = state["run_id"]
+        self._stored = checked_state(self, state, _State)
 
-    def _resume(self, run_id: str) -> bool:
-        """False if this store does not have that run."""
-        try:
-            keys = self._client.get_run(run_id).data.metrics
-        except self._mlflow.MlflowException as error:
-            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
-                return False
-            raise
-        for key in keys:
-            history = self._client.get_metric_history(run_id, key)
-            self._last_steps[key] = max(metric.step for metric in history)
-        self._client.update_run(run_id, "RUNNING")
-        return True
+    def _earlier_values(self) -> Iterator[Value]:
+        """Yield all that the run has logged before this start, which MLflow may have missed."""
+        for row in map(parse_row, whole_lines(self.history) if self.history else []):
+            if row and row.pop("epoch", None) is not None:
+                step = row.pop("iter")
+                yield from _as_sent(step, {k: math.nan if v is None else v for k, v in row.items()})
+
+
+def _as_sent(step: int, values: Values) -> list[Value]:
+    now = round(time.time() * 1000)
+    return [Value(_NOT_IN_A_NAME.sub("_", name)[:250], x, now, step) for name, x in values.items()]
