@@ -99,8 +99,8 @@ def _in_mxnet(
         try:
             batch = compiled(*(inputs[name] for name in order))
             return {name: x.asnumpy()[0] for name, x in zip(outputs, batch, strict=True)}
-        except mx.MXNetError:
-            drain()
+        except mx.MXNetError as error:
+            drain(error)
             raise
 
     def run(given: Arrays, growths: Growths) -> Arrays:

@@ -136,7 +136,7 @@ def test_a_mask_is_cut_with_its_box():
 
 
 def test_rexdet_dino_exports_in_every_form(train, rexdet, squares):
-    train(*SMALL_DINO, "updates=2", config="rexdet_dino").ok()
+    train(*SMALL_DINO, "epochs=1", config="rexdet_dino").ok()
     given = ["--checkpoint", "run", "--onnx", "a.onnx", "--plain", "64x96", "--int8"]
     rexdet("export", *given).ok()  # which compares a batch with MXNet
     assert "MatMulInteger" in {node.op_type for node in onnx.load("a.onnx").graph.node}
