@@ -13,6 +13,7 @@ from typing import Any, Literal
 from xml.etree.ElementTree import SubElement
 
 import numpy as np
+import yaml
 
 from ..files import staged_folder, write_json, write_output
 from ..names import as_utf8, printable
@@ -22,7 +23,7 @@ from .converting import copied
 from .reading.formats.common.files import as_xml, check_for_xml
 from .reading.formats.json_files import coco_writing, label_studio_writing
 from .reading.formats.text_files import yolo, yolo_marks
-from .reading.formats.xml_files import cvat
+from .reading.formats.xml_files import cvat, cvat_marks
 from .reading.tree import Tree, is_clutter
 from .records import Dataset, Record
 
@@ -98,6 +99,7 @@ def _for_label_studio(path: Path, dataset: Dataset, pictures: Path) -> None:
 
 
 def _for_cvat(path: Path, dataset: Dataset, pictures: Path) -> None:
+    dataset = Dataset(dataset.classes, list(map(cvat_marks.marked, dataset.records)))
     if _is_xml(path):
         named = [(as_utf8(str(r.image.relative_to(pictures))), "", r) for r in dataset.records]
         root = cvat.annotations(dataset.classes, named)
@@ -122,9 +124,17 @@ def _for_yolo(path: Path, dataset: Dataset, pictures: Path) -> None:
     with staged_folder(path) as made:
         copies = copied({"train": dataset.records}, made, yolo.PICTURES)
         yolo.write(made, dataset.classes, copies)
+        _name_a_validation_split(made / _YOLO_SETTINGS[0])
         write_output(made / _YOLO_SETTINGS[1], _class_list(dataset.classes))
         yolo_marks.add_to_list(made, _YOLO_SETTINGS)
     logger.info("For YOLO's tools: %s has the labels and copies of the pictures", printable(path))
+
+
+def _name_a_validation_split(file: Path) -> None:
+    """Add the `val` that Ultralytics needs, with the key that tells our reader to pass over it."""
+    settings = yaml.safe_load(file.read_bytes())
+    settings |= {"val": settings["train"], "model_labelled": True}
+    write_output(file, yaml.safe_dump(settings, allow_unicode=True, sort_keys=False).encode())
 
 
 def _class_list(classes: list[str]) -> bytes:

@@ -5,10 +5,14 @@ import os
 from pathlib import Path
 
 import pytest
+import yaml
 from pool import NAMES, assert_as_predicted, by_name, predictions
 
 from rexdet.core.data import Dataset, load_dataset
 from rexdet.core.data.correcting import outputs_for, write_to_correct
+from rexdet.core.data.problems import Problems
+from rexdet.core.data.reading.formats import read_labels
+from rexdet.core.data.reading.tree import Tree
 from rexdet.core.errors import InputError
 from rexdet.core.outputs.inputs import file_inputs
 from rexdet.core.outputs.rule import check_outputs
@@ -37,7 +41,7 @@ def test_they_read_back_as_a_models(tmp_path, tool, name, masks):
     records = by_name(back)
     assert not len(records.pop("empty.png"))
     for record in records.values():
-        assert_as_predicted(record, masks)
+        assert_as_predicted(record, masks, tool)
 
 
 @pytest.mark.parametrize(("tool", "name"), TARGETS)
@@ -77,6 +81,14 @@ def test_a_yolo_file_is_a_persons_once_its_rows_change(tmp_path):
     (out / "labels/train/empty.txt").write_text("0 .5 .5 .1 .1")
     expected = dict.fromkeys(NAMES, "model") | {"empty.png": "person"}
     assert authors(out) == authors(out / "data.yaml") == expected
+
+
+def test_the_val_of_a_yolo_folder_is_for_ultralytics_alone(tmp_path):
+    write_to_correct("yolo", out := tmp_path / "out", predictions(tmp_path / "pool"))
+    settings = yaml.safe_load((out / "data.yaml").read_text())
+    assert settings["val"] == settings["train"]
+    labels = read_labels(Tree(out), None, Problems())
+    assert [(one.split, one.by_model) for one in labels.pictures] == [("train", True)] * len(NAMES)
 
 
 def test_a_yolo_folder_with_added_or_given_pictures_is_kept(tmp_path):

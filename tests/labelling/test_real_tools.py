@@ -1,4 +1,4 @@
-"""Labels to correct, through Label Studio's server and Datumaro, which CVAT imports with.
+"""Labels to correct, through Label Studio's server, Ultralytics and CVAT's library Datumaro.
 
 Each is installed once, into an environment of its own in the user's cache.
 """
@@ -17,13 +17,24 @@ from urllib.request import ProxyHandler, Request, build_opener
 import numpy as np
 import pytest
 from platformdirs import user_cache_path
-from pool import BOXES, CLASSES, NAMES, RING, assert_as_predicted, by_name, predictions
+from pool import (
+    BOXES,
+    CLASSES,
+    HEIGHT,
+    NAMES,
+    RING,
+    WIDTH,
+    assert_as_predicted,
+    by_name,
+    export,
+    predictions,
+)
 
 from helpers import run, updates
-from rexdet import convert, train
+from rexdet import train
 from rexdet.core.data import load_dataset
-from rexdet.core.data.correcting import write_to_correct
-from rexdet.core.data.reading.formats.json_files.coco_writing import write_coco
+from rexdet.core.data.correcting import outputs_for, write_to_correct
+from rexdet.core.outputs.rule import check_outputs
 
 pytestmark = pytest.mark.slow
 
@@ -61,6 +72,7 @@ def datumaro():
             python, "-c", f"import json, sys, datumaro as dm\n{code}", *arguments, check=False
         )
         assert done.returncode == 0, done.stderr
+        assert "Missing annotation field" not in done.stderr  # which CVAT's own fork refuses
         return done.stdout
 
     return execute
@@ -192,21 +204,75 @@ def test_datumaro_imports_and_its_export_is_a_persons(datumaro, tmp_path, name, 
     shapes = {shape[1]: shape for shape in reversed(items["deep/a"])}
     assert [shapes[CLASSES[n]][0] for n in (1, 0)] == ["polygon" if masks else "bbox", "bbox"]
     x1, y1, x2, y2 = BOXES[1]
-    assert shapes["cat"][2] == pytest.approx([x1, y1, x2 - x1, y2 - y1], abs=0.01)
+    assert shapes["cat"][2] == pytest.approx([x1, y1, x2 - x1, y2 - y1], abs=0.2)
     assert kind == "cvat" or shapes["cat"][3]["source"] == "auto"
 
     back = by_name(load_dataset(tmp_path / "back", "all", images=tmp_path / "pool"))
     assert [back[name].labelled_by for name in NAMES] == ["person"] * 4
-    assert_as_predicted(back["deep/a.png"], masks)
+    assert_as_predicted(back["deep/a.png"], masks, "cvat")
 
 
-def test_datumaro_reads_the_masks_of_a_converted_set(datumaro, tmp_path):
-    write_coco(tmp_path / "set.json", predictions(tmp_path / "pool", masks=True), "")
-    out = convert(tmp_path / "set.json", tmp_path / "out", to="cvat")
+@pytest.mark.parametrize("masks", [False, True])
+def test_datumaro_imports_every_object_of_predicts_coco(datumaro, tmp_path, masks):
+    file = tmp_path / "annotations/a.json"
+    write_to_correct("coco", file, predictions(file.parent, masks))  # it refuses `..` in a name
+    (tmp_path / "images").mkdir()
+    items = json.loads(datumaro(THROUGH_DATUMARO, file, "coco_instances", tmp_path / "back"))
+    found = [{shape[1] for shape in shapes} for _, shapes in sorted(items.items())]
+    assert found == [set(CLASSES[:2])] * 3 + [set()]
+
+
+@pytest.mark.parametrize("masks", [False, True])
+def test_the_mark_for_cvat_survives_datumaros_reader(datumaro, tmp_path, masks):
+    file = tmp_path / "annotations/a.json"
+    write_to_correct("cvat", file, predictions(tmp_path / "pool", masks))
+    (tmp_path / "images").symlink_to(tmp_path / "pool")
     code = """
-for item in dm.Dataset.import_from(sys.argv[1], "cvat"):
-    for mask in (one for one in item.annotations if one.type.name == "mask"):
-        print(json.dumps(mask.image.astype(int).tolist()))
+dataset = dm.Dataset.import_from(sys.argv[1], "coco_instances")
+names = [label.name for label in dataset.categories()[dm.AnnotationType.label]]
+pictures = {}
+for item in dataset:
+    # CVAT keeps a polygon, and not the box around it as well.
+    shapes = {one.id: one for one in sorted(item.annotations, key=lambda one: one.type.name)}
+    pictures[item.id + ".png"] = [
+        [names[one.label], [*map(float, one.points)]] for one in shapes.values()
+    ]
+print(json.dumps(pictures))
 """
-    masks = [json.loads(line) for line in datumaro(code, out / "annotations.xml").splitlines()]
-    np.testing.assert_array_equal(masks, [RING] * 3)
+    export(json.loads(datumaro(code, file)), back := tmp_path / "back/annotations.xml")
+    records = load_dataset(back, "all", images=tmp_path / "pool").records
+    assert [record.labelled_by for record in records] == ["model"] * 4
+
+
+THROUGH_ULTRALYTICS = """
+import json, sys
+from ultralytics.data import YOLODataset, utils
+
+utils.check_font = lambda *_: None  # which would download one
+data = utils.check_det_dataset(sys.argv[1], autodownload=False)
+labels = YOLODataset(data["train"], data=data, task=sys.argv[2], augment=False).labels
+rows = [[x["cls"].ravel().tolist(), x["bboxes"].tolist(), len(x["segments"])] for x in labels]
+print(json.dumps([list(data["names"].values()), rows]))
+"""
+
+
+@pytest.mark.parametrize("masks", [False, True])
+def test_ultralytics_loads_predicts_yolo_folder(tmp_path, masks):
+    write_to_correct("yolo", out := tmp_path / "out", predictions(tmp_path / "pool", masks))
+    line = [
+        environment("ultralytics", "8.4.190") / "bin/python",
+        "-c",
+        THROUGH_ULTRALYTICS,
+        out / "data.yaml",
+    ]
+    variables = {"HOME": str(tmp_path), "YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false"}
+    said = run(*line, "segment" if masks else "detect", env=variables, cwd=tmp_path).stdout
+    names, pictures = json.loads(said.splitlines()[-1])
+    assert names == CLASSES
+    assert sorted(len(labels) for labels, _, _ in pictures) == [0, 2, 2, 2]
+    for labels, boxes, polygons in (one for one in pictures if one[0]):
+        centres, sides = np.split(np.array(boxes) * ([WIDTH, HEIGHT] * 2), 2, axis=1)
+        corners = np.hstack([centres - sides / 2, centres + sides / 2])
+        assert (labels, polygons) == ([1, 0], 2 * masks)
+        np.testing.assert_allclose(corners, BOXES, atol=1 if masks else 0.01)
+    check_outputs(outputs_for("yolo", out), [], overwrite=False)  # its cache is nobody's label
