@@ -48,7 +48,8 @@ def data_inputs(data: Collection) -> Inputs:
         for path in given:
             tree = Tree(path if path.is_dir() else path.parent)
             if path.is_dir() or path.suffix.lower() in _DESCRIBING:
-                yield from [*tree.pictures, *tree.files(*_LABELS)]
+                yield from tree.pictures
+                yield from tree.files(*_LABELS)
             elif path.suffix.lower() != ".zip":
                 lists = tree.files(*_DESCRIBING)
                 yield from (file for file in lists if is_class_list(file) or split_named(file.stem))

@@ -102,7 +102,8 @@ def _refuse_shared_places(outputs: list[tuple[str, Path, Kind]]) -> None:
     for flag, path, kind in outputs:
         parts = kind.parts if isinstance(kind, FolderKind) else None
         for place in [path / part for part in parts] if parts else [path]:
-            for key in filter(None, (os.path.realpath(place), _identity(place))):
+            real = os.path.realpath(place)
+            for key in {real, _identity(place) or real}:
                 if key in owners:
                     both = f"{owners[key][0]} and {flag} are both {printable(place)}"
                     raise InputError(f"{both}; give each a file of its own")

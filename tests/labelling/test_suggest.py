@@ -14,7 +14,7 @@ from rexdet import suggest
 from rexdet.core.data.shapes import draw_shapes
 from rexdet.core.labelling.choosing import Seen, choose
 from rexdet.core.labelling.likeness import Album, thumbnail
-from rexdet.tools.workflows.labelling.suggesting import _labelled
+from rexdet.tools.workflows.labelling.suggesting import _labelled_sets
 
 
 def scene(seed, size=(320, 240)):
@@ -127,4 +127,5 @@ def test_json_replaces_only_an_earlier_list_of_the_command(rexdet, command):
 
 def test_labels_that_have_stayed_still_count_when_others_have_moved(shapes):
     settings = {"data": [str(shapes / "train"), str(shapes / "gone")], "images": None}
-    assert set(_labelled(settings, shapes / "val", None)) == set(shapes.glob("*/*.png"))
+    [data] = _labelled_sets(settings, shapes / "val", None)
+    assert {record.image for record in data.records} == set(shapes.glob("*/*.png"))

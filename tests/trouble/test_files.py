@@ -64,7 +64,7 @@ def test_a_full_disk_leaves_the_earlier_report(tmp_path):
     script = """mount -t tmpfs -o size=8k none "$0" && cd "$0" || exit 77
     echo whole > a.html; cat /dev/zero > filler; "$@"; ls -A; cat a.html"""
     runs = [ROOT / "tests" / folder / "run" for folder in ("format_1", "format_2")]
-    report = [sys.executable, ROOT / "tools/report.py", *runs, "--out", "a.html"]
+    report = [sys.executable, ROOT / "tools/report.py", *runs, "--out", "a.html", "--overwrite"]
     done = run("unshare", "-rm", "sh", "-c", script, tmp_path, *report, check=False)
     if done.returncode == 77 or done.stderr.startswith("unshare:"):
         pytest.skip("this system mounts no file system in a namespace")

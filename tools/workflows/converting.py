@@ -62,8 +62,8 @@ def convert(
     check_range("--image-size", image_size, 32, 8192)
     paths, out = [as_path(path) for path in data_paths(file)], as_path(out)
     options = ReadOptions(as_path(images), unlabelled, size_clash, verify=True)
-    files = [*paths, as_path(classes), options.images]
-    places = [file and os.path.realpath(file) for file in files]
+    files = [*paths, as_path(classes)]
+    places = [path and os.path.realpath(path) for path in (*files, options.images)]
     request = ascii(("convert", places, to, model, image_size, unlabelled, size_clash))
     conversion = _Conversion(request, files, overwrite)
     old = [path for path in paths if _is_old(path)]
