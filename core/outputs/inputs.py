@@ -17,9 +17,9 @@ _NOT_READ = ("unused-labels", "unused-list")  # kinds of problem
 
 
 def file_inputs(paths: Iterable[Path | None]) -> Inputs:
-    """Return these files, and those directly in these folders, as inputs. None is passed over."""
-    given = [path for path in paths if path]
-    return Inputs(lambda: (file for path in given for file in (path, *path.glob("*"))))
+    """Return these files as inputs. None stands for a file that was not given."""
+    files = [path for path in paths if path]
+    return Inputs(lambda: files)
 
 
 def run_inputs(*runs_or_files: Path) -> Inputs:

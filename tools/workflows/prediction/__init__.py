@@ -108,7 +108,8 @@ def predict(
         flag, video = labels.outputs[0].flag, printable(sources.videos[0])
         raise InputError(f"{flag} writes labels for pictures, and {video} is a video")
     if not sources.videos and (track or every > 1):
-        raise InputError(f"{'--track' if track else '--every'} is for videos, and none was given")
+        flag = "--track" if track else "--every"
+        raise InputError(f"{flag} is for videos and numbered frames, and none were given")
     if min_score is None and labels.are_for_a_tool and not (json or csv or coco):
         min_score = "per-class"  # so that what is printed and drawn is what was written
     checkpoint = checkpoint_path(checkpoint)
@@ -132,7 +133,7 @@ def predict(
         Output("--draw", path, kinds.is_drawn_video if is_video(path) else kinds.picture("predict"))
         for path in sources.drawings.values()
     ]
-    inputs = [run_inputs(checkpoint), file_inputs(sources.files)]
+    inputs = [run_inputs(checkpoint), file_inputs(sources.inputs)]
     check_outputs([*editable, *drawings], inputs, overwrite)
     labels.check_names(detector.classes, list(sources.files))
     rows: list[dict[str, Any]] = []
@@ -161,13 +162,14 @@ def _detect(
 ) -> Generator[Result, None, None]:
     """In the order given. Each file's result is logged, and drawn if that was asked for."""
     objects = 0  # so far; no two videos share a track's number
-    for are_videos, paths in groupby(sources.files, is_video):
+    for are_videos, paths in groupby(sources.files, lambda path: is_video(sources.files[path])):
         if not are_videos:
             yield from detect_in_pictures(detector, list(paths), sources)
             continue
         for path in paths:
             try:
-                video = VideoPredictions(detector, path, every, track, objects + 1)
+                source = sources.series.get(path, path)
+                video = VideoPredictions(detector, source, every, track, objects + 1)
                 yield from detect_in_video(video, sources.drawings.get(path))
                 objects += len(video.track_labels)
             except DataError as error:
