@@ -1,8 +1,6 @@
-"""What `suggest` and `audit` share: a pass over many pictures, which leaves the labels alone."""
+"""What `suggest` and `audit` share: a pass over many pictures."""
 
 import logging
-import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -12,8 +10,6 @@ import numpy as np
 
 from ....core.data.images import read_image
 from ....core.data.problems import DataError
-from ....core.data.reading.parsing import peek
-from ....core.errors import InputError
 from ....core.inference.pipeline import in_order
 from ....core.names import printable
 from ....utils.display.bar import Bar
@@ -45,14 +41,3 @@ def look_at(
                     unreadable.append(path)
                 else:
                     yield path, result
-
-
-def protect_from_json(json: Path | None, second_key: str) -> None:
-    """It replaces only an earlier list of the command's, whose rows have `image` and that key."""
-    if not (json and os.path.isfile(json)):
-        return
-    own = rf'\Z|\[\s*(\]|\{{\s*"image":\s*"(\\.|[^"\\])*",\s*"{second_key}":)'
-    if not re.match(own.encode(), peek(json)):
-        raise InputError(
-            f"--json {json} exists and is no list of this command's: give another file"
-        )
