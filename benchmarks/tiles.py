@@ -7,7 +7,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +46,8 @@ def mosaic(records: list[Record], path: Path) -> Record:
     for number, record in enumerate(records):
         x, y = cell * divmod(number, SIDE)[::-1] + SHIFT
         pixels[y : y + record.height, x : x + record.width] = read_image(record.image)
-        parts.append(replace(record, boxes=record.boxes + np.array([x, y, x, y], np.float32)))
+        boxes = record.boxes + np.array([x, y, x, y], np.float32)
+        parts.append(Instances(boxes, record.labels, ignore=record.ignore))
     objects = Instances.concatenate(parts)
     return Record(save(path, pixels), width, height, objects.boxes, objects.labels, objects.ignore)
 

@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 _FARTHEST = 10  # times the picture's size: drawing a polygon costs in line with its sides
 _LEAST_COVERED = 0.001  # of a box, by the bounds of its outline
+_COLUMNS = ("labels", "scores", "ignore", "segmentations", "tracks")  # beside `boxes`
 _Self = TypeVar("_Self", bound="Instances")
 DERIVED: Any = None  # the default of a column that is filled in from the others
 
@@ -154,6 +155,7 @@ class Instances:
             self.scores = np.ones(len(self.boxes), np.float32)
         if self.ignore is None:
             self.ignore = np.zeros(len(self.boxes), bool)
+        self._check_lengths()
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -229,12 +231,42 @@ class Instances:
 
     @staticmethod
     def concatenate(parts: Sequence["Instances"]) -> "Instances":
-        """The boxes of several parts of one picture, without their outlines."""
+        """Join several parts of one picture, with their tracks and outlines.
+
+        An object whose part has no outlines gets none. Parts that differ in their picture's size
+        give instances with no size, which cannot have outlines.
+        """
+        if not parts:
+            raise InputError("there are no instances to concatenate")
+        for part in parts:
+            part._check_lengths()  # a column may have been set since
+        named = [part.classes for part in parts if len(part.classes)]
+        if len(set(map(tuple, named))) > 1:
+            raise InputError("the instances to concatenate have different classes")
         columns = {
-            name: np.concatenate([getattr(part, name) for part in parts])
-            for name in ("boxes", "labels", "scores", "ignore")
+            name: np.concatenate([x for part in parts if (x := part._column(name)) is not None])
+            for name in ("boxes", *_COLUMNS)
+            if any(getattr(part, name) is not None for part in parts)
         }
-        return Instances(classes=parts[0].classes, **columns)
+        sizes = {(part.width, part.height) for part in parts if part.width}
+        if len(sizes) > 1 and "segmentations" in columns:
+            raise InputError("outlines from pictures of different sizes cannot be concatenated")
+        width, height = sizes.pop() if len(sizes) == 1 else (0, 0)
+        return Instances(classes=named[0] if named else (), width=width, height=height, **columns)
+
+    def _check_lengths(self) -> None:
+        for name in _COLUMNS:
+            if (column := getattr(self, name)) is not None and len(column) != len(self.boxes):
+                raise InputError(f"there are {len(self.boxes)} boxes, but {len(column)} {name}")
+
+    def _column(self, name: str) -> np.ndarray | None:
+        """Return a column as an array, to be joined to others'. None if it has no rows to give."""
+        column = getattr(self, name)
+        if name == "segmentations":
+            return np.fromiter([None] * len(self) if column is None else column, object, len(self))
+        if column is None and len(self):
+            raise InputError(f"only some of the instances to concatenate have {name}")
+        return column
 
     def _columns(self) -> Iterator[tuple[str, Any]]:
         for one in fields(self):
