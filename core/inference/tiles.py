@@ -2,6 +2,10 @@
 
 Two windows' detections are the same object if they agree where both windows can see. That joins
 the pieces of an object on a seam, and unlike NMS leaves neighbours that only one window parts.
+
+A window that sees a part of a large object often takes that part for an object, of any class. Its
+box does not tell such a fragment from a small object that lies on the large one, so a further
+window is centred on it: an object is found there again, and whole.
 """
 
 import math
@@ -14,20 +18,27 @@ from ..data.geometry import box_overlaps
 from ..instances import Instances
 from .masks import Grid, as_column
 from .pipeline import in_order
+from .reach import NOTABLE_SCORE
 
 # As shares of a tile:
 _OVERLAP = 0.15  # at least
 _MARGIN = 0.015  # a box that ends so near a window's edge may go on beyond it
 _LARGE = 0.75  # from this length on, an object is also taken from the whole picture
 
+_INSIDE = 0.75  # the share of a fragment that lies in its object's box, at least
+_ROOM = 1.25  # the side of a window for a second look, in lengths of the box, at least
 _SAME = 0.5  # IoU
+_SAME_AGAIN, _AS_SURE = 0.7, 0.6  # in a second look: the least IoU, and share of the first score
 CREDIBLE = 0.3  # of the best score among an object's detections; a worse one does not shape it
 
 Detect = Callable[[np.ndarray], Instances]
 
 
-def detect_by_tiles(detect: Detect, image: np.ndarray, tile: int) -> Instances:
-    """In no order."""
+def detect_by_tiles(detect: Detect, image: np.ndarray, tile: int, min_score: float) -> Instances:
+    """Detect objects window by window, and merge those on seams. The result is unsorted.
+
+    The caller will keep those that score `min_score`, so no weaker one stands in for its fragments.
+    """
     height, width = image.shape[:2]
     xs, ys = starts(width, tile), starts(height, tile)
     windows = [(x, y, min(x + tile, width), min(y + tile, height)) for y in ys for x in xs]
@@ -45,10 +56,14 @@ def detect_by_tiles(detect: Detect, image: np.ndarray, tile: int) -> Instances:
     parts.append(whole[(whole.boxes[:, 2:] - whole.boxes[:, :2]).max(1) >= _LARGE * tile])
     cut.append(np.zeros(len(parts[-1]), bool))
 
-    every = replace(Instances.concatenate(parts), width=width, height=height)
-    if whole.segmentations is not None:
-        every.segmentations = as_column([x for one in parts for x in _grids(one)])
-    return _joined(every, np.concatenate(cut), _group(parts, np.array(windows)))
+    every = Instances.concatenate(parts)
+    objects, is_cut = _joined(every, np.concatenate(cut), _group(parts, np.array(windows)))
+    # This bounds the time that second looks take where weak detections abound.
+    suspects = _inside_large(objects, is_cut, tile, max(min_score, NOTABLE_SCORE))[
+        : 2 * len(windows)
+    ]
+    looks = in_order(lambda row: _second_look(detect, image, objects[row], tile), suspects)
+    return _without_fragments(objects, suspects, list(looks))
 
 
 def starts(length: int, tile: int) -> list[int]:
@@ -64,7 +79,7 @@ def _grids(found: Instances) -> list[list[Grid]]:
 def _in_window(detect: Detect, image: np.ndarray, window: tuple[int, ...]) -> Instances:
     x1, y1, x2, y2 = window
     found, offset = detect(image[y1:y2, x1:x2]), np.array([x1, y1, x1, y1], np.float32)
-    found = replace(found, boxes=found.boxes + offset)
+    found = replace(found, boxes=found.boxes + offset, width=image.shape[1], height=image.shape[0])
     if found.segmentations is not None:
         moved = [[Grid(box + offset, scores)] for [(box, scores)] in _grids(found)]
         found.segmentations = as_column(moved)
@@ -122,8 +137,13 @@ def _within(found: Instances, low: np.ndarray, high: np.ndarray) -> tuple[np.nda
     return rows, Instances(corners[rows].reshape(-1, 4), found.labels[rows], found.scores[rows])
 
 
-def _joined(every: Instances, is_cut: np.ndarray, groups: list[list[int]]) -> Instances:
-    """An object that some window saw whole is taken from there. Others are their pieces' union."""
+def _joined(
+    every: Instances, is_cut: np.ndarray, groups: list[list[int]]
+) -> tuple[Instances, np.ndarray]:
+    """Make one object of each group, and say which of them no window saw whole.
+
+    An object that some window saw whole is taken from there. Others are their pieces' union.
+    """
     boxes, scores, grids = every.boxes.copy(), every.scores.tolist(), _grids(every)
     chosen = []
     for group in groups:
@@ -135,4 +155,50 @@ def _joined(every: Instances, is_cut: np.ndarray, groups: list[list[int]]) -> In
             if grids:
                 grids[best] = [grid for row in credible for grid in grids[row]]
     masks = None if every.segmentations is None else as_column(grids)
-    return replace(every, boxes=boxes, segmentations=masks)[np.array(chosen, int)]
+    rows = np.array(chosen, int)
+    return replace(every, boxes=boxes, segmentations=masks)[rows], is_cut[rows]
+
+
+def _inside_large(objects: Instances, is_cut: np.ndarray, tile: int, min_score: float) -> list[int]:
+    """List the cut ones that lie inside a large, credible object, the best first."""
+    boxes, scores = objects.boxes, objects.scores.astype(float)
+    sides, counts = boxes[:, 2:] - boxes[:, :2], scores >= min_score
+    rows, is_inside = np.flatnonzero(is_cut & counts), np.zeros(len(objects), bool)
+    for large in np.flatnonzero(counts & (sides.max(1) >= _LARGE * tile)):
+        is_inside[rows] |= (
+            (box_overlaps(boxes[rows], boxes[[large]])[1][:, 0] >= _INSIDE)
+            & (sides[rows].prod(1) < sides[large].prod())
+            & (CREDIBLE * scores[rows] <= scores[large])
+        )
+    return sorted(np.flatnonzero(is_inside).tolist(), key=lambda row: -scores[row])
+
+
+def _second_look(detect: Detect, image: np.ndarray, one: Instances, tile: int) -> Instances:
+    """Return what a window that is centred on this object sees whole, of its class and as sure."""
+    [box], size = one.boxes, np.array(image.shape[1::-1])
+    side = np.minimum(max(tile, round(_ROOM * (box[2:] - box[:2]).max())), size)
+    low = np.rint((box[:2] + box[2:] - side) / 2).astype(int).clip(0, size - side)
+    high, margin = low + side, _MARGIN * tile
+    found = _in_window(detect, image, (*low, *high))
+    is_cut = (found.boxes[:, :2] < low + margin) & (low > 0)
+    is_cut |= (found.boxes[:, 2:] > high - margin) & (high < size)
+    is_alike = (found.labels == one.labels) & (found.scores >= _AS_SURE * one.scores)
+    return found[is_alike & ~is_cut.any(1)]
+
+
+def _without_fragments(
+    objects: Instances, suspects: list[int], looks: list[Instances]
+) -> Instances:
+    """Put in each suspect's place what its second look has found there, unless that is known.
+
+    That is nothing for a fragment, and the small object for one that was joined to a fragment.
+    """
+    places = objects.boxes[suspects]
+    objects = objects[np.delete(np.arange(len(objects)), suspects)]
+    for place, found in zip(places, looks, strict=True):
+        iou, inside = (x[:, 0] for x in box_overlaps(found.boxes, place[None]))
+        if len(found := found[(iou >= _SAME_AGAIN) | (inside >= _INSIDE)]):
+            is_same = box_overlaps(found.boxes, objects.boxes)[0] >= _SAME_AGAIN
+            is_known = (is_same & (found.labels[:, None] == objects.labels)).any(1)
+            objects = Instances.concatenate([objects, found[~is_known]])
+    return objects
