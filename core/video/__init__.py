@@ -5,4 +5,5 @@ SUFFIXES = frozenset(
     | {".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".mxf", ".3g2", ".vob", ".m2v"}
     | {".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg"}
 )
+USUAL_RATE = 25  # frames a second, where a video states none
 WEAK_SCORE = 0.1  # from here up, a detection under the threshold keeps a known object's track alive

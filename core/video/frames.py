@@ -1,6 +1,7 @@
 """One frame of a video."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -15,3 +16,4 @@ class Frame:
     found: Instances = field(
         default_factory=lambda: Instances(np.zeros((0, 4), np.float32), np.zeros(0, np.int64))
     )
+    file: Path | None = None  # its own, in a video that is kept as numbered pictures

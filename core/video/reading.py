@@ -3,9 +3,12 @@
 PyAV does it, as OpenCV cannot tell a video that is cut short from one that has ended.
 """
 
+import logging
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -15,11 +18,17 @@ from av.video.reformatter import VideoReformatter
 
 from ..data import limits
 from ..data.problems import DataError
+from ..names import printable
+from . import USUAL_RATE
+from .colours import is_approximated, to_rgb
 from .frames import Frame
+
+logger = logging.getLogger(__name__)
 
 # FFmpeg goes by a file's content, and some of its formats are lists of other files or addresses.
 _FORMATS = "mov,matroska,avi,asf,flv,ogg,mpeg,mpegvideo,mpegts,mxf,h264,hevc,mjpeg,jpeg_pipe"
-_USUAL_RATE = 25  # frames a second, where a file states none
+_LIKELY_RATE = 240  # at most. Where a file states no rate, FFmpeg gives its clock's, such as 1000
+_TIMED_FRAMES = 50
 
 
 class Video:
@@ -36,7 +45,9 @@ class Video:
             self.close()
             raise
         self._stream.thread_type = "AUTO"
-        self.rate = Fraction(self._stream.guessed_rate or self._stream.average_rate or _USUAL_RATE)
+        self.rate = Fraction(self._stream.guessed_rate or self._stream.average_rate or USUAL_RATE)
+        if self.rate > _LIKELY_RATE and path.is_file():
+            self.rate = _measured_rate(path, self._stream.index) or self.rate
         self.stated_frames = self._stream.frames or round(self._stated_seconds() * self.rate)
         self._faults = 0
         self._reached = 0.0  # seconds, on the container's clock
@@ -58,6 +69,11 @@ class Video:
             if display is None:
                 display = _Display(frame, self._stream.sample_aspect_ratio)
                 start = time or 0.0
+                if is_approximated(frame):
+                    name = printable(self.path)
+                    logger.warning(
+                        "%s: its colour matrix is a rare one, so colours may be off", name
+                    )
             elif time is not None and time - start > seconds:
                 seconds = time - start
             else:  # a bare stream has no clock, and that of joined recordings goes back
@@ -66,7 +82,12 @@ class Video:
             self.frames_read += 1
             self._faults += frame.is_corrupt
             if number % self.every == 0:
-                yield Frame(number, seconds, display(frame))
+                try:
+                    image = display(frame)
+                except av.FFmpegError as error:
+                    cause = f"its pixels ({frame.format.name}) cannot be made RGB: {error.strerror}"
+                    raise DataError(self.path, f"cannot read the video: {cause}") from None
+                yield Frame(number, seconds, image)
         if not self.frames_read:
             raise DataError(self.path, "cannot read the video: none of its frames can be decoded")
         self.damage = self._describe_damage(seconds)
@@ -145,6 +166,16 @@ def _open(path: Path) -> av.container.InputContainer:
         ) from None
 
 
+def _measured_rate(path: Path, stream: int) -> Fraction | None:
+    """Return the rate that the first frames' times show, if they have times."""
+    times: set[Fraction] = set()
+    with _open(path) as container, suppress(av.FFmpegError):
+        for packet in islice(container.demux(container.streams[stream]), _TIMED_FRAMES):
+            if packet.pts is not None and packet.time_base:
+                times.add(packet.pts * packet.time_base)
+    return (len(times) - 1) / (max(times) - min(times)) if len(times) > 1 else None
+
+
 class _Display:
     """Makes pixels square and pictures upright. All frames get the first one's size."""
 
@@ -159,7 +190,7 @@ class _Display:
         self._signs = (c, b) if self._transposed else (a, d)
 
     def __call__(self, frame: av.VideoFrame) -> np.ndarray:
-        pixels = self._reformatter.reformat(frame, *self._size, "rgb24").to_ndarray()
+        pixels = to_rgb(frame, self._size, self._reformatter)
         if self._transposed:
             pixels = cv2.transpose(pixels)
         for sign, flip_code in zip(self._signs, (1, 0), strict=True):

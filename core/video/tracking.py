@@ -18,8 +18,11 @@ from ..instances import Instances
 from . import WEAK_SCORE
 from .frames import Frame
 
-_PROOF_SECONDS = 0.15  # for which an object must be seen, in 2 to 5 frames
+_PROOF_SECONDS = 0.15  # for which an object must be seen
+_LEAST_PROOF, _MOST_PROOF = 2, 5  # in frames; a new track has twice as many for its proof
 _MEMORY_SECONDS = 1.0  # for which one that is hidden is waited for
+_LEAST_MEMORY = 2  # in frames
+_ROUNDING = 1e-6  # seconds, in the sums of the frames' steps
 _LEAST_IOU, _LEAST_WEAK_IOU = 0.3, 0.5  # of a detection with the box where a track was expected
 _SAME_OBJECT_IOU = 0.7  # NMS leaves one object's boxes alone if their classes differ
 _OTHER_CLASS = 0.6  # the worth of a match with a detection of another class
@@ -38,6 +41,7 @@ class _Track:
         self.covariance = np.diag([_BOX_ERROR, _FIRST_SPEED]) ** 2 * self.length**2
         self.votes = np.zeros(classes)
         self.age = self.hits = self.misses = 0  # in frames; the misses since the last match
+        self.seconds_old = self.seconds_hidden = 0.0
         self.number = 0  # until it is proved
 
     @property
@@ -52,12 +56,22 @@ class _Track:
     def label(self) -> int:
         return int(self.votes.argmax())
 
+    @property
+    def proof(self) -> int:
+        """Return the number of frames in which it must be seen, at the pace of those it has had."""
+        if self.seconds_old <= 0:
+            return _MOST_PROOF
+        frames = math.ceil((_PROOF_SECONDS - _ROUNDING) * self.age / self.seconds_old)
+        return min(max(frames, _LEAST_PROOF), _MOST_PROOF)
+
     def advance(self, seconds: float) -> None:
         motion = np.array([[1, seconds], [0, 1]])
         push = np.array([seconds**2 / 2, seconds]) * _ACCELERATION * self.length
         self.state = motion @ self.state
         self.covariance = motion @ self.covariance @ motion.T + np.outer(push, push)
         self.age, self.misses = self.age + 1, self.misses + 1
+        self.seconds_old += seconds
+        self.seconds_hidden += seconds
 
     def correct(self, box: np.ndarray, is_cut: np.ndarray) -> None:
         """`is_cut`: which of the box's sides lie at the picture's edge."""
@@ -71,18 +85,15 @@ class _Track:
         self.state += np.outer(gain, (box[:2] + box[2:]) / 2 - self.state[0])
         self.covariance -= np.outer(gain, self.covariance[0])
         self.size = self.size + growth / 2
-        self.misses = 0
+        self.misses, self.seconds_hidden = 0, 0.0
 
 
 class Tracker:
-    """For one video. `min_scores` has each class's threshold; `rate` is in frames a second."""
+    """For one video, by its frames' own times. `min_scores` has each class's threshold."""
 
-    def __init__(self, min_scores: np.ndarray, rate: float, first_number: int = 1) -> None:
+    def __init__(self, min_scores: np.ndarray, first_number: int = 1) -> None:
         self._min_scores, self._first_number = min_scores, first_number
-        self._step = 1 / rate
-        self._proof = min(max(math.ceil(_PROOF_SECONDS * rate), 2), 5)
-        self._trial = 2 * self._proof  # the frames that a new track has for its proof
-        self._memory = max(round(_MEMORY_SECONDS * rate), 2)
+        self._seconds = 0.0  # of the latest frame
         self._tracks: list[_Track] = []
         self.labels: dict[int, int] = {}  # each object's class by its number, as voted so far
         self.detections = self.strays = 0  # that reach the threshold; those of them in no track
@@ -91,8 +102,8 @@ class Tracker:
         """Keeps the detections that reach the threshold and are of a track, with its class."""
         waiting: deque[tuple[Frame, dict[int, _Track]]] = deque()
         for frame in frames:
-            waiting.append((frame, self._update(frame.found)))
-            if len(waiting) == self._trial:
+            waiting.append((frame, self._update(frame.found, frame.seconds)))
+            if len(waiting) == 2 * _MOST_PROOF:
                 yield self._settle(*waiting.popleft())
         while waiting:
             yield self._settle(*waiting.popleft())
@@ -108,10 +119,11 @@ class Tracker:
         )
         return replace(frame, found=found)
 
-    def _update(self, found: Instances) -> dict[int, _Track]:
-        """The track of each detection that reaches the threshold, by its row."""
+    def _update(self, found: Instances, seconds: float) -> dict[int, _Track]:
+        """Return the track of each detection that reaches the threshold, by its row."""
         for track in self._tracks:
-            track.advance(self._step)
+            track.advance(seconds - self._seconds)
+        self._seconds = seconds
         boxes = found.boxes.astype(float)
         is_strong = found.scores.astype(float) >= self._min_scores[found.labels]
         owners = self._associate(found, is_strong)
@@ -135,7 +147,7 @@ class Tracker:
             weight = _CUT_VOTE if is_cut[row].any() else 1
             track.votes[found.labels[row]] += weight * found.scores[row]
             track.hits += 1
-            if track.hits == self._proof:
+            if not track.number and track.hits >= track.proof:
                 track.number = self._first_number + len(self.labels)
             if track.number:
                 self.labels[track.number] = track.label
@@ -144,10 +156,13 @@ class Tracker:
 
     def _goes_on(self, track: _Track, edge: np.ndarray) -> bool:
         if not track.number:
-            return track.age + 1 < self._trial and track.misses <= 2
+            return track.age + 1 < 2 * track.proof and track.misses <= 2
         inside = track.box.clip(0, np.tile(edge, 2))
         has_left = track.misses and (inside[2:] - inside[:2]).prod() < track.size.prod() / 2
-        return track.misses <= self._memory and not has_left
+        is_recent = (
+            track.misses <= _LEAST_MEMORY or track.seconds_hidden <= _MEMORY_SECONDS + _ROUNDING
+        )
+        return is_recent and not has_left
 
     def _associate(self, found: Instances, is_strong: np.ndarray) -> dict[int, _Track]:
         """Proved tracks choose first, and overlap comes before nearness."""

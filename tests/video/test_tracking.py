@@ -1,6 +1,7 @@
 """The tracker, on made-up detections whose true identities are known."""
 
 import numpy as np
+import pytest
 
 from rexdet import Instances
 from rexdet.core.video.frames import Frame
@@ -9,7 +10,7 @@ from rexdet.core.video.tracking import Tracker
 SIZE = 400
 
 
-def track(scene, frames, rate=25):
+def track(scene, frames, rate=25, times=None):
     """`scene(n)` lists frame n's objects as (x, y, label, score), each 40 pixels wide and high."""
 
     def frame(number):
@@ -17,11 +18,10 @@ def track(scene, frames, rate=25):
         boxes = np.hstack([rows[:, :2] - 20, rows[:, :2] + 20]).clip(0, SIZE)
         labels, scores = rows[:, 2].astype(int), rows[:, 3]
         found = Instances(boxes, labels, scores, classes="ab", width=SIZE, height=SIZE)
-        return Frame(
-            number, number / rate, np.zeros(0), found[(boxes[:, 2:] > boxes[:, :2]).all(1)]
-        )
+        seconds = number / rate if times is None else times[number]
+        return Frame(number, seconds, np.zeros(0), found[(boxes[:, 2:] > boxes[:, :2]).all(1)])
 
-    tracker = Tracker(np.array([0.5, 0.5]), rate)
+    tracker = Tracker(np.array([0.5, 0.5]))
     followed = list(tracker.follow(map(frame, range(frames))))
     assert [one.number for one in followed] == list(range(frames))
     return tracker, [one.found.tracks.tolist() for one in followed]
@@ -89,3 +89,17 @@ def test_a_noisy_crowd_is_counted():
         return [(x[k], y[k], k % 2, 0.9) for k in seen] + [(*rng.uniform(0, 400, 2), 0, 0.6)]
 
     assert 28 <= len(track(scene, 250)[0].labels) <= 33
+
+
+def test_a_quick_object_is_followed_through_frames_that_come_unevenly():
+    times = np.cumsum(np.random.default_rng(0).choice([0.02, 0.02, 0.02, 0.3], 16))
+    assert track(lambda n: [(30 + 200 * times[n], 200, 0, 0.9)], 16, times=times)[1] == [[1]] * 16
+
+
+@pytest.mark.parametrize("rate", [5, 30, 240])
+@pytest.mark.parametrize(("hidden", "count"), [(0.7, 1), (1.4, 2)])
+def test_a_hidden_object_is_waited_for_a_second_at_any_rate(rate, hidden, count):
+    def scene(n):
+        return [] if 0.5 <= n / rate < 0.5 + hidden else [(200, 200, 0, 0.9)]
+
+    assert len(track(scene, round(2.5 * rate), rate)[0].labels) == count

@@ -2,20 +2,19 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from ....core import video
-from ....core.data import images
 from ....core.data.problems import DataError
 from ....core.data.reading.tree import Tree
 from ....core.errors import InputError, some_of
 from ....core.names import printable
+from ....core.video.numbered import Series, find_series
 
 logger = logging.getLogger(__name__)
 
 _LABEL_SUFFIXES = (".txt", ".xml", ".json")
-_INPUT_SUFFIXES = images.SUFFIXES | video.SUFFIXES | {".safetensors", ".onnx"}
 
 
 def is_video(path: Path) -> bool:
@@ -23,7 +22,10 @@ def is_video(path: Path) -> bool:
 
 
 class Sources:
-    """A folder stands for its pictures, at any depth; for its videos if it has none or if asked."""
+    """A folder stands for its pictures, at any depth; for its videos if it has none or if asked.
+
+    Where videos are asked for and a folder has none, its numbered pictures are taken for frames.
+    """
 
     def __init__(
         self, given: Iterable[Path], draw: Path | None, yolo: Path | None, with_videos: bool
@@ -32,13 +34,22 @@ class Sources:
         outputs = [folder.resolve() for folder in (draw, yolo) if folder]
         self.files: dict[Path, Path] = {}  # each with its name below what was given
         self.unreadable: list[Path] = []
+        self.series: dict[Path, Series] = {}  # by the pattern that stands for each in `files`
+        named: list[Path] = []
+        maybe_frames: list[Path] = []
         for path in given:
             if os.path.isdir(path):
                 inside = self._list(path, outputs, with_videos)
                 self.files |= {file: file.relative_to(path) for file in inside}
+                maybe_frames += [] if any(map(is_video, inside)) else inside
             else:
                 self.files.setdefault(path, Path(path.name))
-        self.videos = list(filter(is_video, self.files))
+                named.append(path)
+        self.inputs = list(self.files)
+        if with_videos:
+            maybe_frames += [] if any(map(is_video, self.files)) else named
+            self._gather_frames(list(dict.fromkeys(maybe_frames)))
+        self.videos = [path for path, name in self.files.items() if is_video(name)]
         self.drawings = _drawing_paths(self.files, draw) if draw else {}
 
     def skip(self, path: Path, error: DataError) -> None:
@@ -54,20 +65,18 @@ class Sources:
             names = some_of(map(printable, self.unreadable))
             raise InputError(f"{self.done} done, but not {names}")
 
-    def protect_from(self, outputs: Mapping[str, Path | None]) -> None:
-        """No output, each given by its flag, takes the place of another or of an input."""
-        flags: dict[str, str] = {}
-        for flag, path in outputs.items():
-            if not path or path.is_char_device() or path.is_fifo():
-                continue
-            if (other := flags.setdefault(os.path.realpath(path), flag)) != flag:
-                raise InputError(f"{other} and {flag} are both {path}; give each a file of its own")
-            # In `--csv photos/*.jpg`, the first picture is taken for the flag's file.
-            if path.suffix.lower() in _INPUT_SUFFIXES and path.is_file():
-                raise InputError(f"{flag} would overwrite {path}; give another file")
-        for source in self.files if any(map(os.path.isfile, flags)) else ():
-            if taker := flags.get(os.path.realpath(source)):
-                raise InputError(f"{taker} would overwrite {source}; give another file")
+    def _gather_frames(self, pictures: list[Path]) -> None:
+        """Put each series among these pictures in the place of its first frame."""
+        found = {one.files[0]: one for one in find_series(pictures)}
+        frames = {file for one in found.values() for file in one.files}
+        files: dict[Path, Path] = {}
+        for path, name in self.files.items():
+            if series := found.get(path):
+                self.series[series.pattern] = series
+                files[series.pattern] = name.with_name(f"{series.name}.mp4")
+            elif path not in frames:
+                files[path] = name
+        self.files = files
 
     def _list(self, folder: Path, outputs: list[Path], with_videos: bool) -> list[Path]:
         tree = Tree(folder)
@@ -103,8 +112,7 @@ def _name_skipped(tree: Tree) -> None:
 
 
 def _drawing_paths(names: dict[Path, Path], folder: Path) -> dict[Path, Path]:
-    """No drawing takes the place of another, or of a file that was given."""
-    originals = {os.path.realpath(path) for path in names}
+    """Return where each file's drawing goes. No two get the same name."""
     owners: dict[Path, Path] = {}
     for path, name in names.items():
         suffixes = (".mp4",) if is_video(name) else (".jpg", ".jpeg", ".png")
@@ -114,7 +122,5 @@ def _drawing_paths(names: dict[Path, Path], folder: Path) -> dict[Path, Path]:
         while target in owners:
             number += 1
             target = (folder / name).with_stem(f"{name.stem}-{number}")
-        if os.path.realpath(target) in originals:
-            raise InputError(f"--draw {folder} would overwrite {target}; give another folder")
         owners[target] = path
     return {path: target for target, path in owners.items()}

@@ -9,17 +9,23 @@ from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ....core.errors import InputError
+from ....core.data.reading.tree import Tree
+from ....core.errors import InputError, some_of
 from ....core.files import replacing, staged_output, writing
 from ....core.inference.pipeline import in_order
 from ....core.names import printable
 from ....core.video.frames import Frame
+from ....core.video.numbered import NumberedFrames, Series, find_series
 from ....utils.display.bar import Bar
 from ..calling import workflow
 from .detecting import Detector, Result, count_classes, describe_counts, reaching
+
+if TYPE_CHECKING:
+    from ....core.video.reading import Video
 
 logger = logging.getLogger(__name__)
 
@@ -31,23 +37,41 @@ def check_every(every: int) -> None:
         raise InputError(f"--every: {every!r} is not a whole number of 1 or more")
 
 
+def _open(video: Path | Series, every: int) -> "Video | NumberedFrames":
+    """Open a file, a series of pictures, or a folder that holds one series."""
+    if isinstance(video, Series):
+        return NumberedFrames(video, every)
+    if video.is_dir():
+        found = find_series(map(Path, Tree(video).pictures))
+        if len(found) != 1:
+            held = some_of(printable(one.pattern) for one in found) or "none"
+            raise InputError(
+                f"{printable(video)} must hold one series of numbered frames: it has {held}"
+            )
+        return NumberedFrames(found[0], every)
+    from ....core.video.reading import Video
+
+    return Video(video, every)
+
+
 class VideoPredictions(Iterator[Frame]):
     """Reads a few frames ahead of the caller, and keeps none."""
 
     def __init__(
-        self, detector: Detector, path: Path, every: int, track: bool, first_track: int = 1
+        self,
+        detector: Detector,
+        video: Path | Series,
+        every: int,
+        track: bool,
+        first_track: int = 1,
     ) -> None:
-        from ....core.video.reading import Video
-
         self.classes = detector.classes
-        self.source = Video(path, every)
+        self.source = _open(video, every)
         self.tracker = None
         if track:
             from ....core.video.tracking import Tracker
 
-            self.tracker = Tracker(
-                detector.min_scores, float(self.source.rate / every), first_track
-            )
+            self.tracker = Tracker(detector.min_scores, first_track)
         self._frames = self._detect(detector)
 
     @workflow
@@ -118,7 +142,9 @@ def _watch(video: VideoPredictions, drawing: Path | None) -> Generator[Result, N
                     writer.write(np.asarray(frame.found.draw(frame.image)), frame.seconds)
             looked_at, most = looked_at + 1, np.maximum(most, count_classes(frame.found))
             bar.show("frames", frame.number + 1, max(source.stated_frames, frame.number + 1))
-            yield Result(source.path, frame.found, frame=frame.number, seconds=frame.seconds)
+            yield Result(
+                frame.file or source.path, frame.found, frame=frame.number, seconds=frame.seconds
+            )
         if drawing:
             with replacing(drawing):
                 writer.finish()
