@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 from .preprocessing import GRAPH_INPUT
 
-_PROBE_SHAPE = (1, 512, 512, 3)
-
 
 @dataclass(eq=False)
 class Node:
@@ -87,12 +85,14 @@ class Graph:
         )
 
 
-def infer_shapes(text: str, weights: Mapping[str, Any]) -> dict[str, tuple[int, ...] | None]:
-    """Return each output's shape for one picture. MXNet raises if the shapes do not fit."""
+def infer_shapes(
+    text: str, weights: Mapping[str, Any], side: int
+) -> dict[str, tuple[int, ...] | None]:
+    """Return each output's shape for one square picture. MXNet raises if they do not fit."""
     import mxnet as mx
 
     symbol = mx.sym.load_json(text)
     known = {name: weights[name].shape for name in symbol.list_inputs() if name in weights}
-    _, shapes, _ = symbol.infer_shape_partial(**known, **{GRAPH_INPUT: _PROBE_SHAPE})
+    _, shapes, _ = symbol.infer_shape_partial(**known, **{GRAPH_INPUT: (1, side, side, 3)})
     names = (name.removesuffix("_output") for name in symbol.list_outputs())
     return dict(zip(names, shapes, strict=True))

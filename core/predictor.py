@@ -76,7 +76,7 @@ class Predictor(BasePredictor):
             translate,
         )
         predictor.min_score, predictor.class_min_scores = common, each
-        predictor.settings = checkpoint.settings
+        predictor.settings, predictor.provenance = checkpoint.settings, checkpoint.provenance
         return predictor
 
     def _run(self, image: np.ndarray, reach: Reach) -> dict[str, np.ndarray]:

@@ -44,6 +44,13 @@ class Preprocessing:
         usual = Framing.of(self.image_size)
         return Framing(self.image_size, self.canvas_sides or usual.canvas_sides)
 
+    @property
+    def square_side(self) -> int:
+        """Return the side of the input that a square picture becomes."""
+        if self.longer_limit:
+            return min(self.image_size, self.longer_limit)
+        return self.framing.canvas(self.image_size, self.image_size)[0]
+
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Preprocessing":
         """A ValueError says what is wrong with it."""

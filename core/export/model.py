@@ -57,6 +57,8 @@ def described(model: onnx.ModelProto, checkpoint: Checkpoint, **more: Any) -> on
         "preprocessing": checkpoint.preprocessing,
         **more,
     }
+    if checkpoint.provenance:
+        facts["provenance"] = checkpoint.provenance.as_json()
     helper.set_model_props(model, {name: json.dumps(value) for name, value in facts.items()})
     return model
 

@@ -13,6 +13,7 @@ import numpy as np
 from ..errors import InputError
 from ..instances import Instances
 from ..preprocessing import MIN_SCORE, Preprocessing
+from ..storage.provenance import Provenance
 from .controls import Controls
 from .masks import Grid, as_column, encode_masks
 from .reach import LIMIT, Reach, chosen_cap
@@ -33,6 +34,8 @@ class BasePredictor:
     min_score: float  # the suggested threshold
     class_min_scores: Sequence[float]
     settings: Mapping[str, Any] = MappingProxyType({})  # of the run that trained it, if known
+    provenance: Provenance | None = None  # of its training data, if known
+    _most_given: int | None = None  # detections, where that is fixed
 
     def __init__(self, classes: Sequence[str], stored: Preprocessing, controls: Controls) -> None:
         self.classes = classes
@@ -52,7 +55,7 @@ class BasePredictor:
         min_score = self._controls.least_score if min_score is None else min_score
         detect = partial(self._detect, min_score=min_score)
         if tile := self.preprocessing.tile:
-            found = detect_by_tiles(detect, image, tile)
+            found = detect_by_tiles(detect, image, tile, min_score or 0)
             is_capped = min_score is None or self._chosen_cap
             found = _best(found, self.cap(width, height) if is_capped else len(found))
         else:
@@ -107,16 +110,26 @@ class BasePredictor:
         if min_score is not None:
             reach = replace(reach, least_score=max(MIN_SCORE, min_score))
             self._warn_if_cut(len(found.above(min_score)) == most, outputs, reach)
+        elif self._most_given and len(scores) >= self._most_given < most:
+            self._say(
+                f"this file gives at most {self._most_given:,} detections in a picture, and "
+                f"{most:,} are to be scored. Export it again, or give the checkpoint"
+            )
         return found
 
     def _warn_if_cut(self, is_full: bool, outputs: dict[str, np.ndarray], reach: Reach) -> None:
-        """Say once for each cause that objects may be missing, unless a chosen cap is the cause."""
+        """Say that objects may be missing, unless a chosen cap is the cause."""
         if is_full and self._chosen_cap:
             return
         message = self._shortfall(outputs, reach) or (
             cut_short("detections", LIMIT) if is_full else None
         )
-        if message and message not in self._said:
+        if message:
+            self._say(message)
+
+    def _say(self, message: str) -> None:
+        """Warn once, however many pictures it holds for."""
+        if message not in self._said:
             self._said.add(message)
             logger.warning("%s", message)
 

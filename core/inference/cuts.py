@@ -25,6 +25,7 @@ from ..preprocessing import GRAPH_OUTPUTS
 CUT, SCORE_COLUMN = "__cut__", "__score_column__"  # attributes of a node, which MXNet ignores
 KINDS = ("anchors", "proposals", "candidates", "detections")
 _NMS = "_contrib_box_nms"
+_PROBE_SIDE = 512
 _SIZE_ATTRIBUTES = {"topk": "k", _NMS: "topk", "slice_axis": "end"}
 
 
@@ -53,7 +54,9 @@ def mark_cuts(text: str, weights: Mapping[str, Any]) -> tuple[str, list[Cut]]:
     cuts = _mark(graph, can_grow=True)
     marked = graph.as_json()
     try:
-        infer_shapes(with_sizes(marked, {cut.name: cut.size + 1 for cut in cuts}), weights)
+        infer_shapes(
+            with_sizes(marked, {cut.name: cut.size + 1 for cut in cuts}), weights, _PROBE_SIDE
+        )
     except mx.MXNetError:
         graph = Graph(text)
         cuts = _mark(graph, can_grow=False)

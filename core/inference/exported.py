@@ -1,6 +1,5 @@
 """Prediction with a file that `export` wrote."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +15,6 @@ from .plain import PlainNetwork
 from .reach import Reach
 from .shortfalls import cut_short, queries_used_up
 
-logger = logging.getLogger(__name__)
-
 INPUT = "image"
 _UNSTATED_SIZE = 8192  # so that no picture is warned of as far too large
 
@@ -28,6 +25,7 @@ class ExportedPredictor(BasePredictor):
         about = Metadata.of(session)
         how = about.preprocessing or _unstated(model)
         self.min_score, self.class_min_scores = about.min_score, about.class_min_scores
+        self.provenance = about.provenance
         controls = controls.given([self.min_score, *self.class_min_scores])
         super().__init__(about.classes, how, controls)
         self._session, self._outputs = session, [one.name for one in session.get_outputs()]
@@ -37,6 +35,7 @@ class ExportedPredictor(BasePredictor):
         if not is_plain and (lacking := sorted({*GRAPH_OUTPUTS} - {*self._outputs})):
             raise KeyError(lacking[0])
         self._limits = about.limits or Limits(how.max_detections, 0)
+        self._most_given = None if is_plain else self._limits.detections
         self._remedy = "Give the checkpoint" if about.limits else "Export it again"
         fixed = {
             "--image-size": controls.image_size is not None,
@@ -44,9 +43,6 @@ class ExportedPredictor(BasePredictor):
         }
         for flag in (flag for flag, is_given in fixed.items() if is_given):
             raise InputError(f"{flag}: that is fixed in an ONNX file, so give the checkpoint")
-        asked, most = self.preprocessing.max_detections, self._limits.detections
-        if controls.max_detections and asked > most and not (is_plain or self.preprocessing.tile):
-            logger.warning("this file gives at most %d detections. %s for more", most, self._remedy)
 
     @classmethod
     def of(cls, path: Path, controls: Controls) -> "ExportedPredictor":

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 
 from ..preprocessing import Preprocessing
+from ..storage.provenance import Provenance
 
 _Score = Annotated[float, msgspec.Meta(ge=0, le=1)]
 _Count = Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
@@ -39,6 +40,7 @@ class Metadata:
     preprocessing: Preprocessing | None  # a file of rexdet 0.1.0 has none
     limits: Limits | None  # an earlier file stops at its `max_detections`
     nms: Nms | None
+    provenance: Provenance | None
 
     @classmethod
     def of(cls, session: Any) -> "Metadata":
@@ -58,6 +60,7 @@ class Metadata:
             _entry(entries, "preprocessing", dict | None, Preprocessing.from_json),
             _entry(entries, "limits", Limits | None),
             _entry(entries, "nms", Nms | None),
+            _entry(entries, "provenance", dict | None, Provenance.from_json),
         )
 
 

@@ -5,11 +5,13 @@ from pathlib import Path
 
 import mxnet as mx
 import numpy as np
+import onnx
 import pytest
 
 import rexdet
 from helpers import ROOT, SMALL_FAMILY
 from rexdet.config import load_config
+from rexdet.core.export import model as exporting
 from rexdet.core.export.model import build_model
 from rexdet.core.export.plain import build_plain_model
 from rexdet.core.graph import Graph
@@ -172,3 +174,18 @@ def test_a_released_checkpoint_goes_past_100_in_the_command(folder, rexdet):
         assert not rexdet("predict", *given, *more).ok().err
         counts.append(sum(map(int, Path("a.csv").read_text().splitlines()[1].split(",")[1:])))
     assert counts[0] > counts[1] == 120
+
+
+def test_a_file_that_stops_at_100_says_so_when_it_does(crowded, monkeypatch, caplog):
+    """The release exported such files, which state no `limits`."""
+    monkeypatch.setattr(exporting, "LIMIT", 100)
+    model = build_model(crowded)
+    stated = {one.key: one.value for one in model.metadata_props if one.key != "limits"}
+    onnx.helper.set_model_props(model, stated)
+    predictor = exported(model)
+    assert len(predictor(PICTURE, float(predictor(PICTURE).scores[9]))) == 10
+    assert not caplog.text
+    assert len(predictor(PICTURE, MIN_SCORE)) == 100
+    assert "this file's limit of 100 detections" in caplog.text
+    assert len(exported(model, max_detections=160)(PICTURE)) == 100
+    assert "160 are to be scored" in caplog.text
