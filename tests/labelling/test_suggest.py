@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -127,5 +128,6 @@ def test_json_replaces_only_an_earlier_list_of_the_command(rexdet, command):
 
 def test_labels_that_have_stayed_still_count_when_others_have_moved(shapes):
     settings = {"data": [str(shapes / "train"), str(shapes / "gone")], "images": None}
-    [data] = _labelled_sets(settings, shapes / "val", None)
+    checkpoint = SimpleNamespace(settings=settings, provenance=None)
+    [data] = _labelled_sets(checkpoint, shapes / "val", None)
     assert {record.image for record in data.records} == set(shapes.glob("*/*.png"))

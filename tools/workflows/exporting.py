@@ -66,7 +66,7 @@ def export(
     if (source := checkpoint_path(checkpoint)).suffix.lower() == ".onnx":
         raise InputError(f"{source} is exported already: give the run or checkpoint")
     opened = open_checkpoint(source)
-    collection = read_run_data(opened.settings, data, as_path(images)) if int8 else None
+    collection = read_run_data(opened, data, as_path(images)) if int8 else None
     samples = as_paths(check)
     inputs = [run_inputs(source), file_inputs(samples)]
     inputs += [data_inputs(collection)] if collection else []

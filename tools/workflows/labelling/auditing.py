@@ -50,7 +50,7 @@ def audit(
         raise InputError(f"{out} must end in .html")
     # Faint detections show that a label is not spurious.
     predictor = open_predictor(path, least_score=LEAST_SCORE, masks=False)
-    collection = read_run_data(predictor.settings, data, as_path(images))
+    collection = read_run_data(predictor, data, as_path(images))
     outputs = [Output("--json", json, is_findings), Output("--out", out, is_audit_page)]
     check_outputs(outputs, [run_inputs(path), data_inputs(collection)], overwrite)
     dataset = collection.split(split)

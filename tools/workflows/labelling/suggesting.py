@@ -20,7 +20,7 @@ from ....core.outputs.inputs import data_inputs, file_inputs, run_inputs
 from ....core.outputs.kinds import is_suggestions
 from ....core.outputs.rule import Output, check_outputs
 from ....core.predictor import Predictor
-from ....core.storage.checkpoint import open_checkpoint
+from ....core.storage.checkpoint import Checkpoint, open_checkpoint
 from ....utils.scoring import moved_data, read_run_data
 from ..calling import PathLike, as_path, as_paths, workflow
 from ..prediction.sources import Sources
@@ -60,7 +60,7 @@ def suggest(
     if sources.videos:
         raise InputError(f"{printable(sources.videos[0])} is a video: save its frames as pictures")
     pictures, unreadable = _without_copies(list(sources.files), copy, given), sources.unreadable
-    sets = _labelled_sets(opened.settings, data, as_path(images))
+    sets = _labelled_sets(opened, data, as_path(images))
     inputs = [run_inputs(path), file_inputs(sources.files), *map(data_inputs, sets)]
     check_outputs([Output("--json", json, is_suggestions)], inputs, overwrite)
     records = {r.image: r for one in sets for r in one.records if r.labelled_by == "person"}
@@ -110,19 +110,20 @@ def _without_copies(pictures: list[Path], copies: Path | None, pool: list[Path])
 
 
 def _labelled_sets(
-    settings: dict[str, Any], data: DataPaths | None, images: Path | None
+    checkpoint: Checkpoint, data: DataPaths | None, images: Path | None
 ) -> list[Collection]:
     """Read the run's own data sets and `data`, which also stands in for those that have moved."""
+    settings = checkpoint.settings
     own = data_paths(settings["data"]) if settings.get("data") else []
     if data is None:
-        sets = [read_run_data(settings, None, images)] if own else []
+        sets = [read_run_data(checkpoint, None, images)] if own else []
     elif own and (moved := moved_data(settings)):
         # As one set, since labels that have stayed may be of pictures that have moved.
         stayed = [path for path in own if path not in moved]
-        sets = [read_run_data(settings, [*stayed, *data_paths(data)], images)]
+        sets = [read_run_data(checkpoint, [*stayed, *data_paths(data)], images)]
     else:
-        sets = [read_run_data(settings, data, images)]
-        sets += [read_run_data(settings, None, None)] if own else []
+        sets = [read_run_data(checkpoint, data, images)]
+        sets += [read_run_data(checkpoint, None, None)] if own else []
     return sets
 
 
