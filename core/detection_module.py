@@ -159,7 +159,7 @@ class DetModule:
             # MXNet out of use.
             retire_mxnet_after(error)
             workers.abandon()
-            hooks.notify("train_end", self._param())
+            hooks.train_end(self._param())
             if hooks.error and not is_retired():
                 logger.error("%s", hooks.error)
             if isinstance(error, RetiredError) and hooks.error:
@@ -168,7 +168,7 @@ class DetModule:
                 raise
             raise explain(error) from error
         else:
-            hooks.notify("train_end", self._param())
+            hooks.train_end(self._param())
             self._all_halt()  # the other workers wait here for the leader's last checkpoint
         finally:
             self._interrupted = False

@@ -22,7 +22,7 @@ def explain(cause: Exception) -> EngineError:
     return EngineError(f"MXNet failed: {gist(cause)} (at {caller.filename}:{caller.lineno})")
 
 
-def drain(error: BaseException | None = None) -> None:
+def drain(error: BaseException) -> None:
     """Clear the errors that are pending behind `error`, as each would spoil a later operation.
 
     After a failed allocation there is no later operation, since MXNet is taken out of use.

@@ -108,6 +108,11 @@ class Hooks:
                 self._call(callback, callback, param.epoch, *as_in_mxnet())
         self.notify("epoch_end", param)
 
+    def train_end(self, param: BatchEndParam) -> None:
+        """End the run. What may take long has its turn after the last checkpoint is safe."""
+        self.notify("train_end", param)
+        self.notify("after_train_end", param)
+
     def notify(self, event: str, param: BatchEndParam) -> None:
         """Calls the method `event` of each callback that has it, whichever list it came in."""
         for plugin in self._everyone:

@@ -110,6 +110,17 @@ def test_a_resume_goes_on_with_the_same_run_wherever_the_outage_began(failing, s
     server.assert_has_the_whole_run()
 
 
+def test_a_stopped_run_is_saved_before_it_waits_for_mlflow(server, rexdet, tiny_config, shapes):
+    saved = []
+    server.trouble = lambda request: (
+        request == "set_terminated" and saved.append(Path("run/last.safetensors").exists())
+    )
+    api.train(tiny_config, shapes, "run", mlflow=True, callbacks=lambda p: p.locals["stop"]())
+    assert saved[0]
+    assert server.status == "KILLED"
+    assert "AP" in {one.key for one in server.values}  # which is scored after the end
+
+
 def test_what_mlflow_refuses_does_not_hold_up_the_rest(server, train):
     def refusing_the_settings(request):
         if request == "log_batch" and not server.status:

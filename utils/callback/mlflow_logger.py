@@ -72,7 +72,7 @@ class MLflowLogger(Logger):
         elif self._sender.has_values:
             self._sender.finish(self._status)
 
-    def train_end(self, param: BatchEndParam) -> None:
+    def after_train_end(self, param: BatchEndParam) -> None:
         self._status = "FINISHED" if param.iter + 1 >= param.locals["total_iter"] else "KILLED"
         self._sender.finish(self._status)
         self.load_state_dict(self.state_dict())  # for a later `fit` that goes on from here

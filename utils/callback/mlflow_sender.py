@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from ...core.distributed.job import is_worker
+
 logger = logging.getLogger(__name__)
 
 _PAUSE = 10.0  # seconds between requests, and between tries in an outage
@@ -79,13 +81,15 @@ class Sender:
         answers = None
         while self._thread.is_alive() and answers != self._answers:
             answers = self._answers
-            self._thread.join(None if on_disk else _PATIENCE)
+            self._thread.join(_PATIENCE if is_worker() or not on_disk else None)
+            if is_worker():  # the others wait for this one, and the launcher would end them all
+                break
         if self._thread.is_alive() or self._fault:
             self._given_up = True
             logger.warning(
                 "MLflow lacks the end of this run (%s). The same command with --resume sends it "
                 "what it has missed, also for a run that has finished",
-                self._fault or "it does not answer",
+                self._fault or "it is slow, or does not answer",
             )
 
     def _start(self) -> threading.Thread:
