@@ -142,7 +142,7 @@ def test_messages_name_an_archive_and_not_its_place_in_the_cache(rexdet):
     shutil.copytree("set/train", "set/val")
     said = check().ok().out
     assert "warning: set.zip/train/a.xml:" in said
-    assert "the same picture as set.zip/val/a.jpg" in said
+    assert "warning: set.zip/val/a.xml:" in said
     assert "rexdet/archives" not in said
 
 
