@@ -11,7 +11,7 @@ from ..files import cache_folder, is_stream, write_output
 
 # A receipt is stored under the first digits of its path's hash, so there are at most 4,096.
 _DIGITS = 3
-_BLOCK = 2**20  # bytes
+_BLOCK = 2**16  # bytes
 
 
 def keep_receipt(path: Path, author: str) -> None:
