@@ -2,23 +2,19 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from typing import Any
 
 import cv2
 import mxnet as mx
 import numpy as np
 
+from ..data.comparing.appearance import THUMBNAIL_SIDE
+from ..data.comparing.descriptors import LENGTH, describe
+from ..data.comparing.pixels import SIDE, fit_copy
 from ..preprocessing import GRAPH_INPUT
 from ..runtime.devices import usable_gpus
 
 _SIDE = 224  # of the square that a picture is squeezed into, so that no padding is described
-_THUMBNAIL, _GLANCE = 64, 16  # sides: for comparing two pictures, and for finding those to compare
 _COMPARED = 8
-_MARGIN = 5  # pixels of a thumbnail that are not compared, as a shift or a crop loses them
-_LEAST_CORRELATION = 0.6  # at the best shift, below which no finer fit is tried
-_FITTING = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-4)
-_MOST_DIFFERENCE = 24  # grey levels, anywhere in two blurred thumbnails
 
 
 def squeezed(image: np.ndarray) -> np.ndarray:
@@ -26,7 +22,7 @@ def squeezed(image: np.ndarray) -> np.ndarray:
 
 
 def thumbnail(image: np.ndarray) -> np.ndarray:
-    return cv2.resize(image, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
+    return cv2.resize(image, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
 
 
 class Describer:
@@ -75,48 +71,23 @@ class Album:
     def __init__(self, thumbnails: Sequence[np.ndarray], room: int) -> None:
         """`room` is for those that are added."""
         self._thumbnails: list[np.ndarray] = []
-        self._glances = np.zeros((len(thumbnails) + room, 3 * _GLANCE**2), np.float32)
+        self._descriptors = np.zeros((len(thumbnails) + room, LENGTH), np.float32)
         for one in thumbnails:
             self.add(one)
 
     def add(self, picture: np.ndarray) -> None:
-        self._glances[len(self._thumbnails)] = _glance(picture)
+        self._descriptors[len(self._thumbnails)] = _descriptor(picture)
         self._thumbnails.append(picture)
 
     def __contains__(self, picture: np.ndarray) -> bool:
         for view in (picture, picture[:, ::-1].copy()):
-            distances = ((self._glances[: len(self._thumbnails)] - _glance(view)) ** 2).sum(1)
-            if any(_same(view, self._thumbnails[n]) for n in distances.argsort()[:_COMPARED]):
-                return True
+            likeness = self._descriptors[: len(self._thumbnails)] @ _descriptor(view)
+            for other in (self._thumbnails[n] for n in np.argsort(-likeness)[:_COMPARED]):
+                lighter, darker = sorted((view, other), key=np.mean, reverse=True)
+                if np.array_equal(view, other) or fit_copy(lighter, darker):
+                    return True
         return False
 
 
-def _glance(picture: np.ndarray) -> np.ndarray:
-    small = cv2.resize(picture.astype(np.float32), (_GLANCE,) * 2, interpolation=cv2.INTER_AREA)
-    return (small - small.mean()).ravel() / (small.std() + 1)
-
-
-def _same(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether the middle of one lies somewhere in the other, with no spot that differs."""
-    if np.array_equal(first, second):
-        return True
-    a, b = (cv2.GaussianBlur(x.astype(np.float32), (0, 0), 1) for x in (first, second))
-    middle = a[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
-    _, peak, _, (x, y) = cv2.minMaxLoc(cv2.matchTemplate(b, middle, cv2.TM_CCOEFF_NORMED))
-    if peak < _LEAST_CORRELATION:
-        return False
-    warp: Any = np.array([[1, 0, x], [0, 1, y]], np.float32)
-    with suppress(cv2.error):  # the fit does not converge, as on a blank picture
-        greys = middle.mean(2), b.mean(2)
-        _, warp = cv2.findTransformECC(*greys, warp.copy(), cv2.MOTION_AFFINE, _FITTING, None, 1)
-    shifted = cv2.warpAffine(
-        b,
-        warp,
-        middle.shape[:2],
-        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        borderMode=cv2.BORDER_REPLICATE,
-    )
-    spreads = middle.std() + 1, shifted.std() + 1
-    difference = (middle - middle.mean()) / spreads[0] - (shifted - shifted.mean()) / spreads[1]
-    # In dim pictures a small difference is a large part of what there is to see.
-    return bool(np.abs(difference).max() < min(_MOST_DIFFERENCE / max(spreads), 1.0))
+def _descriptor(picture: np.ndarray) -> np.ndarray:
+    return describe([cv2.resize(picture, (THUMBNAIL_SIDE,) * 2, interpolation=cv2.INTER_AREA)])[0]
