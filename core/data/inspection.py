@@ -1,9 +1,6 @@
 """What a data set holds: the figures of `rexdet check`, and the few that training starts with."""
 
-import hashlib
 import logging
-from collections import defaultdict
-from collections.abc import Callable, Hashable
 from dataclasses import asdict
 from typing import Any
 
@@ -12,14 +9,13 @@ import numpy as np
 from ..errors import some_of
 from .reading.collection import Collection
 from .records import Dataset, Record
-from .splits import folders_like_validation, original_name
+from .splits import folders_like_validation
 
 logger = logging.getLogger(__name__)
 
 SIDE_EDGES = (0, 8, 16, 32, 64, 128)  # pixels; the first range is too small to learn well
 _MANY = 0.1  # of the boxes
 _TILE_TIMES = (32, 24, 16, 12, 8, 6, 4, 3, 2, 1.5, 1)  # tiles to recommend, in `image_size`s
-_Places = list[tuple[str, Record]]
 
 
 def describe(data: Collection, image_size: int, tile: int | None = None) -> dict[str, Any]:
@@ -29,7 +25,6 @@ def describe(data: Collection, image_size: int, tile: int | None = None) -> dict
         data.problems.error("no-boxes", data.name, "it has no boxes to train on")
     _warn_of_small_boxes(data, image_size, tile)
     _warn_of_unknown_splits(data)
-    shared = _warn_of_shared_pictures(data)
     sides = _shorter_sides(data.records, image_size, tile)
     counts, _ = np.histogram(sides, [*SIDE_EDGES, np.inf])
     return {
@@ -43,7 +38,13 @@ def describe(data: Collection, image_size: int, tile: int | None = None) -> dict
             "median": float(np.median(sides)) if len(sides) else None,
             "shorter_side_from": dict(zip(map(str, SIDE_EDGES), counts.tolist(), strict=True)),
         },
-        "in_two_splits": [[{"split": s, "image": str(r.image)} for s, r in one] for one in shared],
+        "in_two_splits": [
+            [
+                {"split": "train", "image": str(one.training.image)},
+                {"split": one.split, "image": str(one.scored.image)},
+            ]
+            for one in data.shared
+        ],
         "problems": [asdict(problem) for problem in data.problems],
     }
 
@@ -51,7 +52,6 @@ def describe(data: Collection, image_size: int, tile: int | None = None) -> dict
 def log_summary(data: Collection, image_size: int, tile: int | None = None) -> None:
     _warn_of_small_boxes(data, image_size, tile)
     _warn_of_unknown_splits(data)
-    _warn_of_shared_pictures(data)
     sizes = "; ".join(
         f"{name}: {len(records)} pictures, {sum(len(r.as_labelled()) for r in records)} boxes"
         for name, records in data.splits.items()
@@ -128,36 +128,3 @@ def _warn_of_unknown_splits(data: Collection) -> None:
         if folders := folders_like_validation(pictures):
             message = f"the pictures in {some_of(folders)} are trained on; if they are for"
             data.problems.warn("unknown-split", data.name, f"{message} validation, name it `val`")
-
-
-def _warn_of_shared_pictures(data: Collection) -> list[_Places]:
-    """Pictures in two splits: the same bytes under any name, or Roboflow's copies of one."""
-    everything = [(split, record) for split, records in data.splits.items() for record in records]
-    same_size = _across_splits(everything, lambda r: (r.width, r.height, r.image.stat().st_size))
-    shared = [same for alike in same_size for same in _across_splits(alike, _digest)]
-    told = {record.image for places in shared for _, record in places}
-    copies = [(s, r) for s, r in everything if ".rf." in r.image.name and r.image not in told]
-    namesakes = _across_splits(copies, lambda r: original_name(r.image))
-    for verdict, groups in (
-        ("is the same picture as", shared),
-        ("is, by its name, a copy of", namesakes),
-    ):
-        for (split, record), *others in groups:
-            other_split, other = next(place for place in others if place[0] != split)
-            message = f"in {split}, it {verdict} {other.image} in {other_split}"
-            data.problems.warn(
-                "in-two-splits", record.image, f"{message}, which flatters the scores"
-            )
-    data.archives.name_in(data.problems)
-    return shared + namesakes
-
-
-def _across_splits(places: _Places, key: Callable[[Record], Hashable]) -> list[_Places]:
-    groups = defaultdict(list)
-    for split, record in places:
-        groups[key(record)].append((split, record))
-    return [group for group in groups.values() if len({split for split, _ in group}) > 1]
-
-
-def _digest(record: Record) -> bytes:
-    return hashlib.sha256(record.image.read_bytes()).digest()

@@ -1,12 +1,9 @@
-"""The names of splits, and the hold-out that stands in for a missing validation split."""
+"""The names of splits."""
 
-import hashlib
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-HOLD_OUT_SHARE = 0.2
 EVERYTHING = "all"
 Frames = dict[Path, tuple[str, int]]  # for a picture, its video and its place in that
 
@@ -53,36 +50,3 @@ def folders_like_validation(pictures: list[Path]) -> list[str]:
 def original_name(picture: Path) -> str:
     """The name that a picture shares with the augmented copies that Roboflow made of it."""
     return picture.stem.split(".rf.")[0]
-
-
-def hold_out(pictures: list[Path]) -> list[bool]:
-    """Which pictures are for validation. A picture's name alone decides.
-
-    The exception is a set so small that a side would be empty: it gives up the nearest name.
-    """
-    digests = (hashlib.sha256(ascii(original_name(path)).encode()).digest() for path in pictures)
-    draws = [int.from_bytes(digest[:6], "big") / 2**48 for digest in digests]
-    distinct = sorted(set(draws))
-    if len(distinct) < 2:
-        return [False] * len(pictures)
-    limit = min(max(HOLD_OUT_SHARE, distinct[1]), distinct[-1])
-    return [draw < limit for draw in draws]
-
-
-def hold_out_frames(frames: Frames) -> set[Path]:
-    """Neighbouring frames look alike, so whole videos are for validation, the last first.
-
-    Where that would give over half of the frames or very few, the end of each video is.
-    """
-    videos = defaultdict(list)
-    for path in sorted(frames, key=frames.__getitem__):
-        videos[frames[path][0]].append(path)
-    wanted = HOLD_OUT_SHARE * len(frames)
-    held: set[Path] = set()
-    for video in reversed(videos.values()):
-        if len(held) < wanted and len(held) + len(video) <= len(frames) / 2:
-            held.update(video)
-    if len(held) >= wanted / 2:
-        return held
-    ends = (video[1:][-max(1, round(HOLD_OUT_SHARE * len(video))) :] for video in videos.values())
-    return {path for end in ends for path in end}

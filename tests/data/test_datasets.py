@@ -5,14 +5,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 import exports
 from exports import TRUTH, coco_content, problems, read, voc_text, write
 from rexdet.core.data import load_dataset
-from rexdet.core.data.splits import hold_out
 from rexdet.core.errors import InputError
 
 
@@ -105,15 +102,6 @@ def test_an_edited_label_is_seen(tmp_path, zipped):
         assert read(packed if zipped else tmp_path / "set")["a.jpg"] == [("Dog", [1, 1, right, 9])]
 
 
-@given(st.integers(0, 10_000))
-def test_the_hold_out_stays_put_as_pictures_are_added_and_keeps_copies_together(first):
-    names = [Path(f"{n}_jpg.rf.{copy}.jpg") for n in range(first, first + 300) for copy in "ab"]
-    held = hold_out(names)
-    assert held[::2] == held[1::2]
-    assert hold_out(names[:200]) == held[:200]
-    assert 0.1 < sum(held) / len(held) < 0.3
-
-
 def test_a_hold_out_is_announced_with_the_classes_that_it_lacks(tmp_path):
     exports.voc_beside(tmp_path)
     train, val = read(tmp_path, "train"), read(tmp_path, "val")
@@ -125,10 +113,6 @@ def test_a_hold_out_is_announced_with_the_classes_that_it_lacks(tmp_path):
 def test_check_counts_and_lists_every_problem(rexdet, tmp_path):
     for split in ("train", "val"):
         exports.voc_beside(tmp_path / "set" / split)
-    for name in ("b c.jpg", "empty.jpg"):
-        Image.effect_noise((200, 100), 50).save(tmp_path / "set/val" / name)
-    Image.effect_noise((200, 100), 9).save(tmp_path / "set/train/a.jpg")
-    shutil.copy(tmp_path / "set/train/a.jpg", tmp_path / "set/val/a.jpg")
     objects = [("[red]x[/]", [0, 0, 3, 50]), ("Dog", [1, 1, 1, 1])]
     write(tmp_path / "set/train/empty.xml", voc_text("", objects))
     result = rexdet("check", "--data", "set", "--set", "image_size=320", "--json", "a.json").ok()
@@ -138,9 +122,6 @@ def test_check_counts_and_lists_every_problem(rexdet, tmp_path):
     assert train["per_class"]["Dog"] == {"images": 1, "boxes": 1}
     sizes = {"0": 1, "8": 0, "16": 0, "32": 0, "64": 6, "128": 0}
     assert found["box_sizes"]["shorter_side_from"] == sizes
-    assert [[Path(one["image"]).name for one in pair] for pair in found["in_two_splits"]] == [
-        ["a.jpg", "a.jpg"]
-    ]
     for text in ("[red]x[/]", "<b>x</b>", "empty.xml:5", "25% of the boxes"):
         assert text in result.out
     assert Image.open(found["sheet"]).size == (1920, 960)

@@ -68,14 +68,3 @@ def test_labels_that_a_tool_has_renamed_are_a_persons(tmp_path):
         write(tmp_path / f"a/labels/1a2b3c4d-{number}.txt", "0 .5 .5 .2 .2")
         shutil.copy(b / f"{number}.png", tmp_path / "a")
     assert authors([tmp_path / "a", b], "all") == {1: "person", 2: "person"}
-
-
-def test_an_unlabelled_copy_of_a_labelled_picture_is_named(tmp_path):
-    for number in (1, 2, 3):
-        write(tmp_path / f"labels/{number}.txt", "0 .5 .5 .2 .2")
-        (tmp_path / "images").mkdir(exist_ok=True)
-        Image.new("L", (40, 20), number).save(tmp_path / f"images/{number}.png")
-    Image.new("L", (40, 20), 9).save(tmp_path / "images/empty.png")
-    assert "unlabelled-copy" not in problems(tmp_path)
-    shutil.copy(tmp_path / "images/2.png", tmp_path / "images/again.png")
-    assert "2.png with no labels" in problems(tmp_path)["unlabelled-copy"]

@@ -301,7 +301,6 @@ def test_a_folder_of_empty_label_files_is_background(tmp_path, folder, row):
     ("lengths", "held"),
     [
         ([10], [(0, 9), (0, 10)]),
-        ([4, 4, 3], [(2, 1), (2, 2), (2, 3)]),
         ([3, 8], [(0, 1), (0, 2), (0, 3)]),
         ([11, 1], [(0, 10), (0, 11)]),
     ],

@@ -15,7 +15,8 @@ from rexdet.core.instances import Instances
 @pytest.mark.parametrize(
     ("name", "classes", "counts"),
     [
-        ("bccd", 3, {"train": (205, 2805), "val": (87, 1138)}),
+        # Its training picture 00038 is the validation picture 00037 at another focus.
+        ("bccd", 3, {"train": (204, 2777), "val": (87, 1138)}),
         ("aquarium", 7, {"train": (448, 3324), "val": (127, 909)}),
         ("facade", 10, {"train": (150, 4293), "val": (108, 3849)}),
     ],

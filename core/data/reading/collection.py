@@ -6,6 +6,9 @@ from pathlib import Path
 
 from ...errors import InputError
 from ...instances import Segmentations
+from ..comparing.appearance import Appearances
+from ..dividing.divider import SharedPicture
+from ..dividing.division import Division
 from ..problems import Problems, summarise
 from ..records import Dataset, Record, Repeats
 from ..splits import EVERYTHING, split_named
@@ -25,7 +28,12 @@ class Collection:
     problems: Problems
     declared: list[str] = field(default_factory=list)  # classes that it lists, with boxes or not
     repeats: Repeats = field(default_factory=dict)
-    checksums: dict[Path, int] = field(default_factory=dict)  # of the pictures that were verified
+    appearances: Appearances = field(default_factory=dict)  # of the pictures that were decoded
+    # Labelled pictures that are in no split, as they are too like ones that are scored on.
+    spare: list[Record] = field(default_factory=list)
+    shared: list[SharedPicture] = field(default_factory=list)  # those that the given splits share
+    undivided: list[Record] = field(default_factory=list)  # among which the hold-out was chosen
+    division: Division | None = None
     archives: Archives = field(default_factory=Archives)
     _logged: int = field(default=0, init=False)  # problems
 
@@ -36,7 +44,13 @@ class Collection:
 
     @property
     def records(self) -> list[Record]:
-        return [record for records in self.splits.values() for record in records]
+        """All the pictures, the spare ones included."""
+        return [record for records in self.whole_splits.values() for record in records]
+
+    @property
+    def whole_splits(self) -> dict[str, list[Record]]:
+        """The splits with the spare pictures in `train`, for work that must lose no label."""
+        return self.splits | {"train": self.splits["train"] + self.spare}
 
     def has_boxes_to_train_on(self) -> bool:
         return any((~record.ignore).any() for record in self.splits["train"])

@@ -5,22 +5,24 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import compress
 from pathlib import Path
 
 from ...errors import InputError, some_of
 from ...files import absence
+from ..comparing.appearance import read_appearances
+from ..dividing.hold_out import Origin
 from ..problems import Problems, summarise
 from ..records import Dataset, Record
-from ..splits import Frames, hold_out, hold_out_frames
+from ..splits import EVERYTHING, Frames
 from .archive import Archives, unpack
 from .assemble import assemble
 from .collection import Collection as Collection
+from .dividing import divide, divide_by_names, give_up_repeated_splits
 from .finder import Finder
 from .formats import read_labels
 from .labels import Labels
-from .locating import ReadOptions, SizeClash, Unlabelled
-from .merging import keep_models_out_of_validation, merge, warn_of_unlabelled_copies
+from .locating import FIRST_EDITION, ReadOptions, SizeClash, Unlabelled
+from .merging import keep_models_out_of_validation, merge
 from .tree import Tree, warn_of_unreadable
 
 DataPaths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]  # one data set, or several
@@ -42,10 +44,14 @@ def load_dataset(
     A list of paths gives one data set of them all, in which later labels correct earlier ones.
     `images` is where the pictures are, if not beside the labels. `unlabelled` decides on pictures
     with no label file, and `size_clash` on those whose size is not what their labels say.
-    `verify` decodes every picture, as the commands do; without it a COCO file's sizes are trusted.
+    `verify` leaves out the pictures that do not decode, as the commands do; without it a COCO
+    file's sizes are trusted. Any split but `all` decodes the pictures, to keep their copies apart.
     What was left out or altered is logged, and is in the result's `problems`.
     """
-    options = ReadOptions(Path(images) if images else None, unlabelled, size_clash, verify)
+    folder = Path(images) if images else None
+    options = ReadOptions(
+        folder, unlabelled, size_clash, verify, divide=verify or split != EVERYTHING
+    )
     collection = read_collection(path, options)
     dataset = collection.split(split)
     collection.log_problems()
@@ -69,29 +75,47 @@ def read_collection(given: DataPaths, options: ReadOptions) -> Collection:
     )
     sets = []
     frames: Frames = {}
-    checksums: dict[Path, int] = {}
     with _gc_paused(), archives.named_in_errors():
         for path, place, tree in zip(paths, places, trees, strict=True):
-            labels = read_labels(tree, None if place.is_dir() else place, Problems())
+            labels = read_labels(
+                tree, None if place.is_dir() else place, Problems(), options.edition
+            )
             finder = _best_finder(labels, tree, trees, options, path)
             sets.append(_assembled(labels, finder, options, path))
             warn_of_unreadable(tree.unreadable, labels.problems)
             frames |= labels.frames
-            checksums |= labels.checksums
-        keep_models_out_of_validation(sets)
-        data, to_divide = merge(sets) if len(sets) > 1 else (sets[0], _undivided(sets[0]))
-    warn_of_unlabelled_copies(data)
-    data.checksums, data.archives = checksums, archives
+        data = _joined_and_divided(sets, frames, options)
+    data.archives = archives
     archives.name_in(data.problems)
     for record in data.records if archives else []:
         record.source = record.source and archives.named(record.source)
-    if to_divide:
-        _hold_out(data, to_divide, frames)
-    if data.splits["train"]:
+    if data.splits["train"] and options.divide:
         _warn_of_missing_classes(data)
     if any(record.labelled_by == "model" for record in data.splits["val"]):
         message = "no picture has a person's labels, so scores tell only the agreement with a model"
         data.problems.warn("model-labelled", data.name, message)
+    return data
+
+
+def _joined_and_divided(sets: list[Collection], frames: Frames, options: ReadOptions) -> Collection:
+    keep_models_out_of_validation(sets)
+    is_first_edition = options.edition == FIRST_EDITION
+    has_weak_labels = any(r.labelled_by != "person" for one in sets for r in one.records)
+    compares = not is_first_edition and (options.divide or has_weak_labels)
+    appearances = {path: found for one in sets for path, found in one.appearances.items()}
+    if compares and not options.verify:
+        appearances = read_appearances(record.image for one in sets for record in one.records)
+    for one in sets if compares else []:
+        one.appearances = appearances
+        give_up_repeated_splits(one)
+    places = {r.image: n for n, one in reversed(list(enumerate(sets))) for r in one.records}
+    data, names = merge(sets) if len(sets) > 1 else (sets[0], _undivided(sets[0]))
+    data.appearances = appearances
+    if is_first_edition:
+        divide_by_names(data, names, frames)
+    elif compares:
+        origins = {record: Origin(places[name], frames.get(name)) for record, name in names.items()}
+        divide(data, origins, options)
     return data
 
 
@@ -107,7 +131,9 @@ def _assembled(labels: Labels, finder: Finder, options: ReadOptions, given: Path
         problems.note("unused-labels", given, f"left out, as no split's list has them: {names}")
     splits = {"train": [], "val": [], **splits}
     declared = labels.class_order or []
-    return Collection([given], labels.format, classes, splits, problems, declared, repeats)
+    return Collection(
+        [given], labels.format, classes, splits, problems, declared, repeats, labels.appearances
+    )
 
 
 def _unpacked(path: Path) -> Path:
@@ -168,19 +194,6 @@ def _undivided(data: Collection) -> dict[Record, Path]:
     if any(record.labelled_by == "person" for record in records):
         records = [record for record in records if record.labelled_by != "model"]
     return {record: record.image for record in records}
-
-
-def _hold_out(data: Collection, names: dict[Record, Path], frames: Frames) -> None:
-    """Moves some of these records to the validation split. Each goes by the name given for it."""
-    stills = [name for name in names.values() if name not in frames]
-    chosen = set(compress(stills, hold_out(stills)))
-    chosen |= hold_out_frames({name: frames[name] for name in names.values() if name in frames})
-    held = {record: name in chosen for record, name in names.items()}
-    data.splits["val"] += [record for record, out in held.items() if out]
-    data.splits["train"] = [record for record in data.splits["train"] if not held.get(record)]
-    message = f"no validation split, so {sum(held.values())} of {len(held)} pictures are held out"
-    how = "chosen by their names" if len(stills) == len(names) else "as whole videos or their ends"
-    data.problems.note("hold-out", data.name, f"{message}, {how}")
 
 
 def _warn_of_missing_classes(data: Collection) -> None:

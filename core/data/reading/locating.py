@@ -2,7 +2,6 @@
 
 import logging
 import os
-import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,10 @@ from typing import Literal, get_args
 import cv2
 
 from ...errors import InputError
-from ..images import SUFFIXES, Header, read_header, read_image
+from ..comparing.appearance import read_appearance
+from ..comparing.fingerprints import Fingerprints
+from ..dividing.division import Division
+from ..images import SUFFIXES, Header, read_header
 from ..problems import DataError, Problems
 from .finder import Finder
 from .labels import Labels, Picture
@@ -38,6 +40,9 @@ class ReadOptions:
     size_clash: SizeClash = "skip"
     verify: bool = False
     edition: int = EDITION
+    division: Division | None = None  # that a run has stored; it holds while the pictures do
+    seen: Fingerprints | None = None  # the pictures that the run's first weights were trained on
+    divide: bool = True  # False if the caller wants no split, which may save reading the pictures
 
     def __post_init__(self) -> None:
         for name, kind in (("unlabelled", Unlabelled), ("size_clash", SizeClash)):
@@ -87,10 +92,9 @@ def locate(
 
     def open_picture(path: str) -> Header | DataError:
         try:
-            header = read_header(Path(path))
+            header = read_header(file := Path(path))
             if options.verify:
-                read_image(Path(path), header, least_side=1)
-                labels.checksums[Path(path)] = zlib.crc32(Path(path).read_bytes())
+                labels.appearances[file] = read_appearance(file, header)
             return header
         except DataError as error:
             return error

@@ -43,24 +43,8 @@ def keep_models_out_of_validation(sets: list[Collection]) -> None:
                 one.problems.note("model-labelled", one.name, message)
 
 
-def warn_of_unlabelled_copies(data: Collection) -> None:
-    """As when a tool's export, with its own pictures, is unpacked beside those it was given."""
-    if all(record.labelled_by != "nobody" for record in data.records):
-        return
-    entries = [
-        _Entry(int(record.labelled_by == "nobody"), "train", record, record.image, False)
-        for record in data.records
-        if len(record) or record.labelled_by == "nobody"
-    ]
-    for versions in _same_pictures(entries):
-        labelled = next(entry.record.image for entry in versions if not entry.source)
-        for copy in (entry.record.image for entry in versions if entry.source):
-            message = f"it is a copy of {labelled} with no labels, so counts as background"
-            data.problems.warn("unlabelled-copy", copy, f"{message}: delete it")
-
-
 def merge(sets: list[Collection]) -> tuple[Collection, dict[Record, Path]]:
-    """Also the records among which to hold out some, each with the name that decides."""
+    """Also the records among which to hold out some, each with its path in the first set."""
     problems = Problems(dict.fromkeys(problem for one in sets for problem in one.problems))
     entries = [
         _Entry(source, split, record, record.image, bool(one.splits["val"]))
