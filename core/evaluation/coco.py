@@ -1,9 +1,12 @@
 """COCO's figures for detections against a data set."""
 
+import copy
 import logging
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import hotcoco
@@ -19,12 +22,15 @@ from ..instances import Instances
 from ..outlines import as_rle
 from ..predictor import Predictor
 from ..preprocessing import Preprocessing
+from .interval import Resampler
 from .review import Review
 
 logger = logging.getLogger(__name__)
 
 _SIZES = {"small": 1, "medium": 2, "large": 3}  # positions among COCO's area ranges; 0 is all
 _IOU_50, _IOU_75 = 0, 5  # positions among COCO's thresholds
+COCO_DETECTIONS = 100  # the most that COCO scores in a picture
+_HEADROOM = 1.5  # detections for each object of the densest picture, as some are false alarms
 _Kind = Literal["bbox", "segm"]
 
 
@@ -32,25 +38,65 @@ _Kind = Literal["bbox", "segm"]
 class Scores:
     """As in COCO, a figure with no ground truth is -1."""
 
-    figures: dict[str, float]  # the twelve, in COCO's order
+    figures: dict[str, float]  # COCO's twelve, in its order, and AR at the cap if that is not 100
     per_class: dict[str, float]  # AP
     per_class_ap50: dict[str, float]
     review: Review | None = None
     mask: "Scores | None" = None  # the same for masks, where detections and labels both have some
+    seen: int = 0  # pictures that were left out, as the detector was trained on them or on copies
+    # Finds `interval`, which takes too long to be done at each epoch.
+    find_interval: Callable[[], tuple[float, float]] | None = field(default=None, compare=False)
 
     @property
     def headline(self) -> float:
         """The figure that chooses the best checkpoint: mask AP if there is one, or else box AP."""
         return (self.mask or self).figures["AP"]
 
+    @cached_property
+    def interval(self) -> tuple[float, float]:
+        """The 95% confidence interval of AP."""
+        if (ap := self.figures["AP"]) < 0:
+            return ap, ap
+        low, high = self.find_interval() if self.find_interval else (0.0, 1.0)
+        return min(low, ap), max(high, ap)
+
     @property
     def min_score(self) -> float | None:
         """The threshold with the best F1."""
         return self.review.curve().best_threshold() if self.review else None
 
-    def as_json(self) -> dict[str, Any]:
-        classes = {"per_class": self.per_class, "per_class_AP50": self.per_class_ap50}
-        return {**self.figures, **classes, **({"mask": self.mask.as_json()} if self.mask else {})}
+    def as_json(self, min_score: float | None = None) -> dict[str, Any]:
+        """Return what `evaluate` writes. Precision and recall are those at `min_score`."""
+        found: dict[str, Any] = {**self.figures, "AP_interval": list(self.interval)}
+        if self.review:
+            found |= {"pictures": len(self.review.pictures), "seen": self.seen}
+        if self.review and min_score is not None:
+            precision, recall = self.review.precision_and_recall(min_score)
+            found |= {"precision": precision, "recall": recall, "min_score": min_score}
+        found |= {"per_class": self.per_class, "per_class_AP50": self.per_class_ap50}
+        return found | ({"mask": self.mask.as_json()} if self.mask else {})
+
+
+def detections_to_score(
+    records: Sequence[Record], tile: int | None = None, usual: int = COCO_DETECTIONS
+) -> int:
+    """Return how many detections of a picture, or of a tile, leave room for the densest one.
+
+    It grows in hundreds. A `usual` number under COCO's was meant as a cap, and stays.
+    """
+    densest = max((_most_objects(record, tile) for record in records), default=0)
+    needed = math.ceil(_HEADROOM * densest / COCO_DETECTIONS) * COCO_DETECTIONS
+    return usual if usual < COCO_DETECTIONS else max(usual, needed)
+
+
+def _most_objects(record: Record, tile: int | None) -> int:
+    """Count the objects in the picture, or in the fullest of its tiles at steps of half a tile."""
+    boxes = record.boxes[~record.ignore]
+    if not tile or not len(boxes):
+        return len(boxes)
+    cells = ((boxes[:, :2] + boxes[:, 2:]) // tile).astype(int)
+    windows = np.vstack([cells - step for step in ((0, 0), (0, 1), (1, 0), (1, 1))])
+    return int(np.unique(windows, axis=0, return_counts=True)[1].max())
 
 
 Evaluate = Callable[..., Scores | None]  # as an `Evaluator` is called
@@ -63,18 +109,19 @@ class Evaluator:
         self,
         dataset: Dataset,
         image_size: int,
-        max_detections: int = 100,
+        max_detections: int | None = None,
         *,
         tile: int | None = None,
     ) -> None:
+        """`max_detections` follows the densest picture unless it is given."""
         self.dataset = dataset
         self.image_size = image_size
-        self.max_detections = max_detections
+        max_detections = max_detections or detections_to_score(dataset.records, tile)
+        self.max_detections = max_detections  # of a picture, or with tiles of each tile
         self.tile = tile
         self.cache: FeatureCache | None = None  # of the frozen features, where a run has one
-        counts = [int((~record.ignore).sum()) for record in dataset.records]
-        # With tiles, the cap is each tile's.
-        if not tile and (crowded := sum(count > max_detections for count in counts)):
+        counts = [_most_objects(record, tile) for record in dataset.records]
+        if crowded := sum(count > max_detections for count in counts):
             logger.warning(
                 "%d of the pictures to score have more boxes (up to %d) than max_detections (%d), "
                 "so some of their objects must be missed",
@@ -98,6 +145,10 @@ class Evaluator:
         self, predictor: BasePredictor, cancelled: Callable[[], bool] = lambda: False
     ) -> Scores | None:
         records, detections = self.dataset.records, []
+        predictor = copy.copy(predictor)
+        predictor.preprocessing = replace(
+            predictor.preprocessing, max_detections=self.max_detections
+        )
         with closing(in_order(lambda one: predictor(read_image(one.image)), records)) as results:
             for _ in records:
                 if cancelled():
@@ -109,8 +160,11 @@ class Evaluator:
         return score(self.dataset, detections, most)
 
 
-def score(dataset: Dataset, detections: Sequence[Instances], max_detections: int = 100) -> Scores:
+def score(
+    dataset: Dataset, detections: Sequence[Instances], max_detections: int | None = None
+) -> Scores:
     """Scores one `Instances` for each record: the boxes, and the masks if they have some."""
+    max_detections = max_detections or detections_to_score(dataset.records)
     boxes = _scores(dataset, detections, max_detections, "bbox")
     masks = None
     if any(found.segmentations is not None for found in detections):
@@ -120,15 +174,19 @@ def score(dataset: Dataset, detections: Sequence[Instances], max_detections: int
 
 
 def _scores(dataset: Dataset, detections: Sequence[Instances], most: int, kind: _Kind) -> Scores:
-    caps = [min(1, most), min(10, most), most]
-    precision, recall = _match(dataset, detections, caps, kind)
-    precision = precision[..., -1]  # (IoU, recall, class, size)
+    caps = sorted({min(cap, most) for cap in (1, 10, COCO_DETECTIONS, most)})
+    evaluation = _evaluation(dataset, detections, caps, kind)
+    evaluation.evaluate()
+    evaluation.accumulate()
+    precision = evaluation.eval["precision"][..., -1]  # (IoU, recall, class, size)
+    recall = evaluation.eval["recall"]  # (IoU, class, size, cap)
+    places = {cap: caps.index(min(cap, most)) for cap in sorted({1, 10, COCO_DETECTIONS, most})}
     figures = {
         "AP": _mean(precision[..., 0]),
         "AP50": _mean(precision[_IOU_50, ..., 0]),
         "AP75": _mean(precision[_IOU_75, ..., 0]),
         **{f"AP_{size}": _mean(precision[..., index]) for size, index in _SIZES.items()},
-        **{f"AR{cap}": _mean(recall[..., 0, index]) for index, cap in enumerate(caps)},
+        **{f"AR{cap}": _mean(recall[..., 0, index]) for cap, index in places.items()},
         **{f"AR_{size}": _mean(recall[..., index, -1]) for size, index in _SIZES.items()},
     }
     classes = list(enumerate(dataset.classes))
@@ -136,7 +194,18 @@ def _scores(dataset: Dataset, detections: Sequence[Instances], most: int, kind: 
         figures,
         {name: _mean(precision[:, :, index, 0]) for index, name in classes},
         {name: _mean(precision[_IOU_50, :, index, 0]) for index, name in classes},
+        find_interval=lambda: _resampler(dataset, detections, most, kind).interval(),
     )
+
+
+def _resampler(
+    dataset: Dataset, detections: Sequence[Instances], most: int, kind: _Kind
+) -> Resampler:
+    evaluation = _evaluation(dataset, detections, [most], kind)
+    params = evaluation.params
+    params.area_rng, params.area_rng_lbl = params.area_rng[:1], params.area_rng_lbl[:1]
+    evaluation.evaluate()
+    return Resampler(evaluation.eval_imgs, len(dataset))
 
 
 def _mean(values: np.ndarray) -> float:
@@ -144,10 +213,10 @@ def _mean(values: np.ndarray) -> float:
     return float(defined.mean()) if defined.size else -1.0
 
 
-def _match(
+def _evaluation(
     dataset: Dataset, detections: Sequence[Instances], caps: list[int], kind: _Kind
-) -> tuple[np.ndarray, np.ndarray]:
-    """COCO's precision (IoU, recall, class, size, cap) and recall (IoU, class, size, cap)."""
+) -> Any:
+    """Return a `COCOeval` that is ready to run."""
     images: list[dict[str, Any]] = []
     truths: list[dict[str, Any]] = []
     found: list[dict[str, Any]] = []
@@ -182,10 +251,7 @@ def _match(
     ]
     evaluation = hotcoco.COCOeval(both[0], both[1], kind)
     evaluation.params.max_dets = caps
-    evaluation.evaluate()
-    evaluation.accumulate()
-    assert evaluation.eval is not None
-    return evaluation.eval["precision"], evaluation.eval["recall"]
+    return evaluation
 
 
 def _true_mask(record: Record, row: int, bbox: list[float]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Which detections are right, at an IoU of 0.5: for choosing a threshold, and finding mistakes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -77,6 +78,20 @@ class Review:
         return Curve(
             precision, right / max(boxes, 1), 2 * right / np.maximum(right + wrong + boxes, 1)
         )
+
+    def precision_and_recall(self, min_score: float) -> tuple[float, float]:
+        """Return both for all boxes together. Precision is -1 if nothing scores so high."""
+        hits = self._hits[self._scores >= min_score]
+        right, wrong = int((hits >= 0).sum()), int((hits == FALSE_POSITIVE).sum())
+        precision = right / (right + wrong) if right + wrong else -1.0
+        return precision, right / max(int(self.boxes.sum()), 1)
+
+    def threshold_for_recall(self, recall: float) -> float | None:
+        """Return the highest threshold that finds this share of the boxes, if any does."""
+        scores = np.sort(self._scores[self._hits >= 0])[::-1]
+        enough = np.flatnonzero(np.arange(1, len(scores) + 1) / self.boxes.sum() >= recall)
+        # Rounded down to what a person would type, and so that another CPU finds that box too.
+        return math.floor(scores[enough[0]] * 10_000) / 10_000 if len(enough) else None
 
     def class_thresholds(self) -> list[float | None]:
         """Each class's best. None where it has too few boxes to tell, or none was found."""

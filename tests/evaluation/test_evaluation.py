@@ -11,6 +11,7 @@ from pycocotools.cocoeval import COCOeval
 from helpers import shared
 from rexdet.core.data import Dataset, Record, load_dataset
 from rexdet.core.evaluation import Evaluator, score
+from rexdet.core.evaluation.coco import _resampler
 from rexdet.core.instances import Instances
 
 
@@ -108,3 +109,55 @@ def test_one_setting_caps_the_scoring_and_warns_of_fuller_pictures(caplog):
     assert score(dataset, [detections(boxes)], 100).figures["AR100"] == pytest.approx(1 / 3)
     Evaluator(dataset, 64, 100)
     assert "(up to 300) than max_detections (100)" in caplog.text
+
+
+def noisy_detector(rng, pictures):
+    """Records of two classes with crowds, and detections whose quality differs by picture."""
+    records, found = [], []
+    for _ in range(pictures):
+        count, error = rng.integers(1, 6), rng.uniform(1, 9)
+        corners = rng.uniform(0, 300, (count, 2))
+        boxes, labels = np.hstack([corners, corners + 60]), rng.integers(0, 2, count)
+        crowd = rng.random(count) < 0.1
+        records.append(record(boxes, labels, crowd, crowd))
+        errors = rng.normal(0, error, (2 * count, 4))
+        # A detector is surer of its better boxes, and less sure of an object's second box.
+        scores = rng.normal(np.repeat([1, 0.5], count) - abs(errors).mean(1) / 20, 0.2)
+        guesses = detections(np.tile(boxes, (2, 1)) + errors, np.tile(labels, 2), scores)
+        found.append(guesses[np.argsort(-scores)])
+    return records, found
+
+
+@given(st.integers(0, 1000))
+def test_weighted_pictures_give_the_ap_of_repeated_ones(seed):
+    rng = np.random.default_rng(seed)
+    records, found = noisy_detector(rng, 5)
+    drawn = rng.integers(0, 5, 5)
+    repeated = score(Dataset(["a", "b"], [records[n] for n in drawn]), [found[n] for n in drawn])
+    resampler = _resampler(Dataset(["a", "b"], records), found, 100, "bbox")
+    [weighted] = resampler.average_precision(np.bincount(drawn, minlength=5)[None])
+    assert np.nan_to_num(weighted, nan=-1) == pytest.approx(repeated.figures["AP"])
+
+
+def test_the_interval_holds_the_ap_of_many_more_pictures_and_narrows_with_their_number():
+    def scores(pictures):
+        records, found = noisy_detector(rng, pictures)
+        return score(Dataset(["a", "b"], records), found)
+
+    rng = np.random.default_rng(0)
+    truth = scores(1000).figures["AP"]
+    few = np.array([scores(8).interval for _ in range(40)])
+    assert ((few[:, 0] <= truth) & (truth <= few[:, 1])).sum() >= 35
+    assert np.ptp(scores(200).interval) < np.ptp(few, axis=1).mean() / 3
+    assert scores(1).interval == (0, 1)
+
+
+@pytest.mark.parametrize("tile", [None, 400])
+def test_scoring_follows_the_densest_picture_and_keeps_cocos_recall(tile, caplog):
+    boxes = [[x, y, x + 10, y + 10] for x in range(0, 320, 20) for y in range(0, 200, 20)]
+    dataset = Dataset(["a"], [record(boxes)])
+    figures = score(dataset, [detections(boxes)]).figures
+    assert [figures[key] for key in ("AP", "AR100", "AR300")] == pytest.approx([1, 100 / 160, 1])
+    assert Evaluator(dataset, 64, tile=tile).max_detections == 300
+    assert Evaluator(dataset, 64, 100, tile=100).max_detections == 100
+    assert not caplog.text
