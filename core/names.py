@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Sequence
+from pathlib import Path
 
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")  # how Python holds a byte that is not UTF-8
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -24,3 +26,12 @@ def from_utf8(text: str) -> str:
 def printable(text: object, keep: str = "") -> str:
     """With escapes in place of the control characters that are not in `keep`."""
     return _CONTROL.sub(lambda one: one[0] if one[0] in keep else ascii(one[0])[1:-1], str(text))
+
+
+def distinct_names(paths: Sequence[Path]) -> list[str]:
+    """Return the files' names, or if two share one, their paths from the folder that has all."""
+    whole = [Path(os.path.abspath(path)) for path in paths]
+    if len({path.name for path in whole}) == len(whole):
+        return [path.name for path in whole]
+    common = os.path.commonpath([path.parent for path in whole])
+    return [str(path.relative_to(common)) for path in whole]

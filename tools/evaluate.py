@@ -1,21 +1,40 @@
-"""Score a checkpoint with COCO's twelve figures, and AP per class."""
+"""Score a checkpoint on pictures that it has not seen: AP, its interval, precision and recall."""
 
 import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    from rexdet.tools._arguments import add_checkpoint, add_data, add_prediction_controls, path
+    from rexdet.tools._arguments import (
+        add_checkpoint,
+        add_data,
+        add_overwrite,
+        add_prediction_controls,
+        number_within,
+        path,
+    )
 
     add_checkpoint(parser)
     add_data(parser)
     parser.add_argument("--split", metavar="NAME", default="val", help="val, train, test or all")
+    parser.add_argument(
+        "--min-score",
+        type=number_within(float, 0, 1),
+        metavar="S",
+        help="the threshold for precision and recall; default: the checkpoint's",
+    )
+    parser.add_argument(
+        "--recall",
+        type=number_within(float, 0, 1),
+        metavar="R",
+        help="find the highest threshold that gives this recall",
+    )
     add_prediction_controls(parser)
     parser.add_argument("--json", type=path, metavar="FILE", help="write the figures here too")
+    add_overwrite(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from rexdet import evaluate
-    from rexdet.core.files import write_json
     from rexdet.tools._arguments import prediction_controls
     from rexdet.utils.display.tables import print_scores
 
@@ -24,11 +43,13 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.data,
         arguments.split,
         images=arguments.images,
+        min_score=arguments.min_score,
+        recall=arguments.recall,
+        json=arguments.json,
+        overwrite=arguments.overwrite,
         **prediction_controls(arguments),
     )
     print_scores(scores)
-    if arguments.json:
-        write_json(arguments.json, scores)
 
 
 if __name__ == "__main__":

@@ -17,15 +17,18 @@ from .run import Config
 _LONGEST_DEFAULT_WARMUP = 500
 
 
-def read_data(config: Config) -> Collection:
+def reading_options(config: Config) -> ReadOptions:
+    return ReadOptions(config.images, config.unlabelled, config.size_clash, verify=True)
+
+
+def read_data(config: Config, options: ReadOptions | None = None) -> Collection:
     if config.data is None:
         raise InputError("this config names no data: give --data PATH")
-    options = ReadOptions(config.images, config.unlabelled, config.size_clash, verify=True)
-    return read_collection(config.data, options)
+    return read_collection(config.data, options or reading_options(config))
 
 
-def read_training_data(config: Config) -> Collection:
-    collection = read_data(config)
+def read_training_data(config: Config, options: ReadOptions | None = None) -> Collection:
+    collection = read_data(config, options)
     collection.problems.raise_errors()
     if not collection.has_boxes_to_train_on():
         collection.log_problems()

@@ -20,6 +20,8 @@ from ..files import absence, atomic_write, writing
 from ..preprocessing import Preprocessing
 from ..training.state import Snapshot, TrainState
 from .migrations import FORMAT_VERSION, migrate
+from .network import check_network
+from .provenance import Provenance
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +56,7 @@ class Checkpoint:
     snapshot: Snapshot
     min_score: float | None = None  # the threshold with the best F1 at the latest evaluation
     class_min_scores: list[float | None] | None = None  # each class's own, where it has one
+    provenance: Provenance | None = None  # None if nothing is known of its training data
 
     @property
     def suggested_min_score(self) -> float:
@@ -92,6 +95,8 @@ def encode_checkpoint(checkpoint: Checkpoint) -> bytes:
         "callbacks": json.dumps(checkpoint.snapshot.callbacks),
         **{field: json.dumps(getattr(checkpoint, field)) for field in _JSON_FIELDS},
     }
+    if checkpoint.provenance:
+        metadata["provenance"] = json.dumps(checkpoint.provenance.as_json())
     metadata["checksum"] = _checksum(tensors, metadata)
     return save(tensors, metadata)
 
@@ -110,7 +115,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     if metadata.pop("checksum", None) != _checksum(tensors, metadata):
         raise DamagedError(f"{path} is damaged: its content does not match its checksum")
     try:
-        return _parse(migrate(metadata), tensors)
+        checkpoint = _parse(migrate(metadata), tensors)
     except (
         ValueError,
         LookupError,
@@ -121,6 +126,12 @@ def read_checkpoint(path: Path) -> Checkpoint:
     ) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise DamagedError(f"{path} has metadata that rexdet did not write: {cause}") from None
+    side = Preprocessing.from_json(checkpoint.preprocessing).square_side
+    try:
+        check_network(checkpoint.graph, checkpoint.inference_weights(), side)
+    except ValueError as error:
+        raise DamagedError(f"{path} cannot be used: {error}") from None
+    return checkpoint
 
 
 def _parse(metadata: Mapping[str, str], tensors: Mapping[str, np.ndarray]) -> Checkpoint:
@@ -144,6 +155,8 @@ def _parse(metadata: Mapping[str, str], tensors: Mapping[str, np.ndarray]) -> Ch
         min_score=entry("min_score", _Score | None),
         class_min_scores=entry("class_min_scores", list[_Score | None] | None),
     )
+    if "provenance" in metadata:
+        checkpoint.provenance = Provenance.from_json(entry("provenance", dict))
     entry("settings", _ReadSettings)  # only to check them: the result lacks the other keys
     Preprocessing.from_json(checkpoint.preprocessing)
     if len(checkpoint.suggested_class_min_scores) != len(checkpoint.classes):

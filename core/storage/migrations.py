@@ -29,7 +29,23 @@ def migrate(metadata: Mapping[str, str]) -> dict[str, str]:
     migrated = dict(metadata)
     for step in _STEPS[int(metadata["format_version"]) - 1 :]:
         migrated |= {key: json.dumps(value) for key, value in step(migrated).items()}
+    if "provenance" not in migrated and (provenance := _first_edition(migrated)):
+        migrated["provenance"] = json.dumps(provenance)
     return migrated
+
+
+def _first_edition(metadata: Mapping[str, str]) -> dict[str, Any] | None:
+    """Return the provenance of a run that stored none: it read its data by the first rules."""
+    settings = json.loads(metadata["settings"])
+    if not settings.get("data"):
+        return None
+    return {
+        "unlabelled": settings.get("unlabelled", "auto"),
+        "size_clash": settings.get("size_clash", "skip"),
+        "edition": 1,
+        "division": None,
+        "seen": None,
+    }
 
 
 def _from_format_1(metadata: Mapping[str, str]) -> dict[str, Any]:

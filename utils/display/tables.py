@@ -27,7 +27,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 def print_scores(scores: dict[str, Any]) -> None:
     kinds = [scores, scores["mask"]] if "mask" in scores else [scores]
-    names = [name for name, value in scores.items() if isinstance(value, float)]
+    names = [name for name in scores if name.startswith(("AP", "AR")) and name != "AP_interval"]
     print_table(
         ["figure", *(["boxes", "masks"] if "mask" in scores else ["value"])],
         ([name, *(kind[name] for kind in kinds)] for name in names),
@@ -37,6 +37,23 @@ def print_scores(scores: dict[str, Any]) -> None:
         ["class", "AP", "AP50", "mask AP", "mask AP50"][: 1 + len(columns)],
         ([name, *(column[name] for column in columns)] for name in scores["per_class"]),
     )
+    print(*summarise_scores(scores), sep="\n")
+
+
+def summarise_scores(scores: dict[str, Any]) -> list[str]:
+    """Return sentences on AP with its interval, and on precision and recall."""
+
+    def tell(name: str, kind: dict[str, Any]) -> str:
+        low, high = kind["AP_interval"]
+        return f"{name} is {kind['AP']:.3f} (95% interval: {low:.3f} to {high:.3f})"
+
+    aps = [tell("mask AP", scores["mask"])] if "mask" in scores else []
+    aps.append(tell("box AP" if aps else "AP", scores))
+    precision, recall = (_cell(scores[key]) for key in ("precision", "recall"))
+    return [
+        f"On {scores['pictures']} pictures, {' and '.join(aps)}.",
+        f"At the threshold {scores['min_score']:g}, precision is {precision} and recall {recall}.",
+    ]
 
 
 def print_description(description: dict[str, Any]) -> None:

@@ -17,6 +17,7 @@ _CLASSES_IN_CHART, _CLASSES_IN_MATRIX = 7, 30  # which bound the page's size
 @dataclass
 class Findings:
     pictures: int
+    seen: int  # further pictures, which were left out as the detector was trained on them
     min_score: float  # the detector's
     best_threshold: float | None  # on these pictures
     overall: dict[str, float]  # precision, recall and F1 at `min_score`
@@ -65,6 +66,7 @@ def find(scores: Scores, checkpoint: Checkpoint) -> Findings:
     ]
     return Findings(
         len(review.pictures),
+        scores.seen,
         min_score,
         scores.min_score,
         {name: float(values[at]) for name, values in figures.items()},

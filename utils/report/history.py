@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError
+from ...core.evaluation import Scores
 from ...core.storage.checkpoint import LAST
+from ..callback.loggers import scalars
 from ..run_folder import METRICS, SETTINGS, Row, flatten, read_rows, read_speeds
 from .charts import Chart, Series, chart
 
@@ -65,7 +67,7 @@ def read_history(folder: Path, name: str) -> History:
     )
 
 
-def curves(runs: Sequence[History]) -> list[Chart]:
+def curves(runs: Sequence[History], with_scores: bool) -> list[Chart]:
     """Of one run, a line for each value; of several, a line for each run."""
 
     def of(title: str, rows: str, keys: Mapping[str, str], shares: bool = False) -> Chart | None:
@@ -82,9 +84,12 @@ def curves(runs: Sequence[History]) -> list[Chart]:
 
     first = runs[0].updates[0] if runs[0].updates else {}
     parts = {key: key.removeprefix("loss_") for key in first if key.startswith("loss_")}
-    charts = [
+    scores = [
         of("Validation AP", "evaluations", {key: key for key in _APS}, True),
         of("Validation mask AP", "evaluations", {f"mask_{key}": key for key in _APS}, True),
+    ]
+    charts = [
+        *(scores if with_scores else []),
         of("Loss", "updates", {"loss": "total", **parts}),
         of("Learning rate", "updates", {"lr": "rate"}),
         of("Speed, in pictures a second", "speeds", {"speed": "speed"}),
@@ -99,7 +104,13 @@ def settings_table(runs: Sequence[History]) -> list[list[str]]:
     return [row for row in rows if len(runs) == 1 or (len(set(row[1:])) > 1 and row[0] != "out")]
 
 
-def class_table(runs: Sequence[History]) -> list[tuple[str, list[float | None]]]:
-    """Each class's AP at each run's best evaluation."""
-    keys = dict.fromkeys(key for run in runs for key in run.best if key.startswith("AP/"))
-    return [(key.removeprefix("AP/"), [run.best.get(key) for run in runs]) for key in keys]
+def as_row(scores: Scores) -> Row:
+    """Return scores as an evaluation's row has them, with the interval of the headline figure."""
+    pictures = len(scores.review.pictures) if scores.review else 0
+    return scalars(scores) | {"interval": (scores.mask or scores).interval, "pictures": pictures}
+
+
+def class_table(figures: Sequence[Row]) -> list[tuple[str, list[float | None]]]:
+    """Return each class's AP in each run's row."""
+    keys = dict.fromkeys(key for row in figures for key in row if key.startswith("AP/"))
+    return [(key.removeprefix("AP/"), [row.get(key) for row in figures]) for key in keys]

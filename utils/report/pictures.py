@@ -11,6 +11,7 @@ from ...core.data.images import fit_image, read_image
 from ...core.data.problems import DataError
 from ...core.evaluation.review import Matches, Review
 from ...core.instances import Instances
+from ...core.names import distinct_names
 from .templates import as_jpeg
 
 logger = logging.getLogger(__name__)
@@ -48,16 +49,18 @@ def worst_pictures(
     """With `tile`, of each the window with the most mistakes: the whole would show no object."""
     matches = [one.above(min_score) for one in review.pictures]
     faults = np.array([len(one.missed) + len(one.false_alarms) for one in matches])
-    pictures = []
+    names, pictures = distinct_names([one.record.image for one in matches]), []
     for index in np.argsort(-faults, kind="stable")[: min(_PICTURES, (faults > 0).sum())]:
         try:
-            pictures.append(_picture(matches[index], review.classes, tile, masks))
+            pictures.append(_picture(matches[index], names[index], review.classes, tile, masks))
         except DataError as error:
             logger.warning("%s", error)
     return pictures
 
 
-def _picture(matches: Matches, classes: list[str], tile: int | None, masks: bool) -> Picture:
+def _picture(
+    matches: Matches, name: str, classes: list[str], tile: int | None, masks: bool
+) -> Picture:
     record, found = matches.record, replace(matches.found, classes=classes)
     groups: dict[str, Instances] = {
         "right": found[matches.hits >= 0],
@@ -86,7 +89,7 @@ def _picture(matches: Matches, classes: list[str], tile: int | None, masks: bool
         return Box(kind, one.captions()[0], left, top, width, height, outline)
 
     return Picture(
-        record.image.name,
+        name,
         as_jpeg(small),
         small.shape[1],
         small.shape[0],

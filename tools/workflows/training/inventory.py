@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ....core.data import Record
 from ....core.data.reading.collection import Collection
+from ....core.data.reading.locating import FIRST_EDITION
 from ....core.errors import some_of
 from ....core.files import atomic_write
 
@@ -25,12 +26,14 @@ class Inventory:
     classes: list[str]
 
     @classmethod
-    def of(cls, data: Collection, outlines: bool = False) -> "Inventory":
+    def of(cls, data: Collection, outlines: bool, edition: int) -> "Inventory":
         def entry(record: Record) -> Entry:
-            columns = (record.boxes, record.labels.astype("<i4"), record.ignore, record.crowd)
+            columns = [record.boxes, record.labels.astype("<i4"), record.ignore, record.crowd]
+            if edition != FIRST_EDITION:
+                columns.append(record.areas.astype("<f4"))
             labels = zlib.crc32(b"".join(column.tobytes() for column in columns))
             labels ^= record.outline_checksum() if outlines else 0
-            return record.image.name, labels, data.checksums[record.image]
+            return record.image.name, labels, data.appearances[record.image].checksum
 
         return cls({split: list(map(entry, data.splits[split])) for split in SPLITS}, data.classes)
 

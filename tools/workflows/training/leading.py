@@ -117,15 +117,17 @@ def _loggers(config: Config, folder: RunFolder, own_callbacks: list[Any]) -> lis
     if config.mlflow:
         params = dict(run_folder.flatten(config.as_stored()))
         loggers.append(MLflowLogger(run_name=folder.path.name, params=params))
-    return loggers + [one for one in own_callbacks if isinstance(one, Logger)]
+    loggers += [one for one in own_callbacks if isinstance(one, Logger)]
+    for one in loggers:
+        one.history = folder.path / run_folder.METRICS
+    return loggers
 
 
 def _checkpointer(setup: Setup, folder: RunFolder, loggers: list[Logger]) -> Checkpointer:
     config = setup.config
     how = setup.preprocessing.as_json()
-    describe = partial(
-        Checkpoint, setup.data.classes, config.as_stored(), how, setup.origin, setup.module.graph
-    )
+    facts = setup.data.classes, config.as_stored(), how, setup.origin, setup.module.graph
+    describe = partial(Checkpoint, *facts, provenance=setup.provenance)
     kept = (setup.resumed.min_score, setup.resumed.class_min_scores) if setup.resumed else ()
     return Checkpointer(folder.path, config.checkpoint_every, describe, loggers, *kept)
 

@@ -2,7 +2,7 @@
 
 import html
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,10 @@ from ....core.predictor import Predictor, TrainedDetector
 from ....core.storage.checkpoint import BEST, open_checkpoint
 from ....utils.callback.checkpoints import Checkpointer
 from ....utils.callback.loggers import scalars
+from ....utils.display.tables import summarise_scores
 from ....utils.report import report_run
 from ....utils.run_folder import METRICS, PREDICTIONS, read_rows
+from ....utils.scoring import score_test_split
 from .setup import Setup
 
 logger = logging.getLogger(__name__)
@@ -34,6 +36,7 @@ class Run:
     scores: dict[str, Any]  # the best checkpoint's, as `evaluate` gives them; empty if unscored
     history: list[dict[str, Any]]  # the rows of metrics.jsonl
     _context: mx.Context | None = None
+    test_scores: dict[str, Any] = field(default_factory=dict)  # the same on the test split, if any
 
     @cached_property
     def detector(self) -> TrainedDetector:
@@ -82,10 +85,18 @@ def conclude(setup: Setup, folder: Path, evaluator: Evaluator | None, saving: Ch
             setup.config.epochs,
             folder / BEST,
         )
-    pictures = setup.val_set or setup.train_set
-    _draw_some(pictures, predictor, checkpoint.suggested_min_score, folder / PREDICTIONS)
-    report_run(folder, best, setup.data, None if setup.cache else predictor)
-    return Run(folder, best.as_json() if best else {}, list(read_rows(folder / METRICS)), context)
+    min_score = checkpoint.suggested_min_score
+    scores = best.as_json(min_score) if best else {}
+    for line in summarise_scores(scores) if best else []:
+        logger.info("%s", line)
+    # The test split has had no say in training or in the choice of the best.
+    test = score_test_split(predictor, setup.data)
+    test_scores = test.as_json(min_score) if test else {}
+    if test:
+        logger.info("The test split: %s", " ".join(summarise_scores(test_scores)))
+    _draw_some(setup.val_set or setup.train_set, predictor, min_score, folder / PREDICTIONS)
+    report_run(folder, best, setup.data, None if setup.cache else predictor, test)
+    return Run(folder, scores, list(read_rows(folder / METRICS)), context, test_scores)
 
 
 def _score_stopped_run(setup: Setup, evaluator: Evaluator, saving: Checkpointer) -> None:
@@ -103,8 +114,12 @@ def _score_stopped_run(setup: Setup, evaluator: Evaluator, saving: Checkpointer)
 
 
 def _draw_some(dataset: Dataset, predictor: Predictor, min_score: float, folder: Path) -> None:
-    for record in dataset.records[:: max(1, len(dataset) // _PICTURES)][:_PICTURES]:
+    records, taken = dataset.records[:: max(1, len(dataset) // _PICTURES)][:_PICTURES], set()
+    for record in records:
+        name, number = record.image.stem, 1
+        while name.casefold() in taken:  # as by a picture of that name in another folder
+            name = f"{record.image.stem}-{(number := number + 1)}"
+        taken.add(name.casefold())
         image = read_image(record.image)
-        drawn = draw_thumbnail(image, predictor(image).above(min_score))
-        save_picture(drawn, folder / f"{record.image.stem}.jpg")
+        save_picture(draw_thumbnail(image, predictor(image, min_score)), folder / f"{name}.jpg")
     logger.info("Drawn predictions are in %s", folder)

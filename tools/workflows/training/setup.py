@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import cached_property
 from typing import Any
 
 from ....config import Config
@@ -19,15 +20,19 @@ from ....config.settings.adapting import (
 from ....config.settings.resolving import Request, resolve
 from ....core.data import Dataset, TrainLoader
 from ....core.data.loading.views import Pixels, ViewMaker
+from ....core.data.reading.locating import ReadOptions
 from ....core.distributed.workers import current
 from ....core.errors import Interrupted
 from ....core.evaluation import Evaluator
+from ....core.evaluation.coco import detections_to_score
 from ....core.preprocessing import Preprocessing
-from ....core.runtime.devices import arithmetic, device_names, instruction_cap, parse_devices
-from ....core.runtime.sessions import thread_count
+from ....core.runtime.devices import arithmetic, device_names, parse_devices
+from ....core.runtime.environment import instruction_cap, thread_count
 from ....core.storage.checkpoint import Checkpoint, open_checkpoint
+from ....core.storage.provenance import Provenance
 from ....core.training.state import TrainState
 from ....utils.launch.signals import on_stop_signals
+from ....utils.scoring import trained_on
 from ..ready import refuse_as_start
 from .budget import plan_updates
 from .caching import fill, open_cache
@@ -52,7 +57,9 @@ class Setup:
         self.workers, self.resumed = current(), resumed
         self.config, start, state = self._settle(request)
         config, workers = self.config, self.workers
-        self.data = build.read_training_data(config)
+        reading = self._reading_options(start, is_resumed=bool(state.iter))
+        self.data = build.read_training_data(config, reading)
+        self._reading = reading
         self.train_set, self.val_set = self.data.split("train"), self.data.split("val")
         adapt_size(config, self.train_set)
         if config.minutes and not state.iter:
@@ -67,7 +74,7 @@ class Setup:
             build.build_schedule(config, per_epoch)  # which may refuse its settings
 
         fingerprint = self.train_set.fingerprint()
-        self.inventory = Inventory.of(self.data, config.model.gives_masks)
+        self.inventory = Inventory.of(self.data, config.model.gives_masks, reading.edition)
         self.origin = {"data": fingerprint, **arithmetic(), "workers": str(workers.size)}
         if instruction_cap() != "ALL":
             self.origin["cpu"] += f" with DNNL_MAX_CPU_ISA={instruction_cap()}"
@@ -116,6 +123,26 @@ class Setup:
         config.devices = device_names(parse_devices(config.devices))
         return config, start, state
 
+    def _reading_options(self, start: Checkpoint | None, is_resumed: bool) -> ReadOptions:
+        """Return how to read the data: as a resumed run did, or minding what `--init` saw."""
+        known = Provenance()
+        if start and is_resumed:
+            known = start.provenance or known
+        elif start:
+            known = Provenance(seen=trained_on(start))
+        known = Provenance.from_json(
+            json.loads(self.workers.leaders_text(json.dumps(known.as_json())))
+        )
+        self._seen_before = known.seen
+        options = build.reading_options(self.config)
+        if is_resumed:
+            return replace(options, edition=known.edition, division=known.division)
+        return replace(options, seen=known.seen)
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        return Provenance.of(self.data, self._reading, self._seen_before)
+
     @property
     def preprocessing(self) -> Preprocessing:
         config = self.config
@@ -134,7 +161,8 @@ class Setup:
 
     def build_evaluator(self, dataset: Dataset) -> Evaluator:
         how = self.preprocessing
-        evaluator = Evaluator(dataset, how.image_size, how.max_detections, tile=how.tile)
+        most = detections_to_score(dataset.records, how.tile, how.max_detections)
+        evaluator = Evaluator(dataset, how.image_size, most, tile=how.tile)
         evaluator.cache = self.cache
         return evaluator
 
