@@ -214,7 +214,7 @@ def test_functions_return_what_the_commands_json_holds(rexdet, trained, shapes):
         (["predict", "--checkpoint", trained, shapes], lambda: api.predict(trained, shapes)),
         (["schedule", "--config", "demo"], lambda: api.schedule("demo")),
     ]:
-        rexdet(*line, "--json", "a.json").ok()
+        rexdet(*line, "--json", "a.json", "--overwrite").ok()
         assert call() == json.loads(Path("a.json").read_text())
 
 
