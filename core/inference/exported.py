@@ -1,5 +1,6 @@
 """Prediction with a file that `export` wrote."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ _UNSTATED_SIZE = 8192  # so that no picture is warned of as far too large
 
 
 class ExportedPredictor(BasePredictor):
+    _unchecked: Path | None = None  # its file, until the weights in it have been checked
+
     def __init__(self, session: Any, controls: Controls, model: bytes = b"") -> None:
         """`model` is needed only for a file of rexdet 0.1.0, which states no preprocessing."""
         about = Metadata.of(session)
@@ -48,7 +51,7 @@ class ExportedPredictor(BasePredictor):
     def of(cls, path: Path, controls: Controls) -> "ExportedPredictor":
         try:
             model = path.read_bytes()
-            return cls(SharedSession(model), controls, model)
+            predictor = cls(SharedSession(model), controls, model)
         except InputError:
             raise
         except OSError as error:
@@ -59,12 +62,19 @@ class ExportedPredictor(BasePredictor):
             raise InputError(f"{path} is not from rexdet export: it has no {error}") from None
         except Exception as error:  # onnxruntime's have no type in common
             raise InputError(f"{path} is damaged, or is no ONNX file: {gist(error)}") from None
+        predictor._unchecked = path.absolute()
+        return predictor
 
     def _run(self, image: np.ndarray, reach: Reach) -> dict[str, np.ndarray]:
         try:
             if self._plain:
                 return self._plain(image, reach.growths()["candidates"])
-            return dict(zip(self._outputs, self._session.run(None, {INPUT: image}), strict=True))
+            outputs = dict(zip(self._outputs, self._session.run(None, {INPUT: image}), strict=True))
+            # The file drops scores that are no numbers, so only its weights tell why it found none.
+            if not len(outputs["scores"]) and (path := self._unchecked):
+                _check_weights(path)
+                self._unchecked = None
+            return outputs
         except RexdetError:
             raise
         except Exception as error:  # onnxruntime's have no type in common
@@ -92,6 +102,18 @@ class ExportedPredictor(BasePredictor):
                     "up, and only the best of the weaker ones. Give the checkpoint for all"
                 )
         return queries_used_up(scores, reach, limits.queries)
+
+
+def _check_weights(path: Path) -> None:
+    """Refuse a file with a weight that is no number. It is read again, to save holding it."""
+    import onnx
+
+    with suppress(OSError):  # a program may have moved the file since it was loaded
+        for tensor in onnx.load(path, load_external_data=False).graph.initializer:
+            if np.isnan(onnx.numpy_helper.to_array(tensor)).any():
+                raise InputError(
+                    f"{path} cannot be used: its weights are not finite in {tensor.name}"
+                )
 
 
 def _unstated(model: bytes) -> Preprocessing:

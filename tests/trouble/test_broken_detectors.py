@@ -104,6 +104,13 @@ def test_weights_that_overflow_are_not_taken_for_an_empty_picture(rexdet):
     rexdet("predict", "--checkpoint", "run", DATA / "val/val_0000.png").refused("no numbers")
 
 
+@pytest.mark.parametrize("build", [build_model, lambda one: build_plain_model(one, 64, 64)])
+def test_a_file_that_was_exported_with_such_weights_is_refused(build, rexdet):
+    FAULTS["NaN"][0](checkpoint := read_checkpoint(RUN / "last.safetensors"))
+    onnx.save(build(checkpoint), "a.onnx")
+    rexdet("predict", "--checkpoint", "a.onnx", DATA / "val/val_0000.png").refused("weights")
+
+
 @pytest.fixture(scope="module")
 def models():
     checkpoint = read_checkpoint(RUN / "last.safetensors")
