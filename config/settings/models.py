@@ -78,7 +78,7 @@ class MaskSettings(ModelSettings):
 
     masks: bool = False
     mask_samples: PositiveInt = 8  # objects or regions of a picture that train it in one update
-    max_masks: PositiveInt = 100  # detections that the graph gives; at least `max_detections`
+    max_masks: PositiveInt = 100  # that are computed for an ordinary picture; a crowd gets more
 
     @property
     def gives_masks(self) -> bool:
@@ -89,7 +89,7 @@ class RexDetSettings(MaskSettings):
     channels: PositiveInt = 64
     head_depth: NonNegativeInt = 2
     nms_iou: float = Field(0.6, gt=0, le=1)
-    candidates: PositiveInt = 1000  # the best boxes, which go into NMS
+    candidates: PositiveInt = 1000  # the best boxes, which go into NMS; a crowd gets more
     bins: int = Field(0, ge=0, le=64)  # of each side's distribution; 0 regresses the box directly
     voting: bool = False
 

@@ -140,8 +140,8 @@ def test_the_onnx_file_scores_as_the_checkpoint_does(photo, rexdet, shapes, tmp_
     unresized = [n for n, r in enumerate(dataset.records) if max(r.width, r.height) == 64]
     assert unresized
     for n in unresized:
-        theirs = Predictor.of(saved)(read_image(dataset.records[n].image))
-        np.testing.assert_allclose(found[n].scores, theirs.scores, atol=1e-4)
+        theirs = Predictor.of(saved)(read_image(dataset.records[n].image), 0.05)
+        np.testing.assert_allclose(found[n].above(0.05).scores, theirs.scores, atol=1e-4)
         np.testing.assert_allclose(found[n].boxes[0], theirs.boxes[0], atol=1e-2)
     assert_learnt(expected, 0.2)
     for shape in ((1, 1, 3), (3000, 2, 3)):

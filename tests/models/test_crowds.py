@@ -34,13 +34,15 @@ KINDS = SMALL_FAMILY | {
 }
 
 
-def eager(name, size, *settings):
+def eager(name, size, post_nms=None):
     """Return an untrained checkpoint that sees objects everywhere. Each of its cuts has `size`."""
-    config = load_config(name, [*KINDS[name], "model.channels=8", *settings])
+    config = load_config(name, [*KINDS[name], "model.channels=8"])
     for key in ("candidates", "max_masks", "proposals", "proposal_candidates"):
         if hasattr(config.model, key):
             setattr(config.model, key, size)
     detector = config.model.build(2)
+    if post_nms:
+        detector.net.set_nms(config.model.nms_iou, size, post_nms)
     initialise(detector, 0)
     weights = {key: p.data().asnumpy() for key, p in named_parameters(detector).items()}
     rng = np.random.default_rng(0)
@@ -88,6 +90,13 @@ def test_small_cuts_give_what_a_detector_built_with_large_ones_does(name, monkey
         np.testing.assert_allclose(one.scores[:140], expected[:140], atol=2e-3)
         assert (one.segmentations is not None) == ("mask" in name)
     assert not caplog.text
+
+
+@pytest.mark.parametrize("translate", [True, False])
+def test_a_converted_detector_goes_past_gluoncvs_100(translate):
+    converted = Predictor.of(eager("ssd_r18", 400, post_nms=100), translate=translate)
+    expected = (as_stored(eager("ssd_r18", 2500)) >= 0.3).sum()
+    assert 100 < len(converted(PICTURE, 0.3)) == pytest.approx(expected, abs=3)
 
 
 @pytest.mark.parametrize("candidates", [12, 100, 120])

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 
 import numpy as np
 import onnxruntime
@@ -16,7 +15,6 @@ from helpers import (
     assert_learnt,
     assert_same_run,
     manual_example,
-    rows,
     updates,
 )
 from rexdet.config import load_config
@@ -53,10 +51,8 @@ def build(name, classes=3, seed=0):
 
 @pytest.fixture(scope="module")
 def few(tmp_path_factory):
-    """Four pictures, which are also the validation split."""
-    folder = write_shapes(tmp_path_factory.mktemp("few"), {"train": 4}, [(64, 64)])
-    shutil.copytree(folder / "train", folder / "val")
-    return folder
+    """Four pictures to learn by heart, and one to validate on."""
+    return write_shapes(tmp_path_factory.mktemp("few"), {"train": 4, "val": 1}, [(64, 64)])
 
 
 @each_detector
@@ -65,7 +61,7 @@ def test_it_overfits_and_is_saved_loaded_and_exported_whole(
     name, train, rexdet, few, tmp_path, seed
 ):
     (tmp_path / "plugins.py").write_text(PLUGINS)
-    copies = json.loads((few / "train/annotations.json").read_text())
+    labels = json.loads((few / "train/annotations.json").read_text())
     epochs = 130 if name == "yolov3_r18" else 70
     longer = [
         f"epochs={epochs}",
@@ -74,11 +70,12 @@ def test_it_overfits_and_is_saved_loaded_and_exported_whole(
         "callbacks=plugins:keep",
     ]
     train(*SMALL_FAMILY[name], *STILL, *longer, seed, "ema_decay=0", config=name, data=few).ok()
-    assert_learnt(rows(tmp_path / "run")[-1]["AP50"], 0.8)
+    rexdet("evaluate", "--checkpoint", "run", "--split", "train", "--json", "scores.json").ok()
+    assert_learnt(json.loads((tmp_path / "scores.json").read_text())["AP50"], 0.8)
 
     from plugins import seen
 
-    image = read_image(few / "val" / copies["images"][0]["file_name"])
+    image = read_image(few / "train" / labels["images"][0]["file_name"])
     live = Predictor(seen["module"].graph, seen["module"].inference_weights(), Preprocessing(64))
     expected, found = live(image, 0), TrainedDetector("run")(image, min_score=0)
     assert len(found.boxes)
@@ -86,8 +83,8 @@ def test_it_overfits_and_is_saved_loaded_and_exported_whole(
         np.testing.assert_array_equal(getattr(found, part), getattr(expected, part))
     rexdet("export", "--checkpoint", "run", "--onnx", "a.onnx").ok()
     session = onnxruntime.InferenceSession("a.onnx")
-    boxes, labels, scores = session.run(["boxes", "labels", "scores"], {"image": image})
-    assert labels[0] == expected.labels[0]
+    boxes, classes, scores = session.run(["boxes", "labels", "scores"], {"image": image})
+    assert classes[0] == expected.labels[0]
     np.testing.assert_allclose(boxes[0], expected.boxes[0], atol=0.05)
     np.testing.assert_allclose(scores[0], expected.scores[0], atol=1e-3)
 
@@ -204,7 +201,7 @@ def test_the_manuals_own_detector_and_backbone_learn(marker, train, rexdet, few,
     ]
     train(*given, *STILL, seed, "optimizer.lr=0.01", config=mine, data=few).ok()
     mine.unlink()
-    rexdet("evaluate", "--checkpoint", "run", "--json", "scores.json").ok()
+    rexdet("evaluate", "--checkpoint", "run", "--split", "train", "--json", "scores.json").ok()
     assert_learnt(json.loads((tmp_path / "scores.json").read_text())["AP50"], 0.5)
 
 

@@ -1,7 +1,6 @@
 """The detectors that give masks."""
 
 import json
-import shutil
 import signal
 
 import cv2
@@ -51,10 +50,10 @@ each_detector = pytest.mark.parametrize("name", SMALL)
 
 @pytest.fixture(scope="module")
 def few(tmp_path_factory):
-    """Four pictures, which are also the validation split."""
-    folder = write_shapes(tmp_path_factory.mktemp("few"), {"train": 4}, [(SIDE, SIDE)], masks=True)
-    shutil.copytree(folder / "train", folder / "val")
-    return folder
+    """Four pictures to learn by heart, and one to validate on."""
+    return write_shapes(
+        tmp_path_factory.mktemp("few"), {"train": 4, "val": 1}, [(SIDE, SIDE)], masks=True
+    )
 
 
 def build(name, classes=3, seed=0):
@@ -131,14 +130,15 @@ def test_it_learns_masks_with_holes_and_its_onnx_file_scores_the_same(
     longer = [f"epochs={epochs}", f"eval_every={epochs}", "optimizer.lr=0.01", "ema_decay=0"]
     longer += [f"image_size={SIDE}"]
     said = train(*SMALL[name], *STILL, *longer, seed, config=name, data=few).ok().out
-    scores = package.evaluate("run")["mask"]
-    assert f"Validation-mask_AP={scores['AP']:.4f}" in said
+    assert f"Validation-mask_AP={package.evaluate('run')['mask']['AP']:.4f}" in said
+    scores = package.evaluate("run", split="train")["mask"]
     assert "limit" not in rexdet("audit", "--checkpoint", "run").ok().err
     assert_learnt(scores["AP"], 0.35)
     assert_learnt(scores["per_class_AP50"]["ring"], 0.5)
     package.export("run", "a.onnx")
-    assert package.evaluate("a.onnx", few)["mask"]["AP"] == pytest.approx(scores["AP"], abs=0.005)
-    doubled = read_image(few / "val/train_0000.png").repeat(2, 0).repeat(2, 1)  # shrinks exactly
+    exported = package.evaluate("a.onnx", few, "train")["mask"]
+    assert exported["AP"] == pytest.approx(scores["AP"], abs=0.005)
+    doubled = read_image(few / "train/train_0000.png").repeat(2, 0).repeat(2, 1)  # shrinks exactly
     expected, found = (package.load(path)(doubled).masks for path in ("run", "a.onnx"))
     assert found.shape == expected.shape
     assert (found != expected).sum() < 0.001 * expected.sum()
@@ -174,5 +174,5 @@ def test_one_setting_adds_masks_to_cached_features_for_as_many_detections_as_are
     train(*given, config="rexdet_dino", data=few).ok()
     assert updates(tmp_path / "run")[0]["loss_mask"] > 0
     assert json.loads((tmp_path / "run/config.json").read_text())["model"]["max_masks"] == 9
-    larger = cv2.resize(read_image(few / "val/train_0000.png"), (128, 128))
+    larger = cv2.resize(read_image(few / "train/train_0000.png"), (128, 128))
     assert package.load("run")(larger, min_score=0).masks.shape == (9, 128, 128)

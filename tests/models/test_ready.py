@@ -201,3 +201,12 @@ def test_the_real_one_finds_what_the_transformers_library_finds(empty_cache, rex
     Path("val.json").write_text(json.dumps(labels))
     rexdet("evaluate", "--checkpoint", "coco", "--data", "val.json", "--json", "scores.json").ok()
     assert json.loads(Path("scores.json").read_text())["AP75"] == pytest.approx(1)
+
+
+def test_a_picture_that_uses_most_of_the_queries_is_said(builds, rexdet):
+    Image.new("RGB", (90, 60)).save("a.png")
+    rexdet("export", "--checkpoint", "coco", "--onnx", "a.onnx").ok()
+    for checkpoint in ("coco", "a.onnx"):
+        given = ["predict", "--checkpoint", checkpoint, "a.png", "--min-score"]
+        assert "limit of 6 objects" in rexdet(*given, 0).ok().err
+        assert "limit" not in rexdet(*given, 1).ok().err
