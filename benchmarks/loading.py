@@ -28,8 +28,9 @@ def loader_of(clone: Path, scratch: Path) -> str:
     return f"""
 import sys
 sys.path.insert(0, {str(package.parent)!r})
-from rexdet.core.data import load_dataset as load
-assert load.__code__.co_filename.startswith(({str(package)!r}, {str(clone.resolve())!r}))
+from rexdet.core.data import load_dataset
+assert load_dataset.__code__.co_filename.startswith(({str(package)!r}, {str(clone.resolve())!r}))
+load = lambda path: load_dataset(path, "all")
 """
 
 

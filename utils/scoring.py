@@ -127,9 +127,9 @@ def score_split(
 
 def score_test_split(predictor: BasePredictor, data: Collection) -> Scores | None:
     """Score the test pictures that neither trained nor chose the detector, if there are any."""
-    validated = {data.appearances[record.image].digest for record in data.splits["val"]}
+    validated = {data.appearances[record].digest for record in data.splits["val"]}
     given = data.splits.get("test", [])
-    records = [r for r in given if data.appearances[r.image].digest not in validated]
+    records = [r for r in given if data.appearances[r].digest not in validated]
     records = unseen(records, data, [trained_on(predictor)] if records else [])
     dataset = Dataset(data.classes, records)
     if not dataset.class_counts().any():

@@ -18,6 +18,7 @@ _NAMES = {
     "testing": "test",
 }
 _WHOLE_NAME = re.compile(rf"(?:obj_)?({'|'.join(_NAMES)})(?:[-_ ]?(?:\d+|set|data|images|labels))?")
+_ROBOFLOW_FRAME = re.compile(r"(?i)(.+_(?:mp4|mov|avi|mkv|webm))-(\d{1,9})_jpg\.rf\.")
 _LIKE_VALIDATION = re.compile(
     r"(?i)(?<![a-z])(?:(?:mini)?val|valid|validat(?:e|ion)|dev|eval|evaluation|hold_?out)(?![a-z])"
 )
@@ -45,6 +46,12 @@ def folders_like_validation(pictures: list[Path]) -> list[str]:
     parts = [set(folder.split("/")) for folder in folders]
     differing = set().union(*parts) - set.intersection(*parts) if parts else set()
     return sorted(name for name in differing if _LIKE_VALIDATION.search(name))
+
+
+def frame_in_name(picture: Path) -> tuple[str, int] | None:
+    """Return the video and the frame's number, if Roboflow took the picture from a video."""
+    match = _ROBOFLOW_FRAME.match(picture.name)
+    return (match[1], int(match[2])) if match else None
 
 
 def original_name(picture: Path) -> str:

@@ -1,7 +1,7 @@
 """How each command recognises a file as its own earlier output.
 
 JSON and pages are known by their shape. Pictures, plots and videos carry a signature. What may be
-edited as labels has a checksum: in the file itself (see `data.correcting`), or else in a receipt.
+edited as labels has a checksum: in the file itself (see `correcting.py`), or else in a receipt.
 """
 
 import csv

@@ -9,8 +9,8 @@ import pytest
 
 from exports import coco
 from rexdet import convert
-from rexdet.core.data.reading import archive_cache
-from rexdet.core.data.reading.archive import unpack
+from rexdet.core.data.archives import cache as archive_cache
+from rexdet.core.data.archives.unpacking import unpack
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +57,7 @@ def test_of_many_archives_those_that_were_used_last_stay(tmp_path):
 
 
 def test_a_copy_stays_while_a_process_uses_it(tmp_path):
-    code = "import pathlib; from rexdet.core.data.reading.archive import unpack\n"
+    code = "import pathlib; from rexdet.core.data.archives.unpacking import unpack\n"
     code += "print(unpack(pathlib.Path('a.zip')), flush=True); input()"
     zipped(tmp_path / "a.zip", "theirs")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

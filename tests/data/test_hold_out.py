@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scenes import COPIES, belt, chess, clip, ground, named, save, scenes
 
 from exports import problems, write
 from helpers import shared
@@ -16,6 +15,7 @@ from rexdet.core.data import load_dataset
 from rexdet.core.data.comparing.descriptors import nearest
 from rexdet.core.data.reading.datasets import read_collection
 from rexdet.core.data.reading.locating import ReadOptions
+from scenes import COPIES, belt, chess, clip, ground, named, save, scenes
 
 MODEL = "Model-labelled by a detector"
 FIXED_CAMERAS = {
@@ -133,8 +133,9 @@ def test_the_hold_out_stays_put_as_pictures_sets_clips_and_copies_come(tmp_path_
     assert {r.image.stem for r in load_dataset(root / "a", "val").records} == held
 
 
-def test_roboflows_augmented_copies_stay_together(tmp_path):
-    pictures = {f"{n // 2}_jpg.rf.{n}": picture for n, picture in enumerate(scenes(60, side=64))}
+@pytest.mark.parametrize("name", ["{}_jpg.rf.{}", "{}_mp4-{}_jpg.rf.0"])
+def test_roboflows_augmented_copies_and_frames_stay_together(tmp_path, name):
+    pictures = {name.format(n // 4, n): picture for n, picture in enumerate(scenes(60, side=64))}
     found = splits(save(tmp_path, pictures))
     assert found["val"]
     assert prefixes(found["train"]).isdisjoint(prefixes(found["val"]))

@@ -9,10 +9,10 @@ import pytest
 from pool import CLASSES, HEIGHT, NAMES, WIDTH, by_name, export, predictions
 
 from rexdet.core.data import Record, load_dataset
-from rexdet.core.data.correcting import write_to_correct
 from rexdet.core.data.reading.datasets import read_collection
 from rexdet.core.data.reading.formats.xml_files.cvat_marks import marked
 from rexdet.core.data.reading.locating import FIRST_EDITION, ReadOptions
+from rexdet.core.data.writing.correcting import write_to_correct
 
 
 def imported(folder, name="a.xml", masks=False):

@@ -33,7 +33,7 @@ from pool import (
 from helpers import run, updates
 from rexdet import train
 from rexdet.core.data import load_dataset
-from rexdet.core.data.correcting import outputs_for, write_to_correct
+from rexdet.core.data.writing.correcting import outputs_for, write_to_correct
 from rexdet.core.outputs.rule import check_outputs
 
 pytestmark = pytest.mark.slow

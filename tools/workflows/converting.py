@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...core.data.converting import convert_dataset
 from ...core.data.reading.collection import Collection
 from ...core.data.reading.datasets import DataPaths, data_paths
 from ...core.data.reading.formats import TO_CONVERT
 from ...core.data.reading.locating import ReadOptions, SizeClash, Unlabelled
 from ...core.data.reading.parsing import peek, read_json
+from ...core.data.writing.converting import convert_dataset
 from ...core.errors import InputError, some_of
 from ...core.legacy.classes import ClassNames
 from ...core.outputs import kinds

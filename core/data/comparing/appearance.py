@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 
 from ..images import Header, read_image
 from ..problems import DataError
+from ..records import Record
 
 THUMBNAIL_SIDE = 32
 _DECODED_SIDE = 48  # the least side at which a JPEG is decoded
@@ -25,7 +26,7 @@ class Appearance:
     is_blank: bool  # It has one colour, so there is nothing to recognise it by.
 
 
-Appearances = dict[Path, Appearance]
+Appearances = dict[Record, Appearance]  # A picture that cannot be read has none.
 
 
 def read_appearance(path: Path, header: Header | None = None) -> Appearance:
@@ -42,8 +43,8 @@ def read_appearance(path: Path, header: Header | None = None) -> Appearance:
     return Appearance(checksum, int.from_bytes(digest[:8], "big"), thumbnail, is_blank)
 
 
-def read_appearances(paths: Iterable[Path]) -> Appearances:
-    """Return the appearances of those pictures that can be read."""
+def read_appearances(records: Iterable[Record]) -> dict[str, Appearance]:
+    """Return the appearances of those pictures that can be read, by their paths."""
 
     def attempt(path: Path) -> Appearance | None:
         try:
@@ -51,7 +52,11 @@ def read_appearances(paths: Iterable[Path]) -> Appearances:
         except DataError:
             return None
 
-    distinct = list(dict.fromkeys(paths))
+    distinct = list(dict.fromkeys(record.image for record in records))
     with ThreadPoolExecutor(cv2.getNumberOfCPUs()) as pool:
         pairs = zip(distinct, pool.map(attempt, distinct), strict=True)
-        return {path: appearance for path, appearance in pairs if appearance}
+        return {str(path): appearance for path, appearance in pairs if appearance}
+
+
+def by_record(records: Iterable[Record], by_path: Mapping[str, Appearance]) -> Appearances:
+    return {record: found for record in records if (found := by_path.get(str(record.image)))}

@@ -46,8 +46,8 @@ class Fingerprints:
         which are too like the trained ones to be scored, are known only by their exact pixels.
         """
         trained, held_out, spare = (_legible(x, appearances) for x in (trained, held_out, spare))
-        digests = [appearances[record.image].digest for record in (*trained, *spare)]
-        distinct = list({appearances[record.image].digest: record for record in trained}.values())
+        digests = [appearances[record].digest for record in (*trained, *spare)]
+        distinct = list({appearances[record].digest: record for record in trained}.values())
         rows = np.zeros(len(distinct), _ROW)
         if distinct:
             sketches = _descriptors(distinct, appearances) @ _PROJECTION
@@ -69,7 +69,7 @@ class Fingerprints:
     def find(self, records: Sequence[Record], appearances: Appearances) -> set[Record]:
         """Return those records whose picture is one of these, or a copy of one."""
         records = _legible(records, appearances)
-        digests = np.array([appearances[record.image].digest for record in records], _DIGEST)
+        digests = np.array([appearances[record].digest for record in records], _DIGEST)
         is_known = np.isin(digests, self.digests)
         if records and len(self.rows):
             descriptors, boxes = _descriptors(records, appearances), _mean_boxes(records)
@@ -98,11 +98,11 @@ class Fingerprints:
 
 
 def _legible(records: Sequence[Record], appearances: Appearances) -> list[Record]:
-    return [r for r in records if (one := appearances.get(r.image)) and not one.is_blank]
+    return [r for r in records if (one := appearances.get(r)) and not one.is_blank]
 
 
 def _descriptors(records: Sequence[Record], appearances: Appearances) -> np.ndarray:
-    return describe([appearances[record.image].thumbnail for record in records])
+    return describe([appearances[record].thumbnail for record in records])
 
 
 def _mean_boxes(records: Sequence[Record]) -> np.ndarray:

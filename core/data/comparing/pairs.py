@@ -5,7 +5,7 @@ a fixed camera, in which objects jump or are exchanged.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -23,7 +23,6 @@ from .pixels import SIDE, Fit, differing, fit_copy, square
 # From one frame to the next, an object moves by a share of its size, or else of the picture's.
 _STEP_OF_OBJECT, _STEP_OF_PICTURE = 0.6, 0.04
 _MOST_GROWTH = 1.5
-_SAME_COLOURS = 24  # grey levels by which an object may change between frames, on average
 _CHANGED = 16  # grey levels by which a thumbnail's pixel changes when something moves there
 _SAME_BOX = 0.7  # IoU
 _CLOSE_BOX, _CLOSEST_SIDE = 8, 1024  # pixels of the smallest box and of the picture, seen closely
@@ -58,35 +57,43 @@ def may_follow(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return fits[..., 0] & fits[..., 1] & (a[..., 0] == b[..., 0])
 
 
-def are_frames(a: Shot, b: Shot, look_alike: bool) -> bool:
-    """Say whether both show the same objects in nearly the same places.
+def objects_follow(a: Shot, b: Shot, look_alike: bool) -> bool:
+    """Say whether both show their objects in nearly the same places, as a clip's frames do.
 
     Unless the pictures `look_alike` as wholes, several objects must prove it, and none may differ.
     """
     follows = may_follow(a.objects[:, None], b.objects)
     stays, stayed = follows.any(1), follows.any(0)
+    if stays.all() and stayed.all():
+        return len(stays) >= (1 if look_alike else 2)
     kept, gone, come = min(stays.sum(), stayed.sum()), a.objects[~stays], b.objects[~stayed]
-    if not kept or kept < max(len(gone), len(come)):
+    if not look_alike or kept < len(gone) + len(come):
         return False
-    if not look_alike and (kept < 2 or len(gone) or len(come)):
-        return False
+    if not len(gone) or not len(come):  # Objects may come into view, or leave it.
+        return True
+    # If one comes while another goes, that is a jump, as of a chess piece, unless the rest of the
+    # picture is in motion too.
     first, second = (one.turned(one.appearance.thumbnail) for one in (a, b))
-    # Objects may come into view or leave it. If one does while another does the opposite, that
-    # is a jump, as of a chess piece, unless the rest of the picture is in motion too.
-    if len(gone) and len(come):
-        changed = cv2.absdiff(first, second).max(2) > _CHANGED
-        jumps = _covered(np.vstack([gone, come]), changed.shape, margin=1)
-        if kept < len(gone) + len(come) or (changed & ~jumps).sum() <= (changed & jumps).sum() + 3:
-            return False
+    changed = cv2.absdiff(first, second).max(2) > _CHANGED
+    jumps = _covered(np.vstack([gone, come]), changed.shape, margin=1)
+    return bool((changed & ~jumps).sum() > (changed & jumps).sum() + 3)
 
-    def keeps_its_colours(row: int) -> bool:
-        offsets = np.abs(b.objects[:, 1:] - a.objects[row, 1:]).sum(1)
-        partner = np.where(follows[row], offsets, np.inf).argmin()
-        crops = _crop(first, a.objects[row]), _crop(second, b.objects[partner])
-        return cv2.norm(*crops, cv2.NORM_L1) <= _SAME_COLOURS * crops[0].size
 
-    # One of the largest will do, as the others may be passing behind something.
-    return any(map(keeps_its_colours, np.flatnonzero(stays)[:3]))
+def colours_of(shots: Sequence[Shot], objects: np.ndarray) -> np.ndarray:
+    """Return (N, 4, 4, 3): samples from the middle of one object (N, 5) in each of the shots."""
+    steps = (np.arange(4) - 1.5) / 5.5
+    x, y = (
+        ((objects[:, [axis]] + steps * objects[:, [axis + 2]]) * THUMBNAIL_SIDE - 0.5)
+        .clip(0, THUMBNAIL_SIDE - 1)
+        .astype(np.float32)
+        for axis in (1, 2)
+    )
+    # Each axis is interpolated by a matrix, which samples all the thumbnails at once.
+    cells = np.arange(THUMBNAIL_SIDE, dtype=np.float32)
+    across, down = ((1 - abs(at[..., None] - cells)).clip(0) for at in (x, y))
+    pixels = np.array([shot.appearance.thumbnail for shot in shots], np.float32)
+    rows = down @ pixels.reshape(len(shots), THUMBNAIL_SIDE, 3 * THUMBNAIL_SIDE)
+    return across[:, None] @ rows.reshape(-1, 4, THUMBNAIL_SIDE, 3)
 
 
 def copy_test() -> Callable[[Shot, Shot], bool]:
@@ -156,12 +163,3 @@ def _covered(objects: np.ndarray, shape: tuple[int, ...], margin: int) -> np.nda
     for one in objects:
         covered[_window(one, shape, margin)] = True
     return covered
-
-
-def _crop(thumbnail: np.ndarray, one: np.ndarray) -> np.ndarray:
-    """Return 6 x 6 samples from the middle of an object's box."""
-    x, y, width, height = (one[1:] * THUMBNAIL_SIDE).tolist()
-    across, down = width / 8, height / 8
-    warp = np.array([[across, 0, x - 2.5 * across - 0.5], [0, down, y - 2.5 * down - 0.5]])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(thumbnail, warp, (6, 6), flags=flags, borderMode=cv2.BORDER_REPLICATE)

@@ -3,15 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from ..records import Record
 from ..splits import original_name
 from .appearance import Appearances
 from .descriptors import MIRROR, describe, nearest
-from .pairs import Shot, are_frames, copy_test, may_follow, mirror
+from .groups import Groups
+from .pairs import Shot, colours_of, copy_test, may_follow, mirror, objects_follow
 
 # Distances between descriptors, which are unit vectors: unrelated pictures are about 1.4 apart.
 _COPY_DISTANCE, _ALIKE_DISTANCE, _FRAME_DISTANCE = 0.6, 0.75, 1.1
@@ -20,6 +21,9 @@ _NEIGHBOURS = 6
 # than to the last of their neighbours. From a fixed camera, all are about equally near.
 _STANDS_OUT = 0.5
 _LEADING = 3  # the largest objects of each picture, by which most pairs are ruled out at once
+_STAYS = 0.15  # of an object's size, by which its box may lie elsewhere in a copy
+_SAME_COLOURS = 24  # grey levels by which an object may change between frames, on average
+_AT_ONCE = 1024  # pairs
 _MOST_NAMESAKES = 50  # the most copies that Roboflow makes of one picture
 
 
@@ -39,16 +43,26 @@ class _Candidate:
     may_be_copies: bool
 
 
+class _Leading(NamedTuple):
+    """For each pair, what has become of the first picture's leading objects in the second."""
+
+    all_stay: np.ndarray
+    all_follow: np.ndarray
+    half_follow_in_their_colours: np.ndarray  # judged by any one, as others may be hidden
+
+
 class Relations:
     """Compares records by their pixels and labels. Blank and unreadable pictures have no kin."""
 
     def __init__(self, records: Sequence[Record], appearances: Appearances) -> None:
-        known = [r for r in records if (one := appearances.get(r.image)) and not one.is_blank]
-        objects, self._leading = _objects(known)
+        known = [r for r in records if (one := appearances.get(r)) and not one.is_blank]
+        self._objects, self._counts = _objects(known)
+        self._starts = self._counts.cumsum() - self._counts
+        bounds = zip(self._starts.tolist(), self._counts.tolist(), strict=True)
         self._rows = {record: row for row, record in enumerate(known)}
         self._shots = [
-            Shot(record, appearances[record.image], own)
-            for record, own in zip(known, objects, strict=True)
+            Shot(record, appearances[record], self._objects[start : start + count])
+            for record, (start, count) in zip(known, bounds, strict=True)
         ]
         self._descriptors = describe([shot.appearance.thumbnail for shot in self._shots])
         self._are_copies = copy_test()
@@ -63,6 +77,8 @@ class Relations:
 
         With `frames`, a neighbouring frame counts too.
         """
+        if not records or not others:
+            return {}
         by_key = {key: other for other, key in self._keys(others)}
         found = {record: by_key[key] for record, key in self._keys(records) if key in by_key}
         for pair in self._candidates([r for r in records if r not in found], others):
@@ -72,26 +88,27 @@ class Relations:
 
     def links(self, records: Sequence[Record]) -> list[Link]:
         """Return the shortest links that join each picture to its copies and to its clip."""
-        joined, links = DisjointSet(records), []
+        joined, links = Groups(), []
         firsts: dict[object, Record] = {}
         twins = set()
         for record, key in self._keys(records):
             first = firsts.setdefault(key, record)
             if isinstance(key, int) and first is not record:
                 twins.add(record)
-            if joined.merge(first, record):
+            if not joined.are_joined(first, record):
+                joined.join(first, record)
                 links.append(Link(first, record, 0.0))
         distinct = [record for record in records if record not in twins]
         for pair in self._candidates(distinct, distinct):
             first, second = pair.first.record, pair.second.record
-            if not joined.connected(first, second) and self._is_kin(pair, frames=True):
-                joined.merge(first, second)
+            if not joined.are_joined(first, second) and self._is_kin(pair, frames=True):
+                joined.join(first, second)
                 links.append(Link(first, second, pair.distance))
         return links
 
     def _is_kin(self, pair: _Candidate, frames: bool) -> bool:
         look_alike = pair.distance < _ALIKE_DISTANCE
-        if frames and pair.may_be_frames and are_frames(pair.first, pair.second, look_alike):
+        if frames and pair.may_be_frames and objects_follow(pair.first, pair.second, look_alike):
             return True
         return pair.may_be_copies and self._are_copies(pair.first, pair.second)
 
@@ -125,24 +142,59 @@ class Relations:
         is_mirrored, column = np.divmod(found.indices[query, place], len(columns))
         first, second = rows[query], columns[column]
 
-        ours, theirs = self._leading[first], self._leading[second]
-        theirs = np.where(is_mirrored[:, None, None], mirror(theirs), theirs)
-        follows = may_follow(ours[:, :, None], theirs[:, None])
-        counts = [np.isfinite(one[..., 0]).sum(1) for one in (ours, theirs)]
-        followed = np.minimum(follows.any(2).sum(1), follows.any(1).sum(1))
-        may_be_frames = (followed > 0) & (2 * followed >= np.maximum(*counts))
-        same_labels = (followed == counts[0]) & (followed == counts[1])
-        may_be_frames &= (distance < _ALIKE_DISTANCE) | (same_labels & (followed > 1))
-        may_be_copies = same_labels | (distance < _STANDS_OUT * farthest)
-        may_be_copies &= distance < _COPY_DISTANCE
-        wanted = np.flatnonzero((may_be_frames | may_be_copies) & (first != second))
-        tried = set()
-        for n in wanted[distance[wanted].argsort(kind="stable")].tolist():
-            a, b = self._shots[first[n]], self._shots[second[n]]
-            if (b, a, is_mirrored[n], may_be_copies[n]) not in tried:
-                tried.add((a, b, is_mirrored[n], may_be_copies[n]))
+        stands_out = distance < _STANDS_OUT * farthest
+        # Where each finds the other, the pair counts once.
+        order = np.lexsort((~stands_out, distance))
+        keys = np.minimum(first, second) * len(self._shots) + np.maximum(first, second)
+        _, firsts = np.unique((2 * keys + is_mirrored)[order], return_index=True)
+        pairs = order[np.sort(firsts)]
+        pairs = pairs[first[pairs] != second[pairs]]
+        for some in np.array_split(pairs, len(pairs) // _AT_ONCE + 1):
+            leading = self._screen(first[some], second[some], is_mirrored[some])
+            may_be_frames = leading.all_follow | (distance[some] < _ALIKE_DISTANCE)
+            may_be_frames &= leading.half_follow_in_their_colours
+            may_be_copies = leading.all_stay | stands_out[some]
+            may_be_copies &= distance[some] < _COPY_DISTANCE
+            for place in np.flatnonzero(may_be_frames | may_be_copies).tolist():
+                n = some[place]
+                a, b = self._shots[first[n]], self._shots[second[n]]
                 b = b.mirrored if is_mirrored[n] else b
-                yield _Candidate(a, b, float(distance[n]), may_be_frames[n], may_be_copies[n])
+                yield _Candidate(a, b, distance[n], may_be_frames[place], may_be_copies[place])
+
+    def _screen(self, first: np.ndarray, second: np.ndarray, is_mirrored: np.ndarray) -> _Leading:
+        """Look for each first picture's leading objects in the second, for many pairs at once."""
+        counts = self._counts[first], self._counts[second]
+        leading = np.minimum(counts[0], _LEADING)
+        tries = leading * counts[1] * (np.maximum(*counts) <= 2 * np.minimum(*counts))
+        pair = np.repeat(np.arange(len(first)), tries)
+        other, lead = np.divmod(
+            np.arange(len(pair)) - (tries.cumsum() - tries)[pair], leading[pair]
+        )
+        ours = self._objects[self._starts[first][pair] + lead]
+        theirs = self._objects[self._starts[second][pair] + other]
+        turned = np.where(is_mirrored[pair, None], mirror(theirs), theirs)
+        hits = np.flatnonzero(may_follow(ours, turned))
+        steps = (np.abs(ours[hits, 1:3] - turned[hits, 1:3]) / (ours[hits, 3:] + 0.02)).max(1)
+        order = steps.argsort(kind="stable")
+        _, nearest_hits = np.unique((pair * _LEADING + lead)[hits[order]], return_index=True)
+        hits, steps = hits[order[nearest_hits]], steps[order[nearest_hits]]
+        staying = np.bincount(pair[hits[steps <= _STAYS]], minlength=len(first))
+        found = np.bincount(pair[hits], minlength=len(first))
+
+        keeps_colours = np.zeros(len(first), bool)
+        for rank in range(_LEADING):
+            tried = hits[
+                (lead[hits] == rank) & ((2 * found >= leading) & ~keeps_colours)[pair[hits]]
+            ]
+            at = pair[tried]
+            a = colours_of([self._shots[row] for row in first[at]], ours[tried])
+            b = colours_of([self._shots[row] for row in second[at]], theirs[tried])
+            b = np.where(is_mirrored[at, None, None, None], b[:, :, ::-1], b)
+            keeps_colours[at] = np.abs(a - b).mean((1, 2, 3)) <= _SAME_COLOURS
+        are_as_many = leading == np.minimum(counts[1], _LEADING)
+        return _Leading(
+            are_as_many & (staying == leading), are_as_many & (found == leading), keeps_colours
+        )
 
     def _rows_by_content(self, records: Sequence[Record]) -> np.ndarray:
         """Return their rows in an order that no name decides, so that no tie depends on one."""
@@ -150,8 +202,8 @@ class Relations:
         return np.array(sorted(rows, key=lambda row: self._shots[row].appearance.digest), int)
 
 
-def _objects(records: Sequence[Record]) -> tuple[list[np.ndarray], np.ndarray]:
-    """Return each record's `Shot.objects`, and the leading ones of all, padded with NaN."""
+def _objects(records: Sequence[Record]) -> tuple[np.ndarray, np.ndarray]:
+    """Return all the records' `Shot.objects` one after another, and how many each has."""
     labelled = [record.as_labelled() for record in records]
     counts = np.array([len(record) for record in labelled], int)
     boxes = np.concatenate([np.zeros((0, 4)), *(record.boxes for record in labelled)])
@@ -160,10 +212,4 @@ def _objects(records: Sequence[Record]) -> tuple[list[np.ndarray], np.ndarray]:
     sizes = np.array([(record.width, record.height) for record in records]).reshape(-1, 2)[owners]
     centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
     objects = np.c_[labels, centres / sizes, sides / sizes]
-    objects = objects[np.lexsort((-sides.prod(1), owners))]
-    ends = counts.cumsum()
-    places = np.arange(len(objects)) - (ends - counts)[owners]
-    leading = np.full((len(records), _LEADING, 5), np.nan)
-    leading[owners[places < _LEADING], places[places < _LEADING]] = objects[places < _LEADING]
-    bounds = zip((ends - counts).tolist(), ends.tolist(), strict=True)
-    return [objects[start:end] for start, end in bounds], leading
+    return objects[np.lexsort((-sides.prod(1), owners))], counts

@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from scipy.cluster.hierarchy import DisjointSet
-
 from ..comparing.appearance import Appearances
 from ..comparing.fingerprints import Fingerprints
+from ..comparing.groups import Groups
 from ..comparing.relating import Relations
 from ..problems import Problems
 from ..records import Record
@@ -138,11 +137,11 @@ class Divider:
     def _leave_out_kin(self, others: list[Record], held: HoldOut) -> None:
         """Keep pictures that could not be held out, such as a model's, from giving any away."""
         kin = set(self._relations.originals(others, held.ends, frames=True))
-        joined = DisjointSet([*held.whole, *others])
-        for link in self._relations.links(list(joined)):
-            joined.merge(link.first, link.second)
-        roots = {joined[record] for record in held.whole}
-        if left_out := [record for record in others if record in kin or joined[record] in roots]:
+        joined = Groups()
+        for link in self._relations.links([*held.whole, *others]):
+            joined.join(link.first, link.second)
+        roots = {joined.root(record) for record in held.whole}
+        if left_out := [r for r in others if r in kin or joined.root(r) in roots]:
             self._settle(left_out, Fate.SPARE)
             message = "pictures that are left out as copies or neighbouring frames of held-out ones"
             self._problems.note("left-out-copies", self._name, f"{message}: {len(left_out)}")

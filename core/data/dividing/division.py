@@ -48,7 +48,7 @@ class Division:
 
 def _listing(given: Splits, appearances: Appearances) -> str:
     entries = [
-        (split, record.labelled_by, (found := appearances.get(record.image)) and found.checksum)
+        (split, record.labelled_by, (found := appearances.get(record)) and found.checksum)
         for split, records in given.items()
         for record in records
     ]

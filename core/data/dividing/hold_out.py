@@ -12,12 +12,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import dijkstra
-
 from ..comparing.appearance import Appearances
+from ..comparing.groups import Groups
 from ..comparing.relating import Link, Relations
 from ..records import Record
 
@@ -25,6 +21,7 @@ SHARE = 0.2
 _LEAST_SHARE, _MOST_SHARE = 0.05, 0.5  # of a data set's pictures
 _LONG_CLIP = 0.4  # of a data set's pictures. Such a clip is too much to hold out whole.
 _FEWEST_FRAMES = 5  # of a clip that can be cut into training, a gap and validation
+_FRAME_STEP = 0.1  # the distance between frames that the labels say are neighbours
 _GAP = 0.1  # of a clip's frames
 
 
@@ -58,15 +55,15 @@ def hold_out(
 ) -> HoldOut:
     """Choose among the records in `origins`. Those that are `seen` cannot validate."""
     links = relations.links(list(origins))
-    joined = DisjointSet(origins)
-    for first, second in [*((link.first, link.second) for link in links), *_successive(origins)]:
-        joined.merge(first, second)
-    groups = defaultdict(list)
+    links += [Link(first, second, _FRAME_STEP) for first, second in _successive(origins)]
+    joined, groups = Groups(), defaultdict(list)
+    for link in links:
+        joined.join(link.first, link.second)
     for record in origins:
-        groups[joined[record]].append(record)
+        groups[joined.root(record)].append(record)
 
     def digest(record: Record) -> bytes:
-        found = appearances.get(record.image)
+        found = appearances.get(record)
         return hashlib.sha256(ascii(found.digest if found else record.image.name).encode()).digest()
 
     # A group belongs to the first data set that has a part in it, so a later one changes nothing.
@@ -141,15 +138,19 @@ def _in_order(
     """
     if all(origins[frame].frame for frame in frames):
         return sorted(frames, key=lambda frame: origins[frame].frame or ())
-    places = {frame: place for place, frame in enumerate(frames)}
-    steps = [(link.first, link.second, link.distance) for link in links]
-    steps += [(first, second, 0.1) for first, second in _successive(origins)]
-    rows, columns, lengths = zip(
-        *((places[a], places[b], length + 1e-6) for a, b, length in steps if a in places),
-        strict=True,
-    )
-    cells = np.array([rows, columns], np.int32)
-    chain = coo_array((lengths, tuple(cells)), shape=(len(frames),) * 2).tocsr()
-    one_end = dijkstra(chain, directed=False, indices=0).argmax()
-    along = dijkstra(chain, directed=False, indices=one_end)
-    return [frames[place] for place in along.argsort(kind="stable")]
+    neighbours = defaultdict(list)
+    for link in links:
+        neighbours[link.first].append((link.second, link.distance))
+        neighbours[link.second].append((link.first, link.distance))
+
+    def by_distance_from(start: Record) -> list[Record]:
+        along, reached = {start: 0.0}, [start]
+        for frame in reached:
+            for other, distance in neighbours[frame]:
+                if other not in along:
+                    along[other] = along[frame] + distance
+                    reached.append(other)
+        return sorted(frames, key=along.__getitem__)
+
+    # The frame that is farthest from any other is at one end.
+    return by_distance_from(by_distance_from(frames[0])[-1])

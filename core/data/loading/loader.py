@@ -57,6 +57,7 @@ class TrainLoader:
             raise InputError(f"these pictures are missing: {some_of(missing)}")
         if tile is not None and tile < STRIDE:
             raise InputError(f"tile is {tile}, but a window has at least {STRIDE} pixels a side")
+        self.dataset = dataset
         self.batch_size = batch_size
         self.image_size = image_size
         self.share = (0, 1)  # it makes part i of n of each batch; `fit` sets this

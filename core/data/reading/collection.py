@@ -6,13 +6,13 @@ from pathlib import Path
 
 from ...errors import InputError
 from ...instances import Segmentations
+from ..archives.unpacking import Archives
 from ..comparing.appearance import Appearances
 from ..dividing.divider import SharedPicture
 from ..dividing.division import Division
 from ..problems import Problems, summarise
 from ..records import Dataset, Record, Repeats
 from ..splits import EVERYTHING, split_named
-from .archive import Archives
 
 logger = logging.getLogger(__name__)
 

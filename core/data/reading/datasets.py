@@ -9,15 +9,15 @@ from pathlib import Path
 
 from ...errors import InputError, some_of
 from ...files import absence
-from ..comparing.appearance import read_appearances
+from ..archives.unpacking import Archives, unpack
+from ..comparing.appearance import Appearance, by_record, read_appearances
+from ..dividing.applying import divide, divide_by_names, give_up_repeated_splits
 from ..dividing.hold_out import Origin
 from ..problems import Problems, summarise
 from ..records import Dataset, Record
-from ..splits import EVERYTHING, Frames
-from .archive import Archives, unpack
+from ..splits import EVERYTHING, Frames, frame_in_name
 from .assemble import assemble
 from .collection import Collection as Collection
-from .dividing import divide, divide_by_names, give_up_repeated_splits
 from .finder import Finder
 from .formats import read_labels
 from .labels import Labels
@@ -75,6 +75,7 @@ def read_collection(given: DataPaths, options: ReadOptions) -> Collection:
     )
     sets = []
     frames: Frames = {}
+    appearances: dict[str, Appearance] = {}
     with _gc_paused(), archives.named_in_errors():
         for path, place, tree in zip(paths, places, trees, strict=True):
             labels = read_labels(
@@ -84,7 +85,8 @@ def read_collection(given: DataPaths, options: ReadOptions) -> Collection:
             sets.append(_assembled(labels, finder, options, path))
             warn_of_unreadable(tree.unreadable, labels.problems)
             frames |= labels.frames
-        data = _joined_and_divided(sets, frames, options)
+            appearances |= labels.appearances
+        data = _joined_and_divided(sets, frames, appearances, options)
     data.archives = archives
     archives.name_in(data.problems)
     for record in data.records if archives else []:
@@ -97,24 +99,28 @@ def read_collection(given: DataPaths, options: ReadOptions) -> Collection:
     return data
 
 
-def _joined_and_divided(sets: list[Collection], frames: Frames, options: ReadOptions) -> Collection:
+def _joined_and_divided(
+    sets: list[Collection], frames: Frames, appearances: dict[str, Appearance], options: ReadOptions
+) -> Collection:
     keep_models_out_of_validation(sets)
     is_first_edition = options.edition == FIRST_EDITION
     has_weak_labels = any(r.labelled_by != "person" for one in sets for r in one.records)
     compares = not is_first_edition and (options.divide or has_weak_labels)
-    appearances = {path: found for one in sets for path, found in one.appearances.items()}
     if compares and not options.verify:
-        appearances = read_appearances(record.image for one in sets for record in one.records)
+        appearances = read_appearances(record for one in sets for record in one.records)
     for one in sets if compares else []:
-        one.appearances = appearances
+        one.appearances = by_record(one.records, appearances)
         give_up_repeated_splits(one)
     places = {r.image: n for n, one in reversed(list(enumerate(sets))) for r in one.records}
     data, names = merge(sets) if len(sets) > 1 else (sets[0], _undivided(sets[0]))
-    data.appearances = appearances
+    data.appearances = by_record(data.records, appearances)
     if is_first_edition:
         divide_by_names(data, names, frames)
     elif compares:
-        origins = {record: Origin(places[name], frames.get(name)) for record, name in names.items()}
+        origins = {
+            record: Origin(places[name], frames.get(name) or frame_in_name(name))
+            for record, name in names.items()
+        }
         divide(data, origins, options)
     return data
 
@@ -131,9 +137,7 @@ def _assembled(labels: Labels, finder: Finder, options: ReadOptions, given: Path
         problems.note("unused-labels", given, f"left out, as no split's list has them: {names}")
     splits = {"train": [], "val": [], **splits}
     declared = labels.class_order or []
-    return Collection(
-        [given], labels.format, classes, splits, problems, declared, repeats, labels.appearances
-    )
+    return Collection([given], labels.format, classes, splits, problems, declared, repeats)
 
 
 def _unpacked(path: Path) -> Path:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...errors import some_of
-from ..comparing.appearance import Appearances
+from ..comparing.appearance import Appearance
 from ..problems import DataError, Problems
 from ..splits import Frames
 
@@ -71,7 +71,7 @@ class Labels:
     groups: dict[tuple[int, str, str], list[int]] = field(default_factory=dict)
     unlabelled_classes: dict[int, list[str]] = field(default_factory=dict)  # by picture
     frames: Frames = field(default_factory=dict)  # known once the pictures are found
-    appearances: Appearances = field(default_factory=dict)  # of the pictures that were verified
+    appearances: dict[str, Appearance] = field(default_factory=dict)  # of verified pictures
     unused: Counter[str] = field(default_factory=Counter)  # how often each such attribute is set
 
     def add_picture(self, picture: Picture) -> int:

@@ -94,7 +94,7 @@ def locate(
         try:
             header = read_header(file := Path(path))
             if options.verify:
-                labels.appearances[file] = read_appearance(file, header)
+                labels.appearances[str(file)] = read_appearance(file, header)
             return header
         except DataError as error:
             return error

@@ -33,7 +33,7 @@ class Inventory:
                 columns.append(record.areas.astype("<f4"))
             labels = zlib.crc32(b"".join(column.tobytes() for column in columns))
             labels ^= record.outline_checksum() if outlines else 0
-            return record.image.name, labels, data.appearances[record.image].checksum
+            return record.image.name, labels, data.appearances[record].checksum
 
         return cls({split: list(map(entry, data.splits[split])) for split in SPLITS}, data.classes)
 

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..dividing.divider import Divider, given_up, leaves_too_little
-from ..dividing.division import Division, Fate
-from ..dividing.first_edition import hold_out_by_names
-from ..dividing.hold_out import Origin
+from ..reading.collection import Collection
+from ..reading.locating import ReadOptions
 from ..records import Record
 from ..splits import Frames
-from .collection import Collection
-from .locating import ReadOptions
+from .divider import Divider, given_up, leaves_too_little
+from .division import Division, Fate
+from .first_edition import hold_out_by_names
+from .hold_out import Origin
 
 
 def give_up_repeated_splits(data: Collection) -> None:
@@ -20,7 +20,7 @@ def give_up_repeated_splits(data: Collection) -> None:
     """
 
     def identity(record: Record) -> object:
-        found = data.appearances.get(record.image)
+        found = data.appearances.get(record)
         return found.digest if found and not found.is_blank else record.image
 
     for split in [split for split in data.splits if split != "train"]:

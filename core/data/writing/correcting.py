@@ -15,17 +15,17 @@ from xml.etree.ElementTree import SubElement
 import numpy as np
 import yaml
 
-from ..files import staged_folder, write_json, write_output
-from ..names import as_utf8, printable
-from ..outlines import area_of, one_polygon
-from ..outputs.rule import FolderKind, Output
+from ...files import staged_folder, write_json, write_output
+from ...names import as_utf8, printable
+from ...outlines import area_of, one_polygon
+from ...outputs.rule import FolderKind, Output
+from ..reading.formats.common.files import as_xml, check_for_xml
+from ..reading.formats.json_files import coco_writing, label_studio_writing
+from ..reading.formats.text_files import yolo, yolo_marks
+from ..reading.formats.xml_files import cvat, cvat_marks
+from ..reading.tree import Tree, is_clutter
+from ..records import Dataset, Record
 from .converting import copied
-from .reading.formats.common.files import as_xml, check_for_xml
-from .reading.formats.json_files import coco_writing, label_studio_writing
-from .reading.formats.text_files import yolo, yolo_marks
-from .reading.formats.xml_files import cvat, cvat_marks
-from .reading.tree import Tree, is_clutter
-from .records import Dataset, Record
 
 logger = logging.getLogger(__name__)
 

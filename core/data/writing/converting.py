@@ -9,21 +9,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, nearest, some_of
-from ..files import cache_folder, staged_folder, writing
-from ..outlines import one_polygon
-from .reading.archive import Archives
-from .reading.archive_cache import keep_for
-from .reading.collection import Collection
-from .reading.datasets import read_collection
-from .reading.formats import WRITERS
-from .reading.formats.common.class_lists import is_class_list
-from .reading.formats.common.files import PICTURE_SUFFIX
-from .reading.formats.json_files.coco_writing import write_splits
-from .reading.formats.text_files.yolo import has_polygons
-from .reading.locating import ReadOptions
+from ...errors import InputError, nearest, some_of
+from ...files import cache_folder, staged_folder, writing
+from ...outlines import one_polygon
+from ..archives.cache import keep_for
+from ..archives.unpacking import Archives
+from ..reading.collection import Collection
+from ..reading.datasets import read_collection
+from ..reading.formats import WRITERS
+from ..reading.formats.common.class_lists import is_class_list
+from ..reading.formats.common.files import PICTURE_SUFFIX
+from ..reading.formats.json_files.coco_writing import write_splits
+from ..reading.formats.text_files.yolo import has_polygons
+from ..reading.locating import ReadOptions
+from ..records import Record
 from .recoding import Recoding, as_common, as_it_is, as_upright_jpeg, copy_picture
-from .records import Record
 
 logger = logging.getLogger(__name__)
 

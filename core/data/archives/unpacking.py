@@ -15,7 +15,7 @@ from ...errors import RexdetError
 from ...files import WriteError, cache_folder
 from .. import limits
 from ..problems import DataError, Problems
-from .archive_cache import archives_folder, using
+from .cache import archives_folder, using
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

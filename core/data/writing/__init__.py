@@ -1,0 +1,1 @@
+"""Writing data sets: in another layout, or as labels to correct in a labelling tool."""
