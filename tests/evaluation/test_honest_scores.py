@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-from scenes import COPIES, belt, chess, clip, named, save, scenes
 
 import rexdet as api
 from helpers import ROOT, assert_same_run, updates
@@ -13,6 +12,7 @@ from rexdet.core.data import load_dataset
 from rexdet.core.data.comparing import relating
 from rexdet.core.data.images import read_image
 from rexdet.core.storage.checkpoint import read_checkpoint
+from scenes import COPIES, belt, chess, clip, named, save, scenes
 
 TRAINED = named("a", scenes(20, side=64))
 HALT = "def at(param):\n    if param.iter == 2:\n        param.locals['stop']()\n"

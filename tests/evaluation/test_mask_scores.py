@@ -11,8 +11,10 @@ from pycocotools.cocoeval import COCOeval
 
 from rexdet.core.data import load_dataset
 from rexdet.core.data.shapes import write_shapes
-from rexdet.core.evaluation import score
+from rexdet.core.evaluation import Scores, score
 from rexdet.core.instances import Instances
+from rexdet.core.training.hooks import BatchEndParam, Figures
+from rexdet.utils.callback import EarlyStopping
 from rexdet.utils.display.tables import print_scores
 
 
@@ -100,5 +102,17 @@ def test_the_shapes_overlap_and_their_filled_boxes_score_little(labels, capsys):
         found.append(detected(record, filled))
     scores = score(dataset, found)
     assert scores.headline < 0.25
-    print_scores(scores.as_json())
+    print_scores(scores.as_json(0.5))
     assert f"AP 1.000 {scores.headline:.3f}" in " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize(("stored", "stops"), [(None, 0), ({"best": 0.5, "stale": 0}, 1)])
+def test_a_mask_run_stops_by_mask_ap_unless_it_began_by_box_ap(stored, stops):
+    stopping, stopped = EarlyStopping(2), []
+    if stored:
+        stopping.load_state_dict(stored)
+    for mask_ap in (0.1, 0.2, 0.3)[: 2 + (not stored)]:
+        scores = Scores({"AP": 0.5}, {}, {}, mask=Scores({"AP": mask_ap}, {}, {}))
+        values = {"scores": scores, "stop": lambda: stopped.append(True)}
+        stopping.eval_end(BatchEndParam(0, 0, Figures(scores.figures), 0.1, 0, values))
+    assert len(stopped) == stops

@@ -11,14 +11,20 @@ logger = logging.getLogger(__name__)
 
 
 class EarlyStopping:
-    """Ends the run once `patience` evaluations in a row have not beaten the best by `min_delta`."""
+    """Ends the run once `patience` evaluations in a row have not beaten the best by `min_delta`.
 
-    def __init__(self, patience: int = 5, min_delta: float = 0.0, metric: str = "AP") -> None:
+    By default `metric` is the figure that chooses the best checkpoint: AP, or with masks `mask_AP`.
+    """
+
+    def __init__(
+        self, patience: int = 5, min_delta: float = 0.0, metric: str | None = None
+    ) -> None:
         if patience < 1:
             raise InputError(f"patience must be 1 or more, not {patience}")
         self.patience = patience
         self.min_delta = min_delta
         self.metric = metric
+        self._watched = metric  # the figure that `_best` is of
         self._best: float | None = None
         self._stale = 0
 
@@ -27,26 +33,32 @@ class EarlyStopping:
 
     def train_begin(self, param: BatchEndParam) -> None:
         if param.iter < 0:  # a new run owes nothing to one that this object served before
-            self._best, self._stale = None, 0
+            self._watched, self._best, self._stale = self.metric, None, 0
         self._stop_if_stale(param)  # a run that it ended stays ended when the job is restarted
 
     def eval_end(self, param: BatchEndParam) -> None:
         figures = dict(param.eval_metric.get_name_value())
-        if self.metric not in figures:
-            raise InputError(f"there is no figure {self.metric!r}; there are {', '.join(figures)}")
-        if self._best is None or figures[self.metric] > self._best + self.min_delta:
-            self._best, self._stale = figures[self.metric], 0
+        if (scores := param.locals.get("scores")) and scores.mask:
+            figures |= {f"mask_{name}": value for name, value in scores.mask.figures.items()}
+        self._watched = name = self._watched or ("mask_AP" if "mask_AP" in figures else "AP")
+        if name not in figures:
+            raise InputError(f"there is no figure {name!r}; there are {', '.join(figures)}")
+        if self._best is None or figures[name] > self._best + self.min_delta:
+            self._best, self._stale = figures[name], 0
         else:
             self._stale += 1
         self._stop_if_stale(param)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best": self._best, "stale": self._stale}
+        return {"best": self._best, "stale": self._stale, "metric": self._watched}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         match state:
             case {"best": Real(), "stale": Integral()} | {"best": None, "stale": 0}:
                 self._best, self._stale = state["best"], state["stale"]
+                # A state that names no figure has the best box AP.
+                stored = state.get("metric", None if self._best is None else "AP")
+                self._watched = self.metric or (stored and str(stored))
             case _:
                 raise InputError(
                     "the checkpoint's state of EarlyStopping is spoiled; start anew with --init"
@@ -56,7 +68,7 @@ class EarlyStopping:
         if self._stale >= self.patience:
             logger.info(
                 "Stopping early: %s has not risen above %.4f in %d evaluations",
-                self.metric,
+                self._watched,
                 self._best,
                 self._stale,
             )
