@@ -14,7 +14,7 @@ from typing import Any
 import mxnet as mx
 import numpy as np
 
-from .data import Batch, Dataset
+from .data import Batch, Dataset, Record, TrainLoader
 from .distributed.sync_norm import Synchroniser
 from .distributed.workers import Workers, join
 from .errors import InputError, RexdetError
@@ -27,6 +27,7 @@ from .runtime.arrays import Arrays, on_host
 from .runtime.failures import ENGINE_FAILURES, explain
 from .runtime.memory import RetiredError, is_retired, retire_mxnet_after
 from .storage.checkpoint import Checkpoint, encode_checkpoint
+from .storage.provenance import Provenance
 from .storage.weights import initialise, set_weights
 from .training import precision
 from .training.gradients import Penalty
@@ -65,9 +66,12 @@ class DetModule:
         self._updater: Updater | None = None
         self._workers = Workers()
         self._interrupted = False
-        self._preprocessing: Preprocessing | None = None  # these three are for `save_checkpoint`
+        self._preprocessing: Preprocessing | None = (
+            None  # this and the next are for `save_checkpoint`
+        )
         self._scores: Scores | None = None
         self._longest_side = 0
+        self._trained_on: list[Record] = []
         initialise(detector)
         self._freeze(_strings(fixed_param), _strings(excluded_param))
         for parameter in self._parameters.values():
@@ -109,6 +113,8 @@ class DetModule:
         self._total_iter = num_update or num_epoch * len(train_data)
         evaluator = _as_evaluator(eval_data, train_data) if workers.leads else None
         self._preprocessing, self._scores = _preprocessing(train_data, evaluator), None
+        if isinstance(train_data, TrainLoader):
+            self._trained_on += train_data.dataset.records
         pooled = sync_norm and workers.size * len(self.contexts) > 1
         synchroniser = Synchroniser(self.detector, self.contexts, workers) if pooled else None
 
@@ -222,6 +228,7 @@ class DetModule:
         snapshot = Snapshot(copy.deepcopy(self.state), _to_host(self.inference_weights()))
         settings = {"model": {"detector": type(self.detector).__name__}}
         review = self._scores.review if self._scores else None
+        validated = [one.record for one in review.pictures] if review else []
         checkpoint = Checkpoint(
             list(map(str, classes)),
             settings,
@@ -231,6 +238,7 @@ class DetModule:
             snapshot,
             review.curve().best_threshold() if review else None,
             review.class_thresholds() if review else None,
+            Provenance.of_records(self._trained_on, validated),
         )
         write_output(Path(path).expanduser(), encode_checkpoint(checkpoint))
 

@@ -6,10 +6,12 @@ from typing import Annotated, Any
 
 import msgspec
 
+from ..data.comparing.appearance import by_record, read_appearances
 from ..data.comparing.fingerprints import Fingerprints
 from ..data.dividing.division import Division
 from ..data.reading.collection import Collection
 from ..data.reading.locating import EDITION, FIRST_EDITION, ReadOptions, SizeClash, Unlabelled
+from ..data.records import Record
 
 
 class _Stored(msgspec.Struct):
@@ -40,6 +42,13 @@ class Provenance:
         seen = Fingerprints.of(data.splits["train"], data.appearances, scored, data.spare)
         seen = seen | earlier if earlier else seen
         return cls(options.unlabelled, options.size_clash, options.edition, data.division, seen)
+
+    @classmethod
+    def of_records(cls, trained: list[Record], validated: list[Record]) -> "Provenance":
+        """Describe a training on records that a program of its own has read and divided."""
+        records = [*trained, *validated]
+        appearances = by_record(records, read_appearances(records))
+        return cls(seen=Fingerprints.of(trained, appearances, validated))
 
     def own_reading(self, images: Path | None) -> ReadOptions:
         """Return the options that give the run's own data the labels and the split that it had."""

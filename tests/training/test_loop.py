@@ -327,7 +327,10 @@ def test_a_saved_module_predicts_evaluates_and_exports(loader, shapes, tmp_path)
         module.save_checkpoint(path, classes[:2])
     module.save_checkpoint(path, classes)
     scores = told[-1].locals["scores"]
-    assert rexdet.evaluate(path, shapes) == scores.as_json()
+    assert rexdet.evaluate(path, shapes) == scores.as_json(scores.min_score or 0.3)
+    assert rexdet.evaluate(path, shapes, "all")["pictures"] == 22
+    with pytest.raises(RexdetError, match="trained on 18 of the 18"):
+        rexdet.evaluate(path, shapes / "train")
     found = rexdet.load(path)(val.records[0].image, min_score=0)
     np.testing.assert_array_equal(found.boxes, scores.review.pictures[0].found.boxes)
     assert rexdet.export(path, tmp_path / "mine.onnx").exists()
