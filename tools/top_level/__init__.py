@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from rexdet.tools.workflows.training import train as train
     from rexdet.tools.workflows.training.results import Run as Run
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each name is imported when it is first used, as most of them need MXNet.
 _HOMES = {
