@@ -18,6 +18,7 @@ from .common.class_lists import find_class_lists
 from .common.files import candidates
 from .common.split_lists import apply_split_lists
 from .common.tables import SUFFIXES
+from .csv_files import csv_headerless, csv_table, vertex
 from .json_files import (
     coco,
     coco_writing,
@@ -28,7 +29,7 @@ from .json_files import (
     sagemaker,
     via,
 )
-from .text_files import csv_headerless, csv_table, dota, keras, kitti, mot, vertex, yolo
+from .text_files import dota, keras, kitti, mot, yolo
 from .xml_files import cvat, voc
 
 # Where a folder holds several formats, the first wins.
