@@ -16,9 +16,9 @@ from common import ROOT, add_earlier, command_seconds, parser_with_peers, run_pe
 
 import rexdet
 from rexdet.core.data import load_dataset
-from rexdet.core.data.images import read_image
 from rexdet.core.evaluation import Evaluator
 from rexdet.core.inference.plain import PlainNetwork
+from rexdet.core.media.images import read_image
 from rexdet.core.predictor import open_predictor
 from rexdet.core.runtime.sessions import open_session
 

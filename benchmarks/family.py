@@ -14,7 +14,7 @@ from pathlib import Path
 from common import TRAIN, median_seconds
 
 from rexdet.core.data import load_dataset
-from rexdet.core.data.images import read_image
+from rexdet.core.media.images import read_image
 from rexdet.core.predictor import TrainedDetector
 
 FAMILY = [

@@ -20,9 +20,9 @@ import numpy as np
 
 import rexdet
 from rexdet.core.data import Record, load_dataset
-from rexdet.core.data.geometry import box_overlaps
 from rexdet.core.data.reading.formats.json_files.coco_writing import write_splits
 from rexdet.core.files import write_json
+from rexdet.core.structures.boxes import box_overlaps
 
 SPOILED = 0.03
 KINDS = ("wrong_class", "missing", "loose", "duplicate")

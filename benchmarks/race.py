@@ -22,7 +22,7 @@ from matplotlib.figure import Figure
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from rexdet.core.data.images import read_image
+from rexdet.core.media.images import read_image
 from rexdet.core.predictor import Predictor
 from rexdet.core.storage.checkpoint import open_checkpoint
 

@@ -17,11 +17,11 @@ from common import ROOT, TRAIN
 from joblib import cpu_count
 
 from rexdet.core.data import Dataset, Record, load_dataset
-from rexdet.core.data.images import PAD_VALUE, read_image
 from rexdet.core.data.reading.formats.json_files.coco_writing import write_coco
 from rexdet.core.evaluation import score
-from rexdet.core.instances import Instances
+from rexdet.core.media.images import PAD_VALUE, read_image
 from rexdet.core.predictor import open_predictor
+from rexdet.core.structures.instances import Instances
 
 SIDE = 6  # pictures
 SHIFT = (230, 170)  # a grey margin at the left and the top, which keeps seams off pictures' edges

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from common import median_seconds, parser_with_peers, run_peer
 
-from rexdet.core.features.encoder import Encoder
+from rexdet.core.inference.features.encoder import Encoder
+from rexdet.core.media.preprocessing import GRAPH_INPUT
 from rexdet.core.models.backbones.dinov2 import DINOv2
 from rexdet.core.models.detector import named_parameters, plain_graph
-from rexdet.core.preprocessing import GRAPH_INPUT
 
 SIZES = [(224, 280), (336, 448), (518, 518)]
 

@@ -18,8 +18,8 @@ from common import ROOT, TRAIN, peak_memory
 
 import rexdet
 from rexdet.core.data.shapes import CLASSES
-from rexdet.core.video.reading import Video
-from rexdet.core.video.writing import VideoWriter
+from rexdet.core.media.video.reading import Video
+from rexdet.core.media.video.writing import VideoWriter
 
 WIDTH, HEIGHT, RATE = 640, 480, 25
 PREDICT = [sys.executable, str(ROOT / "tools/predict.py")]

@@ -14,28 +14,28 @@ from typing import Any
 import mxnet as mx
 import numpy as np
 
+from .backend.arrays import Arrays, on_host
+from .backend.failures import ENGINE_FAILURES, explain
 from .data import Batch, Dataset, Record, TrainLoader
 from .distributed.sync_norm import Synchroniser
 from .distributed.workers import Workers, join
 from .errors import InputError, RexdetError
 from .evaluation import Evaluate, Evaluator, Scores
 from .files import write_output
+from .media.preprocessing import Preprocessing
 from .models.detector import Detector, named_parameters, trace
 from .models.parts.norms import freeze_statistics
-from .preprocessing import Preprocessing
-from .runtime.arrays import Arrays, on_host
-from .runtime.failures import ENGINE_FAILURES, explain
 from .runtime.memory import RetiredError, is_retired, retire_mxnet_after
 from .storage.checkpoint import Checkpoint, encode_checkpoint
 from .storage.provenance import Provenance
-from .storage.weights import initialise, set_weights
+from .storage.state import Snapshot, TrainState
 from .training import precision
 from .training.gradients import Penalty
 from .training.hooks import BatchEndParam, Callbacks, Figures, Hooks, RunningLosses
 from .training.optimizers import Optimizer
 from .training.slices import SliceRunner
-from .training.state import Snapshot, TrainState
 from .training.updater import Updater, spread
+from .training.weights import initialise, set_weights
 
 __all__ = ["BatchEndParam", "DetModule"]
 

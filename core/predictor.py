@@ -9,22 +9,22 @@ from typing import Any, overload
 import mxnet as mx
 import numpy as np
 
-from .data.images import Picture, as_pixels
+from .backend.devices import device_names, usable_gpus
+from .backend.failures import EngineError
 from .errors import InputError, RexdetError, explain_lack_of_memory, gist
-from .features.cache import FeatureCache
+from .graph.cuts import mark_cuts, without_masks
 from .inference.base import BasePredictor
 from .inference.controls import Controls
-from .inference.cuts import mark_cuts, without_masks
 from .inference.engines import open_engine
 from .inference.exported import ExportedPredictor
+from .inference.features.cache import FeatureCache
 from .inference.pipeline import in_order
 from .inference.reach import Reach
 from .inference.shortfalls import check_scores, count_queries, cut_short, queries_used_up
-from .instances import Instances
-from .preprocessing import Preprocessing
-from .runtime.devices import device_names, usable_gpus
-from .runtime.failures import EngineError
+from .media.images import Picture, as_pixels
+from .media.preprocessing import Preprocessing
 from .storage.checkpoint import Checkpoint, open_checkpoint
+from .structures.instances import Instances
 
 __all__ = ["Found", "TrainedDetector"]
 

@@ -154,7 +154,7 @@ def assert_learnt(score, floor):
 
 def load_from_hub(network, name):
     from rexdet.core.errors import InputError
-    from rexdet.core.storage.weights import load_pretrained
+    from rexdet.core.training.weights import load_pretrained
 
     try:
         load_pretrained(network, name)

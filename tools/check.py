@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from rexdet import check
-    from rexdet.core.data.problems import Problem, Problems
     from rexdet.core.names import printable
+    from rexdet.core.problems import Problem, Problems
     from rexdet.tools._arguments import settings
     from rexdet.utils.display.tables import print_description
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..core.errors import some_of
 from ..core.files import writing
-from ..core.training.state import TrainState
+from ..core.storage.state import TrainState
 
 logger = logging.getLogger(__name__)
 

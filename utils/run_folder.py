@@ -25,7 +25,7 @@ from ..core.storage.checkpoint import (
     first_sound,
     read_checkpoint,
 )
-from ..core.training.state import TrainState
+from ..core.storage.state import TrainState
 from .display.console import shown_logger
 from .log_files import Row, parse_row, read_rows, whole_lines, without_repeats
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from ...core.data import Dataset, Record
-from ...core.data.framing import STRIDE
 from ...core.data.loading.windows import Windows
-from ...core.training.state import TrainState
+from ...core.media.framing import STRIDE
+from ...core.storage.state import TrainState
 from .run import Config
 
 _EVALUATIONS = 5  # in a run

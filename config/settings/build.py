@@ -9,8 +9,8 @@ from typing import Any
 from ...core.data import Augmentation, Dataset, TrainLoader
 from ...core.data.reading.datasets import Collection, read_collection
 from ...core.data.reading.locating import ReadOptions
-from ...core.distributed.job import is_worker
 from ...core.errors import InputError, callable_name
+from ...core.runtime.job import is_worker
 from ...utils.lr_scheduler import Schedule, ScheduleConfig, get_scheduler
 from .run import Config
 

@@ -9,7 +9,7 @@ from types import ModuleType
 
 from pydantic import ValidationError
 
-from ...core.data import limits
+from ...core import limits
 from ...core.errors import InputError, nearest
 from ...core.files import absence
 from ...utils.lr_scheduler import forget_schedulers

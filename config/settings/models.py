@@ -28,7 +28,7 @@ class BackboneSettings(Section):
 
     def load(self, backbone: "Backbone") -> None:
         """Puts the pretrained weights into what `build` made."""
-        from ...core.storage.weights import load_pretrained
+        from ...core.training.weights import load_pretrained
 
         if self.weights:
             load_pretrained(backbone, self.weights)
@@ -49,7 +49,7 @@ class DinoSettings(BackboneSettings):
         return DinoPyramid(self.width, sorted(set(self.blocks)), self.channels)
 
     def load(self, backbone: "Backbone") -> None:
-        from ...core.storage.weights import load_pretrained
+        from ...core.training.weights import load_pretrained
 
         for part, setting in ((backbone.dino, "weights"), (backbone.detail, "detail_weights")):
             if source := getattr(self, setting):

@@ -9,8 +9,8 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from ..instances import DERIVED, Instances
-from .problems import Problem
+from ..problems import Problem
+from ..structures.instances import DERIVED, Instances
 
 LabelledBy = Literal["nobody", "model", "person"]  # the least trusted first
 

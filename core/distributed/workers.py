@@ -17,7 +17,7 @@ from mxnet import nd
 from mxnet.ndarray import NDArray
 
 from ..errors import InputError, RexdetError, some_of
-from . import job, sockets
+from ..runtime import job, sockets
 
 _GO, _BUSY, _COMPARE = 0, 1, 2  # what the leader tells those who wait for it
 

@@ -14,14 +14,14 @@ import mxnet as mx
 import numpy as np
 
 from ..data import Dataset, Record
-from ..data.images import read_image
-from ..features.cache import FeatureCache
 from ..inference.base import BasePredictor
+from ..inference.features.cache import FeatureCache
 from ..inference.pipeline import in_order
-from ..instances import Instances
-from ..outlines import as_rle
+from ..media.images import read_image
+from ..media.preprocessing import Preprocessing
 from ..predictor import Predictor
-from ..preprocessing import Preprocessing
+from ..structures.instances import Instances
+from ..structures.outlines import as_rle
 from .interval import Resampler
 from .review import Review
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data import Dataset, Record
-from ..data.geometry import box_overlaps
-from ..instances import Instances
+from ..structures.boxes import box_overlaps
+from ..structures.instances import Instances
 
 IOU = 0.5
 THRESHOLDS = np.arange(1, 1000) / 1000

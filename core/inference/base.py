@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..instances import Instances
-from ..preprocessing import MIN_SCORE, Preprocessing
+from ..media.preprocessing import MIN_SCORE, Preprocessing
 from ..storage.provenance import Provenance
+from ..structures.instances import Instances
 from .controls import Controls
 from .masks import Grid, as_column, encode_masks
 from .reach import LIMIT, Reach, chosen_cap

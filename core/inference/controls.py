@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any
 
 from ..errors import InputError, nearest, some_of
-from ..preprocessing import LARGEST_TILE, SMALLEST_TILE, Preprocessing
+from ..media.preprocessing import LARGEST_TILE, SMALLEST_TILE, Preprocessing
 
 _MOST_DETECTIONS = 100_000
 _WHOLE_NUMBERS = {

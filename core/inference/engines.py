@@ -8,15 +8,15 @@ from typing import Any
 import mxnet as mx
 import numpy as np
 
+from ..backend.arrays import on_host
+from ..backend.failures import drain
 from ..errors import InputError
-from ..features.cache import FeatureCache
-from ..features.encoder import Encoder
-from ..features.graph import cut
-from ..preprocessing import GRAPH_INPUT
-from ..runtime.arrays import on_host
-from ..runtime.failures import drain
+from ..graph.cuts import Cut, with_sizes
+from ..graph.features import cut
+from ..media.preprocessing import GRAPH_INPUT
 from ..runtime.sessions import SharedSession
-from .cuts import Cut, with_sizes
+from .features.cache import FeatureCache
+from .features.encoder import Encoder
 from .reach import Growth
 
 logger = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ def open_engine(
 
 
 def _in_onnxruntime(graph: str, weights: Mapping[str, Any], features: Sequence[str]) -> _Run | None:
-    from ..export.parts import build_network
+    from ..graph.translation.networks import build_network
 
     try:
         model = build_network(graph, {name: on_host(x) for name, x in weights.items()}, features)

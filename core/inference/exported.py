@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, RexdetError, explain_lack_of_memory, gist
-from ..preprocessing import GRAPH_OUTPUTS, USUAL_DETECTIONS, Preprocessing
+from ..media.preprocessing import GRAPH_OUTPUTS, USUAL_DETECTIONS, Preprocessing
 from ..runtime.sessions import SharedSession
 from .base import BasePredictor
 from .controls import Controls

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from ..instances import Instances
-from ..outlines import Patch, rle_of
+from ..structures.instances import Instances
+from ..structures.outlines import Patch, rle_of
 
 
 class Grid(NamedTuple):

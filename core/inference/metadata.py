@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from ..preprocessing import Preprocessing
+from ..media.preprocessing import Preprocessing
 from ..storage.provenance import Provenance
 
 _Score = Annotated[float, msgspec.Meta(ge=0, le=1)]

@@ -7,9 +7,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ..data.geometry import box_overlaps
-from ..data.images import PAD_VALUE, fit_image
-from ..preprocessing import MIN_SCORE
+from ..media.images import PAD_VALUE, fit_image
+from ..media.preprocessing import MIN_SCORE
+from ..structures.boxes import box_overlaps
 from .metadata import Metadata
 from .reach import Growth
 from .shortfalls import check_scores

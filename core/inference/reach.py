@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..preprocessing import MIN_SCORE, USUAL_DETECTIONS, Preprocessing
+from ..media.preprocessing import MIN_SCORE, USUAL_DETECTIONS, Preprocessing
 
 LIMIT = 3000  # detections in a picture or a tile, unless the caller sets another number
 NOTABLE_SCORE = 0.05  # with no threshold at hand, no detection from this score up is cut off

@@ -14,8 +14,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data.geometry import box_overlaps
-from ..instances import Instances
+from ..structures.boxes import box_overlaps
+from ..structures.instances import Instances
 from .masks import Grid, as_column
 from .pipeline import in_order
 from .reach import NOTABLE_SCORE

@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from ..data import Dataset, Record
-from ..data.geometry import box_overlaps
 from ..data.records import Repeats
 from ..evaluation.review import IGNORED, Matches, Review, chances_of
-from ..instances import Instances
+from ..structures.boxes import box_overlaps
+from ..structures.instances import Instances
 from .priors import ClassPrior
 
 Kind = Literal["wrong_class", "missing", "loose", "duplicate", "spurious"]

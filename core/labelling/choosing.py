@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import some_of
 from ..evaluation.review import chances_of
-from ..instances import Instances
+from ..structures.instances import Instances
 from .likeness import Album
 
 LEAST_SCORE = 0.02  # of a detection that counts

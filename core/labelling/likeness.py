@@ -7,11 +7,11 @@ import cv2
 import mxnet as mx
 import numpy as np
 
+from ..backend.devices import usable_gpus
 from ..data.comparing.appearance import THUMBNAIL_SIDE
 from ..data.comparing.descriptors import LENGTH, describe
 from ..data.comparing.pixels import SIDE, fit_copy
-from ..preprocessing import GRAPH_INPUT
-from ..runtime.devices import usable_gpus
+from ..media.preprocessing import GRAPH_INPUT
 
 _SIDE = 224  # of the square that a picture is squeezed into, so that no padding is described
 _COMPARED = 8

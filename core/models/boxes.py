@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..preprocessing import MIN_SCORE
+from ..media.preprocessing import MIN_SCORE
 from .detector import Tensor
 
 _EPSILON = 1e-7

@@ -11,7 +11,7 @@ from mxnet.ndarray import NDArray
 
 from ..data import Batch
 from ..errors import InputError
-from ..preprocessing import GRAPH_INPUT, GRAPH_OUTPUTS
+from ..media.preprocessing import GRAPH_INPUT, GRAPH_OUTPUTS
 
 Tensor = Any  # an NDArray, or a Symbol while a graph is traced
 Outputs = dict[str, Tensor]

@@ -8,8 +8,8 @@ from mxnet import autograd, gluon, nd
 from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
+from ..backend.compiling import compiled
 from ..data import Batch
-from ..runtime.compiling import compiled
 from .backbones.base import Backbone, feature_maps
 from .boxes import cell_centres, gather, overlaps, select_detections
 from .detector import Detector, Outputs, Tensor, named_outputs

@@ -13,8 +13,8 @@ from typing import Any
 
 from PIL import Image
 
-from ..data.problems import DataError
 from ..data.reading.parsing import peek
+from ..problems import DataError
 from .receipts import entries, matches_receipt
 from .rule import FolderKind
 

@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
-from ..distributed import job, server
+from . import job, server
 from .cards import INSTALL
 from .environment import configure_libraries
 from .telemetry import turn_off_telemetry

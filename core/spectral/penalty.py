@@ -15,9 +15,9 @@ import numpy as np
 from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
+from ..backend.arrays import Arrays, add_multiple, dot, sum_of_squares
 from ..errors import InputError, nearest
 from ..models.detector import named_parameters as parameters_of
-from ..runtime.arrays import Arrays, add_multiple, dot, sum_of_squares
 from .fourier import as_float, frequencies, plan
 
 NamedParameters: TypeAlias = (

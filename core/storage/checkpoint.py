@@ -17,11 +17,11 @@ from safetensors.numpy import save
 
 from ..errors import InputError
 from ..files import absence, atomic_write, writing
-from ..preprocessing import Preprocessing
-from ..training.state import Snapshot, TrainState
+from ..graph.checking import check_network
+from ..media.preprocessing import Preprocessing
 from .migrations import FORMAT_VERSION, migrate
-from .network import check_network
 from .provenance import Provenance
+from .state import Snapshot, TrainState
 
 logger = logging.getLogger(__name__)
 

@@ -9,13 +9,13 @@ import mxnet as mx
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
+from ..backend.arrays import Arrays, sum_of_squares
+from ..backend.failures import ENGINE_FAILURES, drain
 from ..data import Batch
 from ..distributed.workers import Workers
 from ..errors import RexdetError, some_of
 from ..models.detector import Detector, named_parameters
 from ..models.parts.norms import batch_norms
-from ..runtime.arrays import Arrays, sum_of_squares
-from ..runtime.failures import ENGINE_FAILURES, drain
 from ..runtime.memory import is_retired
 from .slices import SliceRunner
 

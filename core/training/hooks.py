@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import mxnet as mx
 import numpy as np
 
+from ..backend.failures import EngineError
 from ..distributed.workers import JobError
 from ..errors import InputError, RexdetError, callable_name, explain_lack_of_memory
 from ..files import WriteError
-from ..runtime.failures import EngineError
 from ..runtime.memory import RetiredError, retire_mxnet_after
-from .state import TrainState
+from ..storage.state import TrainState
 
 logger = logging.getLogger(__name__)
 

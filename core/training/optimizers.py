@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
+from ..backend.arrays import Arrays, blend, orthogonalise, sum_of_squares
 from ..errors import InputError
-from ..runtime.arrays import Arrays, blend, orthogonalise, sum_of_squares
 
 _MUON_STEP = 5  # times the rate: a step's size as a share of the layer's norm
 _MUON_NARROWEST = 16  # rows or columns; a narrower layer is left to AdamW

@@ -15,13 +15,13 @@ from mxnet import autograd, gluon
 from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
+from ..backend.arrays import from_host
+from ..backend.devices import instructions
 from ..errors import InputError
+from ..media.preprocessing import GRAPH_INPUT
 from ..models.backbones.base import Backbone
 from ..models.detector import Detector, Tensor, named_parameters, plain_graph
 from ..models.parts.layers import normalise
-from ..preprocessing import GRAPH_INPUT
-from ..runtime.arrays import from_host
-from ..runtime.devices import instructions
 from ..runtime.environment import instruction_cap
 from ..runtime.sessions import open_session
 
@@ -55,8 +55,8 @@ class _FrozenPart:
     """In onnxruntime, which also fuses each convolution with its norm, sum and ReLU."""
 
     def __init__(self, detector: Detector, pictures: Pictures) -> None:
-        from ..export.int8 import quantise
-        from ..export.parts import build_frozen_part
+        from ..graph.translation.networks import build_frozen_part
+        from ..inference.export.int8 import quantise
 
         parameters = named_parameters(detector)
         features = detector.backbone.frozen_part(mx.sym, normalise(mx.sym, mx.sym.var(GRAPH_INPUT)))

@@ -9,11 +9,11 @@ import numpy as np
 from mxnet import autograd, nd
 from mxnet.ndarray import NDArray
 
+from ..backend.arrays import from_host
 from ..data import Batch
 from ..data.loading.outlines import MASK_SIDE
 from ..distributed.sync_norm import GRAPH_LOCK, Synchroniser, one_graph_at_a_time
 from ..models.detector import Detector
-from ..runtime.arrays import from_host
 
 
 class Slice(NamedTuple):

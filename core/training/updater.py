@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from mxnet import gluon, nd
 
+from ..backend.arrays import Arrays
+from ..backend.failures import EngineError
 from ..data import Batch
 from ..distributed.workers import Workers
 from ..errors import InputError, some_of
 from ..models.detector import Detector
-from ..runtime.arrays import Arrays
-from ..runtime.failures import EngineError
+from ..storage.state import TrainState
 from .gradients import GradientComputer, Penalty, split_parameters
 from .optimizers import WeightAverage, create_optimizer
 from .slices import SliceRunner
-from .state import TrainState
 
 
 class Updater:

@@ -28,8 +28,8 @@ from helpers import (
 )
 from rexdet.core.data import load_dataset
 from rexdet.core.evaluation import score
-from rexdet.core.instances import Instances
 from rexdet.core.predictor import TrainedDetector
+from rexdet.core.structures.instances import Instances
 
 
 def read(path):

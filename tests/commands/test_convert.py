@@ -14,9 +14,9 @@ from gluoncv.data.transforms import presets
 from safetensors.numpy import load_file
 
 from helpers import manual_example
+from rexdet.core.backend.importing.exported import with_skipped_regions_zeroed
 from rexdet.core.data import load_dataset
 from rexdet.core.data.shapes import CLASSES, draw_shapes
-from rexdet.core.legacy.exported import with_skipped_regions_zeroed
 from rexdet.core.predictor import TrainedDetector
 from rexdet.core.storage.checkpoint import open_checkpoint
 

@@ -11,11 +11,11 @@ import pytest
 import rexdet as library
 from helpers import ROOT, SMALL_DINO, manual_example
 from rexdet.core.data import load_dataset
-from rexdet.core.data.images import read_image
 from rexdet.core.data.shapes import write_shapes
-from rexdet.core.export.builder import FLOAT, Builder
-from rexdet.core.export.int8 import quantise
-from rexdet.core.export.model import _cut_masks
+from rexdet.core.graph.translation.builder import FLOAT, Builder
+from rexdet.core.inference.export.int8 import quantise
+from rexdet.core.inference.export.model import _cut_masks
+from rexdet.core.media.images import read_image
 from rexdet.core.predictor import open_predictor
 from rexdet.core.runtime.sessions import open_session
 from runtimes import in_onnxruntime, in_opencv, in_openvino, predictor_in

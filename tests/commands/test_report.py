@@ -12,8 +12,8 @@ from PIL import Image
 from helpers import contents, rows
 from rexdet.core.data import Dataset, load_dataset
 from rexdet.core.evaluation import score
-from rexdet.core.instances import Instances
 from rexdet.core.storage.checkpoint import open_checkpoint
+from rexdet.core.structures.instances import Instances
 from rexdet.utils.report import report_run
 from rexdet.utils.report.spectrum import kernel_spectrum
 

@@ -19,16 +19,16 @@ from pycocotools import mask as coco_mask
 
 from helpers import ROOT, assert_learnt, manual_example
 from rexdet.core.data import load_dataset
-from rexdet.core.data.images import read_image
 from rexdet.core.errors import InputError
 from rexdet.core.evaluation import Evaluator, score
-from rexdet.core.export import graph
-from rexdet.core.export.builder import FLOAT, Builder
-from rexdet.core.export.resizing import canvas, fitted_size
-from rexdet.core.instances import Instances
+from rexdet.core.graph.translation import translating as graph
+from rexdet.core.graph.translation.builder import FLOAT, Builder
+from rexdet.core.inference.export.resizing import canvas, fitted_size
+from rexdet.core.media.images import read_image
+from rexdet.core.media.preprocessing import Preprocessing
 from rexdet.core.predictor import Predictor, TrainedDetector
-from rexdet.core.preprocessing import Preprocessing
 from rexdet.core.storage.checkpoint import open_checkpoint, save_checkpoint
+from rexdet.core.structures.instances import Instances
 from rexdet.utils.callback.range_test import RangeTest
 
 

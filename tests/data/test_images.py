@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from rexdet.core.data.images import PAD_VALUE, read_header, read_image
 from rexdet.core.errors import InputError
+from rexdet.core.media.images import PAD_VALUE, read_header, read_image
 
 Y, X = np.mgrid[0:32, 0:48]
 COLOURS = np.dstack([X * 5, Y * 8, 255 - X * 5]).astype(np.uint8)

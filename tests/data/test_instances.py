@@ -7,10 +7,10 @@ from matplotlib import font_manager
 from PIL import Image
 from pycocotools import mask as coco_mask
 
-from rexdet.core import drawing
 from rexdet.core.data import Record, load_dataset
-from rexdet.core.data.images import as_pixels, read_image
-from rexdet.core.instances import Instances
+from rexdet.core.media import drawing
+from rexdet.core.media.images import as_pixels, read_image
+from rexdet.core.structures.instances import Instances
 
 BOXES = np.array([[20, 100, 300, 200], [40, 60, 200, 300], [5, 5, 9, 9]], np.float32)
 FOUND = Instances(BOXES, np.array([1, 0, 1]), np.array([0.9, 0.5, 0.25]), classes=["cat", "dog"])

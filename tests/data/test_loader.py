@@ -16,12 +16,12 @@ from PIL import Image
 import exports
 from helpers import children
 from rexdet.core.data import Augmentation, Dataset, Record, TrainLoader, load_dataset
-from rexdet.core.data.framing import Framing
 from rexdet.core.data.loading.batch import Sample
 from rexdet.core.data.loading.sampling import Sampler
 from rexdet.core.data.loading.windows import Windows
 from rexdet.core.errors import RexdetError
-from rexdet.core.instances import Instances
+from rexdet.core.media.framing import Framing
+from rexdet.core.structures.instances import Instances
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from rexdet.core.data.reading.datasets import read_collection
 from rexdet.core.data.reading.locating import ReadOptions
 from rexdet.core.errors import InputError
 from rexdet.core.evaluation.coco import score
-from rexdet.core.instances import Instances
+from rexdet.core.structures.instances import Instances
 
 LEFT, RIGHT = [10, 20, 30, 40], [110, 20, 130, 40]
 CAT, DOG = ("cat", LEFT), ("dog", RIGHT)

@@ -19,8 +19,8 @@ from exports import dump, write, xywh
 from helpers import run
 from rexdet import convert
 from rexdet.core.data import load_dataset
-from rexdet.core.data.images import read_image
-from rexdet.core.outlines import Patch, rle_of
+from rexdet.core.media.images import read_image
+from rexdet.core.structures.outlines import Patch, rle_of
 
 CACHE = user_cache_path("rexdet-tests")  # on import, as the tests then get an empty cache
 WIDTH, HEIGHT = 96, 64

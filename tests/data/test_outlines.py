@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco_mask
 
-from rexdet.core.drawing import draw_thumbnail
-from rexdet.core.instances import Instances
-from rexdet.core.outlines import Patch, patch_of, rle_of
+from rexdet.core.media.drawing import draw_thumbnail
+from rexdet.core.structures.instances import Instances
+from rexdet.core.structures.outlines import Patch, patch_of, rle_of
 
 
 def encoded(mask):

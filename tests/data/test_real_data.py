@@ -9,7 +9,7 @@ from PIL import Image
 from helpers import shared
 from rexdet.core.data import load_dataset
 from rexdet.core.evaluation import score
-from rexdet.core.instances import Instances
+from rexdet.core.structures.instances import Instances
 
 
 @pytest.mark.parametrize(

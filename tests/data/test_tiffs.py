@@ -5,9 +5,10 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from rexdet.core.data import images, limits
-from rexdet.core.data.images import PAD_VALUE, read_header, read_image
+from rexdet.core import limits
 from rexdet.core.errors import InputError
+from rexdet.core.media import images
+from rexdet.core.media.images import PAD_VALUE, read_header, read_image
 
 Y, X = np.mgrid[0:32, 0:52]
 COLOURS = np.dstack([X * 5, Y * 8, 255 - X * 5]).astype(np.uint8)  # from 0 to 255

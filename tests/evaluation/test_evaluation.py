@@ -12,7 +12,7 @@ from helpers import shared
 from rexdet.core.data import Dataset, Record, load_dataset
 from rexdet.core.evaluation import Evaluator, score
 from rexdet.core.evaluation.coco import _resampler
-from rexdet.core.instances import Instances
+from rexdet.core.structures.instances import Instances
 
 
 def record(boxes, labels=None, ignore=None, crowd=None):

@@ -10,7 +10,7 @@ import rexdet as api
 from helpers import ROOT, assert_same_run, updates
 from rexdet.core.data import load_dataset
 from rexdet.core.data.comparing import relating
-from rexdet.core.data.images import read_image
+from rexdet.core.media.images import read_image
 from rexdet.core.storage.checkpoint import read_checkpoint
 from scenes import COPIES, belt, chess, clip, named, save, scenes
 

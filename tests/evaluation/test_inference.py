@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 
 import rexdet
 from rexdet.core.data import load_dataset
-from rexdet.core.data.images import read_image
 from rexdet.core.inference import engines
 from rexdet.core.inference.base import BasePredictor
 from rexdet.core.inference.controls import Controls
 from rexdet.core.inference.pipeline import in_order
 from rexdet.core.inference.tiles import starts
+from rexdet.core.media.images import read_image
+from rexdet.core.media.preprocessing import Preprocessing
 from rexdet.core.predictor import Predictor, open_predictor
-from rexdet.core.preprocessing import Preprocessing
 from rexdet.core.runtime.sessions import SharedSession
 from rexdet.core.storage.checkpoint import open_checkpoint
 

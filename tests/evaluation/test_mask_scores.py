@@ -12,7 +12,7 @@ from pycocotools.cocoeval import COCOeval
 from rexdet.core.data import load_dataset
 from rexdet.core.data.shapes import write_shapes
 from rexdet.core.evaluation import Scores, score
-from rexdet.core.instances import Instances
+from rexdet.core.structures.instances import Instances
 from rexdet.core.training.hooks import BatchEndParam, Figures
 from rexdet.utils.callback import EarlyStopping
 from rexdet.utils.display.tables import print_scores

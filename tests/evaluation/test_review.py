@@ -11,7 +11,7 @@ from pycocotools.cocoeval import COCOeval
 
 from rexdet.core.data import Dataset, Record
 from rexdet.core.evaluation.review import FALSE_POSITIVE, IGNORED, Review, match
-from rexdet.core.instances import Instances
+from rexdet.core.structures.instances import Instances
 
 
 def record(boxes, labels, crowd=None):

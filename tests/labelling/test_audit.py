@@ -10,8 +10,8 @@ import pytest
 from helpers import ROOT
 from rexdet import audit, convert, export
 from rexdet.core.data import Dataset, Record
-from rexdet.core.instances import Instances
 from rexdet.core.labelling.auditing import find_faults
+from rexdet.core.structures.instances import Instances
 
 GRID = np.float32([(x, y, x + 20, y + 20) for x in range(0, 300, 50) for y in range(0, 300, 50)])
 

@@ -9,13 +9,13 @@ import yaml
 from pool import NAMES, assert_as_predicted, by_name, predictions
 
 from rexdet.core.data import Dataset, load_dataset
-from rexdet.core.data.problems import Problems
+from rexdet.core.data.inputs import file_inputs
 from rexdet.core.data.reading.formats import read_labels
 from rexdet.core.data.reading.tree import Tree
 from rexdet.core.data.writing.correcting import outputs_for, write_to_correct
 from rexdet.core.errors import InputError
-from rexdet.core.outputs.inputs import file_inputs
 from rexdet.core.outputs.rule import check_outputs
+from rexdet.core.problems import Problems
 
 TARGETS = [("label_studio", "a.json"), ("cvat", "a.json"), ("cvat", "a.xml"), ("yolo", "a")]
 

@@ -14,9 +14,9 @@ from PIL import Image
 import rexdet
 from rexdet.core.data import Dataset, Record
 from rexdet.core.evaluation import score
-from rexdet.core.instances import Instances
-from rexdet.core.outlines import as_rle
 from rexdet.core.storage.checkpoint import BEST, open_checkpoint, save_checkpoint
+from rexdet.core.structures.instances import Instances
+from rexdet.core.structures.outlines import as_rle
 from rexdet.utils.report import report_run
 from rexdet.utils.report.history import History
 

@@ -8,8 +8,8 @@ import pytest
 from helpers import ROOT
 from rexdet.core.data import Dataset, Record
 from rexdet.core.evaluation.review import Review
-from rexdet.core.instances import Instances
 from rexdet.core.storage.checkpoint import open_checkpoint, read_checkpoint, save_checkpoint
+from rexdet.core.structures.instances import Instances
 
 
 def test_each_class_is_cut_between_its_right_and_its_false_detections():

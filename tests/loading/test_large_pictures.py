@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from rexdet.core.data import images
-from rexdet.core.data.images import read_image
 from rexdet.core.errors import InputError
+from rexdet.core.media import images
+from rexdet.core.media.images import read_image
 
 NOISE = np.random.default_rng(0).integers(0, 256, (90, 70, 4), np.uint8)
 TURNED = Image.Exif()
@@ -53,7 +53,7 @@ def test_reading_takes_little_more_memory_than_the_pixels(name, mode, copies, tm
     picture.save(tmp_path / name, compress_level=1)
     code = f"""
 import pathlib, re
-from rexdet.core.data.images import read_image
+from rexdet.core.media.images import read_image
 peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
 before = peak()
 size = read_image(pathlib.Path({name!r})).nbytes

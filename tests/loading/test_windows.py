@@ -17,8 +17,8 @@ from rexdet.core.data.loading.views import Pixels
 from rexdet.core.data.loading.windows import Window, Windows
 from rexdet.core.data.reading.formats.json_files.coco_writing import write_coco
 from rexdet.core.errors import InputError, RexdetError
+from rexdet.core.media.preprocessing import Preprocessing
 from rexdet.core.predictor import TrainedDetector
-from rexdet.core.preprocessing import Preprocessing
 
 STILL = Augmentation(flip=0, scale=0, shift=0, hue=0, saturation=0, brightness=0, mosaic=0)
 

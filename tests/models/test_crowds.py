@@ -11,20 +11,20 @@ import pytest
 import rexdet
 from helpers import ROOT, SMALL_FAMILY
 from rexdet.config import load_config
-from rexdet.core.export import model as exporting
-from rexdet.core.export.model import build_model
-from rexdet.core.export.plain import build_plain_model
-from rexdet.core.graph import Graph
+from rexdet.core.graph.nodes import Graph
 from rexdet.core.inference import base, engines
 from rexdet.core.inference.controls import Controls
+from rexdet.core.inference.export import model as exporting
+from rexdet.core.inference.export.model import build_model
+from rexdet.core.inference.export.plain import build_plain_model
 from rexdet.core.inference.exported import ExportedPredictor
+from rexdet.core.media.preprocessing import Preprocessing
 from rexdet.core.models.detector import named_parameters, trace
 from rexdet.core.predictor import Predictor
-from rexdet.core.preprocessing import Preprocessing
 from rexdet.core.runtime.sessions import open_session
 from rexdet.core.storage.checkpoint import Checkpoint, read_checkpoint, save_checkpoint
-from rexdet.core.storage.weights import initialise
-from rexdet.core.training.state import Snapshot, TrainState
+from rexdet.core.storage.state import Snapshot, TrainState
+from rexdet.core.training.weights import initialise
 
 SIDE, MIN_SCORE = 128, 0.2
 PICTURE = np.random.default_rng(0).integers(0, 255, (SIDE, SIDE, 3), np.uint8)

@@ -4,10 +4,10 @@ import pytest
 from mxnet import nd
 
 from helpers import load_from_hub
-from rexdet.core.features.encoder import Encoder
+from rexdet.core.inference.features.encoder import Encoder
+from rexdet.core.media.preprocessing import GRAPH_INPUT
 from rexdet.core.models.backbones.dinov2 import DINOv2
 from rexdet.core.models.detector import named_parameters, plain_graph
-from rexdet.core.preprocessing import GRAPH_INPUT
 
 # transformers 5.27.1's Dinov2Model on the input below, by its height and width: seven evenly spaced
 # values of the patches' last tokens. The position embeddings were learnt at 518 x 518.

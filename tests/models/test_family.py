@@ -19,14 +19,14 @@ from helpers import (
 )
 from rexdet.config import load_config
 from rexdet.core.data import Batch, TrainLoader, load_dataset
-from rexdet.core.data.images import read_image
 from rexdet.core.data.shapes import write_shapes
 from rexdet.core.detection_module import DetModule
+from rexdet.core.media.images import read_image
+from rexdet.core.media.preprocessing import Preprocessing
 from rexdet.core.models.detector import named_parameters
 from rexdet.core.models.parts.norms import freeze_statistics
 from rexdet.core.predictor import Predictor, TrainedDetector
-from rexdet.core.preprocessing import Preprocessing
-from rexdet.core.storage.weights import initialise, transfer
+from rexdet.core.training.weights import initialise, transfer
 
 STILL = [f"augment.{name}=0" for name in ("flip", "scale", "shift", "mosaic")]
 PLUGINS = """

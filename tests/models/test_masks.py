@@ -21,12 +21,12 @@ from helpers import (
 )
 from rexdet.config import load_config
 from rexdet.core.data import Batch
-from rexdet.core.data.images import read_image
 from rexdet.core.data.shapes import write_shapes
+from rexdet.core.media.images import read_image
 from rexdet.core.models.detector import named_parameters
 from rexdet.core.models.parts.masks import resample
 from rexdet.core.models.parts.norms import freeze_statistics
-from rexdet.core.storage.weights import initialise, transfer
+from rexdet.core.training.weights import initialise, transfer
 
 # A detector of this `image_size` resizes nothing. Resizing rounds a few pixels the other way in an
 # ONNX file, and among so few objects one that crosses a threshold of IoU moves AP by 0.01.

@@ -12,7 +12,7 @@ from rexdet.core.models.boxes import overlaps, select_detections
 from rexdet.core.models.parts.assigners import assign_task_aligned
 from rexdet.core.models.parts.losses import distribution_focal_loss
 from rexdet.core.models.rexdet import RexDet
-from rexdet.core.storage.weights import initialise, load_pretrained
+from rexdet.core.training.weights import initialise, load_pretrained
 
 # timm 1.0.32's resnet18.a1_in1k on the input below: for stages 2 to 4, the mean of each quarter of
 # the channels, and the standard deviation.

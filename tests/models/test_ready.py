@@ -15,17 +15,17 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 from rexdet import load
+from rexdet.core.backend import ready_detector as coco
 from rexdet.core.data.shapes import CLASSES, draw_shapes
 from rexdet.core.errors import InputError
+from rexdet.core.media.preprocessing import Preprocessing
 from rexdet.core.models.backbones import Tiny
 from rexdet.core.models.detector import named_parameters, trace
 from rexdet.core.models.detr import DETR
 from rexdet.core.predictor import Predictor
-from rexdet.core.preprocessing import Preprocessing
-from rexdet.core.storage import coco
 from rexdet.core.storage.checkpoint import Checkpoint, read_checkpoint
-from rexdet.core.storage.weights import initialise
-from rexdet.core.training.state import Snapshot, TrainState
+from rexdet.core.storage.state import Snapshot, TrainState
+from rexdet.core.training.weights import initialise
 from rexdet.tools.workflows.ready import checkpoint_path, refuse_as_start
 
 # transformers 5.27.1's DetrForObjectDetection on Matplotlib's sample portrait, from 0.1 up. It was

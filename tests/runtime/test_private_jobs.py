@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from helpers import children, finish, start, wait_until
-from rexdet.core.distributed import job, sockets
 from rexdet.core.errors import InputError, RexdetError
+from rexdet.core.runtime import job, sockets
 from rexdet.utils.launch import launcher
 
 PAUSE = """

@@ -12,7 +12,7 @@ from PIL import Image
 
 from helpers import SMALL_DINO, assert_same_run, finish, start, updates
 from rexdet.core.data import load_dataset
-from rexdet.core.features.cache import FeatureCache
+from rexdet.core.inference.features.cache import FeatureCache
 
 COMPUTING = "Computing the frozen features of {} views"
 

@@ -12,16 +12,16 @@ import pytest
 
 from helpers import ROOT, SMALL_FAMILY, finish, rows, start
 from rexdet.config import load_config
+from rexdet.core.backend.devices import has_cuda, no_gpu_because, usable_gpus
 from rexdet.core.data import TrainLoader, load_dataset
-from rexdet.core.data.images import read_image
 from rexdet.core.detection_module import DetModule
+from rexdet.core.media.images import read_image
+from rexdet.core.media.preprocessing import Preprocessing
 from rexdet.core.models.boxes import select_detections
 from rexdet.core.predictor import Predictor
-from rexdet.core.preprocessing import Preprocessing
-from rexdet.core.runtime.devices import has_cuda, no_gpu_because, usable_gpus
 from rexdet.core.spectral import fourier_spectral_penalty
 from rexdet.core.storage.checkpoint import open_checkpoint
-from rexdet.core.storage.weights import initialise
+from rexdet.core.training.weights import initialise
 from rexdet.tools.workflows.training.resuming import warn_if_inexact
 
 

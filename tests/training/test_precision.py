@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from helpers import assert_same_run, finish, start, updates
-from rexdet.core.export.graph import TRANSLATIONS
+from rexdet.core.graph.translation.translating import TRANSLATIONS
 from rexdet.core.storage.checkpoint import open_checkpoint
 from rexdet.core.training import precision
 

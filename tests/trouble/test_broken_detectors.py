@@ -10,8 +10,8 @@ import pytest
 
 from helpers import ROOT
 from rexdet import InputError
-from rexdet.core.export.model import build_model
-from rexdet.core.export.plain import build_plain_model
+from rexdet.core.inference.export.model import build_model
+from rexdet.core.inference.export.plain import build_plain_model
 from rexdet.core.predictor import open_predictor
 from rexdet.core.storage.checkpoint import read_checkpoint, save_checkpoint
 from rexdet.core.storage.provenance import Provenance

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from helpers import ROOT, contents, rows
 from rexdet.core.storage.checkpoint import read_checkpoint, save_checkpoint
-from rexdet.core.training.state import TrainState
+from rexdet.core.storage.state import TrainState
 
 RUN = Path("run")
 

@@ -22,7 +22,7 @@ import rexdet as api
 from helpers import ROOT, SMALL_FAMILY, contents, manual_example
 from rexdet.core.data import load_dataset
 from rexdet.core.data.shapes import write_shapes
-from rexdet.core.video.reading import Video
+from rexdet.core.media.video.reading import Video
 from rexdet.tools.workflows.prediction import detecting
 
 CHECKPOINT = ROOT / "tests/format_2/run/last.safetensors"

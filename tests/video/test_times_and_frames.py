@@ -10,8 +10,8 @@ from PIL import Image
 from test_predicting import PREDICT, patches, read, scene  # noqa: F401
 
 import rexdet as api
-from rexdet.core.video.numbered import NumberedFrames, find_series
-from rexdet.core.video.reading import Video
+from rexdet.core.media.video.numbered import NumberedFrames, find_series
+from rexdet.core.media.video.reading import Video
 
 COLOUR = np.array([200, 60, 30])
 

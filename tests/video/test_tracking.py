@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from rexdet import Instances
-from rexdet.core.video.frames import Frame
-from rexdet.core.video.tracking import Tracker
+from rexdet.core.inference.tracking import Tracker
+from rexdet.core.media.video.frames import Frame
 
 SIZE = 400
 

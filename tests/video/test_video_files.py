@@ -10,8 +10,8 @@ import pytest
 from clips import cut, write_clip
 
 from rexdet import InputError
-from rexdet.core.video.reading import Video
-from rexdet.core.video.writing import VideoWriter
+from rexdet.core.media.video.reading import Video
+from rexdet.core.media.video.writing import VideoWriter
 
 KINDS = {
     "a.mp4": "libx264",

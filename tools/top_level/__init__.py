@@ -13,8 +13,8 @@ from rexdet import core  # noqa: F401
 if TYPE_CHECKING:
     from rexdet.core.errors import InputError as InputError
     from rexdet.core.errors import RexdetError as RexdetError
-    from rexdet.core.instances import Instances as Instances
     from rexdet.core.predictor import TrainedDetector as TrainedDetector
+    from rexdet.core.structures.instances import Instances as Instances
     from rexdet.tools.workflows.checking import check as check
     from rexdet.tools.workflows.converting import convert as convert
     from rexdet.tools.workflows.diagnosis import doctor as doctor
@@ -52,7 +52,7 @@ _HOMES = {
     "doctor": "tools.workflows.diagnosis",
     "suggest": "tools.workflows.labelling.suggesting",
     "audit": "tools.workflows.labelling.auditing",
-    "Instances": "core.instances",
+    "Instances": "core.structures.instances",
     "TrainedDetector": "core.predictor",
     "InputError": "core.errors",
     "RexdetError": "core.errors",

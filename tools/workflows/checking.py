@@ -8,15 +8,15 @@ from typing import Any
 from ...config.settings import build
 from ...config.settings.adapting import adapt_canvas, adapt_length, adapt_size
 from ...config.settings.resolving import ConfigSource, configure
+from ...core.data.inputs import data_inputs
 from ...core.data.inspection import describe
 from ...core.data.reading.collection import Collection
 from ...core.data.reading.datasets import DataPaths
 from ...core.errors import RexdetError
 from ...core.files import write_json
 from ...core.outputs import kinds
-from ...core.outputs.inputs import data_inputs
 from ...core.outputs.rule import Inputs, Output, check_outputs
-from ...core.training.state import TrainState
+from ...core.storage.state import TrainState
 from ...utils.display.sheet import default_sheet, is_default_sheet, write_sheet
 from .calling import PathLike, as_path, workflow
 from .inputs import config_inputs

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...core.data.inputs import data_inputs, file_inputs
+from ...core.data.legacy.classes import ClassNames
 from ...core.data.reading.collection import Collection
 from ...core.data.reading.datasets import DataPaths, data_paths
 from ...core.data.reading.formats import TO_CONVERT
@@ -14,9 +16,7 @@ from ...core.data.reading.locating import ReadOptions, SizeClash, Unlabelled
 from ...core.data.reading.parsing import peek, read_json
 from ...core.data.writing.converting import convert_dataset
 from ...core.errors import InputError, some_of
-from ...core.legacy.classes import ClassNames
 from ...core.outputs import kinds
-from ...core.outputs.inputs import data_inputs, file_inputs
 from ...core.outputs.receipts import keep_receipt
 from ...core.outputs.rule import Output, check_outputs
 from .calling import PathLike, as_path, check_range, workflow
@@ -120,12 +120,12 @@ def _convert_old(
         raise InputError(f"{file} is empty")
     names = ClassNames.read(classes)
     if file.suffix.lower() in TO_CONVERT:
-        from ...core.legacy.datasets import convert_data, split_folder
+        from ...core.data.legacy.datasets import convert_data, split_folder
 
         target = split_folder(file, out)
         convert_data(file, out, names, images, lambda data: conversion.check(target, True, data))
     else:
-        from ...core.legacy.detectors import convert_detector
+        from ...core.backend.importing.detectors import convert_detector
         from ...core.storage.checkpoint import BEST
 
         target = out if out.suffix == ".safetensors" else out / BEST

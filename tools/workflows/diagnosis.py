@@ -94,7 +94,7 @@ def _print_build(arguments: list[str]) -> None:
         import_module(name)
     import mxnet as mx
 
-    from ...core.runtime.devices import has_cuda, usable_gpus
+    from ...core.backend.devices import has_cuda, usable_gpus
 
     assert mx.nd.dot(mx.nd.ones(3), mx.nd.ones(3)).asscalar() == 3
     features = {name: mx.runtime.Features().is_enabled(name) for name in ("MKLDNN", "DIST_KVSTORE")}

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from ...core.data.inputs import data_inputs, run_inputs
 from ...core.data.reading.datasets import DataPaths
 from ...core.errors import InputError
 from ...core.evaluation import Scores
 from ...core.files import write_json
 from ...core.outputs import kinds
-from ...core.outputs.inputs import data_inputs, run_inputs
 from ...core.outputs.rule import Output, check_outputs
 from ...core.predictor import open_predictor
 from ...utils.scoring import read_run_data, score_split

@@ -10,23 +10,23 @@ from typing import Any
 import numpy as np
 
 from ...core.data import Dataset
-from ...core.data.framing import STRIDE
-from ...core.data.images import read_image
+from ...core.data.inputs import data_inputs, file_inputs, run_inputs
 from ...core.data.loading.windows import Windows
 from ...core.data.reading.collection import Collection
 from ...core.data.reading.datasets import DataPaths
 from ...core.errors import InputError, RexdetError
 from ...core.evaluation import Scores
-from ...core.export.checking import check_agreement
-from ...core.export.int8 import quantise
-from ...core.export.model import build_model
-from ...core.export.plain import build_plain_model
 from ...core.files import write_output
 from ...core.inference.controls import Controls
+from ...core.inference.export.checking import check_agreement
+from ...core.inference.export.int8 import quantise
+from ...core.inference.export.model import build_model
+from ...core.inference.export.plain import build_plain_model
 from ...core.inference.exported import INPUT, ExportedPredictor
 from ...core.inference.plain import PLAIN_INPUT, PlainNetwork
+from ...core.media.framing import STRIDE
+from ...core.media.images import read_image
 from ...core.outputs import kinds
-from ...core.outputs.inputs import data_inputs, file_inputs, run_inputs
 from ...core.outputs.rule import Output, check_outputs
 from ...core.runtime.sessions import open_session
 from ...core.storage.checkpoint import Checkpoint, open_checkpoint

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...config import Config
 from ...config.settings.resolving import ConfigSource
-from ...core.outputs.inputs import run_inputs
+from ...core.data.inputs import run_inputs
 from ...core.outputs.rule import Inputs
 
 

@@ -8,12 +8,12 @@ from typing import Any
 from ...config.settings import build
 from ...config.settings.adapting import adapt_length
 from ...config.settings.resolving import ConfigSource, Request, configure
+from ...core.data.inputs import data_inputs
 from ...core.data.reading.datasets import DataPaths
 from ...core.files import write_json
 from ...core.outputs import kinds
-from ...core.outputs.inputs import data_inputs
 from ...core.outputs.rule import Output, check_outputs
-from ...core.training.state import TrainState
+from ...core.storage.state import TrainState
 from ...utils.display.plots import plot_format, plot_range_test, plot_schedule, save_plot
 from .calling import PathLike, as_path, workflow
 from .inputs import config_inputs

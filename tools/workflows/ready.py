@@ -63,7 +63,7 @@ def _ready() -> Path:
     with _turn_to_write(path):
         if _is_sound(path):  # another process has made it meanwhile
             return path
-        from ...core.storage.coco import build_coco_detector  # GluonCV is slow to import
+        from ...core.backend.ready_detector import build_coco_detector  # GluonCV is slow to import
 
         if os.path.exists(path):
             logger.warning("%s is damaged, and is made again", path)

@@ -15,8 +15,8 @@ import msgspec
 from ...core.errors import InputError, some_of
 from ...core.evaluation import Scores
 from ...core.files import write_output, writing
+from ...core.storage.state import TrainState
 from ...core.training.hooks import BatchEndParam
-from ...core.training.state import TrainState
 from ..log_files import Row, is_update, parse_row, whole_lines, without_repeats
 from ..run_folder import TENSORBOARD
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from ...core.distributed.job import is_worker
+from ...core.runtime.job import is_worker
 
 logger = logging.getLogger(__name__)
 

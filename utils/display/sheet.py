@@ -5,10 +5,10 @@ from pathlib import Path
 from PIL import Image
 
 from ...core.data import Record
-from ...core.data.images import read_image
 from ...core.data.reading.collection import Collection
-from ...core.drawing import THUMBNAIL, draw_thumbnail, save_picture
 from ...core.files import cache_folder
+from ...core.media.drawing import THUMBNAIL, draw_thumbnail, save_picture
+from ...core.media.images import read_image
 from ...core.outputs import kinds
 
 _COLUMNS, _ROWS = 4, 3

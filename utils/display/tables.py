@@ -9,8 +9,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from ...core.data.inspection import SIDE_EDGES
-from ...core.data.problems import Problem
 from ...core.names import printable
+from ...core.problems import Problem
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

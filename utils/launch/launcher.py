@@ -16,8 +16,8 @@ from itertools import repeat
 
 from joblib import cpu_count
 
-from ...core.distributed import job, sockets
 from ...core.errors import InputError, RexdetError, some_of
+from ...core.runtime import job, sockets
 from ...core.runtime.environment import thread_count
 from .processes import Process
 from .signals import on_stop_signals

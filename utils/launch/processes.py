@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ...core.distributed import job
+from ...core.runtime import job
 
 _PR_SET_PDEATHSIG = 1
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ...core.data import Dataset, Record
-from ...core.data.images import fit_image, read_image
 from ...core.labelling.auditing import Fault
+from ...core.media.images import fit_image, read_image
 from .templates import as_jpeg, write_page
 
 logger = logging.getLogger(__name__)

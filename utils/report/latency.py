@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from ...core.backend.devices import arithmetic
 from ...core.data import Record
-from ...core.data.images import read_image
 from ...core.files import write_json
+from ...core.media.images import read_image
 from ...core.predictor import Predictor, training_context
-from ...core.runtime.devices import arithmetic
 from ...core.storage.checkpoint import Checkpoint
 from ..run_folder import LATENCY
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ...core.data.inputs import data_inputs, run_inputs
 from ...core.data.reading.datasets import Collection, DataPaths
 from ...core.errors import InputError
 from ...core.evaluation import Scores
 from ...core.evaluation.review import LEAST_BOXES
 from ...core.names import distinct_names
 from ...core.outputs import kinds
-from ...core.outputs.inputs import data_inputs, run_inputs
 from ...core.outputs.rule import Output, check_outputs
 from ...core.predictor import Predictor, training_context
 from ...core.storage.checkpoint import BEST, Checkpoint, open_checkpoint

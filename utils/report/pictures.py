@@ -7,11 +7,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ...core.data.images import fit_image, read_image
-from ...core.data.problems import DataError
 from ...core.evaluation.review import Matches, Review
-from ...core.instances import Instances
+from ...core.media.images import fit_image, read_image
 from ...core.names import distinct_names
+from ...core.problems import DataError
+from ...core.structures.instances import Instances
 from .templates import as_jpeg
 
 logger = logging.getLogger(__name__)

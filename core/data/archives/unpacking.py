@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from ... import limits
 from ...errors import RexdetError
 from ...files import WriteError, cache_folder
-from .. import limits
-from ..problems import DataError, Problems
+from ...problems import DataError, Problems
 from .cache import archives_folder, using
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

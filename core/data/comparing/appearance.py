@@ -10,8 +10,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..images import Header, read_image
-from ..problems import DataError
+from ...media.images import Header, read_image
+from ...problems import DataError
 from ..records import Record
 
 THUMBNAIL_SIDE = 32

@@ -13,9 +13,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..geometry import box_overlaps
-from ..images import read_image
-from ..problems import DataError
+from ...media.images import read_image
+from ...problems import DataError
+from ...structures.boxes import box_overlaps
 from ..records import Record
 from .appearance import THUMBNAIL_SIDE, Appearance
 from .pixels import SIDE, Fit, differing, fit_copy, square

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from ...problems import Problems
 from ..comparing.appearance import Appearances
 from ..comparing.fingerprints import Fingerprints
 from ..comparing.groups import Groups
 from ..comparing.relating import Relations
-from ..problems import Problems
 from ..records import Record
 from .division import Fate, Splits
 from .hold_out import HoldOut, Origin, hold_out

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from ..images import PAD_VALUE
+from ...media.images import PAD_VALUE
 from .batch import Sample
 from .pieces import clip_to_window, joined, mirrored
 

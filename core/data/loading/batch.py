@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...instances import Instances
+from ...structures.instances import Instances
 
 
 class Batch(NamedTuple):

@@ -4,8 +4,8 @@ import weakref
 from collections.abc import Iterator
 
 from ...errors import InputError, some_of
-from ..framing import STRIDE, Framing
-from ..limits import MB
+from ...limits import MB
+from ...media.framing import STRIDE, Framing
 from ..records import Dataset
 from .augment import Augmentation
 from .batch import Batch

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from hotcoco import mask as coco_mask
 
-from ...instances import Instances
-from ...outlines import as_rle, run_lengths
-from ..limits import MB
+from ...limits import MB
+from ...structures.instances import Instances
+from ...structures.outlines import as_rle, run_lengths
 from ..records import Record
 from .pieces import WHOLE, Pieces
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...instances import Instances
+from ...structures.instances import Instances
 
 WHOLE = (0.0, 0.0, 1.0, 1.0)
 _MIN_VISIBLE = 0.2  # a box that is cut to less of its area no longer shows its object

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..framing import Framing
+from ...media.framing import Framing
 from ..records import Dataset
 from .windows import Windows
 

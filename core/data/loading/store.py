@@ -12,8 +12,8 @@ from contextlib import suppress
 import numpy as np
 
 from ...files import cache_folder
-from ..images import fit_image, read_image
-from ..problems import DataError
+from ...media.images import fit_image, read_image
+from ...problems import DataError
 from ..records import Record
 from .windows import Window, Windows
 

@@ -12,10 +12,10 @@ from typing import Any, Protocol
 import cv2
 import numpy as np
 
-from ...instances import Instances
-from ..framing import STRIDE, Framing
-from ..images import PAD_VALUE, fitted_size, read_header
-from ..problems import DataError
+from ...media.framing import STRIDE, Framing
+from ...media.images import PAD_VALUE, fitted_size, read_header
+from ...problems import DataError
+from ...structures.instances import Instances
 from .augment import quarters
 from .batch import Sample
 from .batch_maker import Maker

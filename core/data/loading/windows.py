@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...instances import Instances
+from ...structures.instances import Instances
 from ..records import Record
 from .pieces import WHOLE, Pieces, clip_to_window
 

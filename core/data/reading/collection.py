@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...errors import InputError
-from ...instances import Segmentations
+from ...problems import Problems, summarise
+from ...structures.instances import Segmentations
 from ..archives.unpacking import Archives
 from ..comparing.appearance import Appearances
 from ..dividing.divider import SharedPicture
 from ..dividing.division import Division
-from ..problems import Problems, summarise
 from ..records import Dataset, Record, Repeats
 from ..splits import EVERYTHING, split_named
 

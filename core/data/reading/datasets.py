@@ -9,11 +9,11 @@ from pathlib import Path
 
 from ...errors import InputError, some_of
 from ...files import absence
+from ...problems import Problems, summarise
 from ..archives.unpacking import Archives, unpack
 from ..comparing.appearance import Appearance, by_record, read_appearances
 from ..dividing.applying import divide, divide_by_names, give_up_repeated_splits
 from ..dividing.hold_out import Origin
-from ..problems import Problems, summarise
 from ..records import Dataset, Record
 from ..splits import EVERYTHING, Frames, frame_in_name
 from .assemble import assemble

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from ...errors import some_of
+from ...media.images import SUFFIXES
 from ...names import from_utf8
-from ..images import SUFFIXES
-from ..problems import Problems
+from ...problems import Problems
 from ..splits import split_named, split_of_folders
 from .labels import Picture, origins
 from .tree import Tree

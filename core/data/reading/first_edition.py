@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..images import open_unguarded, read_header
+from ...media.images import open_unguarded, read_header
 from .locating import Located
 from .parsing import peek
 

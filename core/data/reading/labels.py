@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...errors import some_of
+from ...problems import DataError, Problems
 from ..comparing.appearance import Appearance
-from ..problems import DataError, Problems
 from ..splits import Frames
 
 # A box's kind. The last two are crowd regions too: one that hides objects of any class, and one

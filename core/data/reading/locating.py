@@ -10,11 +10,11 @@ from typing import Literal, get_args
 import cv2
 
 from ...errors import InputError
+from ...media.images import SUFFIXES, Header, read_header
+from ...problems import DataError, Problems
 from ..comparing.appearance import read_appearance
 from ..comparing.fingerprints import Fingerprints
 from ..dividing.division import Division
-from ..images import SUFFIXES, Header, read_header
-from ..problems import DataError, Problems
 from .finder import Finder
 from .labels import Labels, Picture
 from .tree import is_clutter, warn_of_unreadable

@@ -10,8 +10,8 @@ from typing import get_args
 import numpy as np
 
 from ...errors import some_of
-from ...instances import Segmentations
-from ..problems import Problems
+from ...problems import Problems
+from ...structures.instances import Segmentations
 from ..records import LabelledBy, Record
 from .assemble import similar_names
 from .collection import Collection

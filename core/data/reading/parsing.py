@@ -13,8 +13,8 @@ from xml.parsers import expat
 import msgspec
 import yaml
 
-from .. import limits
-from ..problems import DataError
+from ... import limits
+from ...problems import DataError
 
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _STRING_OR_NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...outlines import Patch, as_rle, patch_of, rle_of
-from .. import limits
+from ... import limits
+from ...structures.outlines import Patch, as_rle, patch_of, rle_of
 from .labels import CORNERS, KIND, OUTLINE, Labels
 
 

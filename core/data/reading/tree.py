@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from ... import limits
 from ...errors import InputError
-from .. import limits
-from ..images import SUFFIXES
-from ..problems import Problems
+from ...media.images import SUFFIXES
+from ...problems import Problems
 from ..splits import split_of_folders
 
 

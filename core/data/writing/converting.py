@@ -11,7 +11,7 @@ from typing import Any
 
 from ...errors import InputError, nearest, some_of
 from ...files import cache_folder, staged_folder, writing
-from ...outlines import one_polygon
+from ...structures.outlines import one_polygon
 from ..archives.cache import keep_for
 from ..archives.unpacking import Archives
 from ..reading.collection import Collection

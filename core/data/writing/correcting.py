@@ -17,8 +17,8 @@ import yaml
 
 from ...files import staged_folder, write_json, write_output
 from ...names import as_utf8, printable
-from ...outlines import area_of, one_polygon
 from ...outputs.rule import FolderKind, Output
+from ...structures.outlines import area_of, one_polygon
 from ..reading.formats.common.files import as_xml, check_for_xml
 from ..reading.formats.json_files import coco_writing, label_studio_writing
 from ..reading.formats.text_files import yolo, yolo_marks

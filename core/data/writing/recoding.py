@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image
 
 from ...errors import InputError
-from ..images import read_header, read_image
+from ...media.images import read_header, read_image
 
 _COMMON = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 _JPEGS = ("JPEG", "MPO")

@@ -6,7 +6,7 @@ from typing import Any
 from mxnet import gluon, nd
 
 from ...data import Batch
-from ...features.graph import mark_features
+from ...graph.features import mark_features
 from ..detector import Tensor, named_parameters
 from ..parts.layers import normalise
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
+from ...backend.compiling import compiled
 from ...data import Batch
-from ...runtime.compiling import compiled
 from ..boxes import gather, overlaps
 from ..detector import Tensor
 

@@ -8,8 +8,8 @@ from mxnet import gluon, nd
 from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
+from ...backend.compiling import compiled
 from ...data import Batch
-from ...runtime.compiling import compiled
 from ..detector import Outputs, Tensor, named_outputs
 from .assigners import trained_labels
 from .heads import output_conv

@@ -13,7 +13,7 @@ from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
 from ...data import Batch
-from ...data.framing import STRIDE
+from ...media.framing import STRIDE
 from ..backbones import Backbone
 from ..boxes import cell_centres
 from ..detector import Tensor

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from ....core.data import Dataset, Record
+from ....core.data.inputs import data_inputs, run_inputs
 from ....core.data.reading.datasets import Collection, DataPaths
 from ....core.errors import InputError, some_of
 from ....core.files import write_json
 from ....core.inference.base import BasePredictor
-from ....core.instances import Instances
 from ....core.labelling.auditing import LEAST_SCORE, Fault, find_faults
 from ....core.names import printable
-from ....core.outputs.inputs import data_inputs, run_inputs
 from ....core.outputs.kinds import is_audit_page, is_findings
 from ....core.outputs.rule import Output, check_outputs
 from ....core.predictor import open_predictor
+from ....core.structures.instances import Instances
 from ....utils.report.audit import verdict, where, write_audit
 from ....utils.scoring import read_run_data
 from ..calling import PathLike, as_path, workflow

@@ -8,10 +8,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from ....core.data.images import read_image
-from ....core.data.problems import DataError
 from ....core.inference.pipeline import in_order
+from ....core.media.images import read_image
 from ....core.names import printable
+from ....core.problems import DataError
 from ....utils.display.bar import Bar
 
 logger = logging.getLogger(__name__)

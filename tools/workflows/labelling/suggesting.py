@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ....core.data.inputs import data_inputs, file_inputs, run_inputs
 from ....core.data.reading.datasets import Collection, DataPaths, data_paths
 from ....core.errors import InputError, some_of
 from ....core.files import absence, write_json, write_output
@@ -16,7 +17,6 @@ from ....core.inference.controls import Controls
 from ....core.labelling.choosing import LEAST_SCORE, Seen, choose, objects_and_doubts
 from ....core.labelling.likeness import Describer, squeezed, thumbnail
 from ....core.names import printable
-from ....core.outputs.inputs import data_inputs, file_inputs, run_inputs
 from ....core.outputs.kinds import is_suggestions
 from ....core.outputs.rule import Output, check_outputs
 from ....core.predictor import Predictor

@@ -5,13 +5,13 @@ from contextlib import ExitStack, closing
 from itertools import groupby
 from typing import Any
 
-from ....core.data.problems import DataError
+from ....core.data.inputs import file_inputs, run_inputs
 from ....core.errors import InputError
 from ....core.names import printable
 from ....core.outputs import kinds
-from ....core.outputs.inputs import file_inputs, run_inputs
 from ....core.outputs.rule import Output, check_outputs
 from ....core.predictor import TrainedDetector
+from ....core.problems import DataError
 from ..calling import PathLike, as_path, as_paths, workflow
 from ..ready import checkpoint_path
 from .detecting import Detector, MinScore, Result, open_detector

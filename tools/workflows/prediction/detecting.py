@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ....core.errors import InputError
-from ....core.instances import Instances
+from ....core.media.video import WEAK_SCORE
 from ....core.predictor import open_predictor
-from ....core.video import WEAK_SCORE
+from ....core.structures.instances import Instances
 from ..calling import PathLike, check_range
 from ..ready import checkpoint_path
 

@@ -5,7 +5,7 @@ from typing import cast
 
 from ....core.data import Dataset, Record
 from ....core.data.writing.correcting import Tool, check_names, outputs_for, write_to_correct
-from ....core.instances import DERIVED
+from ....core.structures.instances import DERIVED
 from ..calling import PathLike, as_path
 from .detecting import Result
 

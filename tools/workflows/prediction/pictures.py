@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from ....core.data.images import read_header, read_image
-from ....core.data.problems import DataError
-from ....core.drawing import save_picture
 from ....core.inference.pipeline import in_order
+from ....core.media.drawing import save_picture
+from ....core.media.images import read_header, read_image
 from ....core.names import printable
+from ....core.problems import DataError
 from .detecting import Detector, Result, count_classes, describe_counts, reaching
 from .sources import Sources
 

@@ -5,12 +5,12 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from ....core import video
-from ....core.data.problems import DataError
 from ....core.data.reading.tree import Tree
 from ....core.errors import InputError, some_of
+from ....core.media import video
+from ....core.media.video.numbered import Series, find_series
 from ....core.names import printable
-from ....core.video.numbered import Series, find_series
+from ....core.problems import DataError
 
 logger = logging.getLogger(__name__)
 

@@ -17,15 +17,15 @@ from ....core.data.reading.tree import Tree
 from ....core.errors import InputError, some_of
 from ....core.files import replacing, staged_output, writing
 from ....core.inference.pipeline import in_order
+from ....core.media.video.frames import Frame
+from ....core.media.video.numbered import NumberedFrames, Series, find_series
 from ....core.names import printable
-from ....core.video.frames import Frame
-from ....core.video.numbered import NumberedFrames, Series, find_series
 from ....utils.display.bar import Bar
 from ..calling import workflow
 from .detecting import Detector, Result, count_classes, describe_counts, reaching
 
 if TYPE_CHECKING:
-    from ....core.video.reading import Video
+    from ....core.media.video.reading import Video
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def _open(video: Path | Series, every: int) -> "Video | NumberedFrames":
                 f"{printable(video)} must hold one series of numbered frames: it has {held}"
             )
         return NumberedFrames(found[0], every)
-    from ....core.video.reading import Video
+    from ....core.media.video.reading import Video
 
     return Video(video, every)
 
@@ -69,7 +69,7 @@ class VideoPredictions(Iterator[Frame]):
         self.source = _open(video, every)
         self.tracker = None
         if track:
-            from ....core.video.tracking import Tracker
+            from ....core.inference.tracking import Tracker
 
             self.tracker = Tracker(detector.min_scores, first_track)
         self._frames = self._detect(detector)
@@ -127,7 +127,7 @@ def detect_in_video(video: VideoPredictions, drawing: Path | None) -> Iterator[R
 
 def _watch(video: VideoPredictions, drawing: Path | None) -> Generator[Result, None, None]:
     """Draws the frames, shows the progress, and logs what was seen."""
-    from ....core.video.writing import VideoWriter
+    from ....core.media.video.writing import VideoWriter
 
     source, name = video.source, printable(video.source.path)
     looked_at, most = 0, np.zeros(len(video.classes), int)

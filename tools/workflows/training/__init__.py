@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from ....config.settings.resolving import ConfigSource, Request, default_folder
 from ....core.data.reading.datasets import DataPaths
-from ....core.distributed import job
 from ....core.errors import Interrupted
+from ....core.runtime import job
 from ....utils.run_folder import RunFolder
 from ..calling import PathLike, workflow
 

@@ -16,10 +16,10 @@ from ....config.settings.adapting import default_eval_every, views_in_use
 from ....config.settings.build import fit_arguments
 from ....core.data import Batch, Dataset, TrainLoader
 from ....core.data.loading.views import ViewMaker
-from ....core.distributed.job import local_share
 from ....core.predictor import Predictor
-from ....core.storage.weights import set_weights
+from ....core.runtime.job import local_share
 from ....core.training.hooks import BatchEndParam
+from ....core.training.weights import set_weights
 
 if TYPE_CHECKING:
     from .setup import Setup

@@ -4,17 +4,17 @@ import logging
 from contextlib import closing
 
 from ....config import Config
-from ....core.data.limits import MB
 from ....core.data.loading.views import ViewMaker
 from ....core.detection_module import DetModule
-from ....core.distributed.job import local_share
 from ....core.distributed.workers import Workers
-from ....core.features.cache import FeatureCache
-from ....core.features.encoder import Encoder
-from ....core.features.graph import cut
 from ....core.files import cache_folder
+from ....core.graph.features import cut
+from ....core.inference.features.cache import FeatureCache
+from ....core.inference.features.encoder import Encoder
+from ....core.limits import MB
+from ....core.runtime.job import local_share
 from ....core.storage.checkpoint import Checkpoint
-from ....core.storage.weights import set_weights
+from ....core.training.weights import set_weights
 from ....utils.display.bar import Bar
 
 logger = logging.getLogger(__name__)

@@ -14,8 +14,8 @@ from ....core.data.inspection import log_summary
 from ....core.errors import RexdetError
 from ....core.evaluation import Evaluator
 from ....core.storage.checkpoint import BEST, LAST, Checkpoint
+from ....core.storage.state import TrainState
 from ....core.training.gradients import NotFiniteError
-from ....core.training.state import TrainState
 from ....utils import run_folder
 from ....utils.callback import (
     EarlyStopping,

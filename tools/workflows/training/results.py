@@ -10,9 +10,9 @@ from typing import Any
 import mxnet as mx
 
 from ....core.data import Dataset
-from ....core.data.images import read_image
-from ....core.drawing import draw_thumbnail, save_picture
 from ....core.evaluation import Evaluator
+from ....core.media.drawing import draw_thumbnail, save_picture
+from ....core.media.images import read_image
 from ....core.predictor import Predictor, TrainedDetector
 from ....core.storage.checkpoint import BEST, open_checkpoint
 from ....utils.callback.checkpoints import Checkpointer

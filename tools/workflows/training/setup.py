@@ -18,6 +18,7 @@ from ....config.settings.adapting import (
     views_in_use,
 )
 from ....config.settings.resolving import Request, resolve
+from ....core.backend.devices import arithmetic, device_names, parse_devices
 from ....core.data import Dataset, TrainLoader
 from ....core.data.loading.views import Pixels, ViewMaker
 from ....core.data.reading.locating import ReadOptions
@@ -25,12 +26,11 @@ from ....core.distributed.workers import current
 from ....core.errors import Interrupted
 from ....core.evaluation import Evaluator
 from ....core.evaluation.coco import detections_to_score
-from ....core.preprocessing import Preprocessing
-from ....core.runtime.devices import arithmetic, device_names, parse_devices
+from ....core.media.preprocessing import Preprocessing
 from ....core.runtime.environment import instruction_cap, thread_count
 from ....core.storage.checkpoint import Checkpoint, open_checkpoint
 from ....core.storage.provenance import Provenance
-from ....core.training.state import TrainState
+from ....core.storage.state import TrainState
 from ....utils.launch.signals import on_stop_signals
 from ....utils.scoring import trained_on
 from ..ready import refuse_as_start

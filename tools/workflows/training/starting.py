@@ -5,19 +5,19 @@ import logging
 import mxnet as mx
 
 from ....config.settings.run import Config
-from ....core.data.framing import Framing
+from ....core.backend.devices import parse_devices
 from ....core.data.reading.datasets import Collection
 from ....core.detection_module import DetModule
 from ....core.errors import InputError, gist, some_of
+from ....core.media.framing import Framing
+from ....core.media.preprocessing import GRAPH_INPUT
 from ....core.models import Detector
 from ....core.models.backbones import Backbone
 from ....core.models.detector import named_parameters
 from ....core.models.parts.norms import freeze_statistics
-from ....core.preprocessing import GRAPH_INPUT
-from ....core.runtime.devices import parse_devices
 from ....core.spectral import SpectralPenalty
 from ....core.storage.checkpoint import Checkpoint
-from ....core.storage.weights import initialise, transfer
+from ....core.training.weights import initialise, transfer
 
 logger = logging.getLogger(__name__)
 

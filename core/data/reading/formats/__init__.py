@@ -9,7 +9,7 @@ import shlex
 from pathlib import Path
 
 from ....errors import InputError, some_of
-from ...problems import Problems
+from ....problems import Problems
 from .. import first_edition
 from ..labels import Labels
 from ..locating import EDITION, FIRST_EDITION

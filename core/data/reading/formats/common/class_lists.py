@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ....problems import DataError
+from .....problems import DataError
 from ...parsing import read_lines
 from ...tree import Tree
 

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 from .....errors import InputError
 from .....files import write_output
-from ....images import SUFFIXES
+from .....media.images import SUFFIXES
 from ....splits import split_in_file_name, split_named
 from ...labels import Labels, Picture
 from ...parsing import peek

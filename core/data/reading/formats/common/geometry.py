@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from .....outlines import Patch
+from .....structures.outlines import Patch
 from ...labels import Shape
 
 _ELLIPSE_POINTS = 48

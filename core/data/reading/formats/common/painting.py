@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import Image
 
-from .....outlines import Patch, patch_of, rle_of
-from .... import limits
-from ....images import open_unguarded
+from ..... import limits
+from .....media.images import open_unguarded
+from .....structures.outlines import Patch, patch_of, rle_of
 from ...labels import Shape
 
 _CHANNELS = 4  # a brush paints red, green, blue and alpha

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .....errors import some_of
-from ....problems import Problems
+from .....problems import Problems
 from ....splits import split_in_file_name, split_named
 from ...finder import Finder, common_end
 from ...labels import Labels

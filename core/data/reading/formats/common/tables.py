@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .... import limits
-from ....problems import DataError
+from ..... import limits
+from .....problems import DataError
 from ...parsing import is_ambiguous, number, peek, read_text
 
 SUFFIXES = (".csv", ".tsv")

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from ....problems import DataError
+from .....problems import DataError
 from ...labels import Labels
 from ..common.files import PICTURE_SUFFIX
 from ..common.tables import Table, plain_names

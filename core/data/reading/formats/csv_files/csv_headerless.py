@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ....problems import DataError, Problems
+from .....problems import DataError, Problems
 from ...cleaning import LARGEST_SHARE
 from ...labels import Labels
 from ...tree import Tree

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from .....errors import some_of
-from ....problems import DataError, Problems
+from .....problems import DataError, Problems
 from ....splits import split_named
 from ...cleaning import LARGEST_SHARE
 from ...labels import FLAGS, ONLY_CLASS, PLAIN, Labels, Picture

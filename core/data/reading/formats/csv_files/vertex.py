@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import dropwhile
 from pathlib import Path
 
-from ....problems import Problems
+from .....problems import Problems
 from ....splits import split_named
 from ...labels import Labels, Picture
 from ...parsing import numbers, peek, read_lines

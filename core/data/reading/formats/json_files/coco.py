@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from .....errors import InputError, some_of
-from ....problems import DataError, Problems
+from .....problems import DataError, Problems
 from ....splits import split_in_file_name, split_named
 from ...labels import ANY_CLASS, CROWD, DIFFICULT, PLAIN, Labels, Picture
 from ...parsing import is_long, number, peek, stated_size, truth

@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from .....outlines import bounds_of
-from .... import limits
-from ....problems import DataError
+from ..... import limits
+from .....problems import DataError
+from .....structures.outlines import bounds_of
 from ...labels import Picture
 from ...parsing import decode_json, number, numbers, read_json, read_text
 from ..common.geometry import from_centre, from_corner, polygon, rectangle

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ....problems import Problems
+from .....problems import Problems
 from ...labels import Labels, Picture
 from ...parsing import class_name, numbers, peek, read_json
 from ...tree import Tree

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ....problems import Problems
+from .....problems import Problems
 from ....splits import split_of_folders
 from ...labels import ONLY_CLASS, Labels, Picture, Shape
 from ...parsing import class_name, decode_json, numbers, read_json_lines, stated_size

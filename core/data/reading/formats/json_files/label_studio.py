@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from ....images import SUFFIXES
-from ....problems import Problems
+from .....media.images import SUFFIXES
+from .....problems import Problems
 from ....splits import split_in_file_name
 from ...labels import Labels, Picture, Shape
 from ...parsing import number, numbers, peek, read_json, stated_size, truth

@@ -10,8 +10,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ....images import is_whole_png
-from ....problems import Problems
+from .....media.images import is_whole_png
+from .....problems import Problems
 from ...labels import ANY_CLASS, Labels, Picture, Shape
 from ...parsing import class_name, numbers, read_json, stated_size
 from ...tree import Tree

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ....problems import Problems
+from .....problems import Problems
 from ...labels import Labels, Picture
 from ...parsing import class_name, number, numbers, read_json_lines, stated_size, truth
 from ...tree import Tree

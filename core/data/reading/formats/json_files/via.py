@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from ....problems import DataError, Problems
+from .....problems import DataError, Problems
 from ...labels import FLAGS, ONLY_CLASS, Labels, Picture, Shape
 from ...parsing import decode_json, number, numbers, read_json
 from ...tree import Tree

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ....problems import Problems
+from .....problems import Problems
 from ...labels import Labels, Picture
 from ...parsing import numbers, read_lines
 from ...tree import Tree

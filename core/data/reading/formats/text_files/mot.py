@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ....problems import Problems
+from .....problems import Problems
 from ...labels import DIFFICULT, PLAIN, Labels, Picture
 from ...parsing import numbers, read_lines, split_fields
 from ...tree import Tree

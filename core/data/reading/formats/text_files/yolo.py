@@ -11,8 +11,8 @@ import yaml
 
 from .....errors import InputError, some_of
 from .....files import write_output
-from .....outlines import one_polygon
-from ....problems import DataError, Problems
+from .....problems import DataError, Problems
+from .....structures.outlines import one_polygon
 from ....records import Record
 from ...labels import Labels
 from ...parsing import peek, read_yaml

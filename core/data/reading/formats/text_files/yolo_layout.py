@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from .....errors import some_of
-from ....problems import Problems
+from .....problems import Problems
 from ...labels import Picture
 from ...parsing import peek, read_lines
 from ...tree import Tree

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from .....errors import InputError, some_of
-from ....images import SUFFIXES
-from ....problems import DataError, Problems
+from .....media.images import SUFFIXES
+from .....problems import DataError, Problems
 from ....splits import split_named
 from ...parsing import number, peek, read_json, read_lines
 from ...tree import Tree

@@ -10,9 +10,9 @@ from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
-from .....outlines import one_polygon
-from .... import limits
-from ....problems import Problems
+from ..... import limits
+from .....problems import Problems
+from .....structures.outlines import one_polygon
 from ....records import Record
 from ....splits import split_in_file_name, split_named
 from ...labels import COLUMNS, PICTURE, Labels, Picture, Shape

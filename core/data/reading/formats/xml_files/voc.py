@@ -10,7 +10,7 @@ from typing import Any
 from xml.etree.ElementTree import Element, SubElement
 
 from .....files import write_json, write_output
-from ....problems import DataError, Problems
+from .....problems import DataError, Problems
 from ....records import Record
 from ...labels import DIFFICULT, Labels, Picture
 from ...parsing import number, numbers, peek, read_xml, stated_size, truth

@@ -1,0 +1,1 @@
+"""Detectors from the files that MXNet and GluonCV saved."""

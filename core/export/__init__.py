@@ -1,6 +1,0 @@
-"""ONNX files that take a picture and give boxes.
-
-MXNet's own exporter is not used: it fixes the input's size, and gets per-class NMS wrong.
-"""
-
-from . import arithmetic, detection, layout  # noqa: F401  (they register their translations)

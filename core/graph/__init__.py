@@ -1,0 +1,1 @@
+"""An inference graph, as MXNet's symbol JSON, and its translation to ONNX."""

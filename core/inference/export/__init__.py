@@ -1,0 +1,1 @@
+"""ONNX files that take a picture and give boxes."""

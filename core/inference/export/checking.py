@@ -1,0 +1,92 @@
+"""Whether onnxruntime finds in a model what MXNet finds."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import mxnet as mx
+import numpy as np
+import onnx
+
+from ...data.shapes import draw_shapes
+from ...errors import RexdetError
+from ...media.images import read_image
+from ...predictor import Predictor
+from ...runtime.sessions import open_session
+from ...storage.checkpoint import Checkpoint
+from ...structures.instances import Instances
+from ..controls import Controls
+from ..engines import open_engine
+from ..exported import ExportedPredictor
+from ..plain import PlainNetwork
+from .plain import before_nms
+
+logger = logging.getLogger(__name__)
+
+_SIZES = ((1, 1), (1.7, 1.2), (0.5, 0.8))  # times image_size: as it is, shrunk and enlarged
+_COMPARED = 20  # of a picture's detections, the best
+# Resizing rounds a few pixels the other way, and that can tip NMS between near equals.
+_SCORE_TOLERANCE, _BOX_TOLERANCE, _LEAST_SHARE = 0.02, 0.03, 0.8
+_TIED = 1e-5
+
+
+def check_agreement(
+    model: onnx.ModelProto, checkpoint: Checkpoint, pictures: Sequence[Path], plain: bool
+) -> str:
+    """Raises, or says how well they agree. `pictures` are compared on as well as generated ones."""
+    session, whole = open_session(model.SerializeToString()), Controls(tile=0)
+    images = list(_pictures(checkpoint.preprocessing["image_size"], pictures))
+    if plain:
+        return _check_plain(PlainNetwork.of(session), checkpoint, images)
+    exported = ExportedPredictor(session, whole)
+    predictor, agreeing, compared = Predictor.of(checkpoint, whole, translate=False), 0, 0
+    for image in images:
+        ours, theirs = predictor(image), exported(image)
+        for verdicts in (_reappear(ours, theirs), _reappear(theirs, ours)):
+            agreeing, compared = agreeing + verdicts.sum(), compared + len(verdicts)
+    if agreeing < _LEAST_SHARE * compared:
+        raise RexdetError(
+            f"onnxruntime and MXNet agree on only {agreeing} of {compared} detections"
+        )
+    if not compared:
+        logger.warning(
+            "neither MXNet nor onnxruntime finds anything in the test pictures, which shows "
+            "little: give --check with a picture in which the detector finds something"
+        )
+    return f"onnxruntime and MXNet agree on {agreeing} of {compared} detections"
+
+
+def _check_plain(network: PlainNetwork, checkpoint: Checkpoint, images: list[np.ndarray]) -> str:
+    """As one batch, against MXNet on each alone."""
+    graph, _ = before_nms(checkpoint.graph)
+    engine = open_engine(graph, checkpoint.inference_weights(), mx.cpu(), translate=False)
+    batch = np.concatenate([network.fit(image)[0] for image in images])
+    for canvas, boxes, scores in zip(batch, *network.run(batch), strict=True):
+        expected = engine(canvas.transpose(1, 2, 0)[None], {})
+        if not np.allclose(scores, expected["scores"], atol=_SCORE_TOLERANCE):
+            raise RexdetError("onnxruntime and MXNet do not agree on the scores")
+        if not np.allclose(boxes, expected["boxes"], rtol=_BOX_TOLERANCE, atol=1):
+            raise RexdetError("onnxruntime and MXNet do not agree on the boxes")
+    return f"onnxruntime and MXNet agree on every box and score of {len(images)} pictures"
+
+
+def _pictures(image_size: int, given: Sequence[Path]) -> Iterator[np.ndarray]:
+    rng = np.random.default_rng(0)
+    for width, height in _SIZES:
+        yield draw_shapes(round(width * image_size), round(height * image_size), rng)[0]
+    yield from map(read_image, given)
+
+
+def _reappear(found: Instances, among: Instances) -> np.ndarray:
+    """Whether each of the best is also among the others.
+
+    Which of several boxes of equal score are kept is arbitrary, so of those only the score counts.
+    """
+    best = found[:_COMPARED]
+    alike = (
+        abs(best.scores[:, None] - among.scores) <= _SCORE_TOLERANCE * best.scores[:, None] ** 0.5
+    )
+    reach = 1 + _BOX_TOLERANCE * (best.boxes[:, 2:] - best.boxes[:, :2]).max(1, initial=0)
+    near = abs(best.boxes[:, None] - among.boxes).max(2) <= reach[:, None]
+    tied = (abs(best.scores[:, None] - found.scores) <= _TIED * best.scores[:, None]).sum(1) > 1
+    return (alike & (tied[:, None] | (near & (best.labels[:, None] == among.labels)))).any(1)

@@ -1,0 +1,96 @@
+"""The usual file: what `Predictor` does around a graph, as ONNX nodes around its translation."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from ...graph.cuts import mark_cuts
+from ...graph.translation.builder import END, FLOAT, INT, Builder
+from ...graph.translation.translating import add_graph
+from ...media.preprocessing import GRAPH_OUTPUTS, MIN_SCORE, Preprocessing
+from ...storage.checkpoint import Checkpoint
+from ..exported import INPUT
+from ..metadata import Limits
+from ..reach import LIMIT, NOTABLE_SCORE, Reach, chosen_cap
+from ..shortfalls import count_queries
+from .resizing import canvas, fitted_size
+
+_OUTPUTS: dict[str, tuple[int, list[str | int]]] = {
+    "boxes": (FLOAT, ["N", 4]),
+    "labels": (INT, ["N"]),
+    "scores": (FLOAT, ["N"]),
+    "masks": (FLOAT, ["N", "S", "S"]),
+}
+
+
+def build_model(checkpoint: Checkpoint) -> onnx.ModelProto:
+    g, how = Builder(), Preprocessing.from_json(checkpoint.preprocessing)
+    size = g.part(g.Shape(INPUT), 0, 0, 2)  # height and width, as are all sizes here
+    fitted = fitted_size(g, size, how)
+    images = g.Unsqueeze(canvas(g, INPUT, fitted, how), [0])
+    weights = checkpoint.inference_weights()
+    thresholds = [checkpoint.suggested_min_score, *checkpoint.suggested_class_min_scores]
+    # The file is given no threshold. Growing for every faint score would slow every picture.
+    reach = Reach.down_to(min(NOTABLE_SCORE, *thresholds), chosen_cap(how) or LIMIT)
+    growths = {kind: np.array(rule, np.float32) for kind, rule in reach.growths().items()}
+    batch = add_graph(g, mark_cuts(checkpoint.graph, weights)[0], weights, images, growths=growths)
+    found = {name: g.Squeeze(values, [0]) for name, values in batch.items() if name in _OUTPUTS}
+    _detections(g, found, size, fitted, reach.detections)
+
+    describe = helper.make_tensor_value_info
+    inputs = [describe(INPUT, TensorProto.UINT8, ["height", "width", 3])]
+    outputs = [describe(name, *kind) for name, kind in _OUTPUTS.items() if name in found]
+    limits = Limits(reach.detections, reach.least_score, count_queries(weights))
+    return described(g.model(inputs, outputs), checkpoint, limits=asdict(limits))
+
+
+def described(model: onnx.ModelProto, checkpoint: Checkpoint, **more: Any) -> onnx.ModelProto:
+    """With its metadata."""
+    facts = {
+        "classes": checkpoint.classes,
+        "min_score": checkpoint.suggested_min_score,
+        "class_min_scores": checkpoint.suggested_class_min_scores,
+        "preprocessing": checkpoint.preprocessing,
+        **more,
+    }
+    if checkpoint.provenance:
+        facts["provenance"] = checkpoint.provenance.as_json()
+    helper.set_model_props(model, {name: json.dumps(value) for name, value in facts.items()})
+    return model
+
+
+def _detections(g: Builder, found: dict[str, str], size: str, fitted: str, most: int) -> None:
+    limits, small = (g.Cast(g.Gather(x, [1, 0, 1, 0]), to=FLOAT) for x in (size, fitted))
+    order = g.best_first(found["scores"], [END])
+    whole, labels, scores = (g.Gather(found[name], order) for name in GRAPH_OUTPUTS)
+    whole = g.Mul(whole, g.Div(limits, small))
+    boxes = g.Min(g.Relu(whole), limits)
+    low, high = g.Split(boxes, axis=1, outputs=2)
+    wide, tall = (g.Gather(g.Greater(high, low), n, axis=1) for n in (0, 1))
+    wanted = g.And(g.And(wide, tall), g.GreaterOrEqual(scores, MIN_SCORE))
+    kept = g.part(g.Reshape(g.NonZero(wanted), [-1]), 0, 0, most)
+    for name, values in zip(GRAPH_OUTPUTS, (boxes, g.Cast(labels, to=INT), scores), strict=True):
+        g.Gather(values, kept, outputs=[name])
+    if "masks" in found:
+        masks = g.Gather(found["masks"], g.Gather(order, kept))
+        g.Identity(_cut_masks(g, masks, g.Gather(whole, kept), "boxes"), outputs=["masks"])
+
+
+def _cut_masks(g: Builder, masks: str, whole: str, cut: str) -> Any:
+    """(N, S, S) over the boxes `whole` -> the same over `cut`, their parts inside the picture."""
+    side = g.Cast(g.length(masks, 1), to=FLOAT)
+    cells, weights = g.count_to(g.length(masks, 1)), []
+    for axis in (0, 1):
+        (begin, end), (low, high) = (
+            [g.Gather(boxes, [n], axis=1) for n in (axis, axis + 2)] for boxes in (whole, cut)
+        )
+        centres = g.Add(low, g.Mul(g.Div(g.Add(cells, 0.5), side), g.Sub(high, low)))
+        centres = g.Sub(g.Mul(g.Div(g.Sub(centres, begin), g.Sub(end, begin)), side), 0.5)
+        centres = g.Min(g.Relu(centres), g.Sub(side, 1.0))
+        weights.append(g.Relu(g.Add(g.Neg(g.Abs(g.Sub(g.Unsqueeze(centres, [2]), cells))), 1.0)))
+    across, down = weights
+    return g.MatMul(g.MatMul(down, masks), g.Transpose(across, perm=[0, 2, 1]))
