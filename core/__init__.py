@@ -2,4 +2,4 @@
 
 from .runtime import startup
 
-startup.prepare()
+startup.install_import_hook()

@@ -1,24 +1,26 @@
 """Writing files, with a message where the system refuses."""
 
 import errno
-import fcntl
 import json
 import os
 import shutil
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryDirectory
+from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
+from filelock import lock_descriptor
 from platformdirs import user_cache_path
 
 from .errors import InputError, RexdetError
 
 _STREAMS = ("/dev/std", "/dev/fd/", "/proc/")  # which may lead to a file that the shell has open
 _IN_PLACE_ONLY = (errno.EACCES, errno.EPERM, errno.EBUSY, errno.EROFS)
+_NO_LINKS = getattr(os, "O_NOFOLLOW", 0)
 _LONGEST_NAME = 200  # bytes; of 255, this leaves room for what a temporary name adds
 
 
@@ -28,7 +30,7 @@ class WriteError(RexdetError):
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Turns the system's refusal to write `path` into a message."""
+    """Turn the system's refusal to write `path` into a message."""
     try:
         yield
     except OSError as error:
@@ -37,7 +39,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def atomic_write(path: Path, keep_old_as: Path | None = None) -> Iterator[BinaryIO]:
-    """A file that replaces `path` once it is whole and on the disk.
+    """Yield a file that replaces `path` once it is whole and on the disk.
 
     It would replace a link or a device too, so a path that the user names takes `write_output`.
     """
@@ -57,14 +59,14 @@ def atomic_write(path: Path, keep_old_as: Path | None = None) -> Iterator[Binary
 
 
 def write_output(path: Path, content: bytes) -> None:
-    """Writes a file that the user asked for, whole or not at all, with the folders on the way."""
+    """Write a file that the user asked for, whole or not at all, with the folders on the way."""
     with staged_output(path) as staged, replacing(path):
         staged.write_bytes(content)
 
 
 @contextmanager
 def staged_output(path: Path) -> Iterator[Path]:
-    """`write_output` for a stream: a file to fill, under `replacing`, which becomes `path`."""
+    """Yield a file that then becomes `path`, as by `write_output`. Fill it under `replacing`."""
     with ExitStack() as afterwards:
         with replacing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -74,7 +76,8 @@ def staged_output(path: Path) -> Iterator[Path]:
             beside = _beside(target, afterwards) if _is_replaceable(path) else None
             if not beside and not os.access(path, os.W_OK):
                 path.open("ab").close()  # for the system's refusal, before any work is done
-            staged = beside or Path(afterwards.enter_context(NamedTemporaryFile()).name)
+            staged = beside or Path(afterwards.enter_context(TemporaryDirectory()), "staged")
+            staged.touch()
         yield staged
         with replacing(path):
             if beside and _swap_in(beside, target):
@@ -101,7 +104,7 @@ def staged_folder(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[None]:
-    """`writing`, for work on the file that is to take the place of `path`."""
+    """Turn a failure to write the file that is to replace `path` into a message."""
     try:
         yield
     except (FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
@@ -118,9 +121,13 @@ def is_stream(path: Path) -> bool:
 
 def _is_appended_to(path: Path) -> bool:
     """Return whether `path` names a file that the shell has opened with `>>`."""
+    if sys.platform == "win32" or not is_stream(path):
+        return False
+    import fcntl  # which every system with such paths has
+
     number = {"stdout": "1", "stderr": "2"}.get(path.name, path.name)
     try:
-        return is_stream(path) and bool(fcntl.fcntl(int(number), fcntl.F_GETFL) & os.O_APPEND)
+        return bool(fcntl.fcntl(int(number), fcntl.F_GETFL) & os.O_APPEND)
     except (OSError, ValueError):
         return False
 
@@ -145,35 +152,49 @@ def _beside(target: Path, stack: ExitStack) -> Path | None:
 def _partial(target: Path) -> Iterator[Path]:
     """Yield an empty file beside `target` that no other thread or process is writing.
 
-    It takes the first of a row of names that nobody has locked. A lock ends with its process, so
-    what a killed writer left is taken over by the next, where random names would pile up.
+    What a killed writer left is taken over by the next, where random names would pile up.
     """
     name = os.fsencode(target.name)
     stem = target.name if len(name) <= _LONGEST_NAME else f"{zlib.crc32(name):08x}"
+    # The lock is a file of its own, as on Windows it would keep our own writes out.
+    with first_free_lock(target.with_name(f".{stem}.partial")) as lock:
+        partial = lock.with_suffix("")
+        try:
+            partial.unlink(missing_ok=True)
+            partial.touch(exist_ok=False)
+            yield partial
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+
+
+@contextmanager
+def exclusive_lock(path: Path) -> Iterator[None]:
+    """Wait for the lock file `path`, and hold it. A lock ends with its process at the latest."""
+    with path.open("ab") as file:
+        lock_descriptor(file.fileno())
+        yield
+
+
+@contextmanager
+def first_free_lock(stem: Path) -> Iterator[Path]:
+    """Hold and yield the first of STEM.lock, STEM1.lock, STEM2.lock... that nobody has locked."""
     for number in count():
-        partial = target.with_name(f".{stem}.partial{number or ''}")
-        # The lock is a file of its own, as on a Windows share it would keep our own writes out.
-        with _lock_if_free(Path(f"{partial}.lock")) as is_ours:
+        with lock_if_free(path := Path(f"{stem}{number or ''}.lock")) as is_ours:
             if is_ours:
-                try:
-                    partial.unlink(missing_ok=True)
-                    partial.touch(exist_ok=False)
-                    yield partial
-                finally:
-                    with suppress(OSError):
-                        partial.unlink()
+                yield path
                 return
 
 
 @contextmanager
-def _lock_if_free(path: Path) -> Iterator[bool]:
+def lock_if_free(path: Path) -> Iterator[bool]:
     """Yield whether the lock file `path` could be taken without waiting, and remove it after."""
     descriptor: int | None
     try:
         descriptor, is_new = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666), True
     except FileExistsError:
         try:
-            descriptor, is_new = os.open(path, os.O_RDWR | os.O_NOFOLLOW), False
+            descriptor, is_new = os.open(path, os.O_RDWR | _NO_LINKS), False
         except OSError:  # it is another user's, or its writer has just finished
             descriptor = None
     if descriptor is None:
@@ -182,26 +203,30 @@ def _lock_if_free(path: Path) -> Iterator[bool]:
     is_ours = False
     try:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # Its last holder may have removed it between our opening and our locking.
-            is_ours = os.path.samestat(os.fstat(descriptor), path.stat())
-        except (BlockingIOError, FileNotFoundError):
+            if lock_descriptor(descriptor, blocking=False):
+                # Its last holder may have removed it between our opening and our locking.
+                is_ours = os.path.samestat(os.fstat(descriptor), path.stat())
+        except FileNotFoundError:
             pass
         except OSError:  # on a file system without locks, it belongs to whoever made it
             is_ours = is_new
         yield is_ours
     finally:
+        # Windows removes no file that is open. Elsewhere it must go while it is still locked.
+        if sys.platform == "win32":
+            os.close(descriptor)
         if is_ours:
             with suppress(OSError):
                 path.unlink()
-        os.close(descriptor)
+        if sys.platform != "win32":
+            os.close(descriptor)
 
 
 def _swap_in(partial: Path, target: Path) -> bool:
-    """False where nothing can take the place of `target`, as of a mounted file."""
+    """Put `partial` in the place of `target`. Return False if nothing can, as of a mounted file."""
     try:
         if target.exists():  # waiting for the disk would slow a conversion's thousands of new files
-            with partial.open("rb") as file:
+            with partial.open("ab") as file:  # Windows syncs only a file that is open for writing
                 os.fsync(file.fileno())
             shutil.copymode(target, partial)
         partial.replace(target)
@@ -213,7 +238,7 @@ def _swap_in(partial: Path, target: Path) -> bool:
 
 
 def absence(path: Path) -> str:
-    """Why `path` was not found, to follow it in a message."""
+    """Return why `path` was not found, in words that follow it in a message."""
     try:
         path.stat()
     except PermissionError as error:
@@ -228,5 +253,5 @@ def write_json(path: Path, value: object) -> None:
 
 
 def cache_folder() -> Path:
-    """Where rexdet keeps what it can make again: unpacked archives and generated pictures."""
+    """Return the folder for what rexdet can make again, such as unpacked archives."""
     return user_cache_path("rexdet")

@@ -55,6 +55,17 @@ print(os.environ["OMP_NUM_THREADS"], mxnet.nd.ones(3).sum().asscalar())"""
     assert run(sys.executable, "-c", code, cwd=tmp_path, env=env).stdout == f"{cpu_count()} 3.0\n"
 
 
+def test_until_mxnet_is_imported_the_import_adds_only_a_hook():
+    code = """import os, sys
+variables, hooks = dict(os.environ), len(sys.meta_path)
+import rexdet
+from rexdet.core.runtime.availability import has_mxnet
+print(has_mxnet(), os.environ == variables, len(sys.meta_path) - hooks, "numpy" in sys.modules)
+import numpy
+print("float" in vars(numpy))"""
+    assert run(sys.executable, "-c", code, env={}).stdout == "True True 1 False\nFalse\n"
+
+
 def test_a_missing_system_library_ends_with_the_command_that_mends_it(tmp_path):
     (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open shared object')")
     line = [sys.executable, ROOT / "tools/train.py", "--config", "demo"]

@@ -1,6 +1,5 @@
 """A run's folder: who may write to it, its settings and its log."""
 
-import fcntl
 import json
 import logging
 import os
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 import msgspec
+from filelock import lock_descriptor
 
 from ..core.errors import InputError
 from ..core.files import atomic_write, write_output
@@ -86,7 +86,7 @@ class RunFolder:
         return None
 
     def claim(self, settings: Mapping[str, Any], start: TrainState) -> None:
-        """Writes the settings, and cuts its own lines in the logs back to where the run starts."""
+        """Write the settings, and cut our own lines in the logs back to where the run starts."""
         if self._lock is None:
             self._take(resume=False)  # a run that has appeared here meanwhile is somebody else's
         for path in self._damaged:  # else the next save would put it in the place of a sound one
@@ -106,7 +106,7 @@ class RunFolder:
         self._log.begin(log)
 
     def _match_best(self, state: TrainState) -> None:
-        """The score to beat must be that of weights which are still there."""
+        """Set the score to beat to that of the best weights that are still there."""
         if state.best_score is None or state.best_epoch is None:
             return
         path, kept, fault = self.path / BEST, TrainState(), "is missing"
@@ -128,14 +128,14 @@ class RunFolder:
             state.best_score, state.best_epoch = kept.best_score, kept.best_epoch
 
     def _take(self, resume: bool) -> None:
-        """Locks the folder itself. The system drops the lock however the process ends."""
+        """Lock the folder itself. The system drops the lock however the process ends."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             self._lock = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            fault = self._occupant(resume)
-        except BlockingIOError:
-            fault = "is being written to by another run: give another --out"
+            if lock_descriptor(self._lock, blocking=False):
+                fault = self._occupant(resume)
+            else:
+                fault = "is being written to by another run: give another --out"
         except OSError as error:
             fault = f"cannot be a run folder: {error.strerror}"
         if fault:
@@ -177,7 +177,7 @@ class _RunSettings(TypedDict):
 
 
 def _check_resumable(path: Path, checkpoint: Checkpoint) -> None:
-    """A converted checkpoint, or a module's own, lacks what a resume compares."""
+    """Refuse a checkpoint that lacks what a resume compares: a converted one, or a module's."""
     state = checkpoint.snapshot.state
     try:
         msgspec.convert(checkpoint.origin, _RunOrigin)
@@ -192,7 +192,7 @@ def _check_resumable(path: Path, checkpoint: Checkpoint) -> None:
 
 
 def read_speeds(folder: Path) -> list[Row]:
-    """A run folder of format 1 has no `speed.jsonl`, so its speeds are migrated from its log."""
+    """Return the run's speeds. Format 1 has no `speed.jsonl`, so there its log is read."""
     if (folder / SPEED).exists():
         return [row for row in read_rows(folder / SPEED) if "speed" in row]
     return _speeds_in_log(folder)
@@ -204,7 +204,7 @@ def _speeds_in_log(folder: Path) -> list[Row]:
 
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each plain setting with its dotted key."""
+    """Yield each plain setting with its dotted key."""
     for name, value in settings.items():
         if isinstance(value, Mapping):
             yield from flatten(value, f"{prefix}{name}.")
@@ -213,7 +213,7 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 
 
 class _Log(logging.Handler):
-    """Holds its lines until it is given its file."""
+    """A log handler that holds its lines until it is given its file."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -239,7 +239,7 @@ def _is_later_speed(line: bytes, state: TrainState) -> bool:
 
 
 def _is_after(line: bytes, state: TrainState) -> bool:
-    """Whether it tells of an update, or an epoch's end, that `state` has yet to reach."""
+    """Return whether the line tells of an update, or an epoch's end, that `state` has yet to reach."""
     if match := _EPOCH_LINE.match(line):
         return int(match[1]) > state.epoch
     match = _BATCH_LINE.match(line)

@@ -1,6 +1,7 @@
-"""Makes MXNet 1.9.1 and GluonCV 0.10.5 work on today's Python, without importing either.
+"""The import hook that makes MXNet 1.9.1 and GluonCV 0.10.5 work on today's Python.
 
-MXNet is retired, so none of this will be mended upstream.
+MXNet is retired, so none of this will be mended upstream. The hook changes nothing until a library
+is imported, so a program that only uses a detector keeps its NumPy and its environment as they are.
 """
 
 import ctypes
@@ -8,15 +9,18 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from . import job, server
+from .availability import has_mxnet
 from .cards import INSTALL
 from .environment import configure_libraries
-from .telemetry import turn_off_telemetry
+from .telemetry import SWITCHES, turn_off_telemetry
 
+_SERVER, _GLUONCV_CHECK = "mxnet.kvstore.kvstore_server", "gluoncv.check"
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _SYSTEM_LIBRARIES = ("libquadmath", "libgomp", "libGL.", "libglib", "libgthread")
 _CUDA_LIBRARIES = (  # each after those that it needs
@@ -34,26 +38,27 @@ _CUDA_LIBRARIES = (  # each after those that it needs
 )
 
 
-def prepare() -> None:
-    """Ready the process for MXNet and the other libraries, before any of them is imported."""
-    configure_libraries()
-    turn_off_telemetry()
-    _restore_numpy_aliases()
-    sys.meta_path[:0] = [_GluonCVFinder(), _CudaFinder(), _ServerFinder()]
+def install_import_hook() -> None:
+    """Install the hook, and catch up with the libraries that were imported before it."""
+    for library in SWITCHES.keys() & sys.modules.keys():
+        turn_off_telemetry(library)
+    if mxnet := sys.modules.get("mxnet"):
+        _prepare_for_mxnet(mxnet)
+    sys.meta_path.insert(0, _ImportHook())
 
 
 def keep_freed_memory() -> None:
-    """Stops glibc from handing back pages that the next update would only fault in again.
+    """Stop glibc, where it is in use, from handing back pages that would only be faulted in again.
 
     It changes the whole process, so it is for the commands and not done on import.
     """
-    libc = ctypes.CDLL(None)
-    for option, value in ((_M_TRIM_THRESHOLD, 2**31 - 1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
-        libc.mallopt(option, value)
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        for option, value in ((_M_TRIM_THRESHOLD, 2**31 - 1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
+            mallopt(option, value)
 
 
 def explain_import_failure(error: BaseException) -> str | None:
-    """The command that mends `error`, if it is a missing system library's."""
+    """Return the command that mends `error`, if it is a missing system library's."""
     if "libcuda.so" in str(error):
         return (
             "MXNet's CUDA build is installed, but NVIDIA's driver is not. Install the driver, or\n"
@@ -71,65 +76,66 @@ def explain_import_failure(error: BaseException) -> str | None:
 
 
 def check_imports() -> None:
-    """Ends the process with the command that mends it, if a system library is missing."""
+    """End the process with the command that mends it, if a system library is missing."""
     try:
-        for module in ("cv2", "mxnet"):
-            import_module(module)
+        import_module("cv2")
+        if has_mxnet():
+            import_module("mxnet")
     except (ImportError, OSError) as error:
         sys.exit(f"error: {explain_import_failure(error) or error}")
 
 
-def _restore_numpy_aliases() -> None:
-    """NumPy 1.24 dropped the aliases of built-in types that MXNet and GluonCV use."""
+class _ImportHook(MetaPathFinder):
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if fullname not in ("mxnet", _SERVER, _GLUONCV_CHECK, *SWITCHES):
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if spec := finder.find_spec(fullname, path, target):
+                # Only loading has effects, as a program may merely ask whether a library is there.
+                spec.loader = spec.loader and _MendingLoader(spec.loader)
+                return spec
+        return None
+
+
+class _MendingLoader(Loader):
+    """Wraps a module's own loader, to do what is needed before or after the module runs."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        name = module.__name__
+        if name == "mxnet":
+            _prepare_for_mxnet(module)
+        elif name in SWITCHES:
+            turn_off_telemetry(name)
+        elif name == _SERVER and job.is_server():
+            server.serve()  # in place of MXNet's own server, which this module would start
+        self._loader.exec_module(module)
+        if name == _GLUONCV_CHECK:
+            vars(module)["_require_pytorch_version"] = _deny_pytorch
+
+
+def _prepare_for_mxnet(mxnet: ModuleType) -> None:
+    configure_libraries()
     import numpy
 
+    # NumPy 1.24 dropped the aliases of built-in types that MXNet and GluonCV use.
     for builtin in (bool, float, int, object):
         vars(numpy).setdefault(builtin.__name__, builtin)
+    # MXNet's CUDA build does not look in NVIDIA's wheels, so load their libraries before it.
+    packages = Path(mxnet.__path__[0]).parent
+    if any(packages.glob("mxnet_cu*.dist-info")):
+        for name in _CUDA_LIBRARIES:
+            for library in packages.glob(f"nvidia/*/lib/{name}"):
+                ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
 
 
-class _CudaFinder(MetaPathFinder):
-    """MXNet's CUDA build does not look in NVIDIA's wheels, so load their libraries before it."""
-
-    def find_spec(
-        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> None:
-        spec = PathFinder.find_spec(fullname) if fullname == "mxnet" else None
-        packages = Path(spec.origin).parents[1] if spec and spec.origin else None
-        if packages and any(packages.glob("mxnet_cu*.dist-info")):
-            for name in _CUDA_LIBRARIES:
-                for library in packages.glob(f"nvidia/*/lib/{name}"):
-                    ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
-
-
-class _ServerFinder(MetaPathFinder, Loader):
-    """`import mxnet` runs a server where the environment asks for one, so make that one ours."""
-
-    def find_spec(
-        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        starts_server = fullname == "mxnet.kvstore.kvstore_server" and job.is_server()
-        return ModuleSpec(fullname, self) if starts_server else None
-
-    def exec_module(self, module: ModuleType) -> None:
-        server.serve()
-
-
-class _GluonCVFinder(MetaPathFinder):
-    """`import gluoncv` raises if PyTorch 2 is merely installed, so tell it that there is none."""
-
-    def find_spec(
-        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(fullname, path) if fullname == "gluoncv.check" else None
-        if spec and spec.origin:
-            spec.loader = _WithoutPyTorch(fullname, spec.origin)
-        return spec
-
-
-class _WithoutPyTorch(SourceFileLoader):
-    def exec_module(self, module: ModuleType) -> None:
-        def refuse(*versions: str) -> None:
-            raise ImportError("rexdet uses GluonCV with MXNet only")
-
-        super().exec_module(module)
-        vars(module)["_require_pytorch_version"] = refuse
+def _deny_pytorch(*versions: str) -> None:
+    """Tell GluonCV that there is no PyTorch. Its import raises if version 2 is merely installed."""
+    raise ImportError("rexdet uses GluonCV with MXNet only")

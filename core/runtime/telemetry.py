@@ -3,31 +3,27 @@
 import os
 import sys
 
-from .environment import set_default
+from .environment import variable
 
-_OFF = "1"
+SWITCHES = {
+    "onnxruntime": "ORT_DISABLE_TELEMETRY",
+    "huggingface_hub": "HF_HUB_DISABLE_TELEMETRY",
+    "mlflow": "MLFLOW_DISABLE_TELEMETRY",
+}
 
 
-def turn_off_telemetry() -> None:
-    """Turn off the telemetry of onnxruntime, the Hub's client and MLflow, also in child processes.
+def turn_off_telemetry(library: str) -> None:
+    """Turn off the telemetry of one of `SWITCHES`, also in child processes.
 
     Each reads its variable when it is imported, so one that the program has already imported is
     told in its own way. A user who sets a variable to 0 keeps that library's telemetry.
     """
-    if _turn_off("ORT_DISABLE_TELEMETRY") and (onnxruntime := sys.modules.get("onnxruntime")):
-        onnxruntime.disable_telemetry_events()
-    if _turn_off("HF_HUB_DISABLE_TELEMETRY") and (
-        constants := sys.modules.get("huggingface_hub.constants")
-    ):
+    if variable(SWITCHES[library]).lower() in ("0", "false"):
+        return
+    os.environ[SWITCHES[library]] = "1"  # the one spelling that all three understand
+    if library == "onnxruntime" and hasattr(sys.modules.get(library), "InferenceSession"):
+        sys.modules[library].disable_telemetry_events()
+    if library == "huggingface_hub" and (constants := sys.modules.get("huggingface_hub.constants")):
         vars(constants)["HF_HUB_DISABLE_TELEMETRY"] = True
-    if _turn_off("MLFLOW_DISABLE_TELEMETRY") and (mlflow := sys.modules.get("mlflow.telemetry")):
-        mlflow.set_telemetry_client()  # which reads the variable again, and drops the client
-
-
-def _turn_off(name: str) -> bool:
-    """Set the variable, and return whether it now turns telemetry off."""
-    set_default(name, _OFF)
-    if os.environ[name].lower() in ("0", "false"):
-        return False
-    os.environ[name] = _OFF  # the one spelling that all three libraries understand
-    return True
+    if library == "mlflow" and (telemetry := sys.modules.get("mlflow.telemetry")):
+        telemetry.set_telemetry_client()  # which reads the variable again, and drops the client

@@ -36,11 +36,16 @@ def test_the_hub_and_mlflow_are_quiet_though_they_were_imported_first(at_home):
     assert after == "True None"
 
 
+def test_the_hub_and_mlflow_are_quiet_when_imported_later(at_home):
+    program = f"import rexdet{ASK_THE_LIBRARIES}"
+    assert run(sys.executable, "-c", program, env=at_home).stdout == "True None\n"
+
+
 def test_an_onnxruntime_that_was_imported_first_is_told_to_stop(monkeypatch):
     import onnxruntime
 
     monkeypatch.setattr(onnxruntime, "disable_telemetry_events", stop := Mock())
-    turn_off_telemetry()
+    turn_off_telemetry("onnxruntime")
     stop.assert_called_once_with()
 
 
@@ -48,5 +53,6 @@ def test_an_onnxruntime_that_was_imported_first_is_told_to_stop(monkeypatch):
 def test_child_processes_inherit_it_unless_the_user_opts_in(given, inherited, monkeypatch):
     for name in VARIABLES:
         monkeypatch.setenv(name, given)
-    turn_off_telemetry()
+    for library in ("onnxruntime", "huggingface_hub", "mlflow"):
+        turn_off_telemetry(library)
     assert run("printenv", *VARIABLES).stdout.split() == [inherited] * 3

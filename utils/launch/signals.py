@@ -5,12 +5,10 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
 
 @contextmanager
 def on_stop_signals(action: Callable[[], None]) -> Iterator[list[signal.Signals]]:
-    """Calls `action` in place of dying, and gives the signals that came.
+    """Call `action` in place of dying, and yield the signals that came.
 
     A repeated signal is no more urgent: `make`, `timeout` and terminals each pass on their own.
     """
@@ -20,10 +18,12 @@ def on_stop_signals(action: Callable[[], None]) -> Iterator[list[signal.Signals]
         received.append(signal.Signals(number))
         action()
 
-    ignored = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else []  # nohup
+    stopping = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        stopping.append(signal.SIGHUP)
     # Python gives signals to the main thread alone.
-    handled = _STOPPING if threading.current_thread() is threading.main_thread() else ()
-    before = {one: signal.signal(one, handle) for one in handled if one not in ignored}
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {one: signal.signal(one, handle) for one in stopping if is_main}
     try:
         yield received
     finally:

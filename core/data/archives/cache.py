@@ -1,21 +1,21 @@
 """Keeps the cache of unpacked archives small, and never takes from it what is still needed.
 
 Each unpacked folder has a record, which names its archive and then the files that point into the
-folder. A process holds a shared lock on the record from its first use of the folder until it ends.
+folder. A process holds a lock file beside the record from its first use of the folder on.
 """
 
-import fcntl
+import atexit
+import glob
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
 
-from ...files import cache_folder
+from ...files import cache_folder, exclusive_lock, first_free_lock, lock_if_free
 
 _IDLE = 3  # folders that may stay though nothing uses them
-_in_use: dict[Path, BinaryIO] = {}  # the locked records, by their folders
+_in_use: dict[Path, ExitStack] = {}  # this process's locks, by their folders
 
 
 def archives_folder() -> Path:
@@ -30,18 +30,16 @@ def using(folder: Path, archive: Path) -> Iterator[None]:
     """
     record = _record_of(folder)
     record.parent.mkdir(parents=True, exist_ok=True)
-    with (record.parent / "lock").open("ab") as lock:
+    with ExitStack() as turn:
         with suppress(OSError):  # on a file system without locks, nothing is ever removed
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            turn.enter_context(exclusive_lock(record.parent / "lock"))
             if not folder.exists():
                 _remove_idle(archive.resolve())
+            if folder not in _in_use:
+                claim = _in_use[folder] = ExitStack()
+                claim.enter_context(first_free_lock(record.with_suffix(".user")))
+                atexit.register(claim.close)
         _write(record, [archive.resolve(), *_read(record)[1:]])
-        with suppress(OSError):
-            held = record.open("rb")
-            _in_use[folder], earlier = held, _in_use.get(folder)
-            fcntl.flock(held, fcntl.LOCK_SH)
-            if earlier:
-                earlier.close()
         yield
 
 
@@ -59,9 +57,8 @@ def _remove_idle(changed: Path) -> None:
     spared = 0
     for record in sorted(records, key=lambda one: -one.stat().st_mtime_ns):
         archive, *dependants = _read(record) or [changed]
-        with suppress(OSError), record.open("ab") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # which fails if it is in use
-            if any(map(os.path.exists, dependants)):
+        with suppress(OSError):
+            if _is_in_use(record) or any(map(os.path.exists, dependants)):
                 continue
             if archive != changed and os.path.exists(archive) and spared < _IDLE:
                 spared += 1
@@ -71,6 +68,14 @@ def _remove_idle(changed: Path) -> None:
             with suppress(FileNotFoundError):
                 shutil.rmtree((archives_folder() / record.stem).rename(partial))
             record.unlink()
+
+
+def _is_in_use(record: Path) -> bool:
+    for lock in list(record.parent.glob(f"{glob.escape(record.stem)}.user*.lock")):
+        with lock_if_free(lock) as is_free:
+            if not is_free:
+                return True
+    return False
 
 
 def _records_folder() -> Path:
