@@ -10,7 +10,8 @@ import msgspec
 import numpy as np
 
 from ..problems import Problem
-from ..structures.instances import DERIVED, Instances
+from ..structures.boxes import box_areas
+from ..structures.instances import COLUMN, DERIVED, Instances
 
 LabelledBy = Literal["nobody", "model", "person"]  # the least trusted first
 
@@ -20,16 +21,18 @@ class Record(Instances):
     """The labelled objects of one picture, with its file and what scoring needs to know."""
 
     image: Path
-    crowd: np.ndarray  # (N,) true for the crowd regions among the ignored
-    areas: np.ndarray  # (N,) square pixels: the object's where the labels state it, else the box's
-    left_out: int  # how many more boxes its labels have, which were empty, inverted or outside
-    # (N,) true for the crowd regions that no label draws, such as one over the whole picture for a
+    crowd: np.ndarray = field(default=DERIVED, metadata=COLUMN)  # which ignored ones are crowds
+    # In square pixels: the object's area where the labels state it, and otherwise its box's.
+    areas: np.ndarray = field(default=DERIVED, metadata=COLUMN)
+    left_out: int = 0  # how many more boxes its labels have, which were empty, inverted or outside
+    # True for the crowd regions that no label draws, such as one over the whole picture for a
     # class that its data set never labelled. None if there are none.
-    implied: np.ndarray | None
-    labelled_by: LabelledBy
-    source: str | None  # its label file, as messages name it
-    places: np.ndarray | None  # (N,) where in that file each object is written; 0 if not known
-    place_name: str | None  # what `places` count, such as `annotation`; None for lines
+    implied: np.ndarray | None = field(default=None, metadata=COLUMN)
+    labelled_by: LabelledBy = "person"
+    source: str | None = None  # its label file, as messages name it
+    # Where in that file each object is written; 0 if that is not known.
+    places: np.ndarray | None = field(default=None, metadata=COLUMN)
+    place_name: str | None = None  # what `places` count, such as `annotation`; None for lines
 
     def __init__(
         self,
@@ -50,22 +53,22 @@ class Record(Instances):
         place_name: str | None = None,
         **more: Any,
     ) -> None:
-        Instances.__init__(self, boxes, labels, ignore=ignore, width=width, height=height, **more)
         self.image, self.left_out = image, left_out
         self.implied, self.labelled_by = implied, labelled_by
         self.source, self.places, self.place_name = source, places, place_name
         self.crowd = np.zeros(len(boxes), bool) if crowd is None else crowd
-        self.areas = (boxes[:, 2:] - boxes[:, :2]).prod(1) if areas is None else areas
+        self.areas = box_areas(boxes) if areas is None else areas
+        Instances.__init__(self, boxes, labels, ignore=ignore, width=width, height=height, **more)
 
     def __bool__(self) -> bool:
         return True  # also with no boxes: `if record` asks whether there is one
 
     def as_labelled(self) -> "Record":
-        """Without the implied regions: what is counted, shown and converted."""
+        """Return the record without its implied regions: what is counted, shown and converted."""
         return self if self.implied is None else self[~self.implied]
 
     def outline_checksum(self) -> int:
-        """Changes with any object's outline, and is 0 if there is none. It reads them."""
+        """Read all the outlines and return their checksum, or 0 if there are none."""
         outlines = [] if self.segmentations is None else list(self.segmentations)
         return zlib.crc32(msgspec.json.encode(outlines, order="sorted")) if any(outlines) else 0
 
@@ -96,13 +99,13 @@ class Dataset:
         )
 
     def class_counts(self) -> np.ndarray:
-        """Boxes per class, ignored ones included, but not implied ones."""
+        """Count the boxes of each class, with the ignored ones but without the implied ones."""
         each = (record.as_labelled().labels for record in self.records)
         labels = np.concatenate([np.zeros(0, int), *each])
         return np.bincount(labels, minlength=len(self.classes))
 
     def fingerprint(self) -> str:
-        """Changes with any label, class, picture name or size, but not when the folder moves.
+        """Return a digest of the labels, classes, picture names and sizes, but not the folder.
 
         Where the labels repeat a box, a second word follows: what rexdet 0.1.0, which kept the
         repeats, stored for the same files.

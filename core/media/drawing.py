@@ -3,7 +3,6 @@
 import colorsys
 import io
 import logging
-from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,9 +13,11 @@ from PIL.PngImagePlugin import PngInfo
 
 from ..files import write_output
 from ..outputs.kinds import signature
+from ..structures.boxes import box_sizes
 from ..structures.instances import Instances
 from ..structures.outlines import patch_of
-from .images import fit_image
+from ..structures.transform import Transform
+from .images import PictureLike, as_pixels, fit_image, size_of
 
 logger = logging.getLogger(__name__)
 
@@ -26,12 +27,15 @@ _OPACITY = 110  # of a mask, out of 255
 _HUE_STEP = 0.618034  # the golden ratio keeps the colours of neighbouring classes far apart
 
 
-def draw_instances(image: np.ndarray, instances: Instances) -> Image.Image:
-    """image: RGB. Captions lie over all lines, and the first object's over the others'."""
-    picture = Image.fromarray(image)
+def draw_instances(image: PictureLike, instances: Instances) -> Image.Image:
+    """Return a copy of the picture with the objects' boxes, masks and captions.
+
+    Captions lie over all lines, and the first object's lies over the others'.
+    """
+    picture = Image.fromarray(as_pixels(image))
     pen, scale = ImageDraw.Draw(picture), max(picture.size) / 640
     if len(instances):  # or the captions would bury the small objects of a large picture
-        usual_side = np.median((instances.boxes[:, 2:] - instances.boxes[:, :2]).max(1))
+        usual_side = np.median(box_sizes(instances.boxes).max(1))
         scale = min(scale, max(1, usual_side / _CAPTIONED_SIDE))
     colours = [_colour(label) for label in instances.labels]
     _fill_masks(picture, instances)
@@ -48,8 +52,9 @@ def draw_instances(image: np.ndarray, instances: Instances) -> Image.Image:
 
 
 def draw_thumbnail(image: np.ndarray, instances: Instances) -> Image.Image:
-    boxes = instances.boxes * (THUMBNAIL / max(image.shape[:2]))
-    return draw_instances(fit_image(image, THUMBNAIL), replace(instances, boxes=boxes))
+    """Return the picture at the size of a thumbnail, with the objects on it."""
+    small = fit_image(image, THUMBNAIL)
+    return draw_instances(small, Transform.resize(size_of(image), size_of(small))(instances))
 
 
 def save_picture(picture: Image.Image, path: Path, command: str = "predict") -> None:
@@ -65,21 +70,15 @@ def save_picture(picture: Image.Image, path: Path, command: str = "predict") -> 
 
 
 def _fill_masks(picture: Image.Image, instances: Instances) -> None:
-    """The picture may be a thumbnail of the one that the outlines belong to."""
     if instances.segmentations is None:
         return
     width, height = instances.width or picture.width, instances.height or picture.height
-    scales = np.tile([picture.width / width, picture.height / height], 2)
     for row in reversed(range(len(instances))):
-        if not (outline := instances.segmentations[row]):
-            continue
-        x, y, pixels = patch_of(outline, width, height)
-        corners = np.array([x, y, x + pixels.shape[1], y + pixels.shape[0]]) * scales
-        left, top, right, bottom = corners.round().astype(int).tolist()
-        if right > left and bottom > top:
-            opacity = Image.fromarray(np.multiply(pixels, _OPACITY, dtype=np.uint8, order="C"))
-            opacity = opacity.resize((right - left, bottom - top), Image.Resampling.BOX)
-            picture.paste(_colour(instances.labels[row]), (left, top, right, bottom), opacity)
+        if outline := instances.segmentations[row]:
+            x, y, pixels = patch_of(outline, width, height)
+            if pixels.size:
+                opacity = Image.fromarray(np.multiply(pixels, _OPACITY, dtype=np.uint8, order="C"))
+                picture.paste(_colour(instances.labels[row]), (x, y), opacity)
 
 
 def _colour(label: int) -> tuple[int, ...]:
@@ -87,7 +86,7 @@ def _colour(label: int) -> tuple[int, ...]:
 
 
 def _legible_captions(instances: Instances) -> list[tuple[str, str]]:
-    """Each caption with its font's file. A name that no font can write gives way to a number."""
+    """Return each caption with its font's file. A name that no font can write becomes a number."""
     captions = []
     for caption, name, label in zip(
         instances.captions(), instances.names, instances.labels, strict=True
@@ -121,7 +120,7 @@ def _font_that_writes(name: str) -> str | None:
 
 @cache
 def _usual_font() -> str:
-    """Matplotlib's DejaVu Sans, found without the second that importing Matplotlib takes."""
+    """Find Matplotlib's DejaVu Sans, without the second that importing Matplotlib takes."""
     spec = find_spec("matplotlib")
     assert spec
     return str(Path(str(spec.origin)).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf")

@@ -6,6 +6,7 @@ measured bands go through `tiffs`.
 
 import io
 import os
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,7 +53,29 @@ _JPEG_END = b"\xff\xd9"
 _PNG_SIGNATURE, _PNG_CHECKSUM = 8, 4  # bytes
 
 
-Picture = str | os.PathLike[str] | np.ndarray | Image.Image  # as a caller may give one
+# What a caller may give as a picture: a path, a file's bytes, an open file, or pixels.
+PictureLike = str | os.PathLike[str] | bytes | BinaryIO | np.ndarray | Image.Image
+Picture = PictureLike
+
+
+@dataclass(frozen=True)
+class _InMemory:
+    """The content of a picture file. It stands in for a `Path`, so both are read by one code."""
+
+    content: bytes
+    name: str  # for messages
+
+    def __str__(self) -> str:
+        return self.name
+
+    def open(self, _mode: str) -> io.BytesIO:
+        return io.BytesIO(self.content)
+
+    def read_bytes(self) -> bytes:
+        return self.content
+
+
+_Source = Path | _InMemory
 
 
 @dataclass(frozen=True)
@@ -82,11 +105,13 @@ def open_unguarded(file: BinaryIO) -> Image.Image:
     raise OSError("not a picture")
 
 
-def read_header(path: Path) -> Header:
-    """Reads a picture's size without decoding it, and holds it to the limits."""
+def read_header(path: _Source) -> Header:
+    """Read a picture's size without decoding it, and refuse one that is over the limits."""
     try:
-        limits.check_size(path, limits.PICTURE_BYTES)
-        if path.stat().st_size == 0:
+        length = path.stat().st_size if isinstance(path, Path) else len(path.content)
+        if length > limits.PICTURE_BYTES:
+            raise DataError(path, f"it has {limits.over(length, limits.PICTURE_BYTES)}")
+        if length == 0:
             raise DataError(path, "the picture file is empty")
         with path.open("rb") as file:
             raster = read_raster(file)
@@ -96,7 +121,7 @@ def read_header(path: Path) -> Header:
         raise
     except Exception as error:  # Pillow's plugins raise many types on damaged files
         cause = getattr(error, "strerror", None) or "it is damaged, or not in a known format"
-        if path.suffix.lower() in video.SUFFIXES and path.is_file():
+        if Path(path.name).suffix.lower() in video.SUFFIXES and os.path.isfile(str(path)):
             cause = "it is a video, which `predict` and `rexdet.predict_video` take"
         raise DataError(path, f"cannot read the picture: {cause}") from error
     if header.width * header.height > limits.PICTURE_PIXELS:
@@ -143,7 +168,7 @@ def _has_more_pages(picture: Image.Image) -> bool:
 
 
 def read_image(
-    path: Path, header: Header | None = None, least_side: int | None = None
+    path: _Source, header: Header | None = None, least_side: int | None = None
 ) -> np.ndarray:
     """Return the upright picture: (height, width, 3) uint8 RGB.
 
@@ -168,10 +193,17 @@ def read_image(
     return np.ascontiguousarray(pixels)
 
 
-def as_pixels(picture: Picture) -> np.ndarray:
-    """(height, width, 3) uint8 RGB. A file or a Pillow image is turned upright."""
+def as_pixels(picture: PictureLike, bgr: bool = False) -> np.ndarray:
+    """Return any picture as (height, width, 3) uint8 RGB. All but an array are turned upright.
+
+    `bgr` says that an array has OpenCV's order of colours. Other pictures state their own.
+    """
     if isinstance(picture, str | os.PathLike):
         return read_image(Path(picture).expanduser())
+    if isinstance(picture, bytes | bytearray | memoryview):
+        return read_image(_InMemory(bytes(picture), "<bytes>"))
+    if hasattr(picture, "read"):
+        return read_image(_read_to_end(picture))
     if isinstance(picture, Image.Image):
         upright = ImageOps.exif_transpose(picture)
         if upright.mode.startswith(("I", "F")):  # more than 8 bits of grey
@@ -182,13 +214,38 @@ def as_pixels(picture: Picture) -> np.ndarray:
         pixels = np.stack([pixels] * 3, axis=2)
     if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
         raise InputError(
-            "a picture is a path, a Pillow image or (height, width, 3) uint8 RGB, "
-            f"not {pixels.shape} {pixels.dtype}"
+            "a picture is a path, bytes, a binary file, a Pillow image or "
+            f"(height, width, 3) uint8 RGB, not {pixels.shape} {pixels.dtype}"
         )
-    return pixels
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if bgr else pixels
+
+
+def _read_to_end(file: Any) -> _InMemory:
+    """Read an open file from where it stands. It may be a stream that never ends."""
+    name = file.name if isinstance(getattr(file, "name", None), str) else "<file>"
+    if isinstance(file, io.TextIOBase):
+        raise DataError(name, "cannot read the picture: it is open as text; open it with 'rb'")
+    content = io.BytesIO()
+    try:
+        while chunk := file.read(limits.MB):
+            content.write(chunk)
+            if content.tell() > limits.PICTURE_BYTES:
+                size = limits.over(content.tell(), limits.PICTURE_BYTES)
+                raise DataError(name, f"it has at least {size}")
+    except DataError:
+        raise
+    except (OSError, ValueError) as error:  # the latter if it is closed
+        raise DataError(name, f"cannot read the picture: {error}") from error
+    return _InMemory(content.getvalue(), name)
+
+
+def size_of(image: np.ndarray) -> tuple[int, int]:
+    """Return an array's width and height."""
+    return image.shape[1], image.shape[0]
 
 
 def fitted_size(width: int, height: int, longer_side: int) -> tuple[int, int]:
+    """Return the width and height that `fit_image` gives."""
     scale = longer_side / max(width, height)
     return max(1, round(width * scale)), max(1, round(height * scale))
 
@@ -216,7 +273,7 @@ def _flags(header: Header, least_side: int | None) -> int:
     return cv2.IMREAD_UNCHANGED
 
 
-def _decode(path: Path, header: Header, flags: int) -> np.ndarray:
+def _decode(path: _Source, header: Header, flags: int) -> np.ndarray:
     try:
         if header.format in ("GIF", "AVIF"):  # which this OpenCV's wheels cannot read
             with path.open("rb") as file:
@@ -225,7 +282,7 @@ def _decode(path: Path, header: Header, flags: int) -> np.ndarray:
             with path.open("rb") as file:
                 if not is_whole_png(file):
                     raise OSError("it is cut short or damaged")
-        if _is_large(header) and (pixels := _decode_frugally(path, header, flags)) is not None:
+        if _is_large(header) and (pixels := _decode_large(path, header, flags)) is not None:
             return pixels
         content = path.read_bytes()
         pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
@@ -240,7 +297,7 @@ def _decode(path: Path, header: Header, flags: int) -> np.ndarray:
     return pixels
 
 
-def _decode_bands(path: Path) -> np.ndarray:
+def _decode_bands(path: _Source) -> np.ndarray:
     try:
         with path.open("rb") as file:
             return decode_raster(file)
@@ -254,8 +311,13 @@ def _is_large(header: Header) -> bool:
     return header.width * header.height >= _LARGE
 
 
-def _decode_frugally(path: Path, header: Header, flags: int) -> np.ndarray | None:
-    """`imdecode` holds the file and two copies of its pixels; `imread` with a `dst` only one."""
+def _decode_large(path: _Source, header: Header, flags: int) -> np.ndarray | None:
+    """Decode a file in little memory, or return None if that cannot be done.
+
+    `imdecode` holds the file and two copies of its pixels; `imread` with a `dst` only one copy.
+    """
+    if not isinstance(path, Path):
+        return None
     with path.open("rb") as file:
         if header.format in ("JPEG", "MPO"):
             file.seek(-len(_JPEG_END), os.SEEK_END)
@@ -265,9 +327,13 @@ def _decode_frugally(path: Path, header: Header, flags: int) -> np.ndarray | Non
         file.seek(0)
         if is_upright_tiff and (pixels := _plain_strips(file)) is not None:
             return pixels
-        # By its descriptor, as OpenCV cannot take every name.
+        name = str(path)
+        if not name.isascii():  # OpenCV cannot open every such name, but Linux has another for it
+            if sys.platform != "linux":
+                return None
+            name = f"/dev/fd/{file.fileno()}"
         unallocated: Any = None
-        return cv2.imread(f"/dev/fd/{file.fileno()}", dst=unallocated, flags=flags)
+        return cv2.imread(name, dst=unallocated, flags=flags)
 
 
 def _plain_strips(tiff: io.BufferedReader) -> np.ndarray | None:

@@ -21,6 +21,13 @@ class Patch(NamedTuple):
     pixels: np.ndarray  # (height, width) bool
 
 
+class Grid(NamedTuple):
+    """A mask as a detector gives it: scores on a coarse grid over a box."""
+
+    box: np.ndarray  # (4,) that the cells divide evenly, in pixels of the picture
+    scores: np.ndarray  # (S, S) from 0 to 1
+
+
 def as_rle(outline: Any, width: int, height: int) -> dict[str, Any]:
     """Polygons, or either kind of RLE, as a compressed RLE whose `counts` are text."""
     from hotcoco import mask

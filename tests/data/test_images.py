@@ -1,3 +1,4 @@
+import io
 import struct
 import zlib
 
@@ -6,8 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from rexdet.core import limits
 from rexdet.core.errors import InputError
-from rexdet.core.media.images import PAD_VALUE, read_header, read_image
+from rexdet.core.media.images import PAD_VALUE, as_pixels, read_header, read_image
 
 Y, X = np.mgrid[0:32, 0:48]
 COLOURS = np.dstack([X * 5, Y * 8, 255 - X * 5]).astype(np.uint8)
@@ -27,6 +29,42 @@ def test_sizes_and_pixels_are_of_the_upright_picture(tmp_path, suffix, orientati
     upright = ImageOps.exif_transpose(stored)
     near(read_image(path), np.asarray(upright))
     assert (read_header(path).width, read_header(path).height) == upright.size
+    with path.open("rb") as file:
+        for given in (path.read_bytes(), file):
+            np.testing.assert_array_equal(as_pixels(given), read_image(path))
+
+
+@pytest.mark.parametrize("kept", [0, 5, 100])
+def test_damaged_bytes_are_refused_as_their_file_is(tmp_path, kept):
+    content = cv2.imencode(".png", COLOURS)[1].tobytes()[:kept]
+    (path := tmp_path / "a.png").write_bytes(content)
+    said = []
+    for given in (path, content, io.BytesIO(content)):
+        with pytest.raises(InputError) as refusal:
+            as_pixels(given)
+        said.append(str(refusal.value))
+    assert said[1:] == [said[0].replace(str(path), name) for name in ("<bytes>", "<file>")]
+
+
+@pytest.mark.parametrize("limit", ["PICTURE_BYTES", "PICTURE_PIXELS"])
+@pytest.mark.parametrize("kind", [bytes, io.BytesIO])
+def test_the_limits_hold_for_bytes_and_open_files(monkeypatch, limit, kind):
+    monkeypatch.setattr(limits, limit, 50)
+    with pytest.raises(InputError, match="over the limit of 50"):
+        as_pixels(kind(cv2.imencode(".png", COLOURS)[1].tobytes()))
+
+
+def test_a_file_that_is_open_as_text_or_closed_is_refused():
+    with pytest.raises(InputError, match="open it with 'rb'"):
+        as_pixels(io.StringIO("a"))
+    (closed := io.BytesIO()).close()
+    with pytest.raises(InputError, match="closed file"):
+        as_pixels(closed)
+
+
+def test_only_an_array_can_be_bgr():
+    np.testing.assert_array_equal(as_pixels(COLOURS[..., ::-1], bgr=True), COLOURS)
+    np.testing.assert_array_equal(as_pixels(Image.fromarray(COLOURS), bgr=True), COLOURS)
 
 
 @pytest.mark.parametrize(

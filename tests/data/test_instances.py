@@ -24,15 +24,27 @@ BLACK = np.zeros((640, 640, 3), np.uint8)
 def test_indexing_takes_the_same_rows_of_every_column(rows, kept):
     part = FOUND[rows]
     assert len(part) == len(kept)
-    assert part.names == [["dog", "cat", "dog"][row] for row in kept]
+    assert part.names.tolist() == [["dog", "cat", "dog"][row] for row in kept]
     for column in ("boxes", "labels", "scores", "ignore"):
         np.testing.assert_array_equal(getattr(part, column), getattr(FOUND, column)[kept])
+
+
+def test_names_pick_objects():
+    assert FOUND[FOUND.names == "dog"].scores.tolist() == [0.9, 0.25]
+    assert len(FOUND[:0][FOUND[:0].names == "dog"]) == 0
+    assert repr(set(FOUND[:1].names)) == "{'dog'}"
+
+
+def test_rows_have_what_is_known():
+    assert FOUND[1].to_rows() == [{"label": "cat", "bbox": [40, 60, 160, 240], "score": 0.5}]
+    [row] = replace(FOUND[1], tracks=np.array([7])).to_rows(Path("a.mp4"), frame=0)
+    assert list(row.items())[:3] == [("image", "a.mp4"), ("frame", 0), ("track", 7)]
 
 
 def test_a_record_is_instances_and_stays_a_record(shapes):
     dataset = load_dataset(shapes)
     record = dataset.records[0]
-    assert record.names == [dataset.classes[label] for label in record.labels]
+    assert record.names.tolist() == [dataset.classes[label] for label in record.labels]
     assert (record[1:].image, record[1:].areas.tolist()) == (record.image, [*record.areas[1:]])
     assert Record(Path("a.png"), 9, 9, BOXES[:0], np.zeros(0, int))
 
@@ -51,7 +63,7 @@ def test_supervision_gets_every_column():
     theirs = FOUND.to_supervision()
     np.testing.assert_array_equal(theirs.xyxy, BOXES)
     assert (theirs.confidence.tolist(), theirs.class_id.tolist()) == ([0.9, 0.5, 0.25], [1, 0, 1])
-    assert theirs["class_name"].tolist() == FOUND.names
+    assert theirs["class_name"].tolist() == FOUND.names.tolist()
     assert FOUND[:0].to_supervision().xyxy.shape == (0, 4)
 
 

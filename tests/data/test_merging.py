@@ -47,7 +47,7 @@ def test_classes_go_by_name_and_namesakes_stay_apart(tmp_path):
     (b / "2.png").rename(b / "1.png")
     write(b / "labels.json", (b / "labels.json").read_text().replace("2.png", "1.png"))
     both = load_dataset([a, b], "all")
-    assert [(r.names, r.boxes.tolist()) for r in both.records] == [
+    assert [(r.names.tolist(), r.boxes.tolist()) for r in both.records] == [
         (["cat", "dog"], [LEFT, RIGHT])
     ] * 2
     assert "different-classes" not in problems([a, b])
@@ -125,7 +125,7 @@ def test_a_class_that_a_set_does_not_label_is_ignored_in_its_pictures(tmp_path):
     b = labelled(tmp_path / "b", {2: [CAT, DOG]})
     both = load_dataset([a, b], "all")
     first, second = sorted(both.records, key=lambda record: record.image.name)
-    assert (first.names, first.ignore.tolist()) == (["cat", "dog"], [False, True])
+    assert (first.names.tolist(), first.ignore.tolist()) == (["cat", "dog"], [False, True])
     assert first.boxes[1].tolist() == [0, 0, 200, 100]
     assert first.masks.any((1, 2)).tolist() == [True, False]
     assert not second.ignore.any()

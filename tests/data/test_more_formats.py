@@ -212,7 +212,7 @@ def test_mots_own_classes_and_its_sequences(tmp_path):
         pictures(tmp_path / sequence / "img1", ["000001.jpg"])
         write(tmp_path / sequence / "gt/gt.txt", row)
     records = load_dataset(tmp_path, "all").records
-    found = [(r.image.parts[-3], r.names, r.ignore.tolist()) for r in records]
+    found = [(r.image.parts[-3], r.names.tolist(), r.ignore.tolist()) for r in records]
     assert found == [("one", ["pedestrian"], [False]), ("two", ["pedestrian"], [True])]
 
 
@@ -332,7 +332,7 @@ def test_vias_options_go_by_their_descriptions(tmp_path, kind, first):
     declared = {"region": {"class": {"type": kind, "options": options}}}
     entries = json.loads(file.read_text())
     write(file, dump({"_via_img_metadata": entries, "_via_attributes": declared}))
-    assert record_of(file).names == [first, "Cat", "3", "4"]
+    assert record_of(file).names.tolist() == [first, "Cat", "3", "4"]
 
 
 @pytest.mark.parametrize(

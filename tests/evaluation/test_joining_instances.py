@@ -41,7 +41,7 @@ def test_a_part_may_lack_outlines_and_an_empty_one_anything():
     empty = Instances(np.zeros((0, 4)), np.zeros(0, int))
     joined = Instances.concatenate([empty, replace(whole()[:2], segmentations=None), whole()[2:]])
     assert (joined.mask_areas > 0).tolist() == [False] * 2 + [True] * 4
-    assert (joined.tracks.tolist(), joined.names[:2]) == ([1, 2, 3, 4, 5, 6], ["a", "b"])
+    assert (joined.tracks.tolist(), [*joined.names[:2]]) == ([1, 2, 3, 4, 5, 6], ["a", "b"])
 
 
 @pytest.mark.parametrize(

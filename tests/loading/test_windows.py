@@ -12,7 +12,7 @@ from helpers import updates
 from rexdet.core.data import Augmentation, Dataset, Record, TrainLoader
 from rexdet.core.data.inspection import _recommended_tile
 from rexdet.core.data.loading import store
-from rexdet.core.data.loading.pieces import clip_to_window
+from rexdet.core.data.loading.pieces import keep_visible
 from rexdet.core.data.loading.views import Pixels
 from rexdet.core.data.loading.windows import Window, Windows
 from rexdet.core.data.reading.formats.json_files.coco_writing import write_coco
@@ -89,8 +89,8 @@ def test_a_cut_object_is_judged_by_what_is_left_of_the_labelled_box():
     windows = Windows([record(400, 100, [70, 0, 170, 20], [90, 30, 190, 50])], 100)
     pieces = windows.objects(Window(0, 0, 0, 100, 100), (100, 100))
     np.testing.assert_allclose(pieces.boxes, [[70, 0, 100, 20]])
-    assert len(clip_to_window(pieces, np.array([95, 100]))) == 1
-    assert len(clip_to_window(pieces, np.array([85, 100]))) == 0  # half of 30%
+    assert len(keep_visible(replace(pieces, width=95))) == 1
+    assert len(keep_visible(replace(pieces, width=85))) == 0  # half of 30%
 
 
 def test_a_picture_with_a_large_object_is_also_shown_whole_without_its_specks():

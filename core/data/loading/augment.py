@@ -1,13 +1,14 @@
 """Training augmentation. Every choice comes from the generator that is passed in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from ...media.images import PAD_VALUE
+from ...media.images import PAD_VALUE, size_of
+from ...structures.transform import Transform
 from .batch import Sample
-from .pieces import clip_to_window, joined, mirrored
+from .pieces import keep_visible
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,10 @@ class Augmentation:
     focus: float = 0.0  # chance that a crop is placed on an object, more often a rare class's
 
     def is_late(self, epoch: int) -> bool:
-        """The last epochs have neither mosaics nor dropout, as prediction has not."""
+        """Tell whether this is one of the last epochs, which have neither mosaics nor dropout.
+
+        Their pictures are then more like those that prediction sees.
+        """
         return self.mosaic_epochs is not None and epoch >= self.mosaic_epochs
 
     def wants_mosaic(self, epoch: int, rng: np.random.Generator) -> bool:
@@ -34,7 +38,7 @@ class Augmentation:
     def __call__(
         self, sources: list[Sample], size: tuple[int, int], rng: np.random.Generator
     ) -> Sample:
-        """Draws one picture, or a mosaic of four, on a canvas of `size` (width, height)."""
+        """Draw one picture, or a mosaic of four, on a canvas of `size` (width, height)."""
         width, height = size
         regions = [(0, 0, width, height)]
         if len(sources) > 1:
@@ -45,27 +49,22 @@ class Augmentation:
         for source, (x1, y1, x2, y2) in zip(sources, regions, strict=True):
             part = self._place(source, (x2 - x1, y2 - y1), rng)
             canvas[y1:y2, x1:x2] = part.image
-            part.objects.boxes += (x1, y1, x1, y1)
-            parts.append(part.objects)
-        return Sample(self._recolour(canvas, rng), joined(parts))
+            parts.append(Transform.paste((x1, y1), size)(part.objects))
+        return Sample(self._recolour(canvas, rng), type(parts[0]).concatenate(parts))
 
     def _place(self, source: Sample, size: tuple[int, int], rng: np.random.Generator) -> Sample:
-        """Zooms, moves and perhaps mirrors `source` into a window of `size`."""
+        """Zoom, shift and perhaps mirror `source` into a window of `size`."""
         window = np.array(size, float)
         zoom = (1 + self.scale) ** rng.uniform(-1, 1)
-        extent = np.array(source.image.shape[1::-1]) * zoom
+        extent = np.array(size_of(source.image)) * zoom
         offset = (window - extent) * rng.random(2) + window * rng.uniform(-1, 1, 2) * self.shift
         offset = np.rint(offset)
-        gain = np.array([zoom, zoom])
+        transform = Transform(size, (zoom, zoom), offset)
         if rng.random() < self.flip:
-            gain[0], offset[0] = -zoom, offset[0] + extent[0]
-
-        # Boxes run along pixels' edges, while OpenCV maps their centres.
-        matrix = np.column_stack([np.diag(gain), offset + (gain - 1) / 2])
+            transform = Transform(size, (-zoom, zoom), (offset[0] + extent[0], offset[1]))
+        matrix = transform.pixel_matrix()
         image = cv2.warpAffine(source.image, matrix, size, borderValue=(PAD_VALUE,) * 3)
-        corners = np.sort(source.objects.boxes.reshape(-1, 2, 2) * gain + offset, axis=1)
-        moved = replace(source.objects, boxes=corners.reshape(-1, 4))
-        return Sample(image, clip_to_window(mirrored(moved) if gain[0] < 0 else moved, window))
+        return Sample(image, keep_visible(transform(source.objects)))
 
     def _recolour(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         turn, saturation, brightness = rng.uniform(-1, 1, 3) * (
@@ -89,5 +88,5 @@ class Augmentation:
 
 
 def quarters(x: int, y: int, width: int, height: int) -> list[tuple[int, int, int, int]]:
-    """A mosaic's four regions, which meet at (x, y)."""
+    """Return a mosaic's four regions, which meet at (x, y)."""
     return [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]

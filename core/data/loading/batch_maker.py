@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from ...media.images import size_of
 from .augment import Augmentation
 from .batch import Batch, Sample, collate
 from .outlines import Rasteriser
@@ -67,5 +68,5 @@ class BatchMaker(Maker):
         for number in numbers:
             window = self.windows.near(number, rng)
             image = self.store.fitted(window, self._image_size, on_read)
-            sources.append(Sample(image, self.windows.objects(window, image.shape[1::-1])))
+            sources.append(Sample(image, self.windows.objects(window, size_of(image))))
         return self._augmentation(sources, plan.size, rng)

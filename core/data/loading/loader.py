@@ -59,10 +59,10 @@ class TrainLoader:
             raise InputError(f"tile is {tile}, but a window has at least {STRIDE} pixels a side")
         self.dataset = dataset
         self.batch_size = batch_size
-        self.image_size = image_size
+        self.image_size, self.tile = image_size, tile
         self.share = (0, 1)  # it makes part i of n of each batch; `fit` sets this
         framing = Framing.of(image_size, canvas_size)
-        self.windows = windows = Windows(dataset.records, tile, traced=masks)
+        self.windows = windows = Windows(dataset.records, tile, masks)
         self._sampler = Sampler(
             windows, batch_size, framing, seed, repeat_threshold, fill_last_batch
         )
@@ -86,9 +86,14 @@ class TrainLoader:
         self._view_maker = ViewMaker(cache, self.windows, store, *self._how)
         return self._view_maker
 
-    def batches(self, epoch: int, start: int = 0) -> Iterator[Batch]:
-        """The batches of `epoch` from number `start` on; those before it are not made."""
-        plans = [plan.part(*self.share) for plan in self._sampler.plan(epoch)[start:]]
+    def batches(
+        self, epoch: int, start: int = 0, share: tuple[int, int] | None = None
+    ) -> Iterator[Batch]:
+        """Yield the batches of `epoch` from number `start` on, without making the earlier ones.
+
+        With `share=(i, n)` each is only part i of n, for one of n training processes.
+        """
+        plans = [plan.part(*share or self.share) for plan in self._sampler.plan(epoch)[start:]]
         if self._view_maker:
             return map(self._view_maker, plans)
         self._maker.store.open()

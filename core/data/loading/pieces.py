@@ -1,13 +1,14 @@
-"""Objects as augmentation moves and cuts them."""
+"""The parts of objects that are left when augmentation crops a picture."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...structures.instances import Instances
+from ...structures.boxes import box_areas, box_sizes
+from ...structures.instances import COLUMN, Instances
+from ...structures.transform import clip
 
-WHOLE = (0.0, 0.0, 1.0, 1.0)
+WHOLE = (0.0, 0.0, 1.0, 1.0)  # the `shares` of an object that is neither cut nor mirrored
 _MIN_VISIBLE = 0.2  # a box that is cut to less of its area no longer shows its object
 _MIN_SIDE = 0.5  # pixels
 
@@ -16,36 +17,17 @@ _MIN_SIDE = 0.5  # pixels
 class Pieces(Instances):
     """Objects that know which part of which labelled box they show, so outlines need not move."""
 
-    origins: np.ndarray  # (N, 2) the index of the record, and the row in it
-    shares: np.ndarray  # (N, 4) each edge's place in the labelled box; x1 > x2 in a mirror image
+    origins: np.ndarray = field(metadata=COLUMN)  # (N, 2) the record's index, and the row in it
+    # (N, 4) where each edge lies in the labelled box, from 0 to 1; x1 > x2 in a mirror image.
+    shares: np.ndarray = field(metadata=COLUMN)
 
 
-def mirrored(objects: Instances) -> Instances:
-    """Notes that they are mirror images. The caller moves the boxes."""
-    if isinstance(objects, Pieces):
-        return replace(objects, shares=objects.shares[:, [2, 1, 0, 3]])
-    return objects
-
-
-def clip_to_window(objects: Instances, window: np.ndarray) -> Instances:
-    """Those that still show in a window of that width and height, cut to it."""
-    corners = objects.boxes.reshape(-1, 2, 2)
-    inside = corners.clip(0, window)
-    sides, whole = inside[:, 1] - inside[:, 0], corners[:, 1] - corners[:, 0]
-    if isinstance(objects, Pieces):
-        start, span = objects.shares[:, :2], objects.shares[:, 2:] - objects.shares[:, :2]
-        along = (inside - corners[:, :1]) / np.maximum(whole, 1e-9)[:, None]
-        objects = replace(objects, shares=(start[:, None] + along * span[:, None]).reshape(-1, 4))
-        whole = whole / np.abs(span)  # a tile may have cut it before
-    # An object that fills the window is kept, however much of it lies outside.
-    shown = sides.prod(1) >= _MIN_VISIBLE * np.minimum(whole, window).prod(1)
-    keep = (sides.min(1) >= _MIN_SIDE) & (shown | objects.ignore)
-    return replace(objects, boxes=inside.reshape(-1, 4))[keep]
-
-
-def joined(parts: Sequence[Instances]) -> Instances:
-    if not isinstance(parts[0], Pieces):
-        return Instances.concatenate(parts)
-    names = ("boxes", "labels", "ignore", "origins", "shares")
-    columns: dict = {name: np.concatenate([getattr(x, name) for x in parts]) for name in names}
-    return Pieces(**columns)
+def keep_visible(objects: Instances) -> Instances:
+    """Clip the objects to their picture, and drop those of which too little is left."""
+    clipped, uncut_sizes = clip(objects), box_sizes(objects.boxes)
+    if isinstance(objects, Pieces):  # a tile may have cut them before
+        uncut_sizes = uncut_sizes / np.abs(box_sizes(objects.shares))
+    # An object that fills the picture is kept, however much of it lies outside.
+    most_visible = np.minimum(uncut_sizes, (objects.width, objects.height)).prod(1)
+    is_visible = box_areas(clipped.boxes) >= _MIN_VISIBLE * most_visible
+    return clipped[(box_sizes(clipped.boxes).min(1) >= _MIN_SIDE) & (is_visible | objects.ignore)]

@@ -15,11 +15,13 @@ import numpy as np
 from ...media.framing import STRIDE, Framing
 from ...media.images import PAD_VALUE, fitted_size, read_header
 from ...problems import DataError
+from ...structures.boxes import box_centres
 from ...structures.instances import Instances
+from ...structures.transform import Transform
 from .augment import quarters
 from .batch import Sample
 from .batch_maker import Maker
-from .pieces import clip_to_window, joined, mirrored
+from .pieces import keep_visible
 from .sampling import BatchPlan
 from .store import OnRead
 from .windows import Window
@@ -119,19 +121,18 @@ class ViewMaker(Maker):
             _paste(source[0].transpose(2, 0, 1), composed[0].transpose(2, 0, 1), region, offset)
             for x, target, stride in zip(source[1:], composed[1:], strides, strict=True):
                 _paste(x, target, region // stride, offset // stride)
-            part = clip_to_window(self._objects(view, offset), window)
-            part.boxes += np.tile(corner, 2)
-            parts.append(part)
-        return joined(parts), composed
+            part = keep_visible(Transform.paste(offset, window)(self._objects(view)))
+            parts.append(Transform.paste(corner, size)(part))
+        return type(parts[0]).concatenate(parts), composed
 
     def _offset(self, view: View, window: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Where in a window of that width and height the view's corner goes."""
         slack = window - self.canvas_size(view)
         if rng.random() < self._augmentation.focus:
-            objects = self._objects(view, np.zeros(2))
+            objects = self._objects(view)
             if len(objects := objects[~objects.ignore]):
                 odds = self._class_weights[objects.labels].astype(float) ** 2
-                centre = rng.choice(objects.boxes, p=odds / odds.sum()).reshape(2, 2).mean(0)
+                centre = box_centres(rng.choice(objects.boxes, p=odds / odds.sum()))
                 offset = window * rng.uniform(0.1, 0.9, 2) - centre
                 return offset.clip(np.minimum(slack, 0), np.maximum(slack, 0))
         return slack * rng.uniform(-_OVERSHOOT, 1 + _OVERSHOOT, 2).clip(0, 1)
@@ -167,14 +168,11 @@ class ViewMaker(Maker):
         canvas[: fitted.shape[0], : fitted.shape[1]] = fitted[:, ::-1] if view.mirrored else fitted
         return canvas
 
-    def _objects(self, view: View, offset: np.ndarray) -> Instances:
-        width, height = fitted_size(view.window.width, view.window.height, view.size)
-        objects = self.windows.objects(view.window, (width, height))
-        if view.mirrored:
-            objects = mirrored(objects)
-            objects.boxes[:, [0, 2]] = width - objects.boxes[:, [2, 0]]
-        objects.boxes += np.tile(offset, 2)
-        return objects
+    def _objects(self, view: View) -> Instances:
+        """Return the view's objects, in pixels of its canvas."""
+        size = fitted_size(view.window.width, view.window.height, view.size)
+        objects = self.windows.objects(view.window, size)
+        return Transform.mirror(size)(objects) if view.mirrored else objects
 
 
 def _as_float32(halves: np.ndarray) -> np.ndarray:

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...structures.boxes import box_centres, box_sizes, reach_into
 from ...structures.instances import Instances
+from ...structures.transform import Transform
 from ..records import Record
-from .pieces import WHOLE, Pieces, clip_to_window
+from .pieces import WHOLE, Pieces, keep_visible
 
 _ON_OBJECTS = 0.8  # of the windows, at least
 _LARGE = 0.5  # of a tile: a longer object is often cut, so its whole picture is shown too
@@ -21,17 +23,23 @@ class Window(NamedTuple):
     width: int
     height: int
 
+    @property
+    def corner(self) -> tuple[int, int]:
+        return self.x, self.y
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
 
 class Windows:
     """A grid of windows that covers each picture, and how often an epoch shows each of them.
 
-    Without `tile`, each picture is one window. `traced` makes `objects` give `Pieces`.
+    Without `tile`, each picture is one window. With `masks` or `tile`, objects are `Pieces`.
     """
 
-    def __init__(
-        self, records: list[Record], tile: int | None = None, traced: bool = False
-    ) -> None:
-        self.records, self._tile, self._traced = records, tile, traced or bool(tile)
+    def __init__(self, records: list[Record], tile: int | None = None, masks: bool = False) -> None:
+        self.records, self._tile, self._as_pieces = records, tile, masks or bool(tile)
         self.all: list[Window] = []
         self._rows: list[np.ndarray] = []  # for each window, the objects that it is there to show
         shares: list[float] = []
@@ -58,7 +66,7 @@ class Windows:
 
     def is_whole(self, window: Window) -> bool:
         record = self.records[window.picture]
-        return (window.width, window.height) == (record.width, record.height)
+        return window.size == (record.width, record.height)
 
     def draw(self, count: int, rng: np.random.Generator) -> list[int]:
         """The numbers of so many windows, at random."""
@@ -72,37 +80,33 @@ class Windows:
         window, rows = self.all[number], self._rows[number]
         if self.is_whole(window):
             return window
-        record, size = self.records[window.picture], np.array(window[3:])
+        record, size = self.records[window.picture], np.array(window.size)
         if len(rows):
             box = record.boxes[rng.choice(rows)]
             first, last = box[2:] - size, box[:2]
         else:
-            first, last = window[1:3] - size / 2, window[1:3] + size / 2
+            first, last = window.corner - size / 2, window.corner + size / 2
         corner = np.rint(first + (last - first) * rng.random(2))
         x, y = corner.clip(0, (record.width, record.height) - size).astype(int).tolist()
         return window._replace(x=x, y=y)
 
-    def objects(self, window: Window, size: tuple[int, ...]) -> Instances:
-        """Those in the window, in pixels of its picture at `size` (width, height)."""
-        record = self.records[window.picture]
-        scale = (size[0] / window.width, size[1] / window.height) * 2
-        if not self._traced:
-            return Instances(record.boxes * scale, record.labels, ignore=record.ignore)
-        boxes, extent = record.boxes - np.array(window[1:3] * 2, float), np.array(window[3:])
-        rows = np.flatnonzero(((boxes[:, 2:] > 0) & (boxes[:, :2] < extent)).all(1))
-        if self._tile and extent.max() > self._tile:
-            rows = rows[(boxes[rows, 2:] - boxes[rows, :2]).max(1) * scale[0] >= _SPECK]
-        pieces: Instances = Pieces(
-            boxes[rows],
-            record.labels[rows],
-            ignore=record.ignore[rows],
-            origins=np.column_stack([np.full(len(rows), window.picture), rows]),
-            shares=np.tile(WHOLE, (len(rows), 1)),
-        )
-        if not self.is_whole(window):
-            pieces = clip_to_window(pieces, extent)
-        pieces.boxes *= scale
-        return pieces
+    def objects(self, window: Window, size: tuple[int, int]) -> Instances:
+        """Return the objects in the window, once that is resized to `size` (width, height)."""
+        record, resize = self.records[window.picture], Transform.resize(window.size, size)
+        # Outlines stay in the record until the batch's boxes are final: see `Pieces`.
+        boxes = record.boxes.astype(float)
+        objects = record.as_type(Instances, boxes=boxes, classes=(), segmentations=None)
+        if not self._as_pieces:
+            return resize(objects)
+        objects = Transform.crop(window.corner, window.size)(objects)
+        is_shown = reach_into(objects.boxes, window.size)
+        if self._tile and max(window.size) > self._tile:
+            is_shown &= box_sizes(objects.boxes).max(1) * resize.scale[0] >= _SPECK
+        rows = np.flatnonzero(is_shown)
+        origins = np.column_stack([np.full(len(rows), window.picture), rows])
+        shares = np.tile(WHOLE, (len(rows), 1))
+        pieces = objects[rows].as_type(Pieces, origins=origins, shares=shares)
+        return resize(pieces if self.is_whole(window) else keep_visible(pieces))
 
 
 def _cover(index: int, record: Record, tile: int | None) -> list[tuple[Window, np.ndarray, float]]:
@@ -115,10 +119,10 @@ def _cover(index: int, record: Record, tile: int | None) -> list[tuple[Window, n
         np.linspace(0, max(side - tile, 0), math.ceil(side / tile)).round().astype(int)
         for side in (record.width, record.height)
     )
-    corners = record.boxes[rows].reshape(-1, 2, 2)
+    boxes = record.boxes[rows]
     column, line = (
         np.searchsorted((starts[1:] + starts[:-1] + tile) / 2, centres)
-        for starts, centres in zip((xs, ys), corners.mean(1).T, strict=True)
+        for starts, centres in zip((xs, ys), box_centres(boxes).T, strict=True)
     )
     cells, count = line * len(xs) + column, len(xs) * len(ys)
     order = np.argsort(cells, kind="stable")
@@ -126,7 +130,7 @@ def _cover(index: int, record: Record, tile: int | None) -> list[tuple[Window, n
     share = record.width * record.height / (width * height * count)
     grid = [Window(index, x, y, width, height) for y in ys.tolist() for x in xs.tolist()]
     cover = [(window, own, share) for window, own in zip(grid, nearest, strict=True)]
-    large = rows[(corners[:, 1] - corners[:, 0]).max(1) > _LARGE * tile]
+    large = rows[box_sizes(boxes).max(1) > _LARGE * tile]
     return [*cover, (whole, large, 1.0)] if len(large) else cover
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import some_of
-from ...structures.instances import Segmentations
+from ...structures.segmentations import Segmentations
 from ..records import Record, Repeats
 from ..splits import split_of_folders
 from . import first_edition

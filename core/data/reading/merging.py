@@ -11,7 +11,7 @@ import numpy as np
 
 from ...errors import some_of
 from ...problems import Problems
-from ...structures.instances import Segmentations
+from ...structures.segmentations import Segmentations
 from ..records import LabelledBy, Record
 from .assemble import similar_names
 from .collection import Collection
