@@ -65,6 +65,15 @@ class Scores:
         """The threshold with the best F1."""
         return self.review.curve().best_threshold() if self.review else None
 
+    def scalars(self) -> dict[str, float]:
+        """Return the figures under the flat names that an evaluation's row in the logs has."""
+        masks = self.mask.scalars() if self.mask else {}
+        return {
+            **self.figures,
+            **{f"AP/{name}": ap for name, ap in self.per_class.items()},
+            **{f"mask_{key}": value for key, value in masks.items()},
+        }
+
     def as_json(self, min_score: float | None = None) -> dict[str, Any]:
         """Return what `evaluate` writes. Precision and recall are those at `min_score`."""
         found: dict[str, Any] = {**self.figures, "AP_interval": list(self.interval)}
@@ -194,7 +203,7 @@ def _scores(dataset: Dataset, detections: Sequence[Instances], most: int, kind: 
         figures,
         {name: _mean(precision[:, :, index, 0]) for index, name in classes},
         {name: _mean(precision[_IOU_50, :, index, 0]) for index, name in classes},
-        find_interval=lambda: _resampler(dataset, detections, most, kind).interval(),
+        find_interval=lambda: _resampler(dataset, detections, most, kind).interval(dataset.records),
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from dataclasses import replace
 
@@ -11,8 +12,10 @@ from PIL import Image
 
 from helpers import contents, rows
 from rexdet.core.data import Dataset, load_dataset
+from rexdet.core.data.reading.locating import FIRST_EDITION
 from rexdet.core.evaluation import score
-from rexdet.core.storage.checkpoint import open_checkpoint
+from rexdet.core.storage.checkpoint import open_checkpoint, save_checkpoint
+from rexdet.core.storage.provenance import Provenance
 from rexdet.core.structures.instances import Instances
 from rexdet.utils.report import report_run
 from rexdet.utils.report.spectrum import kernel_spectrum
@@ -95,6 +98,53 @@ def test_a_run_whose_data_has_gone_keeps_its_page_and_still_has_curves(
     rexdet("report", "run").refused("--data")
     assert "no longer at" in rexdet("report", "run", "--out", "a.html").ok().err
     assert "Learning rate" in (tmp_path / "a.html").read_text()
+
+
+def two_copies(trained, folder, change):
+    """Return two copies of a run, whose best checkpoints have been passed through `change`."""
+    runs = [shutil.copytree(trained, folder / name) for name in ("a", "b")]
+    for run in runs:
+        save_checkpoint(run / "best.safetensors", change(open_checkpoint(run)))
+    return runs
+
+
+def summary_has_scores(page):
+    summary = page.read_text().partition('id="summary"')[2].partition("</table>")[0]
+    return bool(re.search(r"<td>\d\.\d{3}", summary))
+
+
+@pytest.mark.parametrize("is_first_edition", [False, True])
+def test_logged_scores_stand_in_for_lost_data_unless_copies_could_flatter_them(
+    is_first_edition, trained, rexdet, tmp_path
+):
+    def lose_data(checkpoint):
+        checkpoint.settings["data"] = str(tmp_path / "gone")
+        if is_first_edition:
+            checkpoint.provenance = replace(checkpoint.provenance, edition=FIRST_EDITION)
+        return checkpoint
+
+    said = rexdet("report", *two_copies(trained, tmp_path, lose_data)).ok().err
+    assert ("not ranked" if is_first_edition else "the runs' own scores") in said
+    assert summary_has_scores(tmp_path / "report.html") != is_first_edition
+
+
+def test_runs_that_have_seen_their_validation_pictures_show_no_scores(
+    trained, shapes, rexdet, tmp_path
+):
+    def see_all(checkpoint):
+        seen = Provenance.of_records(load_dataset(shapes, "all").records, []).seen
+        return replace(checkpoint, provenance=replace(checkpoint.provenance, seen=seen))
+
+    assert "not ranked" in rexdet("report", *two_copies(trained, tmp_path, see_all)).ok().err
+    assert not summary_has_scores(tmp_path / "report.html")
+    assert "Validation AP" not in (tmp_path / "report.html").read_text()
+
+
+def test_the_end_of_a_resumed_run_leaves_a_persons_own_page_alone(train, tmp_path):
+    train("epochs=1").ok()
+    (page := tmp_path / "run/report.html").write_text("<p>My notes</p>")
+    assert "report.html is left alone" in train("epochs=1", "--resume").ok().err
+    assert page.read_text() == "<p>My notes</p>"
 
 
 def test_the_spectrum_is_numpys():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ...core.data import Dataset
 from ...core.data.reading.datasets import Collection, DataPaths
+from ...core.data.reading.locating import FIRST_EDITION
 from ...core.errors import InputError
 from ...core.evaluation import Scores
 from ...core.predictor import Predictor, training_context
@@ -14,8 +15,14 @@ from ...core.storage.checkpoint import Checkpoint
 from ..scoring import pictures_to_score, read_run_data, score_records, trained_on, unseen
 
 
+class UnreadableDataError(InputError):
+    """The data of none of the runs can be read."""
+
+
 @dataclass
 class CommonGround:
+    """The pictures on which several runs are compared."""
+
     data: Collection
     dataset: Dataset  # those of its pictures that no run has seen
 
@@ -34,7 +41,7 @@ def find_common_ground(
         with suppress(InputError):
             collections.append(read_run_data(checkpoint, None, images))
     if not collections:
-        raise InputError("none of their data sets can be read")
+        raise UnreadableDataError("none of their data sets can be read")
     known = [trained_on(one, collections[0], images) for one in checkpoints]
     grounds = []
     for one in collections:
@@ -50,3 +57,11 @@ def validated_alike(checkpoints: Sequence[Checkpoint]) -> bool:
     """Say whether all runs had the same validation pictures and labels."""
     digests = {str(one.origin.get("val")) for one in checkpoints}
     return len(digests) == 1 and all("val" in one.origin for one in checkpoints)
+
+
+def kept_copies_out(checkpoint: Checkpoint) -> bool:
+    """Say whether its validation split is known to hold no copy of a training picture.
+
+    The first edition's hold-out let copies through, so the scores that it logged may flatter.
+    """
+    return checkpoint.provenance is not None and checkpoint.provenance.edition != FIRST_EDITION

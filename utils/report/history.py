@@ -11,7 +11,6 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.evaluation import Scores
 from ...core.storage.checkpoint import LAST
-from ..callback.loggers import scalars
 from ..run_folder import METRICS, SETTINGS, Row, flatten, read_rows, read_speeds
 from .charts import Chart, Series, chart
 
@@ -107,7 +106,7 @@ def settings_table(runs: Sequence[History]) -> list[list[str]]:
 def as_row(scores: Scores) -> Row:
     """Return scores as an evaluation's row has them, with the interval of the headline figure."""
     pictures = len(scores.review.pictures) if scores.review else 0
-    return scalars(scores) | {"interval": (scores.mask or scores).interval, "pictures": pictures}
+    return scores.scalars() | {"interval": (scores.mask or scores).interval, "pictures": pictures}
 
 
 def class_table(figures: Sequence[Row]) -> list[tuple[str, list[float | None]]]:

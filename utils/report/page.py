@@ -1,6 +1,7 @@
 """Puts the page together."""
 
 import logging
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +19,7 @@ from ...core.storage.checkpoint import BEST, Checkpoint, open_checkpoint
 from ..run_folder import REPORT
 from ..scoring import read_run_data, score_split, score_test_split
 from . import charts, findings, history, spectrum
-from .comparison import find_common_ground, validated_alike
+from .comparison import UnreadableDataError, find_common_ground, kept_copies_out, validated_alike
 from .holdings import holdings
 from .latency import Latency, kept_latency, measure_latency
 from .templates import write_page
@@ -33,7 +34,7 @@ class _Page:
     runs: list[history.History]
     note: str = ""
     scores: list[Scores] = field(default_factory=list)  # of each run, on the same pictures
-    logs_compare: bool = True  # False if the runs' own evaluations were on different pictures
+    logs_compare: bool = True  # whether the scores that the runs logged may stand side by side
     data: Collection | None = None
     # These are for the page of a single run.
     checkpoint: Checkpoint | None = None
@@ -48,10 +49,20 @@ def report_run(
     predictor: Predictor | None = None,
     test: Scores | None = None,
 ) -> None:
-    """At a run's end, with its best checkpoint's scores and its data if they are at hand.
+    """Write the page at a run's end, with its best scores and its data if they are at hand.
 
     `predictor` is that checkpoint's with no feature cache, which saves making one to time.
     """
+    try:
+        check_outputs([Output("--out", folder / REPORT, kinds.is_report)], [], overwrite=False)
+    except InputError:
+        logger.warning(
+            "%s is left alone, as rexdet did not write it. For this run's report, run: "
+            "rexdet report %s --out FILE.html",
+            folder / REPORT,
+            shlex.quote(str(folder)),
+        )
+        return
     checkpoint = open_checkpoint(folder) if (folder / BEST).exists() else None
     latency = kept_latency(folder, checkpoint) if checkpoint else None
     if checkpoint and data and data.splits["val"] and not latency:
@@ -111,9 +122,14 @@ def _compare(
 ) -> None:
     page.logs_compare = False
     checkpoints = [open_checkpoint(folder) for folder in folders]
-    page.logs_compare = validated_alike(checkpoints)
-    ground = find_common_ground(checkpoints, data, images)
+    try:
+        ground = find_common_ground(checkpoints, data, images)
+    except UnreadableDataError:
+        # Only then do the logs stand in: data that can be read has shown that they are unfair.
+        page.logs_compare = validated_alike(checkpoints) and all(map(kept_copies_out, checkpoints))
+        raise
     page.data, page.scores = ground.data, [ground.score(one) for one in checkpoints]
+    page.logs_compare = validated_alike(checkpoints)
     page.note = (
         f"All are scored on the same {len(ground.dataset)} pictures of {ground.data.name}, which "
         "none of them was trained on."
