@@ -80,6 +80,11 @@ def chess(moves, seed=0):
     return pictures
 
 
+def noisy(picture, seed):
+    """The same moment in another frame."""
+    return painted(picture[0], [], np.random.default_rng(seed))[0], picture[1]
+
+
 def _resized(picture):
     pixels, objects = picture
     smaller = cv2.resize(pixels, None, fx=0.75, fy=0.75, interpolation=cv2.INTER_AREA)

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import some_of
 from .reading.collection import Collection
 from .records import Dataset, Record
-from .splits import folders_like_validation
+from .splits import folders_like_validation, split_named
 
 logger = logging.getLogger(__name__)
 
@@ -125,6 +125,6 @@ def _warn_of_small_boxes(data: Collection, image_size: int, tile: int | None) ->
 def _warn_of_unknown_splits(data: Collection) -> None:
     if any(problem.kind == "hold-out" for problem in data.problems):
         pictures = [record.image for split in ("train", "val") for record in data.splits[split]]
-        if folders := folders_like_validation(pictures):
+        if folders := [one for one in folders_like_validation(pictures) if not split_named(one)]:
             message = f"the pictures in {some_of(folders)} are trained on; if they are for"
             data.problems.warn("unknown-split", data.name, f"{message} validation, name it `val`")

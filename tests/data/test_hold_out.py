@@ -15,7 +15,7 @@ from rexdet.core.data import load_dataset
 from rexdet.core.data.comparing.descriptors import nearest
 from rexdet.core.data.reading.datasets import read_collection
 from rexdet.core.data.reading.locating import ReadOptions
-from scenes import COPIES, belt, chess, clip, ground, named, save, scenes
+from scenes import COPIES, belt, chess, clip, ground, named, noisy, save, scenes
 
 MODEL = "Model-labelled by a detector"
 FIXED_CAMERAS = {
@@ -61,6 +61,29 @@ def test_clips_are_held_out_whole_whatever_their_frames_are_called(tmp_path, spe
     shuffled = dict(zip(map(str, np.random.default_rng(0).permutation(120)), frames, strict=True))
     save(tmp_path / "b", {new: frames[old] for new, old in shuffled.items()}, suffix=".jpg")
     assert {shuffled[name] for name in splits(tmp_path / "b")["val"]} == found["val"]
+
+
+def test_a_clip_that_pauses_is_one_group(tmp_path):
+    frames = {}
+    for seed in range(4):
+        moments = clip(5, seed, speed=4)
+        frames |= named(f"clip{seed}", [noisy(one, n) for one in moments for n in range(9)])
+    assert "of 4 groups" in problems(save(tmp_path, frames))["hold-out"]
+
+
+def test_a_belt_of_many_scenes_is_no_clip_though_each_has_a_look_alike(tmp_path):
+    found = splits(save(tmp_path, belt(200)))
+    assert not found["spare"]
+    assert 20 <= len(found["val"]) <= 60
+
+
+def test_roboflows_namesakes_in_two_splits_are_copies_only_if_they_resemble_each_other(tmp_path):
+    first, second, third = scenes(3)
+    turned = np.rot90(first[0]).copy(), []
+    namesakes = {"1_jpg.rf.a": turned, "2_jpg.rf.b": third}
+    save(tmp_path / "train", named("a", scenes(6, 1)) | namesakes)
+    save(tmp_path / "val", {"1_jpg.rf.c": first, "2_jpg.rf.d": second})
+    assert splits(tmp_path)["spare"] == {"1_jpg.rf.a"}
 
 
 @pytest.mark.parametrize("clips", [1, 2])

@@ -59,11 +59,17 @@ def directions(name: str, count: int, length: int) -> np.ndarray:
     return np.where(noise & 1, 1, -1).astype(np.float32).reshape(count, length)
 
 
-def nearest(queries: np.ndarray, references: np.ndarray, count: int) -> Neighbours:
+def nearest(
+    queries: np.ndarray,
+    references: np.ndarray,
+    count: int,
+    groups: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Neighbours:
     """Find each query's `count` nearest references, in a time that grows in line with their number.
 
     Among many references the search is that of a forest of random projection trees. It hardly
-    ever misses a near one, and may miss a far one.
+    ever misses a near one, and may miss a far one. With `groups`, which number the queries and the
+    references, a query finds none of its own group.
     """
     is_exact = len(references) <= _SEARCHED_WHOLE
     trees, leaf = (1, _SEARCHED_WHOLE) if is_exact else (_TREES, _LEAF)
@@ -74,6 +80,8 @@ def nearest(queries: np.ndarray, references: np.ndarray, count: int) -> Neighbou
         for rows, columns in _leaves(queries, references, leaf, f"tree {tree}"):
             found = queries[rows] @ (-2 * references[columns].T)
             found += reference_norms[columns]
+            if groups:
+                found[groups[0][rows, None] == groups[1][columns]] = np.inf
             every = np.arange(len(rows))
             for place in range(min(count, len(columns))):  # quicker than a partition, for so few
                 best = found.argmin(1)

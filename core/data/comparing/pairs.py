@@ -21,7 +21,7 @@ from .appearance import THUMBNAIL_SIDE, Appearance
 from .pixels import SIDE, Fit, differing, fit_copy, square
 
 # From one frame to the next, an object moves by a share of its size, or else of the picture's.
-_STEP_OF_OBJECT, _STEP_OF_PICTURE = 0.6, 0.04
+_STEP_OF_OBJECT, _STEP_OF_PICTURE = 0.8, 0.04
 _MOST_GROWTH = 1.5
 _CHANGED = 16  # grey levels by which a thumbnail's pixel changes when something moves there
 _SAME_BOX = 0.7  # IoU

@@ -1,6 +1,6 @@
 """Finds the copies and the neighbouring frames among many pictures, without trying every pair."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,11 +11,12 @@ from ..records import Record
 from ..splits import original_name
 from .appearance import Appearances
 from .descriptors import MIRROR, describe, nearest
-from .groups import Groups
+from .groups import Groups, Link, without_chance_links
 from .pairs import Shot, colours_of, copy_test, may_follow, mirror, objects_follow
 
 # Distances between descriptors, which are unit vectors: unrelated pictures are about 1.4 apart.
 _COPY_DISTANCE, _ALIKE_DISTANCE, _FRAME_DISTANCE = 0.6, 0.75, 1.1
+_AUGMENTED_DISTANCE = 0.9
 _NEIGHBOURS = 6
 # Pictures whose labels disagree are only compared if they are this much nearer to each other
 # than to the last of their neighbours. From a fixed camera, all are about equally near.
@@ -27,13 +28,6 @@ _AT_ONCE = 1024  # pairs
 _MOST_NAMESAKES = 50  # the most copies that Roboflow makes of one picture
 
 
-@dataclass(frozen=True)
-class Link:
-    first: Record
-    second: Record
-    distance: float
-
-
 @dataclass(slots=True)
 class _Candidate:
     first: Shot
@@ -41,6 +35,7 @@ class _Candidate:
     distance: float
     may_be_frames: bool
     may_be_copies: bool
+    has_moved: bool
 
 
 class _Leading(NamedTuple):
@@ -80,7 +75,11 @@ class Relations:
         if not records or not others:
             return {}
         by_key = {key: other for other, key in self._keys(others)}
-        found = {record: by_key[key] for record, key in self._keys(records) if key in by_key}
+        found: dict[Record, Record] = {}
+        for record, key in self._keys(records):
+            # Unrelated uploads share a name too, so the name alone does not cost a picture.
+            if key in by_key and (not isinstance(key, str) or self._resemble(record, by_key[key])):
+                found.setdefault(record, by_key[key])
         for pair in self._candidates([r for r in records if r not in found], others):
             if pair.first.record not in found and self._is_kin(pair, frames):
                 found[pair.first.record] = pair.second.record
@@ -98,19 +97,37 @@ class Relations:
             if not joined.are_joined(first, record):
                 joined.join(first, record)
                 links.append(Link(first, record, 0.0))
-        distinct = [record for record in records if record not in twins]
-        for pair in self._candidates(distinct, distinct):
-            first, second = pair.first.record, pair.second.record
-            if not joined.are_joined(first, second) and self._is_kin(pair, frames=True):
-                joined.join(first, second)
-                links.append(Link(first, second, pair.distance))
-        return links
+        distinct = searching = [record for record in records if record not in twins]
+        # Where a camera rests, a frame's nearest neighbours are all of that moment. So each group
+        # that has grown looks again, beyond itself.
+        while searching:
+            grown = []
+            pairs = self._candidates(searching, distinct, joined)
+            for pair in sorted(pairs, key=lambda pair: pair.has_moved):
+                first, second = pair.first.record, pair.second.record
+                if not joined.are_joined(first, second) and self._is_kin(pair, frames=True):
+                    joined.join(first, second)
+                    grown.append(first)
+                    links.append(Link(first, second, pair.distance, pair.has_moved))
+            sizes = Counter(map(joined.root, distinct))
+            roots = {root for root in map(joined.root, grown) if sizes[root] > _NEIGHBOURS / 2}
+            searching = [record for record in distinct if joined.root(record) in roots]
+        return without_chance_links(links, len(records))
 
     def _is_kin(self, pair: _Candidate, frames: bool) -> bool:
         look_alike = pair.distance < _ALIKE_DISTANCE
         if frames and pair.may_be_frames and objects_follow(pair.first, pair.second, look_alike):
             return True
         return pair.may_be_copies and self._are_copies(pair.first, pair.second)
+
+    def _resemble(self, first: Record, second: Record) -> bool:
+        """Say whether one could be the other augmented: turned, flipped, cropped or recoloured."""
+        if first not in self._rows or second not in self._rows:
+            return False
+        thumbnail = self._shots[self._rows[first]].appearance.thumbnail
+        views = describe([np.rot90(x, n) for x in (thumbnail, thumbnail[::-1]) for n in range(4)])
+        distances = np.linalg.norm(views - self._descriptors[self._rows[second]], axis=1)
+        return bool(distances.min() < _AUGMENTED_DISTANCE)
 
     def _keys(self, records: Sequence[Record]) -> Iterator[tuple[Record, object]]:
         """Yield what proves a copy with no comparison: the file, its pixels, or Roboflow's name."""
@@ -125,17 +142,26 @@ class Relations:
                 yield from ((record, name) for record in alike)
 
     def _candidates(
-        self, records: Sequence[Record], others: Sequence[Record]
+        self, records: Sequence[Record], others: Sequence[Record], joined: Groups | None = None
     ) -> Iterator[_Candidate]:
-        """Yield the pairs that are worth comparing, the most alike first."""
+        """Yield the pairs that are worth comparing, the most alike first.
+
+        With `joined`, these are only the few nearest pairs between any two groups.
+        """
         rows, columns = (self._rows_by_content(some) for some in (records, others))
         if not len(rows) or not len(columns):
             return
+        groups = np.arange(len(self._shots))
+        if joined:
+            numbers: dict[Record, int] = {}
+            roots = (joined.root(shot.record) for shot in self._shots)
+            groups = np.array([numbers.setdefault(root, len(numbers)) for root in roots])
         references = self._descriptors[columns]
         found = nearest(
             self._descriptors[rows],
             np.vstack([references, references * MIRROR]),
-            _NEIGHBOURS + (records is others),  # each finds itself
+            _NEIGHBOURS,
+            (groups[rows], np.tile(groups[columns], 2)),
         )
         query, place = np.nonzero(found.distances < _FRAME_DISTANCE)
         distance, farthest = found.distances[query, place], found.distances[query, -1]
@@ -148,7 +174,10 @@ class Relations:
         keys = np.minimum(first, second) * len(self._shots) + np.maximum(first, second)
         _, firsts = np.unique((2 * keys + is_mirrored)[order], return_index=True)
         pairs = order[np.sort(firsts)]
-        pairs = pairs[first[pairs] != second[pairs]]
+        between = (groups[first] * len(groups) + groups[second])[pairs]
+        by_groups = between.argsort(kind="stable")
+        ranks = np.arange(len(pairs)) - np.searchsorted(between[by_groups], between[by_groups])
+        pairs = pairs[np.sort(by_groups[ranks < _NEIGHBOURS])]
         for some in np.array_split(pairs, len(pairs) // _AT_ONCE + 1):
             leading = self._screen(first[some], second[some], is_mirrored[some])
             may_be_frames = leading.all_follow | (distance[some] < _ALIKE_DISTANCE)
@@ -159,7 +188,8 @@ class Relations:
                 n = some[place]
                 a, b = self._shots[first[n]], self._shots[second[n]]
                 b = b.mirrored if is_mirrored[n] else b
-                yield _Candidate(a, b, distance[n], may_be_frames[place], may_be_copies[place])
+                flags = may_be_frames[place], may_be_copies[place], not leading.all_stay[place]
+                yield _Candidate(a, b, distance[n], *flags)
 
     def _screen(self, first: np.ndarray, second: np.ndarray, is_mirrored: np.ndarray) -> _Leading:
         """Look for each first picture's leading objects in the second, for many pairs at once."""

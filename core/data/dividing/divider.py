@@ -137,9 +137,7 @@ class Divider:
     def _leave_out_kin(self, others: list[Record], held: HoldOut) -> None:
         """Keep pictures that could not be held out, such as a model's, from giving any away."""
         kin = set(self._relations.originals(others, held.ends, frames=True))
-        joined = Groups()
-        for link in self._relations.links([*held.whole, *others]):
-            joined.join(link.first, link.second)
+        joined = Groups(self._relations.links([*held.whole, *others]))
         roots = {joined.root(record) for record in held.whole}
         if left_out := [r for r in others if r in kin or joined.root(r) in roots]:
             self._settle(left_out, Fate.SPARE)

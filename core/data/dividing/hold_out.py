@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from ..comparing.appearance import Appearances
-from ..comparing.groups import Groups
-from ..comparing.relating import Link, Relations
+from ..comparing.groups import Groups, Link
+from ..comparing.relating import Relations
 from ..records import Record
 
 SHARE = 0.2
@@ -56,9 +56,7 @@ def hold_out(
     """Choose among the records in `origins`. Those that are `seen` cannot validate."""
     links = relations.links(list(origins))
     links += [Link(first, second, _FRAME_STEP) for first, second in _successive(origins)]
-    joined, groups = Groups(), defaultdict(list)
-    for link in links:
-        joined.join(link.first, link.second)
+    joined, groups = Groups(links), defaultdict(list)
     for record in origins:
         groups[joined.root(record)].append(record)
 
