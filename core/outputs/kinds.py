@@ -4,7 +4,6 @@ JSON and pages are known by their shape. Pictures, plots and videos carry a sign
 edited as labels has a checksum: in the file itself (see `correcting.py`), or else in a receipt.
 """
 
-import csv
 import json
 import re
 from collections.abc import Callable, Sequence
@@ -13,14 +12,13 @@ from typing import Any
 
 from PIL import Image
 
-from ..data.reading.parsing import peek
-from ..problems import DataError
-from .receipts import entries, matches_receipt
+from .receipts import entries, has_receipt
 from .rule import FolderKind
 
 _FileKind = Callable[[Path], bool]
 _DETECTION = {"image", "label", "bbox", "score"}
 _AUDIT_TITLE = "<title>Labels to look at · rexdet</title>".encode()
+_END = 2**16  # bytes
 _PLOT_SIZE = (960, 480)
 
 
@@ -63,40 +61,12 @@ def is_findings(path: Path) -> bool:
 
 
 def is_detections(path: Path) -> bool:
-    """Return whether this is the JSON of `predict`, unedited.
-
-    Without a receipt, it must have our keys and be laid out exactly as we write it.
-    """
-    if (matches := matches_receipt(path, "predict")) is not None:
-        return matches
-    optional = {"frame", "track", "segmentation"}
-    return (
-        _is_list_of(path, lambda keys: keys - optional == _DETECTION)
-        and path.read_bytes() == json.dumps(_read_json(path), indent=1).encode() + b"\n"
-    )
+    """Return whether this is the JSON or CSV of `predict`, unedited."""
+    return has_receipt(path, "predict")
 
 
 def counts(columns: Sequence[str]) -> _FileKind:
-    """Return the test for the CSV of `predict`, unedited.
-
-    Without a receipt, it must hold only numbers, under none but these columns.
-    """
-
-    def is_counts(path: Path) -> bool:
-        if (matches := matches_receipt(path, "predict")) is not None:
-            return matches
-        if not re.match(rb"image,[^\n]*\r\n", _ends(path)):
-            return False
-        with path.open(encoding="utf-8", errors="replace", newline="") as file:
-            rows = csv.reader(file)
-            try:
-                return set(next(rows)) <= set(columns) and all(
-                    re.fullmatch(r"[\d.]*", cell) for row in rows for cell in row[1:]
-                )
-            except csv.Error:
-                return False
-
-    return is_counts
+    return is_detections
 
 
 def is_report(path: Path) -> bool:
@@ -150,12 +120,12 @@ def is_drawn_video(path: Path) -> bool:
 
 def receipted_file(author: str) -> _FileKind:
     """Return the test for a file that is known only by its receipt."""
-    return lambda path: bool(matches_receipt(path, author))
+    return lambda path: has_receipt(path, author)
 
 
 def receipted_folder(author: str) -> FolderKind:
     """Return the kind of a folder that is known only by its receipt."""
-    return FolderKind(lambda path: [] if matches_receipt(path, author) else entries(path))
+    return FolderKind(lambda path: [] if has_receipt(path, author) else entries(path))
 
 
 def picture_facts(path: Path) -> dict[Any, Any]:
@@ -168,9 +138,13 @@ def picture_facts(path: Path) -> dict[Any, Any]:
 
 
 def _ends(path: Path) -> bytes:
+    """Return the file's beginning and its end, where formats keep their metadata."""
     try:
-        return peek(path)
-    except DataError:
+        with path.open("rb") as file:
+            beginning = file.read(_END)
+            file.seek(max(path.stat().st_size - _END, len(beginning)))
+            return beginning + file.read()
+    except OSError:
         return b""
 
 

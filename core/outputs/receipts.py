@@ -6,30 +6,28 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from ..errors import RexdetError
-from ..files import cache_folder, is_stream, write_output
+from ..files import cache_folder, is_stream
 
-# A receipt is stored under the first digits of its path's hash, so there are at most 4,096.
-_DIGITS = 3
+_MOST_RECEIPTS = 20_000  # empty files, each named for a checksum; the oldest go
 _BLOCK = 2**16  # bytes
 
 
 def keep_receipt(path: Path, author: str) -> None:
     """Note what the file or folder holds now that `author`, a command, has written it."""
-    if not is_stream(path) and (path.is_file() or path.is_dir()):
-        key = _key(path)
-        with suppress(RexdetError, OSError):  # an output is no worse for a cache that is closed
-            write_output(_receipt(key), f"{key} {_checksum(path, author)}".encode())
+    if is_stream(path) or not (path.is_file() or path.is_dir()):
+        return
+    with suppress(OSError):  # an output is no worse for a cache that is closed
+        receipt = _receipt(path, author)
+        receipt.parent.mkdir(parents=True, exist_ok=True)
+        receipt.touch()
+        if len(receipts := list(receipt.parent.iterdir())) > _MOST_RECEIPTS:
+            for old in sorted(receipts, key=os.path.getmtime)[: _MOST_RECEIPTS // 2]:
+                old.unlink()
 
 
-def matches_receipt(path: Path, author: str) -> bool | None:
-    """Return whether `path` is as `author` wrote it, or None if there is no receipt for it."""
-    key = _key(path)
-    try:
-        stored_key, _, checksum = _receipt(key).read_text("ascii", "replace").partition(" ")
-    except OSError:
-        return None
-    return checksum == _checksum(path, author) if stored_key == key else None
+def has_receipt(path: Path, author: str) -> bool:
+    """Return whether `path` holds exactly what `author` once wrote, here or elsewhere."""
+    return os.path.exists(_receipt(path, author))
 
 
 def entries(folder: Path) -> list[Path]:
@@ -42,15 +40,7 @@ def entries(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if not is_litter(path))
 
 
-def _key(path: Path) -> str:
-    return hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()
-
-
-def _receipt(key: str) -> Path:
-    return cache_folder() / "receipts" / key[:_DIGITS]
-
-
-def _checksum(path: Path, author: str) -> str:
+def _receipt(path: Path, author: str) -> Path:
     digest = hashlib.sha256(ascii(author).encode())
     files: Iterable[Path] = entries(path) if path.is_dir() else [path]
     for file in files:
@@ -59,4 +49,4 @@ def _checksum(path: Path, author: str) -> str:
             with file.open("rb") as content:
                 while block := content.read(_BLOCK):
                     digest.update(block)
-    return digest.hexdigest()
+    return cache_folder() / "receipts" / digest.hexdigest()

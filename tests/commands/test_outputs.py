@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -178,15 +179,16 @@ def test_labels_that_are_edited_while_predict_runs_are_kept(command, monkeypatch
     assert Path("a.json").read_text() == "a person's"
 
 
-def test_outputs_with_no_receipt_or_signature_are_known_by_their_shape(command, monkeypatch):
-    command(line := f"{PREDICT} --json a.json --csv a.csv").ok()
-    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("new cache").absolute()))
-    command(line).ok()
-    Path("theirs.csv").write_bytes(b"image,xmin,ymin,xmax,ymax,label\r\na.png,1,2,30,40,0\r\n")
-    Path("theirs.json").write_text(json.dumps(json.loads(Path("a.json").read_text())))
-    command(f"{PREDICT} --csv theirs.csv").refused("add --overwrite")
-    command(f"{PREDICT} --json theirs.json").refused("add --overwrite")
+@pytest.mark.parametrize("flag", ["--json", "--csv"])
+def test_predictions_are_known_by_their_content_wherever_they_have_moved(command, flag):
+    command(f"{PREDICT} {flag} a").ok()
+    Path("moved").write_bytes(content := Path("a").read_bytes())
+    command(f"{PREDICT} {flag} moved").ok()
+    Path("edited").write_bytes(re.sub(rb"\d(?=\D*$)", b"77", content))
+    refused_without_a_trace(command, f"{PREDICT} {flag} edited", "edited")
 
+
+def test_plots_and_sheets_with_no_signature_are_known_by_their_names_and_sizes(command):
     for name in ("schedule.png", "mine.png"):
         Figure(figsize=(8, 4)).savefig(name, dpi=120)
     command("schedule --config tiny.py").ok()
