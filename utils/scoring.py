@@ -16,24 +16,28 @@ from ..core.data.splits import EVERYTHING, split_named
 from ..core.errors import InputError, some_of
 from ..core.evaluation import Evaluator, Scores
 from ..core.evaluation.coco import detections_to_score
-from ..core.inference.base import BasePredictor
+from ..core.predictor import Predictor
 from ..core.storage.checkpoint import Checkpoint
 from ..core.storage.provenance import Provenance
 
 logger = logging.getLogger(__name__)
 
-Trained = Checkpoint | BasePredictor  # Each has its run's `settings` and `provenance`.
+Trained = Checkpoint | Predictor  # Each has its run's `settings` and `provenance`.
 
 
 def read_run_data(detector: Trained, data: DataPaths | None, images: Path | None) -> Collection:
     """Read `data` by the rules of the detector's run, or else that run's own data and split."""
     provenance = detector.provenance or Provenance()
-    if data is None:
+    if is_own := data is None:
         data, images = _own_data(detector.settings, images)
     else:
         provenance = replace(provenance, edition=EDITION)
+    assert data is not None
     collection = read_collection(data, provenance.own_reading(images))
     collection.problems.raise_errors()
+    if not is_own:  # It is not trained on, so its hold-out is of no concern.
+        problems = collection.problems
+        problems[:] = [one for one in problems if one.kind not in ("hold-out", "class-missing")]
     collection.log_problems()
     return collection
 
@@ -78,11 +82,17 @@ def trained_on(
 
 
 def pictures_to_score(data: Collection, split: str, is_own: bool) -> list[Record]:
-    """Return a split's records. Other data than the run's own needs no hold-out, so has none."""
+    """Return a split's records. Other data than the run's own needs no hold-out, so has none.
+
+    Test pictures that validate too are left out, as they have helped to choose the detector.
+    """
     records = data.split(split).records
+    if split_named(split) == "test":
+        validated = {data.appearances[record].digest for record in data.splits["val"]}
+        return [record for record in records if data.appearances[record].digest not in validated]
     if is_own or split_named(split) != "val":
         return records
-    return list(dict.fromkeys([*records, *data.undivided]))
+    return list(dict.fromkeys([*records, *data.undivided])) or data.splits.get("test", [])
 
 
 def unseen(
@@ -93,7 +103,7 @@ def unseen(
 
 
 def score_split(
-    predictor: BasePredictor,
+    predictor: Predictor,
     data: Collection,
     split: str,
     *,
@@ -107,7 +117,8 @@ def score_split(
     """
     records = wanted = pictures_to_score(data, split, is_own)
     if not Dataset(data.classes, wanted).class_counts().any():
-        raise InputError(f"the split {split!r} of {data.name} has no boxes to score against")
+        apart = " apart from those of val" if len(wanted) < len(data.split(split)) else ""
+        raise InputError(f"the split {split!r} of {data.name} has no boxes to score against{apart}")
     if split != EVERYTHING and split_named(split) != "train":
         records = unseen(wanted, data, [trained_on(predictor, data, images)])
     seen = len(wanted) - len(records)
@@ -125,12 +136,12 @@ def score_split(
     return replace(scores, seen=seen)
 
 
-def score_test_split(predictor: BasePredictor, data: Collection) -> Scores | None:
+def score_test_split(predictor: Predictor, data: Collection) -> Scores | None:
     """Score the test pictures that neither trained nor chose the detector, if there are any."""
-    validated = {data.appearances[record].digest for record in data.splits["val"]}
-    given = data.splits.get("test", [])
-    records = [r for r in given if data.appearances[r].digest not in validated]
-    records = unseen(records, data, [trained_on(predictor)] if records else [])
+    if "test" not in data.splits:
+        return None
+    given = pictures_to_score(data, "test", is_own=True)
+    records = unseen(given, data, [trained_on(predictor)])
     dataset = Dataset(data.classes, records)
     if not dataset.class_counts().any():
         return None
@@ -138,7 +149,7 @@ def score_test_split(predictor: BasePredictor, data: Collection) -> Scores | Non
 
 
 def score_records(
-    predictor: BasePredictor, dataset: Dataset, max_detections: int | None = None
+    predictor: Predictor, dataset: Dataset, max_detections: int | None = None
 ) -> Scores:
     """Score them all. `max_detections` follows the densest picture unless it is given."""
     how = predictor.preprocessing

@@ -1,12 +1,17 @@
 """How far AP would move on other pictures of the same kind, by resampling the scored ones."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
+
+from ..data.comparing.appearance import by_record, read_appearances
+from ..data.comparing.groups import Groups
+from ..data.comparing.relating import Relations
+from ..data.records import Record
 
 CONFIDENCE = 0.95
 _RESAMPLINGS, _AT_ONCE = 1000, 100
@@ -55,26 +60,35 @@ class Resampler:
         each = np.ma.masked_invalid([one.average_precision(weights) for one in self._rankings])
         return each.mean(0).filled(np.nan)
 
-    def interval(self) -> tuple[float, float]:
+    def interval(self, records: Sequence[Record] = ()) -> tuple[float, float]:
         """Return Student's interval of AP, with the bias and the spread that resampling shows.
 
         The resamples' percentiles would be too close together for few pictures, and too high, as
-        COCO's interpolation flatters few pictures.
+        COCO's interpolation flatters few pictures. Copies among the `records`, and the frames of a
+        clip, are drawn together, since they tell no more than one picture does.
         """
-        count = self._pictures
-        if count < 2:
+        groups = _group_numbers(records) if records else np.arange(self._pictures)
+        if (count := groups.max() + 1) < 2:
             return 0.0, 1.0
         random, chances = np.random.default_rng(0), np.full(count, 1 / count)
-        samples = [
-            self.average_precision(random.multinomial(count, chances, _AT_ONCE).astype(np.int32))
+        draws = (
+            random.multinomial(count, chances, _AT_ONCE).astype(np.int32)
             for _ in range(_RESAMPLINGS // _AT_ONCE)
-        ]
-        [measured] = self.average_precision(np.ones((1, count), np.int32))
+        )
+        samples = [self.average_precision(drawn[:, groups]) for drawn in draws]
+        [measured] = self.average_precision(np.ones((1, self._pictures), np.int32))
         centre = measured - (np.nanmean(samples) - measured)
         spread = np.nanstd(samples) * np.sqrt(count / (count - 1))
         margin = stdtrit(count - 1, (1 + CONFIDENCE) / 2) * spread
         low, high = np.clip([centre - margin, centre + margin], 0, 1)
         return float(low), float(high)
+
+
+def _group_numbers(records: Sequence[Record]) -> np.ndarray:
+    appearances = by_record(records, read_appearances(records))
+    readable = list(appearances)
+    groups, numbers = Groups(Relations(readable, appearances).links(readable)), dict[Record, int]()
+    return np.array([numbers.setdefault(groups.root(record), len(numbers)) for record in records])
 
 
 def _rank(matches: list[Mapping[str, Any]], pictures: int) -> _Ranking:

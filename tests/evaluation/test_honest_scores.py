@@ -12,7 +12,7 @@ from rexdet.core.data import load_dataset
 from rexdet.core.data.comparing import relating
 from rexdet.core.media.images import read_image
 from rexdet.core.storage.checkpoint import read_checkpoint
-from scenes import COPIES, belt, chess, clip, named, save, scenes
+from scenes import COPIES, belt, chess, clip, named, noisy, save, scenes
 
 TRAINED = named("a", scenes(20, side=64))
 HALT = "def at(param):\n    if param.iter == 2:\n        param.locals['stop']()\n"
@@ -34,8 +34,11 @@ def held_out(run):
     return {record.image.stem for record in load_dataset(run.folder.parent / "data", "val").records}
 
 
-def test_every_picture_of_a_new_folder_is_scored(run, tmp_path):
-    assert counts(api.evaluate(run, save(tmp_path, scenes(15, 1, 64)))) == (15, 0)
+@pytest.mark.parametrize("inner", [".", "test"])
+def test_every_picture_of_a_new_folder_is_scored(run, tmp_path, caplog, inner):
+    save(tmp_path / inner, scenes(15, 1, 64))
+    assert counts(api.evaluate(run, tmp_path)) == (15, 0)
+    assert "held out" not in caplog.text
 
 
 def test_the_runs_own_folder_gives_the_score_of_its_training(run):
@@ -66,6 +69,20 @@ def test_new_scenes_of_the_fixed_camera_that_it_trained_on_are_scored(train, pic
     save(Path("set/val"), pictures[30:])
     train("updates=1", data="set").ok()
     assert counts(api.evaluate("run", save(Path("new"), pictures[22:30]))) == (6, 2)
+
+
+def test_lighter_copies_of_a_slow_clips_frames_are_known(train):
+    frames = [noisy(one, n) for one in clip(3, 0) for n in range(6)]
+    save(Path("set/train"), frames)
+    save(Path("set/val"), scenes(2))
+    train("updates=1", data="set").ok()
+    save(Path("new"), [*map(COPIES["lighter"], frames), *scenes(3, 1)])
+    assert counts(api.evaluate("run", "new")) == (3, 18)
+
+
+def test_the_frames_of_one_clip_give_no_narrow_interval(run, tmp_path):
+    scores = api.evaluate(run, save(tmp_path, clip(12, 0)))
+    assert (scores["pictures"], scores["AP_interval"]) == (12, [0, 1])
 
 
 def test_the_gap_before_a_clips_end_is_not_scored(train):
@@ -131,8 +148,9 @@ def test_an_exported_file_reads_data_by_its_runs_rules(train):
 
 
 def test_the_test_split_is_scored_at_the_end_and_nowhere_in_the_log(rexdet, tiny_config):
-    for seed, (split, count) in enumerate({"train": 8, "val": 3, "test": 5}.items()):
+    for seed, (split, count) in enumerate({"train": 8, "val": 3}.items()):
         save(Path("set", split), scenes(count, seed, 64))
+    save(Path("set/test"), named("a", scenes(5, 2, 64)) | named("validates", scenes(1, 1, 64)))
     run = api.train(tiny_config, "set", "run")
     assert run.test_scores == api.evaluate(run, split="test")
     assert counts(run.test_scores) == (5, 0)

@@ -1,30 +1,45 @@
 """What a checkpoint keeps of the pictures that it trained on, in order to know them again.
 
 A fingerprint holds no name and no picture: only a digest, 32 random projections of the picture's
-descriptor, and the number and means of its boxes.
+descriptor, and a few sums over its boxes.
 """
 
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
+import cv2
 import numpy as np
 
 from ..records import Record
-from .appearance import Appearances
+from .appearance import THUMBNAIL_SIDE, Appearances
 from .descriptors import LENGTH, MIRROR, describe, directions, nearest
 
-_SKETCH = 32
+_SKETCH, _LAYOUT = 32, 8
 _PROJECTION = directions("fingerprints", _SKETCH, LENGTH).T / np.float32(np.sqrt(_SKETCH))
-_ROW = np.dtype([("sketch", "<f2", _SKETCH), ("reach", "<f2"), ("boxes", "<f2", 5)])
+# Waves over a box's centre and size. Their sums over a picture change as soon as one box does.
+_WAVES = directions("layouts", _LAYOUT, 4).T * np.linspace(6, 20, _LAYOUT) * [[1], [0.8], [1], [1]]
+_ROW = np.dtype(
+    [
+        ("sketch", "<f2", _SKETCH),
+        ("reach", "<f2"),  # how far from the sketch a copy with the same boxes may lie
+        ("spacing", "<f2"),  # how far the other training pictures lie
+        ("layout", "<f2", _LAYOUT),
+        ("means", "<f2", 5),
+    ]
+)
 _DIGEST = np.dtype("<u8")
-# A copy lies nearer to its picture than this share of the distance to the picture's eighth
-# neighbour. So where all pictures look alike, as from a fixed camera, it must lie very near.
-_NEIGHBOURS, _SHARE, _FARTHEST = 8, 0.4, 0.4
-_SHARE_WITH_OTHER_BOXES = 0.35  # of that reach, where the labels do not agree
-_SAME_BOXES = 0.02  # of the picture's side, for their mean centre and size; their number is equal
+_REACH, _NEIGHBOURS, _COMPARED = 0.45, 4, 32
+_ZOOMS = (1, 0.94, 0.88, 1.06)  # which undo a slight crop, of the copy or of the trained picture
+_SAME_LAYOUT = 0.15  # in each sum of waves
+_SAME_MEANS = 0.04  # of the picture's side; the number of boxes must be equal too
+# A copy with other boxes must lie within such a share of the spacing. So where all pictures look
+# alike, as from a fixed camera, it must lie very near.
+_SHARE_WITH_SIMILAR_BOXES, _SHARE_WITH_OTHER_BOXES = 0.4, 0.13
+_TELLING_BOXES = 3  # Fewer are often similar by chance.
 _MOST_BOXES = 2048  # up to which float16 counts exactly
-_MOST_ROWS = 500_000  # which fill half of the room that a safetensors file has for metadata
+_MOST_ROWS = 400_000  # which fill half of the room that a safetensors file has for metadata
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +67,14 @@ class Fingerprints:
         if distinct:
             sketches = _descriptors(distinct, appearances) @ _PROJECTION
             distances = nearest(sketches, sketches, _NEIGHBOURS + 1).distances
-            spacing = distances[:, min(_NEIGHBOURS, len(distinct) - 1)]
-            reach = np.minimum(_SHARE * spacing, _FARTHEST) if len(distinct) > 1 else _FARTHEST
-            if held_out:
-                others = _descriptors(held_out, appearances)
-                others = np.vstack([others, others * MIRROR]) @ _PROJECTION
-                reach = np.minimum(reach, 0.8 * nearest(sketches, others, 1).distances[:, 0])
-            rows["sketch"], rows["reach"], rows["boxes"] = sketches, reach, _mean_boxes(distinct)
+            spacing = distances[:, min(_NEIGHBOURS, len(distinct) - 1)] if len(rows) > 1 else 1
+            rows["sketch"], rows["reach"], rows["spacing"] = sketches, _REACH, spacing
+            rows["layout"], rows["means"] = _describe_boxes(distinct)
+        if distinct and held_out:
+            others = _descriptors(held_out, appearances)
+            others = np.vstack([others, others * MIRROR]) @ _PROJECTION
+            nearest_other = nearest(sketches, others, 1).distances[:, 0]
+            rows["reach"] = np.minimum(_REACH, 0.8 * nearest_other)
         return cls(np.unique(np.array(digests, _DIGEST)), rows[:_MOST_ROWS])
 
     def __or__(self, other: "Fingerprints") -> "Fingerprints":
@@ -72,15 +88,20 @@ class Fingerprints:
         digests = np.array([appearances[record].digest for record in records], _DIGEST)
         is_known = np.isin(digests, self.digests)
         if records and len(self.rows):
-            descriptors, boxes = _descriptors(records, appearances), _mean_boxes(records)
             sketches = self.rows["sketch"].astype(np.float32)
-            mirrored = descriptors * MIRROR, boxes * (1, -1, 1, 1, 1) + (0, 1, 0, 0, 0)
-            for view, its_boxes in ((descriptors, boxes), mirrored):
-                found = nearest(view @ _PROJECTION, sketches, 4)
+            for zoom, mirrored in product(_ZOOMS, (False, True)):
+                view = _descriptors(records, appearances, zoom) * (MIRROR if mirrored else 1)
+                found = nearest(view @ _PROJECTION, sketches, _COMPARED)
                 near = self.rows[found.indices]
-                agree = np.abs(near["boxes"] - its_boxes[:, None]).max(2) <= _SAME_BOXES
-                reach = near["reach"] * np.where(agree, 1, _SHARE_WITH_OTHER_BOXES)
-                is_known |= (found.distances < reach).any(1)
+                layout, means = (x[:, None] for x in _describe_boxes(records, zoom, mirrored))
+                are_same = np.abs(near["layout"] - layout).max(2) <= _SAME_LAYOUT
+                are_similar = np.abs(near["means"] - means).max(2) <= _SAME_MEANS
+                are_telling = are_similar & (means[..., 0] >= _TELLING_BOXES)
+                share = np.where(are_telling, _SHARE_WITH_SIMILAR_BOXES, _SHARE_WITH_OTHER_BOXES)
+                # Having no box proves nothing, and a single one fits some zoom by chance.
+                are_same &= are_similar & (means[..., 0] >= (1 if zoom == 1 else 2))
+                is_near = are_same | (found.distances < share * near["spacing"])
+                is_known |= (is_near & (found.distances < near["reach"])).any(1)
         return {record for record, known in zip(records, is_known, strict=True) if known}
 
     def as_json(self) -> dict[str, str]:
@@ -101,15 +122,28 @@ def _legible(records: Sequence[Record], appearances: Appearances) -> list[Record
     return [r for r in records if (one := appearances.get(r)) and not one.is_blank]
 
 
-def _descriptors(records: Sequence[Record], appearances: Appearances) -> np.ndarray:
-    return describe([appearances[record].thumbnail for record in records])
+def _descriptors(
+    records: Sequence[Record], appearances: Appearances, zoom: float = 1
+) -> np.ndarray:
+    shift, size = (1 - zoom) * (THUMBNAIL_SIDE - 1) / 2, (THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+    warp = np.array([[zoom, 0, shift], [0, zoom, shift]])
+    thumbnails = (appearances[record].thumbnail for record in records)
+    return describe(
+        [cv2.warpAffine(x, warp, size, borderMode=cv2.BORDER_REPLICATE) for x in thumbnails]
+    )
 
 
-def _mean_boxes(records: Sequence[Record]) -> np.ndarray:
-    """Return (N, 5): each one's number of boxes, and their mean centre and size, in shares."""
-    means = np.tile([0, 0.5, 0.5, 0, 0], (len(records), 1))
+def _describe_boxes(
+    records: Sequence[Record], zoom: float = 1, mirrored: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each record's layout, and its boxes' number with their mean centre and size."""
+    layouts, means = np.zeros((len(records), _LAYOUT)), np.zeros((len(records), 5))
     for row, record in enumerate(records):
-        if len(boxes := record.as_labelled().boxes):
-            low, high = boxes.mean(0).reshape(2, 2) / (record.width, record.height)
-            means[row] = min(len(boxes), _MOST_BOXES), *(low + high) / 2, *(high - low)
-    return means
+        if len(boxes := record.as_labelled().boxes / ((record.width, record.height) * 2)):
+            boxes = 0.5 + zoom * (boxes - 0.5)
+            shapes = np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]])
+            if mirrored:
+                shapes[:, 0] = 1 - shapes[:, 0]
+            layouts[row] = np.cos(shapes @ _WAVES).sum(0)
+            means[row] = min(len(boxes), _MOST_BOXES), *shapes.mean(0)
+    return layouts, means
