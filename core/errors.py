@@ -46,6 +46,7 @@ YOLO_NAMES = {
     "source": ("pictures", "video", "pool"),
     "time": ("minutes",),
     "translate": ("augment.shift",),
+    "val": ("evaluate",),
     "vid_stride": ("every",),
     "weights": ("checkpoint", "init"),
     "workers": ("loader_workers",),

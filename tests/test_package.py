@@ -76,11 +76,11 @@ def test_a_missing_system_library_ends_with_the_command_that_mends_it(tmp_path):
 
 def test_a_wrong_python_ends_with_the_command_that_mends_it(tmp_path):
     (python := tmp_path / "python").write_text(
-        '#!/bin/sh\n[ $1 = --version ] && echo "Python 3.13.0"'
+        '#!/bin/sh\n[ $1 = --version ] && echo "Python 3.9.0"'
     )
     python.chmod(0o755)
     result = run("make", "install", f"PYTHON={python}", f"VENV={tmp_path}/v", cwd=ROOT, check=False)
-    assert "found Python 3.13.0" in result.stderr
+    assert "found Python 3.9.0" in result.stderr
     assert "uv python install 3.12" in result.stderr
     assert not (tmp_path / "v").exists()
 

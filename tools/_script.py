@@ -1,6 +1,6 @@
 """Runs a command from a clone, on that clone's code. Any Python 3 must be able to read this."""
 
-import importlib.util
+import importlib
 import os
 import runpy
 import shlex
@@ -10,10 +10,8 @@ _ROOT = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 
 
 def run(command: str) -> None:
-    if not (3, 10) <= sys.version_info[:2] <= (3, 12):
-        _give_up("rexdet needs Python 3.10 to 3.12, and this is " + sys.version.split()[0])
-    if not importlib.util.find_spec("mxnet"):
-        _give_up("this Python does not have rexdet's packages")
+    if sys.version_info < (3, 10):  # noqa: UP036
+        _give_up("rexdet needs Python 3.10 or later, and this is " + sys.version.split()[0])
     del sys.path[0]  # tools/, whose files would hide modules of the same names
     try:
         runpy.run_path(os.path.join(_ROOT, "core/runtime/bootstrap.py"))["use_this_copy"]()
@@ -24,7 +22,9 @@ def run(command: str) -> None:
 
 
 def _give_up(cause: str) -> None:
-    mend = "make -C " + shlex.quote(_ROOT) + " install && source "
     activate = shlex.quote(os.path.join(_ROOT, ".venv", "bin", "activate"))
-    print("error: " + cause + ". Run\n  " + mend + activate, file=sys.stderr)
+    mend = "make -C " + shlex.quote(_ROOT) + " install && source " + activate
+    if os.name == "nt":
+        mend = 'py -m pip install -e "' + _ROOT + '"'
+    print("error: " + cause + ". Run\n  " + mend, file=sys.stderr)
     sys.exit(2)

@@ -3,13 +3,14 @@
 import json
 import platform
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module, metadata
 from typing import Any, Literal, NamedTuple
 
 from joblib import cpu_count
 
 from ...core.runtime import bootstrap
+from ...core.runtime.availability import has_mxnet, why_no_mxnet
 from ...core.runtime.cards import INSTALL, list_cards, why_no_gpu
 from ...core.runtime.startup import explain_import_failure
 
@@ -17,45 +18,48 @@ _REINSTALL = "pip install --force-reinstall --no-deps"
 
 
 class Finding(NamedTuple):
-    state: Literal["ok", "absent", "broken"]  # training works unless something is broken
+    state: Literal["ok", "absent", "broken"]  # what is absent limits what rexdet can do
     subject: str
     text: str
 
 
 def doctor() -> list[Finding]:
-    """What is installed and usable, and how to mend what is not."""
-    return list(_examine())
-
-
-def _examine() -> Iterator[Finding]:
+    """Return what is installed and usable, and how to mend what is not."""
     system = f"{platform.system()} on {platform.machine()}"
-    yield Finding("ok", "Python", f"{platform.python_version()}, {system}, cores: {cpu_count()}")
-    numpy = _version("numpy")
-    if numpy.startswith("1."):
-        yield Finding("ok", "NumPy", numpy)
+    python = Finding("ok", "Python", f"{platform.python_version()}, {system}, cores: {cpu_count()}")
+    return [python, *_examine_using(), *_examine_training()]
+
+
+def _examine_using() -> Iterator[Finding]:
+    names = ("numpy", "opencv-python", "opencv-python-headless", "onnx", "onnxruntime")
+    versions = ", ".join(f"{name} {version}" for name in names if (version := _version(name)))
+    if failure := _probe(_import_libraries)[1]:
+        yield Finding("broken", "prediction and export", failure)
     else:
+        yield Finding("ok", "prediction and export", versions)
+
+
+def _examine_training() -> Iterator[Finding]:
+    if not has_mxnet():
+        yield Finding("absent", "MXNet", f"training needs MXNet, {why_no_mxnet()}")
+        return
+    numpy = _version("numpy")
+    if not numpy.startswith("1."):
         yield Finding("broken", "NumPy", f"MXNet cannot use {numpy}: pip install 'numpy<2'")
-    build, failure = _probe()
-    versions = (
-        f"{name} {v}" for name in ("mxnet", "gluoncv", "opencv-python") if (v := _version(name))
-    )
+    build, failure = _probe(_print_build)
     if failure:
-        yield Finding("broken", "MXNet", explain_import_failure(OSError(failure)) or failure)
+        yield Finding("broken", "MXNet", failure)
     else:
         kind = "CUDA build" if build["cuda"] else "CPU build"
-        yield Finding("ok", "MXNet", f"{kind}; {', '.join(versions)}")
+        yield Finding(
+            "ok", "MXNet", f"{kind}; mxnet {_version('mxnet')}, gluoncv {_version('gluoncv')}"
+        )
         for feature, subject in (("MKLDNN", "oneDNN"), ("DIST_KVSTORE", "rexdet launch")):
             if build[feature]:
                 yield Finding("ok", subject, "built in")
             else:
                 yield Finding("absent", subject, f"not in this MXNet: {_REINSTALL} mxnet==1.9.1")
     yield from _gpus(build)
-    if all(found := [_version(name) for name in ("onnx", "onnxruntime")]):
-        yield Finding("ok", "rexdet export", "onnx {}, onnxruntime {}".format(*found))
-    else:
-        yield Finding(
-            "absent", "rexdet export and rexdet_dino", "pip install onnx onnxruntime 'numpy<2'"
-        )
 
 
 def _gpus(build: dict[str, Any]) -> Iterator[Finding]:
@@ -79,14 +83,21 @@ def _gpus(build: dict[str, Any]) -> Iterator[Finding]:
         yield Finding("absent", "GPU", why_no_gpu(cards, build["cuda"]) + later)
 
 
-def _probe() -> tuple[dict[str, Any], str]:
-    """What MXNet says of itself, or else why it could not. A broken library may kill a process."""
-    line = bootstrap.command(f"{__name__}:_print_build")
+def _probe(trial: Callable[[list[str]], None]) -> tuple[dict[str, Any], str]:
+    """Return what `trial` prints, or else why it failed. It gets a process, which it may kill."""
+    line = bootstrap.command(f"{__name__}:{trial.__name__}")
     done = subprocess.run(line, capture_output=True, text=True, errors="replace")
     if done.returncode:
         last = done.stderr.strip().rpartition("\n")[2]
-        return {}, last or f"importing it ends the process with status {done.returncode}"
+        last = last or f"importing it ends the process with status {done.returncode}"
+        return {}, explain_import_failure(OSError(last)) or last
     return json.loads(done.stdout.splitlines()[-1]), ""
+
+
+def _import_libraries(arguments: list[str]) -> None:
+    for name in ("cv2", "onnx", "onnxruntime"):
+        import_module(name)
+    print("{}")
 
 
 def _print_build(arguments: list[str]) -> None:
