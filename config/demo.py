@@ -11,5 +11,3 @@ config = Config(
     epochs=16,
     log_every=50,
 )
-config.optimizer.name = "muon"
-config.optimizer.lr = 0.005

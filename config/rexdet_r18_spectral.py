@@ -1,4 +1,4 @@
-"""The default detector with the spectral penalty, which here favours smooth 3 x 3 kernels."""
+"""`rexdet_r18` with the spectral penalty, which here favours smooth 3 x 3 kernels."""
 
 from rexdet.config import based_on
 

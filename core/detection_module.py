@@ -31,7 +31,8 @@ from .storage.provenance import Provenance
 from .storage.state import Snapshot, TrainState
 from .training import precision
 from .training.gradients import Penalty
-from .training.hooks import BatchEndParam, Callbacks, Figures, Hooks, RunningLosses
+from .training.hooks import Figures, Hooks, RunningLosses
+from .training.protocols import BatchEndParam, Callbacks
 from .training.optimizers import Optimizer
 from .training.slices import SliceRunner
 from .training.updater import Updater, spread

@@ -11,6 +11,7 @@ from ...core.data.reading.datasets import Collection, read_collection
 from ...core.data.reading.locating import ReadOptions
 from ...core.errors import InputError, callable_name
 from ...core.runtime.job import is_worker
+from ...core.training.protocols import is_callback
 from ...utils.lr_scheduler import Schedule, ScheduleConfig, get_scheduler
 from .run import Config
 
@@ -104,7 +105,7 @@ def build_schedule(config: Config, updates_per_epoch: int) -> Schedule:
 
 
 def fit_arguments(config: Config) -> dict[str, Any]:
-    """Those of `DetModule.fit` that are plain settings."""
+    """Return the arguments of `DetModule.fit` that are plain settings."""
     given = config.optimizer
     common = {"wd": given.weight_decay, "lr_mult": {"backbone.": given.backbone_lr_factor}}
     betas = {"beta1": given.momentum, "beta2": given.beta2}
@@ -123,14 +124,14 @@ def fit_arguments(config: Config) -> dict[str, Any]:
 
 
 def build_callbacks(config: Config) -> list[Any]:
-    """The user's own. A class is called with no arguments."""
+    """Return the user's callbacks. A class is called with no arguments."""
     callbacks = []
     for given in config.callbacks:
         try:
             found = _import(given) if isinstance(given, str) else given
             callbacks.append(found() if isinstance(found, type) else found)
-            if not callable(callbacks[-1]):
-                raise TypeError("it cannot be called with a BatchEndParam")
+            if not is_callback(callbacks[-1]):
+                raise TypeError("it cannot be called, and has no method such as epoch_end")
         except Exception as error:
             name = given if isinstance(given, str) else callable_name(given)
             raise InputError(f"callbacks: cannot use {name}: {error}") from None

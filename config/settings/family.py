@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ...core.errors import InputError
-from .models import MaskSettings, ModelSettings
+from .models import MaskSettings, ModelSettings, networks
 from .section import Section
 
 if TYPE_CHECKING:
@@ -24,9 +24,7 @@ class AnchorSettings(Section):
     ratios: list[PositiveFloat] = Field(default=[0.5, 1.0, 2.0], min_length=1)
 
     def build(self) -> "Anchors":
-        from ...core.models.parts.anchors import Anchors
-
-        return Anchors(**self.model_dump())
+        return networks().Anchors(**self.model_dump())
 
 
 class _OnPyramid(ModelSettings):
@@ -35,7 +33,7 @@ class _OnPyramid(ModelSettings):
     nms_iou: IoU = 0.5
     candidates: PositiveInt = 1000
 
-    def _plain(self) -> dict[str, Any]:
+    def _arguments(self) -> dict[str, Any]:
         return self.model_dump(exclude={"backbone", "anchors"})
 
 
@@ -45,9 +43,9 @@ class RetinaNetSettings(_OnPyramid):
     head_norm: bool = False
 
     def build(self, num_classes: int) -> "Detector":
-        from ...core.models.retinanet import RetinaNet
-
-        return RetinaNet(self.backbone.build(), num_classes, self.anchors.build(), **self._plain())
+        return networks().RetinaNet(
+            self.backbone.build(), num_classes, self.anchors.build(), **self._arguments()
+        )
 
 
 class FCOSSettings(_OnPyramid):
@@ -57,9 +55,7 @@ class FCOSSettings(_OnPyramid):
     nms_iou: IoU = 0.6
 
     def build(self, num_classes: int) -> "Detector":
-        from ...core.models.fcos import FCOS
-
-        return FCOS(self.backbone.build(), num_classes, **self._plain())
+        return networks().FCOS(self.backbone.build(), num_classes, **self._arguments())
 
 
 class RCNNSettings(_OnPyramid, MaskSettings):
@@ -74,9 +70,9 @@ class RCNNSettings(_OnPyramid, MaskSettings):
     mask_samples: PositiveInt = 128
 
     def build(self, num_classes: int) -> "Detector":
-        from ...core.models.rcnn import RCNN
-
-        return RCNN(self.backbone.build(), num_classes, self.anchors.build(), **self._plain())
+        return networks().RCNN(
+            self.backbone.build(), num_classes, self.anchors.build(), **self._arguments()
+        )
 
 
 class _GluonCV(ModelSettings):
@@ -90,11 +86,12 @@ class _GluonCV(ModelSettings):
             self.zoo = stored["zoo"]
 
     def build(self, num_classes: int) -> "Detector":
-        from ...core.models.wrapped.zoo import from_zoo
-
         if self.zoo and not self.zoo.startswith(self._family):
             raise InputError(f"model.zoo is {self.zoo}, but here it must begin {self._family}")
-        detector = from_zoo(self.zoo, num_classes) if self.zoo else self._on_backbone(num_classes)
+        if self.zoo:
+            detector = networks().from_zoo(self.zoo, num_classes)
+        else:
+            detector = self._on_backbone(num_classes)
         detector.keep(self.candidates, getattr(self, "nms_iou", 1.0))
         return detector
 
@@ -109,10 +106,10 @@ class SSDSettings(_GluonCV):
     _family = "ssd_"
 
     def _on_backbone(self, num_classes: int) -> "Wrapped":
-        from ...core.models.wrapped.ssd import SSD
-
         backbone = self.backbone.build()
-        return SSD.on(backbone, num_classes, self.channels, self.levels, self.anchor_scale)
+        return networks().SSD.on(
+            backbone, num_classes, self.channels, self.levels, self.anchor_scale
+        )
 
 
 class YOLOv3Settings(_GluonCV):
@@ -122,9 +119,9 @@ class YOLOv3Settings(_GluonCV):
     _family = "yolo3_"
 
     def _on_backbone(self, num_classes: int) -> "Wrapped":
-        from ...core.models.wrapped.yolo import YOLOv3
-
-        return YOLOv3.on(self.backbone.build(), num_classes, self.channels, self.anchor_scale)
+        return networks().YOLOv3.on(
+            self.backbone.build(), num_classes, self.channels, self.anchor_scale
+        )
 
 
 class CenterNetSettings(_GluonCV):
@@ -132,6 +129,4 @@ class CenterNetSettings(_GluonCV):
     _family = "center_net_"
 
     def _on_backbone(self, num_classes: int) -> "Wrapped":
-        from ...core.models.wrapped.centernet import CenterNet
-
-        return CenterNet.on(self.backbone.build(), num_classes, self.channels)
+        return networks().CenterNet.on(self.backbone.build(), num_classes, self.channels)

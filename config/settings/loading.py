@@ -17,6 +17,7 @@ from .overrides import apply_override
 from .run import Config
 from .section import explain
 
+DEFAULT_RECIPE = "rexdet_dino"  # core/storage/old_settings.py lists those before it
 _SHIPPED = Path(__file__).parents[1]
 _running: list[Path] = []  # the files that are being run, the outermost first
 
@@ -26,7 +27,7 @@ def shipped_configs() -> list[str]:
 
 
 def load_config(file_or_name: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Config:
-    """The `config` of a file or of a shipped detector, with `KEY=VALUE` overrides."""
+    """Return the `config` of a file or of a shipped recipe, with `KEY=VALUE` overrides."""
     config = _run(_find(Path(file_or_name), Path()))
     for assignment in overrides:
         apply_override(config, assignment)
@@ -35,7 +36,7 @@ def load_config(file_or_name: str | os.PathLike[str], overrides: Iterable[str] =
 
 
 def based_on(file_or_name: str | os.PathLike[str]) -> Config:
-    """For config files: the settings of a shipped detector, or of a file beside this one."""
+    """Return the settings of a shipped recipe, or of a file beside the calling config file."""
     return _run(_find(Path(file_or_name), _running[-1].parent if _running else Path()))
 
 
@@ -78,7 +79,8 @@ def _run(path: Path) -> Config:
         _running.pop()
     config = vars(module).get("config")
     if not isinstance(config, Config):
-        raise InputError(f'{path} sets no `config`; begin it with config = based_on("rexdet_r18")')
+        start = f'config = based_on("{DEFAULT_RECIPE}")'
+        raise InputError(f"{path} sets no `config`; begin it with {start}")
     if file.parent == _SHIPPED.resolve():
         config._recipe = file.stem
     config.end_layer()

@@ -1,15 +1,24 @@
-"""The settings of backbones and of the default detector. MXNet is imported only to build one."""
+"""The settings of backbones and of RexDet. MXNet is imported only to build one."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny, field_validator
 
+from ...core.runtime.availability import require_mxnet
 from .section import Section
 
 if TYPE_CHECKING:
     from ...core.models import Detector
     from ...core.models.backbones import Backbone
+
+
+def networks() -> Any:
+    """Import the classes of the networks. This is the settings' one door to MXNet."""
+    require_mxnet("building a detector")
+    from . import networks as classes
+
+    return classes
 
 
 class BackboneSettings(Section):
@@ -20,18 +29,16 @@ class BackboneSettings(Section):
     finest_stride: Literal[4, 8] = 8
 
     def build(self) -> "Backbone":
-        from ...core.models.backbones import ResNet, Tiny
-
         if self.name == "tiny":
-            return Tiny(self.width, self.finest_stride)
-        return ResNet(int(self.name.removeprefix("resnet")), self.blocks, self.finest_stride)
+            return networks().Tiny(self.width, self.finest_stride)
+        return networks().ResNet(
+            int(self.name.removeprefix("resnet")), self.blocks, self.finest_stride
+        )
 
     def load(self, backbone: "Backbone") -> None:
-        """Puts the pretrained weights into what `build` made."""
-        from ...core.training.weights import load_pretrained
-
+        """Put the pretrained weights into what `build` made."""
         if self.weights:
-            load_pretrained(backbone, self.weights)
+            networks().load_pretrained(backbone, self.weights)
 
 
 class DinoSettings(BackboneSettings):
@@ -44,16 +51,12 @@ class DinoSettings(BackboneSettings):
     channels: PositiveInt = Field(128, multiple_of=2)  # of the adapter
 
     def build(self) -> "Backbone":
-        from ...core.models.backbones import DinoPyramid
-
-        return DinoPyramid(self.width, sorted(set(self.blocks)), self.channels)
+        return networks().DinoPyramid(self.width, sorted(set(self.blocks)), self.channels)
 
     def load(self, backbone: "Backbone") -> None:
-        from ...core.training.weights import load_pretrained
-
         for part, setting in ((backbone.dino, "weights"), (backbone.detail, "detail_weights")):
             if source := getattr(self, setting):
-                load_pretrained(part, source, setting)
+                networks().load_pretrained(part, source, setting)
 
 
 class ModelSettings(Section):
@@ -63,18 +66,18 @@ class ModelSettings(Section):
 
     @property
     def gives_masks(self) -> bool:
-        """As the detector's own attribute, but known before it is built."""
+        """Whether the detector will give masks, which is needed before it is built."""
         return False
 
     def build(self, num_classes: int) -> "Detector":
         raise NotImplementedError
 
     def adopt(self, stored: Mapping[str, Any]) -> None:
-        """Takes what it must from the model's settings in the checkpoint that a run starts from."""
+        """Take over those model settings of a stored run without which its weights do not fit."""
 
 
 class MaskSettings(ModelSettings):
-    """Of a detector that can have a mask branch."""
+    """The settings of a detector that can have a mask branch."""
 
     masks: bool = False
     mask_samples: PositiveInt = 8  # objects or regions of a picture that train it in one update
@@ -88,10 +91,10 @@ class MaskSettings(ModelSettings):
 class RexDetSettings(MaskSettings):
     channels: PositiveInt = 64
     head_depth: NonNegativeInt = 2
-    nms_iou: float = Field(0.6, gt=0, le=1)
+    nms_iou: float = Field(0.55, gt=0, le=1)
     candidates: PositiveInt = 1000  # the best boxes, which go into NMS; a crowd gets more
-    bins: int = Field(0, ge=0, le=64)  # of each side's distribution; 0 regresses the box directly
-    voting: bool = False
+    bins: int = Field(16, ge=0, le=64)  # of each side's distribution; 0 regresses the box directly
+    voting: bool = True
 
     @field_validator("bins")
     @classmethod
@@ -101,6 +104,6 @@ class RexDetSettings(MaskSettings):
         return bins
 
     def build(self, num_classes: int) -> "Detector":
-        from ...core.models.rexdet import RexDet
-
-        return RexDet(self.backbone.build(), num_classes, **self.model_dump(exclude={"backbone"}))
+        return networks().RexDet(
+            self.backbone.build(), num_classes, **self.model_dump(exclude={"backbone"})
+        )

@@ -17,7 +17,7 @@ _NOTHING = ("", "none", "null")
 
 
 def apply_values(section: Section, values: Mapping[str, Any], prefix: str = "") -> None:
-    """A dict changes the settings that it names, and leaves the rest of its group as they are."""
+    """Set each of `values`. A dict for a group changes only the settings that it names."""
     # A whole group comes before its own settings, which it would otherwise undo.
     for key, value in sorted(values.items(), key=lambda item: item[0].count(".")):
         name, _, rest = key.partition(".")
@@ -39,9 +39,9 @@ def apply_values(section: Section, values: Mapping[str, Any], prefix: str = "") 
 
 
 def apply_override(config: Config, assignment: str) -> None:
-    """The setting's type decides how the text is read; nothing is evaluated."""
-    written, equals, text = _unquote(assignment).partition("=")
-    key, leaves = written.strip(), dict(config.leaves())
+    """Apply one `KEY=VALUE`. The setting's type decides how it is read; nothing is evaluated."""
+    _, equals, text = _unquote(assignment).partition("=")
+    key, leaves = key_of(assignment), dict(config.leaves())
     if not equals:
         raise InputError(f"--set takes KEY=VALUE, and {assignment!r} has no '='")
     if key not in leaves:
@@ -53,6 +53,10 @@ def apply_override(config: Config, assignment: str) -> None:
         raise InputError(f"--set: {error}") from None
     except ValueError as error:
         raise InputError(f"--set: {key}: {error}") from None
+
+
+def key_of(assignment: str) -> str:
+    return _unquote(assignment).partition("=")[0].strip()
 
 
 def _parse(written: str, kind: Any) -> Any:
@@ -91,7 +95,7 @@ def _parse_number(written: str, kind: type) -> float | int:
 
 
 def _unquote(text: str) -> str:
-    """Quotes reach us from shells that do not know them, and from word processors."""
+    """Strip the quotes that some shells leave in, and that word processors add."""
     text = text.strip()
     inner = text[1:-1]
     quoted = len(text) > 1 and text[0] + text[-1] in _QUOTES and text[0] not in inner

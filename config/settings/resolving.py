@@ -32,7 +32,7 @@ class Request:
     def of(
         cls, source: ConfigSource, overrides: Iterable[str], values: Mapping[str, Any], **paths: Any
     ) -> "Request":
-        """Of `paths`, None is not given."""
+        """Load the config. `paths` are further settings, of which None counts as not given."""
         base = source if isinstance(source, Config) else load_config(source)
         base.end_layer()  # so the caller may also give it another length for its next run
         given = {
@@ -46,31 +46,42 @@ class Request:
         return cls(base, texts, {**values, **given})
 
     def config(self, stored: Mapping[str, Any] | None = None) -> Config:
-        """A config of its own, so the caller's is never changed.
+        """Return the settings as a new config, so the caller's is never changed.
 
-        `stored` has an earlier run's settings by dotted key. They replace those that are still the
-        shipped recipe's own, as that may have changed since.
+        `stored` has an earlier run's settings by dotted key. They replace those that come from a
+        shipped recipe or from the defaults, as both may have changed since.
         """
-        config = self.base.duplicate()
+        config, stored = self.base.duplicate(), stored or {}
         if stored and config._recipe:
             recipe = {key: getattr(*leaf) for key, leaf in load_config(config._recipe).leaves()}
+            own = {key for key, leaf in config.leaves() if getattr(*leaf) != recipe.get(key, ...)}
             if _asks_for_more_epochs(config, recipe, stored):
-                stored = {key: value for key, value in stored.items() if key not in _LENGTH}
-            for key, (section, name) in config.leaves():
-                if key in stored and key in recipe and getattr(section, name) == recipe[key]:
-                    with suppress(InputError):  # of another recipe: the resume names the change
-                        section.put(name, stored[key])
+                own.update(_LENGTH)
+            _restore(config, stored, own)
         for assignment in self.overrides:
             apply_override(config, assignment)
         apply_values(config, self.values)
+        given = {key for key, (group, name) in config.leaves() if name in group.model_fields_set}
+        if given & {"epochs", "updates", "minutes"}:
+            given.update([*_LENGTH, "minutes"])
+        _restore(config, stored, given)
         config.end_layer()
         return config
+
+
+def _restore(config: Config, stored: Mapping[str, Any], kept: set[str]) -> None:
+    """Give each setting its stored value, unless its key is in `kept`."""
+    for key, (section, name) in config.leaves():
+        if key in stored and key not in kept:
+            with suppress(InputError):  # of another recipe: the resume names the change
+                section.put(name, stored[key])
 
 
 def _asks_for_more_epochs(
     config: Config, recipe: Mapping[str, Any], stored: Mapping[str, Any]
 ) -> bool:
-    """Whether a config that is based on the recipe has set `epochs`, which clears `min_updates`."""
+    """Return whether a config that is based on the recipe has raised `epochs` itself."""
+    # Setting `epochs` clears `min_updates`, even if the number is the recipe's own.
     is_own = config.epochs != recipe["epochs"] or config.min_updates == 0 < recipe["min_updates"]
     before = stored.get("epochs", config.epochs)  # absent for `init`
     return is_own and config.epochs > before and not stored["minutes"]
@@ -89,7 +100,7 @@ def default_folder(config: Config, source: ConfigSource) -> Path:
 
 
 def resolve(given: Config) -> Config:
-    """A copy with absolute paths, and the defaults that follow from other settings."""
+    """Return a copy with absolute paths, and the defaults that follow from other settings."""
     config = given.duplicate()
     if config.data:
         config.data = [Path(os.path.abspath(path.expanduser())) for path in data_paths(config.data)]

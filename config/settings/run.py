@@ -21,6 +21,7 @@ from ...core.data.loading.augment import Augmentation
 from ...core.data.loading.views import MOST_VIEWS
 from ...core.data.reading.locating import SizeClash, Unlabelled
 from ...core.errors import callable_name
+from ...core.training.protocols import is_callback
 from ...utils.lr_scheduler import schedule_name
 from .models import ModelSettings, RexDetSettings
 from .section import Section
@@ -30,8 +31,8 @@ Decay = Annotated[float, Field(ge=0, lt=1)]
 
 
 class OptimizerSettings(Section):
-    name: Literal["sgd", "adamw", "muon"] = "adamw"
-    lr: PositiveFloat = 0.002
+    name: Literal["sgd", "adamw", "muon"] = "muon"
+    lr: PositiveFloat = 0.005
     backbone_lr_factor: NonNegativeFloat = 1.0
     weight_decay: NonNegativeFloat | None = None  # None: 0.02 by default, but 0.0001 for SGD
     momentum: Decay = 0.9  # SGD's, and AdamW's first beta
@@ -115,9 +116,9 @@ class Config(Section):
     updates: PositiveInt | None = None  # in place of epochs
     minutes: PositiveFloat | None = None  # in place of both
     batch_size: PositiveInt = 4
-    fill_last_batch: bool = False
+    fill_last_batch: bool = True
     accumulate: PositiveInt = 1
-    mixed_precision: bool = False
+    mixed_precision: bool = True
     seed: int = Field(0, ge=0, lt=2**31)
     ema_decay: Decay = 0.999
     repeat_threshold: Share = 0.0
@@ -149,7 +150,7 @@ class Config(Section):
     }
 
     def as_stored(self) -> dict[str, Any]:
-        """As in `config.json` and in checkpoints, which also name the detector."""
+        """Return the settings as `config.json` and checkpoints hold them, naming the detector."""
         stored = self.model_dump(mode="json")
         detector = type(self.model).__name__.removesuffix("Settings")
         return {**stored, "model": {"detector": detector, **stored["model"]}}
@@ -162,8 +163,11 @@ class Config(Section):
     @field_validator("callbacks")
     @classmethod
     def _are_callbacks(cls, callbacks: list[Any]) -> list[Any]:
-        if not all(callable(one) or isinstance(one, str) for one in callbacks):
-            raise ValueError("each must be a callable, or a name such as 'module:Name'")
+        if not all(is_callback(one) or isinstance(one, str) for one in callbacks):
+            raise ValueError(
+                "each must be a callable, an object with a method such as epoch_end, or a name "
+                "such as 'module:Name'"
+            )
         return callbacks
 
     @field_serializer("callbacks")

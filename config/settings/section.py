@@ -21,6 +21,7 @@ class Section(BaseModel):
     # if they come from a lower layer: a recipe under a file, or a file under `--set`.
     _replaces: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     _given: frozenset[str] = frozenset()  # the settings that the current layer has given a value
+    _is_locked: bool = False
 
     def model_post_init(self, context: Any) -> None:
         for name in sorted(self.model_fields_set):
@@ -43,6 +44,11 @@ class Section(BaseModel):
             if isinstance(value, Section):
                 value.end_layer()
 
+    def lock(self) -> None:
+        """Refuse all further changes, also in the groups."""
+        for _, (section, _) in self.leaves():
+            section._is_locked = True
+
     def _given_with(self, name: str, value: Any) -> frozenset[str]:
         """Return this layer's settings once `name` has `value`, or refuse two alternatives."""
         if value is None or (isinstance(value, list | tuple) and not value):
@@ -58,7 +64,9 @@ class Section(BaseModel):
         return cls.model_fields[name].get_default(call_default_factory=True)
 
     def put(self, name: str, value: Any) -> None:
-        """Validates and sets one setting, and leaves all others alone."""
+        """Validate and set one setting, and leave all others alone."""
+        if self._is_locked:
+            raise TypeError(f"{name} is part of a run's plan, which cannot be changed")
         if name not in type(self).model_fields:
             raise InputError(f"unknown setting {name!r}{nearest(name, dict(self.leaves()))}")
         try:
@@ -67,15 +75,16 @@ class Section(BaseModel):
             raise InputError(explain(error)) from None
 
     def duplicate(self: _Self) -> _Self:
-        """A copy to change freely. The user's own objects, such as callbacks, are shared."""
+        """Return a copy to change freely. The user's objects, such as callbacks, are shared."""
         twin = self.model_copy()
+        twin._is_locked = False
         for name, value in self:
             if isinstance(value, Section | list):
                 vars(twin)[name] = value.duplicate() if isinstance(value, Section) else list(value)
         return twin
 
     def leaves(self, prefix: str = "") -> Iterator[tuple[str, tuple["Section", str]]]:
-        """Each plain setting's dotted key, with the section that has it and its name there."""
+        """Yield the dotted key of each plain setting, with its section and its name there."""
         for name, value in self:
             if isinstance(value, Section):
                 yield from value.leaves(f"{prefix}{name}.")

@@ -3,8 +3,8 @@
 import json
 import logging
 import traceback
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import mxnet as mx
 import numpy as np
@@ -15,22 +15,9 @@ from ..errors import InputError, RexdetError, callable_name, explain_lack_of_mem
 from ..files import WriteError
 from ..runtime.memory import RetiredError, retire_mxnet_after
 from ..storage.state import TrainState
+from .protocols import BatchEndParam, Callback, Callbacks, is_callback
 
 logger = logging.getLogger(__name__)
-
-Callback = Callable[..., Any]
-Callbacks = Callback | Iterable[Callback] | None
-
-
-class BatchEndParam(NamedTuple):
-    """What a callback is told. MXNet's own has all of these but `lr` and `iter`."""
-
-    epoch: int
-    nbatch: int  # from 0 in each epoch
-    eval_metric: Any  # an MXNet EvalMetric: the epoch's mean losses, or an evaluation's figures
-    lr: float  # the rate that this update used
-    iter: int  # this update's number, from 0, across epochs and resumes
-    locals: Any  # a read-only mapping; docs/callbacks.md lists its keys
 
 
 class CallbackError(RexdetError):
@@ -94,7 +81,8 @@ class Hooks:
 
     def batch_end(self, param: BatchEndParam) -> None:
         for plugin, metric in zip(self._plugins, self._metrics, strict=True):
-            self._call(plugin, plugin, param._replace(eval_metric=metric))
+            if callable(plugin):
+                self._call(plugin, plugin, param._replace(eval_metric=metric))
 
     def eval_end(self, param: BatchEndParam) -> None:
         for callback in self._eval_end:
@@ -114,13 +102,13 @@ class Hooks:
         self.notify("after_train_end", param)
 
     def notify(self, event: str, param: BatchEndParam) -> None:
-        """Calls the method `event` of each callback that has it, whichever list it came in."""
+        """Call the method `event` of each callback that has it, whichever list it came in."""
         for plugin in self._everyone:
             if method := getattr(plugin, event, None):
                 self._call(plugin, method, param)
 
     def state_dict(self) -> dict[str, Any]:
-        """As JSON's types. A callback that cannot give that fails, and the rest are still saved."""
+        """Return the callbacks' states in JSON's types. If one fails, the rest are still saved."""
         states = {}
         for key, callback in self._stateful().items():
             try:
@@ -142,7 +130,7 @@ class Hooks:
                 )
 
     def _stateful(self) -> dict[str, Any]:
-        """By class name, numbered from the second of a class on."""
+        """Return the callbacks that have a state, by class name; namesakes are numbered."""
         found: dict[str, Any] = {}
         everyone = {id(one): one for one in (*self._plugins, *self._epoch_end, *self._eval_end)}
         for callback in everyone.values():
@@ -170,8 +158,8 @@ class Hooks:
 
 
 def _is_plugin(callback: Callback) -> bool:
-    """Calling a plugin means a batch's end, so it hears of the other ends through its methods."""
-    return hasattr(callback, "eval_end") or hasattr(callback, "epoch_end")
+    """Return whether it hears of an epoch's or an evaluation's end by methods, not by a call."""
+    return not callable(callback) or hasattr(callback, "eval_end") or hasattr(callback, "epoch_end")
 
 
 def _plain(value: Any) -> Any:
@@ -195,4 +183,4 @@ def _blame(callback: Callback, cause: Exception) -> CallbackError:
 
 
 def _as_list(callbacks: Callbacks) -> list[Callback]:
-    return [callbacks] if callable(callbacks) else list(callbacks or ())
+    return [callbacks] if is_callback(callbacks) else list(callbacks or ())

@@ -137,9 +137,19 @@ def test_mlflow_gets_one_run_with_each_value_once_over_a_resume(
     train("mlflow=true", "--resume", data="data").ok()
     client = MlflowClient()
     [run] = client.search_runs([client.get_experiment_by_name("rexdet").experiment_id])
-    assert (run.info.status, run.data.params["optimizer.name"]) == ("FINISHED", "adamw")
-    for key in ("loss", "lr-AdamW/group0", "AP"):
+    assert (run.info.status, run.data.params["optimizer.name"]) == ("FINISHED", "muon")
+    for key in ("loss", "lr-Muon/group0", "AP"):
         logged = client.get_metric_history(run.info.run_id, key)
         expected = [(row["iter"], row[key]) for row in rows(RUN) if key in row]
         assert sorted((one.step, one.value) for one in logged) == expected
     assert sum(key.startswith("AP/") for key in run.data.metrics) == 3
+
+
+def test_a_callback_may_have_only_epoch_end(train):
+    Path("ends.py").write_text(
+        "class Ends:\n    def epoch_end(self, param): param.locals['log']('ended', param.epoch)\n"
+        "class Nothing: ..."
+    )
+    train("callbacks=ends:Nothing").refused("ends:Nothing", "epoch_end")
+    train("callbacks=ends:Ends").ok()
+    assert [row["ended"] for row in rows(Path("run")) if "ended" in row] == [0, 1]

@@ -8,7 +8,7 @@ from ...core.detection_module import DetModule
 from ...core.evaluation import Scores
 from ...core.storage.checkpoint import BEST, LAST, PREVIOUS, Checkpoint, save_checkpoint
 from ...core.storage.state import Snapshot
-from ...core.training.hooks import BatchEndParam
+from ...core.training.protocols import BatchEndParam
 from .loggers import Logger
 
 _LARGE = 64 * 2**20  # bytes; saving that much can take longer than a small data set's epoch

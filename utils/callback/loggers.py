@@ -16,7 +16,7 @@ from ...core.errors import InputError, some_of
 from ...core.evaluation import Scores
 from ...core.files import write_output, writing
 from ...core.storage.state import TrainState
-from ...core.training.hooks import BatchEndParam
+from ...core.training.protocols import BatchEndParam
 from ..log_files import Row, is_update, parse_row, whole_lines, without_repeats
 from ..run_folder import TENSORBOARD
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import msgspec
 
 from ...core.errors import InputError
-from ...core.training.hooks import BatchEndParam
+from ...core.training.protocols import BatchEndParam
 from ..log_files import parse_row, whole_lines
 from .loggers import Logger, Values, checked_state
 from .mlflow_sender import Destination, Sender, Value

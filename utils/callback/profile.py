@@ -12,7 +12,7 @@ import mxnet as mx
 
 from ...core.data import Batch, TrainLoader
 from ...core.evaluation import Evaluator, Scores
-from ...core.training.hooks import BatchEndParam
+from ...core.training.protocols import BatchEndParam
 from ..display.tables import print_table
 
 _FIRST, _LAST = 3, 13  # the updates between which operators are timed; the first ones compile

@@ -4,7 +4,7 @@ import logging
 import time
 from datetime import timedelta
 
-from ...core.training.hooks import BatchEndParam
+from ...core.training.protocols import BatchEndParam
 from ..display.bar import Bar
 
 logger = logging.getLogger(__name__)

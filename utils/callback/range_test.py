@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from ...core.errors import InputError, RexdetError
-from ...core.training.hooks import BatchEndParam
+from ...core.training.protocols import BatchEndParam
 
 logger = logging.getLogger(__name__)
 

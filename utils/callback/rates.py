@@ -1,6 +1,6 @@
 """The learning rate of each parameter group."""
 
-from ...core.training.hooks import BatchEndParam
+from ...core.training.protocols import BatchEndParam
 
 
 class LRMonitor:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...core.errors import InputError
 from ...core.files import writing
-from ...core.training.hooks import BatchEndParam
+from ...core.training.protocols import BatchEndParam
 
 logger = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from ...core.errors import InputError
-from ...core.training.hooks import BatchEndParam
+from ...core.training.protocols import BatchEndParam
 
 logger = logging.getLogger(__name__)
 
@@ -27,9 +27,6 @@ class EarlyStopping:
         self._watched = metric  # the figure that `_best` is of
         self._best: float | None = None
         self._stale = 0
-
-    def __call__(self, param: BatchEndParam) -> None:
-        """Only evaluations count."""
 
     def train_begin(self, param: BatchEndParam) -> None:
         if param.iter < 0:  # a new run owes nothing to one that this object served before

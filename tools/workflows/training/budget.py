@@ -18,7 +18,7 @@ from ....core.data import Batch, Dataset, TrainLoader
 from ....core.data.loading.views import ViewMaker
 from ....core.predictor import Predictor
 from ....core.runtime.job import local_share
-from ....core.training.hooks import BatchEndParam
+from ....core.training.protocols import BatchEndParam
 from ....core.training.weights import set_weights
 
 if TYPE_CHECKING:

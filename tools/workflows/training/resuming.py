@@ -14,6 +14,7 @@ from ....config.settings.build import total_updates
 from ....core.distributed.workers import Workers
 from ....core.errors import InputError, some_of
 from ....core.storage.checkpoint import LAST, Checkpoint
+from ....core.storage.old_settings import implied_settings
 from ....utils.callback import EarlyStopping
 from ....utils.run_folder import INVENTORY, flatten
 from .inventory import SPLITS, Inventory
@@ -58,9 +59,10 @@ _MISREAD_BEFORE = (
 
 
 def settings_to_resume(config: Config, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """The stored settings that bind a resume, by dotted key.
+    """Return the stored settings that bind a resume, by dotted key.
 
-    A setting that the run predates has its default, which is how rexdet behaved without it.
+    A setting that the run predates has the value that behaves as rexdet did without it. For a
+    setting of a user's own detector, that is taken to be its default.
     """
     defaults = ((key, section.default(name)) for key, (section, name) in config.leaves())
     before = {
@@ -68,6 +70,7 @@ def settings_to_resume(config: Config, stored: Mapping[str, Any]) -> dict[str, A
         for key, x in defaults
         if x is not PydanticUndefined
     }
+    before |= implied_settings(stored)
     before |= flatten(stored)
     return {key: value for key, value in before.items() if key not in _FREE - _REMEMBERED}
 

@@ -1,0 +1,33 @@
+"""What stored runs need to know of earlier defaults, as migrations.py does of earlier formats."""
+
+from collections.abc import Mapping
+from typing import Any
+
+# The recipes that `train` has used when none was named, the latest first. Their runs are in
+# `runs/RECIPE-DATA`, where a resume that names no recipe must still find them.
+EARLIER_DEFAULT_RECIPES = ("rexdet_r18",)
+
+# Each setting that came after format 1, with the value that behaves as rexdet did without it.
+_BEFORE_THEY_EXISTED = {
+    "object_size": None,
+    "canvas_size": None,
+    "canvas_holds": 0.0,
+    "tile": None,
+    "min_updates": 0,
+    "updates": None,
+    "minutes": None,
+    "fill_last_batch": False,
+    "mixed_precision": False,
+    "augment.views": 0,
+    "augment.dropout": 0.0,
+    "augment.focus": 0.0,
+}
+_OF_DETECTORS = {
+    "RexDet": {"model.bins": 0, "model.voting": False, "model.masks": False},
+    "RCNN": {"model.masks": False},
+}
+
+
+def implied_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Return, by dotted key, the value that each newer setting has in a run that predates it."""
+    return _BEFORE_THEY_EXISTED | _OF_DETECTORS.get(stored["model"].get("detector"), {})
