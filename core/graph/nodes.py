@@ -1,11 +1,53 @@
 """MXNet's symbol JSON as linked nodes, which can be searched and changed."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
-from ..media.preprocessing import GRAPH_INPUT
+import msgspec
+
+NMS = "_contrib_box_nms"
+CutKind = Literal["anchors", "proposals", "candidates", "detections"]
+
+
+class ArrayType(NamedTuple):
+    """The shape and type of a node's output for one square picture."""
+
+    shape: tuple[int, ...]  # empty, or with zeros, where it depends on values
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A node that keeps only a fixed number of its best rows. `cuts.py` lists the kinds."""
+
+    name: str
+    kind: CutKind
+    size: int  # as it was traced
+    score_column: int | None  # of its input; None if that holds only scores
+    can_grow: bool = True
+
+
+@dataclass(frozen=True)
+class Selection:
+    """How `select_detections` chooses among the boxes that it is given."""
+
+    iou: float
+    candidates: int
+    voting: bool
+
+
+class Marks(msgspec.Struct, omit_defaults=True):
+    """What a node means to a detector. A number that is not None is one of the node's outputs."""
+
+    feature_map: int | None = None  # it ends the frozen part; this is its place among those that do
+    cut: Cut | None = None
+    class_nms: bool = False  # it is the NMS of detections, and not that of proposals
+    selection: Selection | None = None  # of that NMS, if `boxes` and `scores` are marked too
+    boxes: int | None = None  # (B, A, 4): every box, before any is chosen
+    scores: int | None = None  # (B, A, C): their scores
+    embedding: int | None = None  # (B, C, H, W): the map that describes a picture best
 
 
 @dataclass(eq=False)
@@ -14,6 +56,8 @@ class Node:
     name: str
     attrs: dict[str, str]
     inputs: list["Output"]
+    types: Sequence[ArrayType] = ()  # of its outputs, if they are known
+    marks: Marks = field(default_factory=Marks)
 
     @property
     def output(self) -> "Output":
@@ -25,17 +69,31 @@ class Output(NamedTuple):
     number: int  # among that node's outputs
     version: int = 0  # MXNet counts the writes to a variable
 
+    @property
+    def type(self) -> ArrayType:
+        return self.node.types[self.number]
 
-class Graph:
-    """A graph is its `heads`, which are its outputs, and all that they depend on."""
 
-    def __init__(self, text: str) -> None:
-        parsed = json.loads(text)
+class LinkedNodes:
+    """A graph that is being changed: its `heads`, which are its outputs, and all that they need."""
+
+    def __init__(
+        self,
+        symbol: str,
+        types: Sequence[Sequence[ArrayType]] = (),
+        marks: Mapping[int, Marks] | None = None,
+    ) -> None:
+        """`types` and `marks` go by the nodes' places in `symbol`."""
+        parsed = json.loads(symbol)
         self._attrs = parsed.get("attrs", {})
         self._all: list[Node] = []
         for node in parsed["nodes"]:
             inputs = [Output(self._all[index], *rest) for index, *rest in node["inputs"]]
             self._all.append(Node(node["op"], node["name"], node.get("attrs", {}), inputs))
+        for node, own in zip(self._all, types, strict=False):
+            node.types = own
+        for index, marked in (marks or {}).items():
+            self._all[index].marks = msgspec.structs.replace(marked)
         self.heads = [Output(self._all[index], *rest) for index, *rest in parsed["heads"]]
 
     def nodes(self) -> list[Node]:
@@ -62,13 +120,14 @@ class Graph:
         return found
 
     def add(self, op: str, *inputs: Output, name: str = "", **attrs: object) -> Output:
-        """Make a node, and return its first output."""
+        """Make a node, and return its output, which is taken to be of its first input's type."""
         texts = {key: str(value) for key, value in attrs.items()}
-        self._all.append(Node(op, name or f"added{len(self._all)}", texts, list(inputs)))
+        types = [one.type for one in inputs[:1] if one.node.types]
+        self._all.append(Node(op, name or f"added{len(self._all)}", texts, list(inputs), types))
         return self._all[-1].output
 
     def as_json(self) -> str:
-        """Return the graph as MXNet loads it."""
+        """Return the graph as MXNet loads it, in the order of `nodes()`."""
         index = {node: number for number, node in enumerate(self.nodes())}
 
         def entries(outputs: list[Output]) -> list[list[int]]:
@@ -80,19 +139,5 @@ class Graph:
         ]
         variables = [number for node, number in index.items() if node.op == "null"]
         heads = entries(self.heads)
-        return json.dumps(
-            {"nodes": nodes, "arg_nodes": variables, "heads": heads, "attrs": self._attrs}
-        )
-
-
-def infer_shapes(
-    text: str, weights: Mapping[str, Any], side: int
-) -> dict[str, tuple[int, ...] | None]:
-    """Return each output's shape for one square picture. MXNet raises if they do not fit."""
-    import mxnet as mx
-
-    symbol = mx.sym.load_json(text)
-    known = {name: weights[name].shape for name in symbol.list_inputs() if name in weights}
-    _, shapes, _ = symbol.infer_shape_partial(**known, **{GRAPH_INPUT: (1, side, side, 3)})
-    names = (name.removesuffix("_output") for name in symbol.list_outputs())
-    return dict(zip(names, shapes, strict=True))
+        symbol = {"nodes": nodes, "arg_nodes": variables, "heads": heads, "attrs": self._attrs}
+        return json.dumps(symbol, separators=(",", ":"))

@@ -9,8 +9,10 @@ import numpy as np
 from mxnet import gluon
 from mxnet.ndarray import NDArray
 
+from ..backend.symbols import make_graph
 from ..data import Batch
 from ..errors import InputError
+from ..graph import Graph
 from ..media.preprocessing import GRAPH_INPUT, GRAPH_OUTPUTS
 
 Tensor = Any  # an NDArray, or a Symbol while a graph is traced
@@ -74,14 +76,23 @@ def as_symbol(outputs: Outputs | mx.sym.Symbol) -> mx.sym.Symbol:
     return mx.sym.Group([mx.sym.identity(values, name=name) for name, values in named.items()])
 
 
-def trace(detector: Detector) -> str:
-    """`predict` as MXNet's symbol JSON, with parameters under their structural names."""
-    structural = {parameter.name: name for name, parameter in named_parameters(detector).items()}
-    return plain_graph(as_symbol(detector.predict(mx.sym.var(GRAPH_INPUT))), structural)
+def trace(detector: Detector) -> Graph:
+    """Return the graph of `predict`, with parameters under their structural names."""
+    return as_graph(
+        as_symbol(detector.predict(mx.sym.var(GRAPH_INPUT))), named_parameters(detector)
+    )
+
+
+def as_graph(symbol: mx.sym.Symbol, parameters: Mapping[str, gluon.Parameter]) -> Graph:
+    """Return the graph of a symbol, whose parameters take the names that they have here."""
+    names = {parameter.name: name for name, parameter in parameters.items()}
+    # Gluon leaves a shape open until the first batch. The inference then fills it in.
+    shapes = {name: p.shape for name, p in parameters.items() if p.shape and 0 not in p.shape}
+    return make_graph(plain_graph(symbol, names), shapes)
 
 
 def plain_graph(symbol: mx.sym.Symbol, names: Mapping[str, str]) -> str:
-    """As JSON, with its variables renamed, and all operators but the outputs numbered."""
+    """Return the symbol's JSON, with its variables renamed and its inner operators numbered."""
     graph = json.loads(symbol.tojson())
     outputs = {head[0] for head in graph["heads"]}
     for number, node in enumerate(graph["nodes"]):

@@ -17,9 +17,11 @@ from safetensors.numpy import save
 
 from ..errors import InputError
 from ..files import absence, atomic_write, writing
+from ..graph import Graph
 from ..graph.checking import check_network
+from ..graph.nodes import ArrayType, Marks
 from ..media.preprocessing import Preprocessing
-from .migrations import FORMAT_VERSION, migrate
+from .migrations import FORMAT_VERSION, check_can_migrate, migrate
 from .provenance import Provenance
 from .state import Snapshot, TrainState
 
@@ -52,7 +54,7 @@ class Checkpoint:
     settings: dict[str, Any]
     preprocessing: dict[str, Any]
     origin: dict[str, Any]  # the data's fingerprints, the CPU and the number of threads
-    graph: str  # MXNet's symbol JSON
+    graph: Graph
     snapshot: Snapshot
     min_score: float | None = None  # the threshold with the best F1 at the latest evaluation
     class_min_scores: list[float | None] | None = None  # each class's own, where it has one
@@ -64,12 +66,12 @@ class Checkpoint:
 
     @property
     def suggested_class_min_scores(self) -> list[float]:
-        """A class with no threshold of its own has the common one."""
+        """Each class's threshold. A class with none of its own has the common one."""
         own = self.class_min_scores or [None] * len(self.classes)
         return [self.suggested_min_score if score is None else score for score in own]
 
     def inference_weights(self) -> dict[str, np.ndarray]:
-        """The averaged weights, where an average was kept."""
+        """Return the weights to predict with: the averaged ones, where an average was kept."""
         return {**self.snapshot.model, **self.snapshot.average}
 
 
@@ -88,7 +90,7 @@ def encode_checkpoint(checkpoint: Checkpoint) -> bytes:
     }
     metadata = {
         "format_version": str(FORMAT_VERSION),
-        "graph": checkpoint.graph,
+        **checkpoint.graph.as_metadata(),
         "state": json.dumps(asdict(checkpoint.snapshot.state)),
         "min_score": json.dumps(checkpoint.min_score),
         "class_min_scores": json.dumps(checkpoint.class_min_scores),
@@ -102,6 +104,7 @@ def encode_checkpoint(checkpoint: Checkpoint) -> bytes:
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
+    """Read and check a file of any format. `DamagedError` says what is wrong with it."""
     try:
         path.open("rb").close()  # safetensors calls any file that it cannot open missing
         with safe_open(path, framework="numpy") as file:
@@ -115,7 +118,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     if metadata.pop("checksum", None) != _checksum(tensors, metadata):
         raise DamagedError(f"{path} is damaged: its content does not match its checksum")
     try:
-        checkpoint = _parse(migrate(metadata), tensors)
+        checkpoint = _parse(migrate(metadata, tensors), tensors)
     except (
         ValueError,
         LookupError,
@@ -126,9 +129,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
     ) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise DamagedError(f"{path} has metadata that rexdet did not write: {cause}") from None
-    side = Preprocessing.from_json(checkpoint.preprocessing).square_side
     try:
-        check_network(checkpoint.graph, checkpoint.inference_weights(), side)
+        check_network(checkpoint.graph, checkpoint.inference_weights())
     except ValueError as error:
         raise DamagedError(f"{path} cannot be used: {error}") from None
     return checkpoint
@@ -137,7 +139,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
 def _parse(metadata: Mapping[str, str], tensors: Mapping[str, np.ndarray]) -> Checkpoint:
     def entry(key: str, kind: Any) -> Any:
         try:
-            return msgspec.convert(json.loads(metadata.get(key, "null")), kind)
+            return msgspec.convert(json.loads(metadata.get(key, "null")), kind, str_keys=True)
         except ValueError as error:
             raise ValueError(f"{key}: {error}") from None
 
@@ -150,7 +152,11 @@ def _parse(metadata: Mapping[str, str], tensors: Mapping[str, np.ndarray]) -> Ch
         settings=entry("settings", dict),
         preprocessing=entry("preprocessing", dict),
         origin=entry("origin", dict),
-        graph=metadata["graph"],
+        graph=Graph(
+            metadata["graph"],
+            entry("graph_types", list[list[ArrayType]]),
+            entry("graph_marks", dict[int, Marks]),
+        ),
         snapshot=Snapshot(entry("state", TrainState), callbacks=entry("callbacks", dict), **arrays),
         min_score=entry("min_score", _Score | None),
         class_min_scores=entry("class_min_scores", list[_Score | None] | None),
@@ -165,7 +171,7 @@ def _parse(metadata: Mapping[str, str], tensors: Mapping[str, np.ndarray]) -> Ch
 
 
 def open_checkpoint(run_or_file: str | os.PathLike[str]) -> Checkpoint:
-    """A run folder means its best weights, or its last if it has not been evaluated."""
+    """Read a checkpoint file, or a run folder's best, or its last if it has not been evaluated."""
     path = Path(run_or_file).expanduser()
     if not os.path.exists(path):
         raise InputError(f"the checkpoint {path} {absence(path)}")
@@ -180,7 +186,7 @@ def open_checkpoint(run_or_file: str | os.PathLike[str]) -> Checkpoint:
 
 
 def first_sound(paths: Iterable[Path]) -> tuple[Path, Checkpoint] | None:
-    """The first that is not damaged. None if none exists; an error if all are damaged."""
+    """Read the first that is not damaged. Return None if none exists, and raise if all are bad."""
     faults: list[str] = []
     for path in filter(Path.exists, paths):
         try:
@@ -205,6 +211,7 @@ def _check_version(path: Path, metadata: Mapping[str, str]) -> None:
             f"{path} has format {version}, which is newer than this rexdet knows "
             f"({FORMAT_VERSION}): upgrade rexdet to open it"
         )
+    check_can_migrate(path, int(version))
 
 
 def _checksum(tensors: Mapping[str, np.ndarray], metadata: Mapping[str, str]) -> str:

@@ -1,14 +1,22 @@
 """From each earlier checkpoint format to the next, in memory: a stored file is never rewritten.
 
-A migration spells out what its format meant, and calls no code that a later release may change.
+A migration spells out what its format meant. Only the shapes and marks of a graph are made by the
+code of today, as they are for a new detector.
 """
 
 import json
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-FORMAT_VERSION = 2
+import numpy as np
+
+from ..errors import InputError
+from ..media.preprocessing import Preprocessing
+from ..runtime.availability import has_mxnet
+
+FORMAT_VERSION = 3
 
 # By the `model.` settings that a detector had in format 1, besides `backbone` and `candidates`.
 _DETECTORS_OF_FORMAT_1 = {
@@ -24,11 +32,24 @@ _DETECTORS_OF_FORMAT_1 = {
 }
 
 
-def migrate(metadata: Mapping[str, str]) -> dict[str, str]:
-    """A checkpoint's metadata as the newest format has it."""
-    migrated = dict(metadata)
-    for step in _STEPS[int(metadata["format_version"]) - 1 :]:
-        migrated |= {key: json.dumps(value) for key, value in step(migrated).items()}
+def check_can_migrate(path: Path, version: int) -> None:
+    """Raise an `InputError` if a checkpoint of this format needs MXNet, and there is none."""
+    if version < 3 and not has_mxnet():
+        raise InputError(
+            f"{path} has format {version}, which opens only where MXNet is installed, such as where "
+            f"it was trained. With this version of rexdet there, run\n"
+            f"  rexdet convert {path.name} --out new.safetensors\n"
+            "The new file opens anywhere"
+        )
+
+
+def migrate(metadata: Mapping[str, str], tensors: Mapping[str, np.ndarray]) -> dict[str, str]:
+    """Return a checkpoint's metadata as the newest format has it."""
+    migrated, version = dict(metadata), int(metadata["format_version"])
+    if version < 2:
+        migrated |= {key: json.dumps(value) for key, value in _from_format_1(migrated).items()}
+    if version < 3:
+        migrated |= _from_format_2(migrated, tensors)
     if "provenance" not in migrated and (provenance := _first_edition(migrated)):
         migrated["provenance"] = json.dumps(provenance)
     return migrated
@@ -49,7 +70,7 @@ def _first_edition(metadata: Mapping[str, str]) -> dict[str, Any] | None:
 
 
 def _from_format_1(metadata: Mapping[str, str]) -> dict[str, Any]:
-    """The entries that format 2 changes."""
+    """Return the entries that format 2 changes."""
     graph, settings, how, state = (
         json.loads(metadata[key]) for key in ("graph", "settings", "preprocessing", "state")
     )
@@ -66,7 +87,7 @@ def _from_format_1(metadata: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _with_named_outputs(graph: dict[str, Any]) -> dict[str, Any]:
-    """Splits the one output (B, N, 6), whose rows are class, score, x1, y1, x2, y2."""
+    """Split the one output (B, N, 6), whose rows are class, score, x1, y1, x2, y2."""
     nodes, [rows] = graph["nodes"], graph["heads"]
 
     def add(name: str, operator: str, source: list[int], **attributes: str) -> list[int]:
@@ -81,4 +102,21 @@ def _with_named_outputs(graph: dict[str, Any]) -> dict[str, Any]:
     return {**graph, "heads": heads}
 
 
-_STEPS = (_from_format_1,)
+def _from_format_2(
+    metadata: Mapping[str, str], tensors: Mapping[str, np.ndarray]
+) -> dict[str, str]:
+    """Return the entries that format 3 changes: the graph gains its shapes and marks."""
+    from ..backend.symbols import check_symbol, make_graph
+
+    weights = {
+        name.removeprefix(prefix): array.shape
+        for prefix in ("model.", "ema.")
+        for name, array in tensors.items()
+        if name.startswith(prefix)
+    }
+    try:
+        side = Preprocessing.from_json(json.loads(metadata["preprocessing"])).square_side
+    except ValueError as error:
+        raise ValueError(f"preprocessing: {error}") from None
+    check_symbol(metadata["graph"], weights, side)
+    return make_graph(metadata["graph"], weights).as_metadata()

@@ -17,17 +17,17 @@ from ...core.data.reading.datasets import DataPaths
 from ...core.errors import InputError, RexdetError
 from ...core.evaluation import Scores
 from ...core.files import write_output
-from ...core.inference.controls import Controls
 from ...core.inference.export.checking import check_agreement
 from ...core.inference.export.int8 import quantise
 from ...core.inference.export.model import build_model
 from ...core.inference.export.plain import build_plain_model
-from ...core.inference.exported import INPUT, ExportedPredictor
+from ...core.inference.exported import INPUT, OnnxNetwork
 from ...core.inference.plain import PLAIN_INPUT, PlainNetwork
 from ...core.media.framing import STRIDE
 from ...core.media.images import read_image
 from ...core.outputs import kinds
 from ...core.outputs.rule import Output, check_outputs
+from ...core.predictor import Predictor
 from ...core.runtime.sessions import open_session
 from ...core.storage.checkpoint import Checkpoint, open_checkpoint
 from ...utils.scoring import read_run_data, score_split
@@ -139,8 +139,7 @@ def _compare_scores(before: Any, after: Any, collection: Collection) -> None:
         return
     sessions = (open_session(model.SerializeToString()) for model in (before, after))
     exact, rounded = (
-        score_split(ExportedPredictor(session, Controls()), collection, "val")
-        for session in sessions
+        score_split(Predictor(OnnxNetwork.of(session)), collection, "val") for session in sessions
     )
     _log_cost("AP", exact, rounded)
     if exact.mask and rounded.mask:

@@ -17,6 +17,7 @@ from ...problems import DataError
 from ...storage.checkpoint import Checkpoint, save_checkpoint
 from ...storage.state import Snapshot, TrainState
 from ...training.weights import initialise
+from ..symbols import make_graph
 from . import exported
 
 logger = logging.getLogger(__name__)
@@ -52,7 +53,8 @@ def convert_detector(
     how = Preprocessing(image_size or shorter, longer_limit=max(longer, image_size or 0))
     snapshot = Snapshot(TrainState(), result.weights)
     settings = {"model": {"detector": "GluonCV", "zoo": result.zoo}}
-    origin, graph = {"converted": file.name}, exported.with_skipped_regions_zeroed(result.graph)
+    origin, symbol = {"converted": file.name}, exported.with_skipped_regions_zeroed(result.graph)
+    graph = make_graph(symbol, {name: array.shape for name, array in result.weights.items()})
     save_checkpoint(
         path, Checkpoint(result.classes, settings, how.as_json(), origin, graph, snapshot)
     )
@@ -84,7 +86,7 @@ def _from_params(file: Path, name: str | None, classes: list[str] | None) -> _Co
             "--model names the network, and --classes FILE lists its classes",
         ) from None
     weights = {key: p.data().asnumpy() for key, p in named_parameters(detector).items()}
-    return _Converted(trace(detector), weights, classes or list(detector.net.classes), name)
+    return _Converted(trace(detector).symbol, weights, classes or list(detector.net.classes), name)
 
 
 def _from_pair(
@@ -120,7 +122,9 @@ def _as_in_zoo(
     detector = zoo.from_zoo(name, count)
     initialise(detector)
     parameters = named_parameters(detector)
-    ours = [key for key in mx.sym.load_json(trace(detector)).list_inputs() if key != GRAPH_INPUT]
+    ours = [
+        key for key in mx.sym.load_json(trace(detector).symbol).list_inputs() if key != GRAPH_INPUT
+    ]
     theirs = [key for key in graph.list_inputs() if key in weights]
     if len(theirs) == len(ours) + _PREPROCESSING:
         theirs = theirs[_PREPROCESSING:]

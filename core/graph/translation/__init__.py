@@ -3,8 +3,4 @@
 MXNet's own exporter is not used: it fixes the input's size, and gets per-class NMS wrong.
 """
 
-from . import (
-    arithmetic,  # noqa: F401  (they register their translations)
-    detection,  # noqa: F401  (they register their translations)
-    layout,  # noqa: F401  (they register their translations)
-)
+from . import arithmetic, detection, layout  # noqa: F401  (they register their translations)

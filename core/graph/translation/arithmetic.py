@@ -56,7 +56,7 @@ def _unary(operator: str, g: Builder, node: Node) -> Any:
 
 
 def _binary(operator: str, reverse: bool, g: Builder, node: Node) -> Any:
-    """Of two inputs, or of one and its scalar. MXNet's comparisons give numbers."""
+    """Combine two inputs, or one and its scalar. MXNet's comparisons give numbers."""
     kind = node.types[0]
     pair = [*node.inputs, np.array(float(node.get("scalar", 0)), kind)][:2]
     more = {"fmod": 1} if operator == "Mod" and np.dtype(kind).kind == "f" else {}
@@ -137,7 +137,7 @@ def _batch_norm(g: Builder, node: Node) -> Any:
 
 @translates("LayerNorm")
 def _layer_norm(g: Builder, node: Node) -> Any:
-    """Opset 16 has no such operator. onnxruntime knows these nodes, and fuses them."""
+    """Spell LayerNorm out, as opset 16 lacks it. onnxruntime knows these nodes, and fuses them."""
     node.only(axis=-1)
     x, gamma, beta = node.inputs
     centred = g.Sub(x, g.ReduceMean(x, axes=[-1]))
@@ -227,5 +227,5 @@ def _dense(g: Builder, node: Node) -> Any:
 def _upsampling(g: Builder, node: Node) -> Any:
     node.only(sample_type="nearest", num_args=1)
     scales = [1.0, 1.0, *[float(node.get("scale"))] * 2]
-    how = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    return g.Resize(node.x, "", scales, mode="nearest", **how)
+    modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    return g.Resize(node.x, "", scales, mode="nearest", **modes)

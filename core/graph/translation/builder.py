@@ -34,7 +34,7 @@ class Builder:
         return names[0] if outputs == 1 else names
 
     def constant(self, value: Any, name: str | None = None) -> str:
-        """Python's floats become float32, and its whole numbers int64."""
+        """Add a constant. Python's floats become float32, and its whole numbers int64."""
         array = np.asarray(value)
         if array.dtype == float and not isinstance(value, np.ndarray | np.generic):
             array = array.astype(np.float32)
@@ -42,7 +42,7 @@ class Builder:
         return str(self.constants[-1].name)
 
     def length(self, x: Value, axis: int) -> str:
-        """(1,) int64"""
+        """Return the length of one axis, as (1,) int64."""
         return str(self.Gather(self.Shape(x), [axis]))
 
     def part(self, x: Value, axis: int, begin: int, end: int | str) -> str:
@@ -52,7 +52,7 @@ class Builder:
         return str(self.Concat(*parts, axis=axis))
 
     def count_to(self, length: Value) -> str:
-        """0, 1, 2 and so on as float32, for a `length` of shape (1,)."""
+        """Return 0, 1, 2 and so on as float32, for a `length` of shape (1,)."""
         return str(self.Cast(self.Range(0, self.Squeeze(length), 1), to=FLOAT))
 
     def best_first(self, scores: Value, most: Value) -> str:
@@ -60,7 +60,7 @@ class Builder:
         return str(self.TopK(scores, self.Min(self.Shape(scores), most), outputs=2)[1])
 
     def model(self, inputs: list[Any], outputs: list[Any]) -> ModelProto:
-        """With only the nodes, constants and inputs that `outputs` need."""
+        """Return the model, with only the nodes, constants and inputs that `outputs` need."""
         needed, nodes = {output.name for output in outputs}, []
         for node in reversed(self.nodes):
             if not needed.isdisjoint(node.output):

@@ -19,7 +19,7 @@ def _topk(g: Builder, node: Node) -> Any:
 
 @translates("_contrib_box_nms")
 def _nms(g: Builder, node: Node) -> Any:
-    """As in MXNet, the survivors come first, the best at the top, and rows of -1 fill up."""
+    """Suppress as MXNet does: the survivors come first, best at the top, and rows of -1 pad."""
     node.only(in_format="corner", out_format="corner", background_id=-1)
     if node.shapes[0][:-2] != (1,):
         raise Unsupported("on several sets of boxes at once")

@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ..cuts import SCORE_COLUMN
 from .builder import END, INT, Builder
 from .translating import Node, Unsupported, translates
 
 
 @translates("Reshape")
 def _reshape(g: Builder, node: Node) -> Any:
-    """0 keeps an axis, -1 takes what is left, -2 keeps all the rest, and -3 merges two."""
+    """Translate MXNet's codes: 0 keeps an axis, -1 is inferred, -2 keeps all, -3 merges two."""
     node.only(reverse=False)
     sides: list[Any] = []
     axis = 0
@@ -73,7 +72,7 @@ def _split(g: Builder, node: Node) -> Any:
 def _slice_axis(g: Builder, node: Node) -> Any:
     end = node.get("end", END)
     if node.growth is not None:
-        end = node.rows_to_keep(g, g.Gather(node.x, node.get(SCORE_COLUMN), axis=-1), end)
+        end = node.rows_to_keep(g, g.Gather(node.x, node.score_column, axis=-1), end)
     return g.part(node.x, node.get("axis"), node.get("begin"), end)
 
 
@@ -162,6 +161,6 @@ def _take(g: Builder, node: Node) -> Any:
 
 @translates("gather_nd")
 def _gather_nd(g: Builder, node: Node) -> Any:
-    """MXNet has the coordinates on the first axis, and ONNX on the last."""
+    """Move the coordinates from the first axis, where MXNet has them, to the last."""
     indices = g.Transpose(node.inputs[1], perm=[*range(1, len(node.shapes[1])), 0])
     return g.GatherND(node.x, g.Cast(indices, to=INT))

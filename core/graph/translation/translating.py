@@ -1,21 +1,17 @@
 """An MXNet graph as ONNX nodes, for pictures of any size."""
 
 import ast
-import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import mxnet as mx
 import numpy as np
 
 from ...errors import InputError, some_of
 from ...media.preprocessing import GRAPH_INPUT
-from ..cuts import CUT, kind_of
-from ..features import feature_name
+from ..cuts import GROWING
+from ..graph import Graph, feature_name
 from .builder import FLOAT, INT, Builder, Value
-
-_PROBE_SHAPE = (1, 512, 512, 3)
 
 
 class Unsupported(Exception):
@@ -24,11 +20,14 @@ class Unsupported(Exception):
 
 @dataclass
 class Node:
+    """One use of an MXNet operator, as its translation sees it."""
+
     inputs: list[str]
     shapes: list[tuple[int, ...]]  # of the inputs, for one size of picture: trust only the ranks
     types: list[Any]
     attributes: Mapping[str, str]
     growth: Value = None  # of a marked cut: a `Growth`, as (3,) float32
+    score_column: int | None = None  # of that cut's input
 
     @property
     def x(self) -> str:
@@ -47,7 +46,7 @@ class Node:
         return default if value is None else value
 
     def numbers(self, name: str, default: Any = ()) -> list[Any]:
-        """An attribute that may be one number or several."""
+        """Return an attribute that may be one number or several, as a list."""
         value = self.get(name)
         value = default if value in (None, ()) else value
         return list(value) if isinstance(value, tuple | list) else [value]
@@ -63,6 +62,7 @@ class Node:
         return g.Max(g.Min(wanted, g.Shape(flat)), [usual])
 
     def only(self, **defaults: Any) -> None:
+        """Raise `Unsupported` unless the attributes have these values."""
         for name, default in defaults.items():
             if self.get(name, default) != default:
                 raise Unsupported(f"with {name}={self.get(name)}")
@@ -82,69 +82,50 @@ def translates(*operators: str) -> Callable[[Translation], Translation]:
 
 def add_graph(
     g: Builder,
-    graph: str,
+    graph: Graph,
     weights: Mapping[str, np.ndarray],
     images: str,
-    cut: bool = False,
+    features_given: bool = False,
     growths: Mapping[str, Value] | None = None,
 ) -> dict[str, str]:
-    """Returns the ONNX tensor of each of the graph's outputs.
+    """Translate the graph into `g`, and return the ONNX tensor of each of its outputs.
 
-    With `cut`, the frozen features are not computed, but are inputs of their own names.
-    `growths` has a tensor for each kind of cut, by which the marked ones follow the picture.
+    With `features_given`, the frozen features are not computed, but are inputs of their own names.
+    `growths` has a tensor for each kind of cut, by which the growing ones follow the picture.
     """
-    parsed = json.loads(graph)
-    nodes = parsed["nodes"]
-    _refuse({node["op"] for node in nodes} - {"null", *TRANSLATIONS})
-    facts = _shapes_and_types(graph, weights)
-    values: list[list[str]] = []
+    if not isinstance(graph, Graph):
+        from ...backend.symbols import make_graph
+
+        graph = make_graph(graph, {k: v.shape for k, v in weights.items()})
+    linked = graph.linked()
+    nodes = linked.nodes()
+    _refuse({node.op for node in nodes} - {"null", *TRANSLATIONS})
+    if not all(node.types for node in nodes):
+        raise InputError("ONNX export needs a detector that takes pictures of any size")
+    values: dict[object, list[str]] = {}
     for node in nodes:
-        if node["op"] == "null":
-            name = node["name"]
-            values.append(
-                [images if name == GRAPH_INPUT else g.constant(weights[name], f"model.{name}")]
+        if node.op == "null":
+            name = node.name
+            made = images if name == GRAPH_INPUT else g.constant(weights[name], f"model.{name}")
+        elif features_given and (feature := feature_name(node)):
+            made = g.Cast(feature, to=FLOAT)
+        else:
+            use = Node(
+                inputs=[values[one.node][one.number] for one in node.inputs],
+                shapes=[one.type.shape for one in node.inputs],
+                types=[one.type.dtype for one in node.inputs],
+                attributes=node.attrs,
             )
-            continue
-        if cut and (name := feature_name(node)):
-            values.append([g.Cast(name, to=FLOAT)])
-            continue
-        sources = [(index, output) for index, output, *_ in node["inputs"]]
-        known = [facts[nodes[index]["name"]][output] for index, output in sources]
-        described = Node(
-            [values[index][output] for index, output in sources],
-            [shape for shape, _ in known],
-            [kind for _, kind in known],
-            node.get("attrs", {}),
-        )
-        if growths and CUT in described.attributes:
-            described.growth = growths[kind_of(described.attributes[CUT])]
-        try:
-            made = TRANSLATIONS[node["op"]](g, described)
-        except Unsupported as how:
-            _refuse([f"{node['op']} {how}"])
-        values.append(made if isinstance(made, list) else [made])
-    return {nodes[index]["name"]: values[index][output] for index, output, *_ in parsed["heads"]}
+            if growths and GROWING in node.attrs and (cut := node.marks.cut):
+                use.growth, use.score_column = growths[cut.kind], cut.score_column
+            try:
+                made = TRANSLATIONS[node.op](g, use)
+            except Unsupported as reason:
+                _refuse([f"{node.op} {reason}"])
+        values[node] = made if isinstance(made, list) else [made]
+    return {head.node.name: values[head.node][head.number] for head in linked.heads}
 
 
 def _refuse(operators: Iterable[str]) -> None:
     if operators := sorted(operators):
         raise InputError(f"ONNX export does not cover its operators {some_of(operators, 20)}")
-
-
-def _shapes_and_types(graph: str, weights: Mapping[str, np.ndarray]) -> dict[str, list[Any]]:
-    """For each node's name, those of each of its outputs."""
-    internals = mx.sym.load_json(graph).get_internals()
-    shapes = {name: weights[name].shape for name in internals.list_arguments() if name in weights}
-    _, output_shapes, _ = internals.infer_shape_partial(**shapes, **{GRAPH_INPUT: _PROBE_SHAPE})
-    _, output_types, _ = internals.infer_type_partial(
-        **dict.fromkeys([*shapes, GRAPH_INPUT], "float32")
-    )
-    facts: dict[str, list[Any]] = {}
-    for name, shape, kind in zip(
-        internals.list_outputs(), output_shapes, output_types, strict=True
-    ):
-        is_variable = name in weights or name == GRAPH_INPUT
-        facts.setdefault(name if is_variable else name.partition("_")[0], []).append(
-            (shape, kind or np.float32)
-        )
-    return facts

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import mxnet as mx
 import numpy as np
 import onnx
 
@@ -15,11 +14,9 @@ from ...predictor import Predictor
 from ...runtime.sessions import open_session
 from ...storage.checkpoint import Checkpoint
 from ...structures.instances import Instances
-from ..controls import Controls
-from ..engines import open_engine
-from ..exported import ExportedPredictor
+from ..engines import GraphNetwork, open_runner
+from ..exported import OnnxNetwork
 from ..plain import PlainNetwork
-from .plain import before_nms
 
 logger = logging.getLogger(__name__)
 
@@ -34,14 +31,15 @@ def check_agreement(
     model: onnx.ModelProto, checkpoint: Checkpoint, pictures: Sequence[Path], plain: bool
 ) -> str:
     """Raises, or says how well they agree. `pictures` are compared on as well as generated ones."""
-    session, whole = open_session(model.SerializeToString()), Controls(tile=0)
+    session = open_session(model.SerializeToString())
     images = list(_pictures(checkpoint.preprocessing["image_size"], pictures))
     if plain:
         return _check_plain(PlainNetwork.of(session), checkpoint, images)
-    exported = ExportedPredictor(session, whole)
-    predictor, agreeing, compared = Predictor.of(checkpoint, whole, translate=False), 0, 0
+    exported = Predictor(OnnxNetwork.of(session), tile=0)
+    predictor = Predictor(GraphNetwork.of(checkpoint, translate=False), tile=0)
+    agreeing = compared = 0
     for image in images:
-        ours, theirs = predictor(image), exported(image)
+        ours, theirs = predictor.best(image), exported.best(image)
         for verdicts in (_reappear(ours, theirs), _reappear(theirs, ours)):
             agreeing, compared = agreeing + verdicts.sum(), compared + len(verdicts)
     if agreeing < _LEAST_SHARE * compared:
@@ -58,8 +56,8 @@ def check_agreement(
 
 def _check_plain(network: PlainNetwork, checkpoint: Checkpoint, images: list[np.ndarray]) -> str:
     """As one batch, against MXNet on each alone."""
-    graph, _ = before_nms(checkpoint.graph)
-    engine = open_engine(graph, checkpoint.inference_weights(), mx.cpu(), translate=False)
+    graph, _ = checkpoint.graph.before_nms()
+    engine = open_runner(graph, checkpoint.inference_weights(), translate=False)
     batch = np.concatenate([network.fit(image)[0] for image in images])
     for canvas, boxes, scores in zip(batch, *network.run(batch), strict=True):
         expected = engine(canvas.transpose(1, 2, 0)[None], {})

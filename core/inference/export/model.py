@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from ...graph.cuts import mark_cuts
 from ...graph.translation.builder import END, FLOAT, INT, Builder
 from ...graph.translation.translating import add_graph
 from ...media.preprocessing import GRAPH_OUTPUTS, MIN_SCORE, Preprocessing
@@ -28,6 +27,7 @@ _OUTPUTS: dict[str, tuple[int, list[str | int]]] = {
 
 
 def build_model(checkpoint: Checkpoint) -> onnx.ModelProto:
+    """Build the model that takes a picture of any size, and gives its detections."""
     g, how = Builder(), Preprocessing.from_json(checkpoint.preprocessing)
     size = g.part(g.Shape(INPUT), 0, 0, 2)  # height and width, as are all sizes here
     fitted = fitted_size(g, size, how)
@@ -37,7 +37,8 @@ def build_model(checkpoint: Checkpoint) -> onnx.ModelProto:
     # The file is given no threshold. Growing for every faint score would slow every picture.
     reach = Reach.down_to(min(NOTABLE_SCORE, *thresholds), chosen_cap(how) or LIMIT)
     growths = {kind: np.array(rule, np.float32) for kind, rule in reach.growths().items()}
-    batch = add_graph(g, mark_cuts(checkpoint.graph, weights)[0], weights, images, growths=growths)
+    graph, _ = checkpoint.graph.with_growing_cuts()
+    batch = add_graph(g, graph, weights, images, growths=growths)
     found = {name: g.Squeeze(values, [0]) for name, values in batch.items() if name in _OUTPUTS}
     _detections(g, found, size, fitted, reach.detections)
 
@@ -49,7 +50,7 @@ def build_model(checkpoint: Checkpoint) -> onnx.ModelProto:
 
 
 def described(model: onnx.ModelProto, checkpoint: Checkpoint, **more: Any) -> onnx.ModelProto:
-    """With its metadata."""
+    """Give the model the checkpoint's facts, and `more`, as its metadata."""
     facts = {
         "classes": checkpoint.classes,
         "min_score": checkpoint.suggested_min_score,
@@ -81,7 +82,7 @@ def _detections(g: Builder, found: dict[str, str], size: str, fitted: str, most:
 
 
 def _cut_masks(g: Builder, masks: str, whole: str, cut: str) -> Any:
-    """(N, S, S) over the boxes `whole` -> the same over `cut`, their parts inside the picture."""
+    """Resample masks (N, S, S) from the boxes `whole` to `cut`, their parts inside the picture."""
     side = g.Cast(g.length(masks, 1), to=FLOAT)
     cells, weights = g.count_to(g.length(masks, 1)), []
     for axis in (0, 1):

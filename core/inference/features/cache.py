@@ -25,14 +25,26 @@ _IN_USE = 3600  # seconds for which a file that was read or written is safe from
 
 
 class FeatureCache:
-    """An entry is a canvas and its features. Its name is a hash of the picture and the encoder.
+    """Holds canvases with their features, each under a hash of the picture and the encoder.
 
     Every entry goes to the disk at once, so a later or a resumed run finds it. Files appear whole
     and have a checksum, so several processes can share the folder, and a kill spoils nothing.
     """
 
-    def __init__(self, encoder: Encoder, folder: Path, memory_bytes: int, disk_bytes: int) -> None:
-        self.encoder = encoder
+    def __init__(
+        self,
+        encoder: Encoder,
+        folder: Path,
+        memory_bytes: int,
+        disk_bytes: int,
+        digest: bytes = b"",
+    ) -> None:
+        """`digest` stands for all that decides the encoder's outputs, but for the picture."""
+        if not digest:
+            from ...backend.symbols import encoder_digest
+
+            digest = getattr(encoder, "digest", None) or encoder_digest(encoder)
+        self.encoder, self._digest = encoder, digest
         self._folder, self._disk_bytes = folder, disk_bytes
         # Entries are visited in random order, so the memory fills once and evicts nothing.
         self._memory: dict[str, Maps] = {}
@@ -50,12 +62,12 @@ class FeatureCache:
         return self._memory_is_full and self._disk_is_full
 
     def has(self, picture: bytes) -> bool:
-        """It also marks the entry as in use, so that making room does not remove it."""
+        """Return whether it has the entry, and mark that as in use, so that it is not removed."""
         name = self._name(picture)
         return name in self._memory or self._touch(name)
 
     def get(self, picture: bytes, canvas: Callable[[], np.ndarray]) -> Maps:
-        """The canvas, and then its features. `picture` is any bytes that determine the canvas."""
+        """Return the canvas, then its features. `picture` is any bytes that determine it."""
         name = self._name(picture)
         if name in self._memory:
             return self._memory[name]
@@ -74,12 +86,12 @@ class FeatureCache:
         return entry
 
     def features_of(self, canvas: np.ndarray) -> Maps:
-        """What the encoder gives."""
+        """Return the canvas's frozen features, computing them on a cache miss."""
         pixels = canvas.astype(np.uint8)
         return self.get(repr(pixels.shape).encode() + pixels.tobytes(), lambda: pixels)[1:]
 
     def _name(self, picture: bytes) -> str:
-        return hashlib.sha256(self.encoder.digest + picture).hexdigest()[:40] + ".features"
+        return hashlib.sha256(self._digest + picture).hexdigest()[:40] + ".features"
 
     def _touch(self, name: str) -> bool:
         with suppress(OSError):
@@ -124,7 +136,7 @@ class FeatureCache:
                 partial.unlink()
 
     def _make_room(self, size: int) -> None:
-        """Removes the files that have gone unused for longest."""
+        """Remove the files that have gone unused for longest."""
         while (over := self._disk_used + size > self._disk_bytes) or (
             shutil.disk_usage(self._folder).free < size + _LEFT_FREE
         ):
@@ -146,7 +158,7 @@ class FeatureCache:
 
 
 def _pack(entry: Maps) -> bytes:
-    """Each array as a .npy file, and then a checksum."""
+    """Return each array as a .npy file, and then a checksum."""
     stream = io.BytesIO()
     for array in entry:
         np.save(stream, np.ascontiguousarray(array), allow_pickle=False)

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from mxnet import gluon, nd
+from mxnet import gluon, nd, sym
 
 from ...data import Batch
-from ...graph.features import mark_features
+from ...graph.marking import FEATURES
 from ..detector import Tensor, named_parameters
 from ..parts.layers import normalise
 
@@ -34,7 +34,15 @@ class Backbone(gluon.HybridBlock):
 
     def hybrid_forward(self, F: Any, x: Tensor) -> list[Tensor]:
         features = self.frozen_part(F, x)
-        return self.trained_part(F, mark_features(F, features) if self.cached else features)
+        return self.trained_part(F, _mark_features(F, features) if self.cached else features)
+
+
+def _mark_features(F: Any, maps: list[Tensor]) -> list[Tensor]:
+    """Mark the maps, and round them to float16 as the cache does, so that a hit equals a miss."""
+    rounded = [F.cast(F.cast(x, "float16"), "float32") for x in maps]
+    for number, x in enumerate(rounded if F is sym else ()):
+        x._set_attr(**{FEATURES: str(number)})
+    return rounded
 
 
 def feature_maps(backbone: gluon.Block, batch: Batch) -> list[Tensor]:

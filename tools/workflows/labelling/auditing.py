@@ -12,12 +12,11 @@ from ....core.data.inputs import data_inputs, run_inputs
 from ....core.data.reading.datasets import Collection, DataPaths
 from ....core.errors import InputError, some_of
 from ....core.files import write_json
-from ....core.inference.base import BasePredictor
 from ....core.labelling.auditing import LEAST_SCORE, Fault, find_faults
 from ....core.names import printable
 from ....core.outputs.kinds import is_audit_page, is_findings
 from ....core.outputs.rule import Output, check_outputs
-from ....core.predictor import open_predictor
+from ....core.predictor import Predictor
 from ....core.structures.instances import Instances
 from ....utils.report.audit import verdict, where, write_audit
 from ....utils.scoring import read_run_data
@@ -49,7 +48,7 @@ def audit(
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out} must end in .html")
     # Faint detections show that a label is not spurious.
-    predictor = open_predictor(path, least_score=LEAST_SCORE, masks=False)
+    predictor = Predictor(path, min_score=LEAST_SCORE, least_score=LEAST_SCORE, masks=False)
     collection = read_run_data(predictor, data, as_path(images))
     outputs = [Output("--json", json, is_findings), Output("--out", out, is_audit_page)]
     check_outputs(outputs, [run_inputs(path), data_inputs(collection)], overwrite)
@@ -72,7 +71,7 @@ def audit(
     return rows
 
 
-def _detect(predictor: BasePredictor, dataset: Dataset) -> tuple[list[Instances], np.ndarray]:
+def _detect(predictor: Predictor, dataset: Dataset) -> tuple[list[Instances], np.ndarray]:
     """In the data set's classes, matched by name; and which of those the detector knows."""
     names, trained = dataset.classes, predictor.classes
     known = np.isin(names, trained)

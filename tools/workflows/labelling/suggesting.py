@@ -13,7 +13,6 @@ from ....core.data.inputs import data_inputs, file_inputs, run_inputs
 from ....core.data.reading.datasets import Collection, DataPaths, data_paths
 from ....core.errors import InputError, some_of
 from ....core.files import absence, write_json, write_output
-from ....core.inference.controls import Controls
 from ....core.labelling.choosing import LEAST_SCORE, Seen, choose, objects_and_doubts
 from ....core.labelling.likeness import Describer, squeezed, thumbnail
 from ....core.names import printable
@@ -64,14 +63,14 @@ def suggest(
     inputs = [run_inputs(path), file_inputs(sources.files), *map(data_inputs, sets)]
     check_outputs([Output("--json", json, is_suggestions)], inputs, overwrite)
     records = {r.image: r for one in sets for r in one.records if r.labelled_by == "person"}
-    predictor = Predictor.of(opened, Controls(least_score=LEAST_SCORE, masks=False))
+    predictor = Predictor(opened, min_score=LEAST_SCORE, least_score=LEAST_SCORE, masks=False)
     describe = Describer(opened.graph, opened.inference_weights())
     classes, thresholds = opened.classes, opened.suggested_class_min_scores
 
     labelled = []
     for one, square in look_at(list(records), squeezed, "Labelled pictures", unreadable):
         names = records[one][~records[one].ignore].names
-        objects = np.array([names.count(name) for name in classes], float)
+        objects = np.array([(names == name).sum() for name in classes], float)
         labelled.append(Seen(describe(square), thumbnail(square), objects, 0 * objects))
 
     def examine(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
