@@ -1,164 +1,255 @@
-"""Running an inference graph on pictures."""
+"""Finding objects in pictures with a trained detector. It needs no MXNet."""
 
+import logging
+import math
 import os
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, overload
 
-import mxnet as mx
 import numpy as np
+from typing_extensions import Unpack
 
-from .backend.devices import device_names, usable_gpus
-from .backend.failures import EngineError
-from .errors import InputError, RexdetError, explain_lack_of_memory, gist
-from .graph.cuts import mark_cuts, without_masks
-from .inference.base import BasePredictor
-from .inference.controls import Controls
-from .inference.engines import open_engine
-from .inference.exported import ExportedPredictor
-from .inference.features.cache import FeatureCache
+from .errors import InputError
+from .inference.engines import Context, GraphNetwork
+from .inference.exported import OnnxNetwork
+from .inference.masks import as_column, encode_masks
+from .inference.network import Arrays, Network
+from .inference.options import (
+    PER_CLASS,
+    MinScore,
+    Options,
+    changed_preprocessing,
+    check_min_score,
+    check_options,
+    refuse_in_a_call,
+    wanted_labels,
+)
 from .inference.pipeline import in_order
-from .inference.reach import Reach
-from .inference.shortfalls import check_scores, count_queries, cut_short, queries_used_up
-from .media.images import Picture, as_pixels
-from .media.preprocessing import Preprocessing
+from .inference.reach import LIMIT, Reach, chosen_cap
+from .inference.shortfalls import cut_short
+from .inference.tiles import CREDIBLE, Detect, detect_by_tiles
+from .media.images import PictureLike, as_pixels, size_of
+from .media.preprocessing import MIN_SCORE
 from .storage.checkpoint import Checkpoint, open_checkpoint
+from .structures.boxes import box_sizes
 from .structures.instances import Instances
+from .structures.outlines import Grid
+from .structures.transform import clip
 
-__all__ = ["Found", "TrainedDetector"]
+__all__ = ["Predictor", "TrainedDetector"]
 
+logger = logging.getLogger(__name__)
 
-class Predictor(BasePredictor):
-    """Needs a graph and its weights, and nothing of the code that made them."""
-
-    def __init__(
-        self,
-        graph: str,
-        weights: Mapping[str, Any],
-        preprocessing: Preprocessing,
-        context: mx.Context | None = None,
-        classes: Sequence[str] = (),
-        cache: FeatureCache | None = None,
-        controls: Controls | None = None,
-        translate: bool = True,
-    ) -> None:
-        """Without `translate`, MXNet runs the graph even where onnxruntime could."""
-        super().__init__(classes, preprocessing, controls := controls or Controls())
-        controls = replace(controls, least_score=self._least_piece(controls.least_score or 0))
-        graph = controls.graph(graph if controls.masks else without_masks(graph))
-        self.gives_masks = "masks_output" in mx.sym.load_json(graph).list_outputs()
-        self._queries = count_queries(weights)
-        graph, self._cuts = mark_cuts(graph, weights)
-        self._engine = open_engine(
-            graph, weights, context or mx.cpu(), cache, translate, self._cuts
-        )
-
-    @classmethod
-    def of(
-        cls,
-        checkpoint: Checkpoint,
-        controls: Controls | None = None,
-        context: mx.Context | None = None,
-        cache: FeatureCache | None = None,
-        translate: bool = True,
-    ) -> "Predictor":
-        """With no `context`, on the first usable GPU, or else the CPU."""
-        common, each = checkpoint.suggested_min_score, checkpoint.suggested_class_min_scores
-        predictor = cls(
-            checkpoint.graph,
-            checkpoint.inference_weights(),
-            Preprocessing.from_json(checkpoint.preprocessing),
-            context or next(iter(usable_gpus()), None),
-            checkpoint.classes,
-            cache,
-            controls and controls.given([common, *each]),
-            translate,
-        )
-        predictor.min_score, predictor.class_min_scores = common, each
-        predictor.settings, predictor.provenance = checkpoint.settings, checkpoint.provenance
-        return predictor
-
-    def _run(self, image: np.ndarray, reach: Reach) -> dict[str, np.ndarray]:
-        height, width = image.shape[:2]
-        canvas, (fitted_width, fitted_height) = self.preprocessing(image)
-        try:
-            outputs = self._engine(canvas, reach.growths())
-        except RexdetError:
-            raise
-        except Exception as error:  # each engine has its own types
-            if advice := explain_lack_of_memory(error):
-                raise EngineError(advice) from error
-            size = f"{width} x {height}, resized to {fitted_width} x {fitted_height}"
-            raise InputError(
-                f"the detector cannot take a picture of {size}: {gist(error)}"
-            ) from error
-        scale = (width / fitted_width, height / fitted_height)
-        return outputs | {"boxes": outputs["boxes"] * (scale * 2)}
-
-    def _shortfall(self, outputs: dict[str, np.ndarray], reach: Reach) -> str | None:
-        for cut in self._cuts:
-            scores, growth = outputs[cut.name], reach.growths()[cut.kind]
-            check_scores(scores)
-            if growth.needed(scores) > max(cut.size, growth.most if cut.can_grow else 0):
-                return cut_short(cut.kind, growth.most if cut.can_grow else cut.size)
-        return queries_used_up(outputs["scores"], reach, self._queries)
+# A picture is far too large at this multiple of the largest trained on and of the network's input.
+_FAR_LARGER = 3
+_FAR_LARGER_THAN_INPUT = 8  # for a checkpoint that does not say what it was trained on
 
 
-def open_predictor(
-    path: str | os.PathLike[str], context: mx.Context | None = None, **controls: Any
-) -> BasePredictor:
-    """Of a run folder, a checkpoint or an exported file. The keywords are those of `Controls`."""
-    if (file := Path(path).expanduser()).suffix.lower() == ".onnx" and not file.is_dir():
-        return ExportedPredictor.of(file, Controls(**controls))
-    return Predictor.of(open_checkpoint(path), Controls(**controls), context)
+class Predictor:
+    """A trained detector, to call on pictures.
 
-
-def training_context(checkpoint: Checkpoint) -> mx.Context:
-    """For work that is part of a run: one that kept off the GPUs goes on doing so."""
-    devices = str(checkpoint.settings.get("devices")).split(",")
-    return next((gpu for gpu in usable_gpus() if device_names([gpu]) in devices), mx.cpu())
-
-
-Found = Instances  # an earlier name, which programs may import
-
-
-class TrainedDetector:
-    """A checkpoint, a run folder's best or an exported file, to call on pictures."""
+    Several threads may call it at once, and no picture affects another's boxes.
+    """
 
     def __init__(
         self,
-        run_or_file: str | os.PathLike[str],
-        context: mx.Context | None = None,
+        source: str | os.PathLike[str] | Checkpoint | Network,
+        context: Context = None,
         *,
-        tile: int | None = None,
-        image_size: int | None = None,
-        nms_iou: float | None = None,
-        max_detections: int | None = None,
-        classes: str | Sequence[str] | None = None,
+        min_score: MinScore | None = None,
+        least_score: float = 0,
+        masks: bool = True,
+        **options: Unpack[Options],
     ) -> None:
-        self._predictor = open_predictor(
-            run_or_file,
-            context,
-            tile=tile,
-            image_size=image_size,
-            nms_iou=nms_iou,
-            max_detections=max_detections,
-            classes=classes,
-        )
-        self.classes = list(self._predictor.classes)
-        self.min_score = self._predictor.min_score
+        """Open a run folder's best checkpoint, a checkpoint or an exported file.
 
-    @overload
-    def __call__(self, image: Picture, min_score: float | None = None) -> Instances: ...
-    @overload
-    def __call__(self, image: list[Picture], min_score: float | None = None) -> list[Instances]: ...
-
-    def __call__(self, image: Any, min_score: float | None = None) -> Any:
-        """`image` is a path, a Pillow image or (height, width, 3) uint8 RGB; or a list of them."""
-        if isinstance(image, list | tuple):
-            return list(in_order(lambda one: self(one, min_score), image))
-        return self._predictor(as_pixels(image), self.min_score if min_score is None else min_score)
+        `context` is the device for a checkpoint: by default the first usable GPU, or else the CPU.
+        `min_score` replaces the stored threshold. Two arguments save time: the engine may drop
+        what scores under both `least_score` and the thresholds, and unwanted `masks`.
+        """
+        check_options(options, min_score)
+        network = _open_network(source, context)
+        self.classes = list(network.classes)
+        self.min_score: MinScore = network.min_score if min_score is None else min_score
+        self.class_min_scores = list(network.class_min_scores)
+        self.settings, self.provenance = network.settings, network.provenance
+        self.preprocessing = changed_preprocessing(network.preprocessing, options)
+        self._labels = wanted_labels(options.get("classes"), self.classes)
+        self._given_cap = options.get("max_detections")
+        self._chosen_cap = self._given_cap or chosen_cap(network.preprocessing)
+        self._may_warn_of_size = options.get("tile") is None and bool(self.classes)
+        self._warnings: set[str] = set()
+        stored = [network.min_score, *network.class_min_scores]
+        given = stored if min_score is None or isinstance(min_score, str) else [min_score]
+        self._least_score = min(least_score, *given)
+        self._engine = network.open_engine(options, self._least_piece(self._least_score), masks)
+        self.gives_masks = masks and self._engine.gives_masks
 
     def __repr__(self) -> str:
-        return f"TrainedDetector(classes={self.classes}, min_score={self.min_score})"
+        return f"Predictor(classes={self.classes}, min_score={self.min_score!r})"
+
+    @overload
+    def __call__(
+        self, image: PictureLike, min_score: MinScore | None = None, *, bgr: bool = False
+    ) -> Instances: ...
+    @overload
+    def __call__(
+        self, image: list[PictureLike], min_score: MinScore | None = None, *, bgr: bool = False
+    ) -> list[Instances]: ...
+
+    def __call__(
+        self, image: Any, min_score: MinScore | None = None, *, bgr: bool = False, **unknown: Any
+    ) -> Any:
+        """Return the objects that reach the threshold, the best first. For a list, return a list.
+
+        `image` is a path, a picture file's bytes, a binary file, a Pillow image or a (height,
+        width, 3) uint8 array. An array is RGB, or with `bgr` in OpenCV's order. `min_score` is a
+        number, or "per-class" for each class's own threshold; by default `self.min_score`.
+        """
+        refuse_in_a_call(unknown)
+        if isinstance(image, list | tuple):
+            return list(in_order(partial(self, min_score=min_score, bgr=bgr), image))
+        min_score = self.min_score if min_score is None else min_score
+        check_min_score(min_score)
+        pixels = as_pixels(image, bgr)
+        if not isinstance(min_score, str):
+            return self._down_to(pixels, min_score)
+        return self.select(self._down_to(pixels, min(self.class_min_scores)), PER_CLASS)
+
+    def thresholds(self, min_score: MinScore | None = None) -> np.ndarray:
+        """Return each class's threshold under `min_score`, which is by default its own."""
+        min_score = self.min_score if min_score is None else min_score
+        if isinstance(min_score, str):
+            return np.array(self.class_min_scores, float)
+        return np.full(len(self.classes), min_score, float)
+
+    def select(self, found: Instances, min_score: MinScore | None = None) -> Instances:
+        """Return the detections that reach their class's threshold."""
+        return found[found.scores.astype(float) >= self.thresholds(min_score)[found.labels]]
+
+    def candidates(self, image: np.ndarray) -> Instances:
+        """Return all that reach `least_score` or any threshold, for `select` or for a tracker."""
+        return self._down_to(image, self._least_score)
+
+    def best(self, image: np.ndarray, count: int | None = None) -> Instances:
+        """Return the detections that AP is found from: the best `cap`, whatever they score."""
+        count = count or self.preprocessing.max_detections
+        found = self._search(partial(self._best_in_window, count=count), image, 0)
+        return encode_masks(_best(found, self.cap(*size_of(image), count)))
+
+    def cap(self, width: int, height: int, count: int | None = None) -> int:
+        """Return how many detections of such a picture are scored.
+
+        That is `count`, by default the stored number, for each tile; but `max_detections` in the
+        options is for the whole picture.
+        """
+        count, tile = count or self.preprocessing.max_detections, self.preprocessing.tile
+        if not tile or self._given_cap:
+            return count
+        return count * math.ceil(width * height / tile**2)
+
+    def _down_to(self, image: np.ndarray, min_score: float) -> Instances:
+        found = self._search(partial(self._all_in_window, min_score=min_score), image, min_score)
+        most = self.cap(*size_of(image)) if self._chosen_cap else len(found)
+        return encode_masks(_best(found, most).above(min_score))
+
+    def _search(self, detect: Detect, image: np.ndarray, min_score: float) -> Instances:
+        """Run `detect` on the picture, or on each of its tiles."""
+        if self.preprocessing.tile:
+            return detect_by_tiles(detect, image, self.preprocessing.tile, min_score)
+        self._warn_if_large(*size_of(image))
+        return detect(image)
+
+    def _least_piece(self, min_score: float) -> float:
+        """Return the least score to look for. With tiles, a poor piece may complete a good one."""
+        return min_score * (CREDIBLE if self.preprocessing.tile else 1)
+
+    def _best_in_window(self, image: np.ndarray, count: int) -> Instances:
+        outputs, fixed = self._engine(image, Reach.of_best(count)), self._engine.most_detections
+        if fixed and fixed < count and len(outputs["scores"]) >= fixed:
+            self._warn_once(
+                f"this file gives at most {fixed:,} detections in a picture, and "
+                f"{count:,} are to be scored. Export it again, or give the checkpoint"
+            )
+        return _best(self._as_instances(outputs, image, MIN_SCORE), count)
+
+    def _all_in_window(self, image: np.ndarray, min_score: float) -> Instances:
+        """Return all that reach the threshold. Warn if any limit but a chosen cap cuts them."""
+        least, most = max(MIN_SCORE, self._least_piece(min_score)), self._chosen_cap or LIMIT
+        # The classes that are not wanted are dropped only afterwards.
+        reach = Reach.down_to(least, most if self._labels is None else max(most, LIMIT))
+        outputs = self._engine(image, reach)
+        found = _best(self._as_instances(outputs, image, least), most)
+        is_full = len(found.above(min_score)) == most
+        if is_full and self._chosen_cap:
+            return found
+        reach = replace(reach, least_score=max(MIN_SCORE, min_score))
+        if shortfall := self._engine.shortfall(outputs, reach):
+            self._warn_once(shortfall)
+        elif is_full:
+            self._warn_once(cut_short("detections", LIMIT))
+        return found
+
+    def _as_instances(self, outputs: Arrays, image: np.ndarray, least: float) -> Instances:
+        """Return the rows that score `least`, lie in the picture and are of a wanted class."""
+        width, height = size_of(image)
+        boxes, labels = outputs["boxes"].astype(np.float32), outputs["labels"].astype(np.int64)
+        found = Instances(
+            boxes, labels, outputs["scores"], classes=self.classes, width=width, height=height
+        )
+        if self.gives_masks:
+            pairs = zip(outputs["boxes"], outputs["masks"], strict=True)
+            found.segmentations = as_column([[Grid(*pair)] for pair in pairs])
+        found = clip(found)
+        wanted = (found.scores.astype(float) >= least) & (box_sizes(found.boxes) > 0).all(1)
+        if self.classes and labels[wanted].max(initial=0) >= len(self.classes):
+            raise InputError(f"the detector has more classes than the {len(self.classes)} it names")
+        if self._labels is not None:
+            wanted &= np.isin(labels, self._labels)
+        return found[wanted]
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            logger.warning("%s", message)
+
+    def _warn_if_large(self, width: int, height: int) -> None:
+        stored = self.preprocessing
+        seen, trained = stored.longer_limit or stored.image_size, stored.largest_trained
+        limit = _FAR_LARGER * max(seen, trained) if trained else _FAR_LARGER_THAN_INPUT * seen
+        if self._may_warn_of_size and max(width, height) > limit:
+            self._may_warn_of_size = False
+            logger.warning(
+                "a picture of %d x %d is shrunk to %d pixels%s, so small objects are lost. If it "
+                "shows a wider field, give --tile %s (in Python, tile=); --tile 0 silences this",
+                width,
+                height,
+                seen,
+                f" and is far larger than those trained on (up to {trained})" if trained else "",
+                trained or "with the size of the pictures trained on",
+            )
+
+
+Predictor.of = lambda checkpoint, context, cache: Predictor(  # type: ignore[attr-defined]
+    GraphNetwork.of(checkpoint, context, cache)
+)
+TrainedDetector = Predictor  # the name under which `import rexdet` has it
+
+
+def _open_network(
+    source: str | os.PathLike[str] | Checkpoint | Network, context: Context
+) -> Network:
+    if isinstance(source, Network):
+        return source
+    if isinstance(source, Checkpoint):
+        return GraphNetwork.of(source, context)
+    path = Path(source).expanduser()
+    if path.suffix.lower() == ".onnx" and not path.is_dir():
+        return OnnxNetwork.read(path)
+    return GraphNetwork.of(open_checkpoint(path), context)
+
+
+def _best(found: Instances, count: int) -> Instances:
+    return found[np.argsort(-found.scores, kind="stable")[:count]]

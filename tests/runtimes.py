@@ -5,8 +5,8 @@ import sys
 import cv2
 import numpy as np
 
-from rexdet.core.inference.controls import Controls
-from rexdet.core.inference.exported import ExportedPredictor
+from rexdet.core.inference.exported import OnnxNetwork
+from rexdet.core.predictor import Predictor
 from rexdet.core.runtime.sessions import open_session
 
 
@@ -42,4 +42,4 @@ def predictor_in(runtime, path):
     """onnxruntime only reads the file's description."""
     session = open_session(path.read_bytes())
     session.run = runtime(path)
-    return ExportedPredictor(session, Controls())
+    return Predictor(OnnxNetwork.of(session))

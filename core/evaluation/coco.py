@@ -1,31 +1,19 @@
 """COCO's figures for detections against a data set."""
 
-import copy
-import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import hotcoco
-import mxnet as mx
 import numpy as np
 
 from ..data import Dataset, Record
-from ..inference.base import BasePredictor
-from ..inference.features.cache import FeatureCache
-from ..inference.pipeline import in_order
-from ..media.images import read_image
-from ..media.preprocessing import Preprocessing
-from ..predictor import Predictor
 from ..structures.instances import Instances
 from ..structures.outlines import as_rle
 from .interval import Resampler
 from .review import Review
-
-logger = logging.getLogger(__name__)
 
 _SIZES = {"small": 1, "medium": 2, "large": 3}  # positions among COCO's area ranges; 0 is all
 _IOU_50, _IOU_75 = 0, 5  # positions among COCO's thresholds
@@ -36,7 +24,7 @@ _Kind = Literal["bbox", "segm"]
 
 @dataclass(frozen=True)
 class Scores:
-    """As in COCO, a figure with no ground truth is -1."""
+    """COCO's figures for one evaluation. As in COCO, a figure with no ground truth is -1."""
 
     figures: dict[str, float]  # COCO's twelve, in its order, and AR at the cap if that is not 100
     per_class: dict[str, float]  # AP
@@ -93,12 +81,12 @@ def detections_to_score(
 
     It grows in hundreds. A `usual` number under COCO's was meant as a cap, and stays.
     """
-    densest = max((_most_objects(record, tile) for record in records), default=0)
+    densest = max((most_objects(record, tile) for record in records), default=0)
     needed = math.ceil(_HEADROOM * densest / COCO_DETECTIONS) * COCO_DETECTIONS
     return usual if usual < COCO_DETECTIONS else max(usual, needed)
 
 
-def _most_objects(record: Record, tile: int | None) -> int:
+def most_objects(record: Record, tile: int | None) -> int:
     """Count the objects in the picture, or in the fullest of its tiles at steps of half a tile."""
     boxes = record.boxes[~record.ignore]
     if not tile or not len(boxes):
@@ -108,71 +96,10 @@ def _most_objects(record: Record, tile: int | None) -> int:
     return int(np.unique(windows, axis=0, return_counts=True)[1].max())
 
 
-Evaluate = Callable[..., Scores | None]  # as an `Evaluator` is called
-
-
-class Evaluator:
-    """`DetModule.fit`'s `eval_data`: a data set, and how a detector is run on it."""
-
-    def __init__(
-        self,
-        dataset: Dataset,
-        image_size: int,
-        max_detections: int | None = None,
-        *,
-        tile: int | None = None,
-    ) -> None:
-        """`max_detections` follows the densest picture unless it is given."""
-        self.dataset = dataset
-        self.image_size = image_size
-        max_detections = max_detections or detections_to_score(dataset.records, tile)
-        self.max_detections = max_detections  # of a picture, or with tiles of each tile
-        self.tile = tile
-        self.cache: FeatureCache | None = None  # of the frozen features, where a run has one
-        counts = [_most_objects(record, tile) for record in dataset.records]
-        if crowded := sum(count > max_detections for count in counts):
-            logger.warning(
-                "%d of the pictures to score have more boxes (up to %d) than max_detections (%d), "
-                "so some of their objects must be missed",
-                crowded,
-                max(counts),
-                max_detections,
-            )
-
-    def __call__(
-        self,
-        graph: str,
-        weights: Mapping[str, Any],
-        context: mx.Context | None = None,
-        cancelled: Callable[[], bool] = lambda: False,
-    ) -> Scores | None:
-        """None if `cancelled`, which is asked before each picture, said so."""
-        how = Preprocessing(self.image_size, self.max_detections, tile=self.tile)
-        return self.run(Predictor(graph, weights, how, context, cache=self.cache), cancelled)
-
-    def run(
-        self, predictor: BasePredictor, cancelled: Callable[[], bool] = lambda: False
-    ) -> Scores | None:
-        records, detections = self.dataset.records, []
-        predictor = copy.copy(predictor)
-        predictor.preprocessing = replace(
-            predictor.preprocessing, max_detections=self.max_detections
-        )
-        with closing(in_order(lambda one: predictor(read_image(one.image)), records)) as results:
-            for _ in records:
-                if cancelled():
-                    return None
-                detections.append(next(results))
-        most = self.max_detections
-        if predictor.preprocessing.tile:
-            most = max((predictor.cap(one.width, one.height) for one in records), default=most)
-        return score(self.dataset, detections, most)
-
-
 def score(
     dataset: Dataset, detections: Sequence[Instances], max_detections: int | None = None
 ) -> Scores:
-    """Scores one `Instances` for each record: the boxes, and the masks if they have some."""
+    """Score one `Instances` for each record: the boxes, and the masks if they have some."""
     max_detections = max_detections or detections_to_score(dataset.records)
     boxes = _scores(dataset, detections, max_detections, "bbox")
     masks = None
@@ -264,14 +191,17 @@ def _evaluation(
 
 
 def _true_mask(record: Record, row: int, bbox: list[float]) -> dict[str, Any]:
-    """An object with only a box is a crowd region: no miss, and no mask in it a false alarm."""
+    """Return a labelled object's mask, as COCO takes it.
+
+    One with only a box is a crowd region: it is never missed, and no mask in it is a false alarm.
+    """
     if rle := _rle(record, row):
         return {"segmentation": rle}
     return {"segmentation": _filled(bbox, record), "iscrowd": 1}
 
 
 def _rle(objects: Instances, row: int) -> Any:
-    """Compressed; None for an object that has only a box."""
+    """Return an object's compressed RLE, or None if it has only a box."""
     outline = None if objects.segmentations is None else objects.segmentations[row]
     return as_rle(outline, objects.width, objects.height) if outline else None
 

@@ -18,7 +18,7 @@ LEAST_BOXES = 5  # that a class needs among the labels, for a threshold of its o
 
 @dataclass(frozen=True)
 class Matches:
-    """One picture. Detections are matched best first, so a threshold changes none above it."""
+    """One picture's detections, matched best first, so that a threshold changes none above it."""
 
     record: Record
     found: Instances
@@ -30,12 +30,12 @@ class Matches:
 
     @property
     def missed(self) -> np.ndarray:
-        """Rows of the record."""
+        """The rows of the labelled objects that no detection has matched."""
         return np.setdiff1d(np.flatnonzero(~self.record.ignore), self.hits)
 
     @property
     def false_alarms(self) -> np.ndarray:
-        """Rows of the detections."""
+        """The rows of the detections that match no labelled object."""
         return np.flatnonzero(self.hits == FALSE_POSITIVE)
 
 
@@ -48,12 +48,14 @@ class Curve:
     f1: np.ndarray
 
     def best_threshold(self) -> float | None:
-        """The one with the best F1, or the middle of several. None if nothing was found."""
+        """Return the threshold with the best F1, or the middle of several; None if F1 is 0."""
         best = np.flatnonzero(self.f1 == self.f1.max())
         return float(THRESHOLDS[best[len(best) // 2]]) if self.f1.any() else None
 
 
 class Review:
+    """A data set's detections, each matched with its labelled object or found false."""
+
     def __init__(self, dataset: Dataset, detections: Sequence[Instances]) -> None:
         self.classes = dataset.classes
         self.pictures = [match(*pair) for pair in zip(dataset.records, detections, strict=True)]
@@ -64,7 +66,7 @@ class Review:
         self.boxes = np.bincount(wanted.astype(int), minlength=len(self.classes))  # of each class
 
     def curve(self, label: int | None = None) -> Curve:
-        """Of one class, or of all boxes together."""
+        """Return the curve of one class, or of all boxes together."""
         chosen = True if label is None else self._labels == label
         right, wrong = (
             len(scores) - np.searchsorted(np.sort(scores), THRESHOLDS)
@@ -94,14 +96,14 @@ class Review:
         return math.floor(scores[enough[0]] * 10_000) / 10_000 if len(enough) else None
 
     def class_thresholds(self) -> list[float | None]:
-        """Each class's best. None where it has too few boxes to tell, or none was found."""
+        """Return each class's best threshold; None if it has too few boxes, or none was found."""
         return [
             self.curve(label).best_threshold() if boxes >= LEAST_BOXES else None
             for label, boxes in enumerate(self.boxes)
         ]
 
     def counts(self, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each class at its threshold: how many are found, and a picture's mean error."""
+        """Return for each class at its threshold the number found, and a picture's mean error."""
         total, errors = np.zeros((2, len(self.classes)), int)
         for one in self.pictures:
             found, record = one.found, one.record
@@ -114,7 +116,7 @@ class Review:
         return total, errors / len(self.pictures)
 
     def confusion(self, min_score: float) -> np.ndarray:
-        """Counts by true and by detected class. The last row and column are the background."""
+        """Count by true and by detected class. The last row and column are the background."""
         counts = np.zeros((len(self.classes) + 1,) * 2, int)
         for picture in (one.above(min_score) for one in self.pictures):
             record, found, missed = picture.record, picture.found, picture.missed
@@ -129,6 +131,7 @@ class Review:
 
 
 def match(record: Record, found: Instances) -> Matches:
+    """Match a picture's detections with its labelled objects of the same class."""
     iou, inside = box_overlaps(found.boxes, record.boxes)
     same = found.labels[:, None] == record.labels
     hits = _match_greedily(iou * (same & ~record.ignore))
@@ -137,14 +140,14 @@ def match(record: Record, found: Instances) -> Matches:
 
 
 def chances_of(found: Instances, thresholds: Sequence[float]) -> np.ndarray:
-    """Scores made comparable between classes: each class's threshold becomes one half."""
+    """Return scores that compare between classes: each class's threshold becomes one half."""
     scores, limits = found.scores.astype(float), np.array(thresholds)[found.labels]
     above, below = (scores * (1 - limits)) ** 2, (limits * (1 - scores)) ** 2
     return above / np.maximum(above + below, 1e-12)
 
 
 def _match_greedily(iou: np.ndarray) -> np.ndarray:
-    """Each row in turn takes the free column that it overlaps most."""
+    """Return each row's column. Each in turn takes the free one that it overlaps most."""
     iou, taken = iou.copy(), np.full(len(iou), FALSE_POSITIVE)
     for row in np.flatnonzero((iou >= IOU).any(1)):
         if iou[row, column := iou[row].argmax()] >= IOU:

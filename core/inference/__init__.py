@@ -1,1 +1,1 @@
-"""What the predictor is made of: engines that run a graph, tiles, masks and the pipeline."""
+"""What the predictor is made of: options, engines, tiles, masks and tracking."""

@@ -1,57 +1,40 @@
-"""Prediction with a file that `export` wrote."""
+"""The engine for a file that `export` wrote."""
 
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
+import onnx
 
-from ..errors import InputError, RexdetError, explain_lack_of_memory, gist
+from ..errors import InputError, gist
 from ..media.preprocessing import GRAPH_OUTPUTS, USUAL_DETECTIONS, Preprocessing
 from ..runtime.sessions import SharedSession
-from .base import BasePredictor
-from .controls import Controls
-from .metadata import BadEntryError, Limits, Metadata
+from ..storage.provenance import Provenance
+from .metadata import BadEntryError, Limits, Score, read_entry
+from .network import Arrays, Engine, Network, explaining_failure
+from .options import Options
 from .plain import PlainNetwork
 from .reach import Reach
-from .shortfalls import cut_short, queries_used_up
+from .shortfalls import queries_used_up
 
 INPUT = "image"
-_UNSTATED_SIZE = 8192  # so that no picture is warned of as far too large
+_Names = Annotated[list[str], msgspec.Meta(min_length=1)]
 
 
-class ExportedPredictor(BasePredictor):
-    _unchecked: Path | None = None  # its file, until the weights in it have been checked
+@dataclass(kw_only=True)
+class OnnxNetwork(Network):
+    """A usual or a plain ONNX file."""
 
-    def __init__(self, session: Any, controls: Controls, model: bytes = b"") -> None:
-        """`model` is needed only for a file of rexdet 0.1.0, which states no preprocessing."""
-        about = Metadata.of(session)
-        how = about.preprocessing or _unstated(model)
-        self.min_score, self.class_min_scores = about.min_score, about.class_min_scores
-        self.provenance = about.provenance
-        controls = controls.given([self.min_score, *self.class_min_scores])
-        super().__init__(about.classes, how, controls)
-        self._session, self._outputs = session, [one.name for one in session.get_outputs()]
-        self.gives_masks = "masks" in self._outputs and controls.masks
-        is_plain = session.get_inputs()[0].name != INPUT
-        self._plain = PlainNetwork.of(session, controls.nms_iou) if is_plain else None
-        if not is_plain and (lacking := sorted({*GRAPH_OUTPUTS} - {*self._outputs})):
-            raise KeyError(lacking[0])
-        self._limits = about.limits or Limits(how.max_detections, 0)
-        self._most_given = None if is_plain else self._limits.detections
-        self._remedy = "Give the checkpoint" if about.limits else "Export it again"
-        fixed = {
-            "--image-size": controls.image_size is not None,
-            "--nms-iou": controls.nms_iou is not None and not is_plain,
-        }
-        for flag in (flag for flag, is_given in fixed.items() if is_given):
-            raise InputError(f"{flag}: that is fixed in an ONNX file, so give the checkpoint")
+    engine: "_UsualEngine | PlainNetwork"
 
     @classmethod
-    def of(cls, path: Path, controls: Controls) -> "ExportedPredictor":
+    def read(cls, path: Path) -> "OnnxNetwork":
+        """Open the file, or raise an `InputError` that says what is wrong with it."""
         try:
-            model = path.read_bytes()
-            predictor = cls(SharedSession(model), controls, model)
+            return cls.of(SharedSession(path.read_bytes()), path)
         except InputError:
             raise
         except OSError as error:
@@ -62,32 +45,71 @@ class ExportedPredictor(BasePredictor):
             raise InputError(f"{path} is not from rexdet export: it has no {error}") from None
         except Exception as error:  # onnxruntime's have no type in common
             raise InputError(f"{path} is damaged, or is no ONNX file: {gist(error)}") from None
-        predictor._unchecked = path.absolute()
-        return predictor
 
-    def _run(self, image: np.ndarray, reach: Reach) -> dict[str, np.ndarray]:
-        try:
-            if self._plain:
-                return self._plain(image, reach.growths()["candidates"])
+    @classmethod
+    def of(cls, session: Any, path: Path | None = None) -> "OnnxNetwork":
+        """Read a session's metadata. KeyError names a lacking entry, BadEntryError a wrong one."""
+        classes = read_entry(session, "classes", _Names)
+        min_score = read_entry(session, "min_score", Score)
+        if "preprocessing" not in session.get_modelmeta().custom_metadata_map:
+            raise InputError(
+                f"{path} was exported by rexdet 0.1.0, and such files are no longer read. Export "
+                "it again: rexdet export --checkpoint RUN --onnx FILE"
+            )
+        preprocessing = read_entry(session, "preprocessing", dict, Preprocessing.from_json)
+        each = read_entry(session, "class_min_scores", list[Score] | None)
+        if each is not None and len(each) != len(classes):
+            raise BadEntryError("class_min_scores: it does not match the classes")
+        limits = read_entry(session, "limits", Limits | None)
+        is_plain = session.get_inputs()[0].name != INPUT
+        return cls(
+            preprocessing=preprocessing,
+            classes=classes,
+            min_score=min_score,
+            class_min_scores=each or [min_score] * len(classes),
+            provenance=read_entry(session, "provenance", dict | None, Provenance.from_json),
+            engine=PlainNetwork.of(session)
+            if is_plain
+            else _UsualEngine(session, limits, preprocessing.max_detections, path),
+        )
+
+    def open_engine(self, options: Options, least_score: float, masks: bool) -> Engine:
+        fixed = "that is fixed in an ONNX file, so give the checkpoint"
+        if options.get("image_size") is not None:
+            raise InputError(f"--image-size: {fixed}")
+        if (iou := options.get("nms_iou")) is None:
+            return self.engine
+        if not isinstance(self.engine, PlainNetwork):
+            raise InputError(f"--nms-iou: {fixed}")
+        return replace(self.engine, nms_iou=iou)
+
+
+class _UsualEngine(Engine):
+    """Runs a file that has resizing and NMS inside it."""
+
+    def __init__(
+        self, session: Any, limits: Limits | None, max_detections: int, path: Path | None
+    ) -> None:
+        """A file with no `limits` is of an earlier release, and stops at `max_detections`."""
+        self._session, self._outputs = session, [one.name for one in session.get_outputs()]
+        if lacking := sorted({*GRAPH_OUTPUTS} - {*self._outputs}):
+            raise KeyError(lacking[0])
+        self._limits = limits or Limits(max_detections, 0)
+        self._remedy = "Give the checkpoint" if limits else "Export it again"
+        self._unchecked = path and path.absolute()  # until the weights in it have been checked
+        self.gives_masks = "masks" in self._outputs
+        self.most_detections = self._limits.detections
+
+    def __call__(self, image: np.ndarray, reach: Reach) -> Arrays:
+        with explaining_failure(f"{image.shape[1]} x {image.shape[0]}"):
             outputs = dict(zip(self._outputs, self._session.run(None, {INPUT: image}), strict=True))
             # The file drops scores that are no numbers, so only its weights tell why it found none.
             if not len(outputs["scores"]) and (path := self._unchecked):
                 _check_weights(path)
                 self._unchecked = None
-            return outputs
-        except RexdetError:
-            raise
-        except Exception as error:  # onnxruntime's have no type in common
-            if explain_lack_of_memory(error):
-                raise
-            size = f"{image.shape[1]} x {image.shape[0]}"
-            raise InputError(f"the file cannot take a picture of {size}: {gist(error)}") from error
+        return outputs
 
-    def _shortfall(self, outputs: dict[str, np.ndarray], reach: Reach) -> str | None:
-        if self._plain:
-            growth = reach.growths()["candidates"]
-            is_cut = growth.needed(outputs["candidates"]) > growth.most
-            return cut_short("candidates", growth.most) if is_cut else None
+    def shortfall(self, outputs: Arrays, reach: Reach) -> str | None:
         scores, limits = outputs["scores"], self._limits
         # One detection under the threshold shows that all above it have come out.
         if len(scores) and scores.min() >= reach.least_score:
@@ -106,22 +128,9 @@ class ExportedPredictor(BasePredictor):
 
 def _check_weights(path: Path) -> None:
     """Refuse a file with a weight that is no number. It is read again, to save holding it."""
-    import onnx
-
     with suppress(OSError):  # a program may have moved the file since it was loaded
         for tensor in onnx.load(path, load_external_data=False).graph.initializer:
             if np.isnan(onnx.numpy_helper.to_array(tensor)).any():
                 raise InputError(
                     f"{path} cannot be used: its weights are not finite in {tensor.name}"
                 )
-
-
-def _unstated(model: bytes) -> Preprocessing:
-    """The cap on detections is the end of the slice that picks the outputs' rows."""
-    import onnx
-
-    graph = onnx.load_from_string(model).graph
-    makers = {node.output[0]: node for node in graph.node}
-    end = makers[makers["scores"].input[1]].input[2]
-    [cap] = (onnx.numpy_helper.to_array(one) for one in graph.initializer if one.name == end)
-    return Preprocessing(_UNSTATED_SIZE, cap.item())

@@ -2,26 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import numpy as np
 
+from ..structures.boxes import box_sizes
 from ..structures.instances import Instances
-from ..structures.outlines import Patch, rle_of
-
-
-class Grid(NamedTuple):
-    box: np.ndarray  # (4,) that the cells divide evenly, in pixels of the picture
-    scores: np.ndarray  # (S, S) from 0 to 1
+from ..structures.outlines import Grid, Patch, rle_of
 
 
 def as_column(grids: Sequence[Sequence[Grid]]) -> np.ndarray:
-    """Until they are encoded, `segmentations` has each object's grids: one from each tile."""
+    """Return each object's grids, one from each tile, as `segmentations` until they are encoded."""
     return np.fromiter(grids, object, len(grids))
 
 
 def encode_masks(found: Instances) -> Instances:
+    """Return the objects with each one's grids turned into an RLE."""
     if found.segmentations is None:
         return found
     pairs = zip(found.segmentations, found.boxes, strict=True)
@@ -30,7 +27,7 @@ def encode_masks(found: Instances) -> Instances:
 
 
 def _encode(grids: Sequence[Grid], box: np.ndarray, width: int, height: int) -> dict[str, Any]:
-    """The pixels of `box` in which any of the grids is over a half."""
+    """Return the RLE of the pixels of `box` in which any of the grids is over a half."""
     corner, end = np.rint(box).astype(int).reshape(2, 2)
     inside = np.zeros((end - corner)[::-1], bool)
     for grid in grids:
@@ -42,8 +39,8 @@ def _encode(grids: Sequence[Grid], box: np.ndarray, width: int, height: int) -> 
 
 
 def _sample(grid: Grid, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The scores at the centres of the pixels from `low` to `high`, interpolated."""
-    step = np.array(grid.scores.shape[::-1]) / (grid.box[2:] - grid.box[:2])
+    """Return the scores at the centres of the pixels from `low` to `high`, interpolated."""
+    step = np.array(grid.scores.shape[::-1]) / box_sizes(grid.box)
     matrix = np.column_stack([np.diag(step), (low + 0.5 - grid.box[:2]) * step - 0.5])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     size = tuple((high - low).tolist())

@@ -14,7 +14,7 @@ _Result = TypeVar("_Result")
 def in_order(
     function: Callable[[_Item], _Result], items: Iterable[_Item]
 ) -> Generator[_Result, None, None]:
-    """As `map`, but a few items ahead, in threads. `items` is read in the caller's thread."""
+    """Map `function` in threads, a few items ahead. `items` is read in the caller's thread."""
     pending: deque[Future[_Result]] = deque()
     pool = ThreadPoolExecutor(LANES, initializer=enter_lane)
     try:

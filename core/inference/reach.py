@@ -58,7 +58,7 @@ class Reach:
         return cls(MIN_SCORE, count, _CANDIDATES_EACH * count)
 
     def growths(self) -> dict[str, Growth]:
-        """Return the rule for each kind of cut that `cuts.py` finds."""
+        """Return the rule for each kind of cut, as `graph/cuts.py` lists them."""
         factor = _REGIONS_FOR_A_SURE_ONE
         return {
             "anchors": Growth(_SURE_OBJECTNESS, factor, self.candidates),

@@ -14,9 +14,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..structures.boxes import box_overlaps
+from ..media.images import size_of
+from ..structures.boxes import box_centres, box_overlaps, box_sizes
 from ..structures.instances import Instances
-from .masks import Grid, as_column
+from ..structures.outlines import Grid
+from ..structures.transform import Transform
+from .masks import as_column
 from .pipeline import in_order
 from .reach import NOTABLE_SCORE
 
@@ -53,21 +56,20 @@ def detect_by_tiles(detect: Detect, image: np.ndarray, tile: int, min_score: flo
         is_cut_y, spare_y = _at_seams(part.boxes[:, 1::2], ys, row, window[1::2], margin)
         parts[number] = part[kept := ~(spare_x | spare_y)]
         cut.append((is_cut_x | is_cut_y)[kept])
-    parts.append(whole[(whole.boxes[:, 2:] - whole.boxes[:, :2]).max(1) >= _LARGE * tile])
+    parts.append(whole[box_sizes(whole.boxes).max(1) >= _LARGE * tile])
     cut.append(np.zeros(len(parts[-1]), bool))
 
     every = Instances.concatenate(parts)
     objects, is_cut = _joined(every, np.concatenate(cut), _group(parts, np.array(windows)))
+    suspects = _inside_large(objects, is_cut, tile, max(min_score, NOTABLE_SCORE))
     # This bounds the time that second looks take where weak detections abound.
-    suspects = _inside_large(objects, is_cut, tile, max(min_score, NOTABLE_SCORE))[
-        : 2 * len(windows)
-    ]
+    suspects = suspects[: 2 * len(windows)]
     looks = in_order(lambda row: _second_look(detect, image, objects[row], tile), suspects)
     return _without_fragments(objects, suspects, list(looks))
 
 
 def starts(length: int, tile: int) -> list[int]:
-    """Of the fewest windows that cover `length` and overlap enough, evenly spread."""
+    """Return the starts of the fewest evenly spread windows that cover `length` and overlap."""
     count = 1 + max(0, math.ceil((length - tile) / (tile * (1 - _OVERLAP))))
     return np.linspace(0, max(length - tile, 0), count).round().astype(int).tolist()
 
@@ -77,19 +79,15 @@ def _grids(found: Instances) -> list[list[Grid]]:
 
 
 def _in_window(detect: Detect, image: np.ndarray, window: tuple[int, ...]) -> Instances:
+    """Detect objects in a window, and return them in the whole picture's pixels."""
     x1, y1, x2, y2 = window
-    found, offset = detect(image[y1:y2, x1:x2]), np.array([x1, y1, x1, y1], np.float32)
-    found = replace(found, boxes=found.boxes + offset, width=image.shape[1], height=image.shape[0])
-    if found.segmentations is not None:
-        moved = [[Grid(box + offset, scores)] for [(box, scores)] in _grids(found)]
-        found.segmentations = as_column(moved)
-    return found
+    return Transform.paste((x1, y1), size_of(image))(detect(image[y1:y2, x1:x2]))
 
 
 def _at_seams(
     spans: np.ndarray, begins: list[int], index: int, window: tuple[int, ...], margin: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Along one axis: whether each (N, 2) span is cut, and whether the next window sees more."""
+    """Tell which (N, 2) spans along one axis are cut, and of which the next window sees more."""
     (low, high), (begin, end) = spans.T, window
     is_cut, spare = np.zeros((2, len(spans)), bool)
     if index > 0:
@@ -102,7 +100,7 @@ def _at_seams(
 
 
 def _group(parts: list[Instances], windows: np.ndarray) -> list[list[int]]:
-    """Each object's detections, at most one from a window, as rows of all `parts` together."""
+    """Group each object's detections, at most one from a window, as rows of all `parts` joined."""
     sources = np.repeat(range(len(parts)), list(map(len, parts))).tolist()
     groups = [{window: row} for row, window in enumerate(sources)]
     for _, a, b in sorted(_matches(parts, windows), reverse=True):
@@ -114,7 +112,7 @@ def _group(parts: list[Instances], windows: np.ndarray) -> list[list[int]]:
 
 
 def _matches(parts: list[Instances], windows: np.ndarray) -> Iterator[tuple[float, int, int]]:
-    """Pairs of rows that may be one object, each with how sure that is."""
+    """Yield the pairs of rows that may be one object, each after how sure that is."""
     firsts = np.cumsum([0, *map(len, parts)])
     for later, window in enumerate(windows):
         lows = np.maximum(windows[:later, :2], window[:2])
@@ -131,7 +129,7 @@ def _matches(parts: list[Instances], windows: np.ndarray) -> Iterator[tuple[floa
 
 
 def _within(found: Instances, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, Instances]:
-    """The rows of those that reach into a region, and their parts inside it."""
+    """Return the rows of the objects that reach into a region, and their parts inside it."""
     corners = found.boxes.reshape(-1, 2, 2).clip(low, high)
     rows = np.flatnonzero((corners[:, 1] > corners[:, 0]).all(1))
     return rows, Instances(corners[rows].reshape(-1, 4), found.labels[rows], found.scores[rows])
@@ -160,9 +158,9 @@ def _joined(
 
 
 def _inside_large(objects: Instances, is_cut: np.ndarray, tile: int, min_score: float) -> list[int]:
-    """List the cut ones that lie inside a large, credible object, the best first."""
+    """List the cut objects that lie inside a large, credible object, the best first."""
     boxes, scores = objects.boxes, objects.scores.astype(float)
-    sides, counts = boxes[:, 2:] - boxes[:, :2], scores >= min_score
+    sides, counts = box_sizes(boxes), scores >= min_score
     rows, is_inside = np.flatnonzero(is_cut & counts), np.zeros(len(objects), bool)
     for large in np.flatnonzero(counts & (sides.max(1) >= _LARGE * tile)):
         is_inside[rows] |= (
@@ -175,9 +173,9 @@ def _inside_large(objects: Instances, is_cut: np.ndarray, tile: int, min_score: 
 
 def _second_look(detect: Detect, image: np.ndarray, one: Instances, tile: int) -> Instances:
     """Return what a window that is centred on this object sees whole, of its class and as sure."""
-    [box], size = one.boxes, np.array(image.shape[1::-1])
-    side = np.minimum(max(tile, round(_ROOM * (box[2:] - box[:2]).max())), size)
-    low = np.rint((box[:2] + box[2:] - side) / 2).astype(int).clip(0, size - side)
+    [box], size = one.boxes, np.array(size_of(image))
+    side = np.minimum(max(tile, round(_ROOM * box_sizes(box).max())), size)
+    low = np.rint(box_centres(box) - side / 2).astype(int).clip(0, size - side)
     high, margin = low + side, _MARGIN * tile
     found = _in_window(detect, image, (*low, *high))
     is_cut = (found.boxes[:, :2] < low + margin) & (low > 0)

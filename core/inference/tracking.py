@@ -10,12 +10,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import lap
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from ..media.video import WEAK_SCORE
 from ..media.video.frames import Frame
-from ..structures.boxes import box_overlaps
+from ..structures.boxes import box_areas, box_centres, box_overlaps, box_sizes
 from ..structures.instances import Instances
 
 _PROOF_SECONDS = 0.15  # for which an object must be seen
@@ -36,8 +36,8 @@ class _Track:
     """A Kalman filter for the centre, at a steady speed. Both axes have the same covariance."""
 
     def __init__(self, box: np.ndarray, classes: int) -> None:
-        self.state = np.array([(box[:2] + box[2:]) / 2, (0.0, 0.0)])  # the place, then the speed
-        self.size = box[2:] - box[:2]
+        self.state = np.array([box_centres(box), (0.0, 0.0)])  # the place, then the speed
+        self.size = box_sizes(box)
         self.covariance = np.diag([_BOX_ERROR, _FIRST_SPEED]) ** 2 * self.length**2
         self.votes = np.zeros(classes)
         self.age = self.hits = self.misses = 0  # in frames; the misses since the last match
@@ -74,22 +74,22 @@ class _Track:
         self.seconds_hidden += seconds
 
     def correct(self, box: np.ndarray, is_cut: np.ndarray) -> None:
-        """`is_cut`: which of the box's sides lie at the picture's edge."""
+        """Update the filter with a matched box. `is_cut` marks its sides at the picture's edge."""
         # The object goes on behind that edge; or one that leaves would seem to shrink and to slow.
-        lacking = np.tile((self.size - (box[2:] - box[:2])).clip(0), 2)
+        lacking = np.tile((self.size - box_sizes(box)).clip(0), 2)
         box = box + (-1, -1, 1, 1) * lacking * (is_cut & ~np.roll(is_cut, 2))
-        growth = box[2:] - box[:2] - self.size
+        growth = box_sizes(box) - self.size
         # Where a part of the object is hidden, its box's centre is off by half of that part.
         error = (_BOX_ERROR * self.length) ** 2 + (growth**2).sum() / 4
         gain = self.covariance[0] / (self.covariance[0, 0] + error)
-        self.state += np.outer(gain, (box[:2] + box[2:]) / 2 - self.state[0])
+        self.state += np.outer(gain, box_centres(box) - self.state[0])
         self.covariance -= np.outer(gain, self.covariance[0])
         self.size = self.size + growth / 2
         self.misses, self.seconds_hidden = 0, 0.0
 
 
 class Tracker:
-    """For one video, by its frames' own times. `min_scores` has each class's threshold."""
+    """Follows one video's objects by its frames' times. `min_scores` has each class's threshold."""
 
     def __init__(self, min_scores: np.ndarray, first_number: int = 1) -> None:
         self._min_scores, self._first_number = min_scores, first_number
@@ -99,7 +99,7 @@ class Tracker:
         self.detections = self.strays = 0  # that reach the threshold; those of them in no track
 
     def follow(self, frames: Iterable[Frame]) -> Iterator[Frame]:
-        """Keeps the detections that reach the threshold and are of a track, with its class."""
+        """Yield the frames with only the tracked detections that reach the threshold."""
         waiting: deque[tuple[Frame, dict[int, _Track]]] = deque()
         for frame in frames:
             waiting.append((frame, self._update(frame.found, frame.seconds)))
@@ -128,7 +128,7 @@ class Tracker:
         is_strong = found.scores.astype(float) >= self._min_scores[found.labels]
         owners = self._associate(found, is_strong)
         edge = np.array([found.width, found.height])
-        margin = (boxes[:, 2:] - boxes[:, :2]).max(1, keepdims=True) * _BOX_ERROR
+        margin = box_sizes(boxes).max(1, keepdims=True) * _BOX_ERROR
         is_cut = np.hstack([boxes[:, :2] < margin, boxes[:, 2:] > edge - margin])
         for row, track in owners.items():
             track.correct(boxes[row], is_cut[row])
@@ -158,14 +158,14 @@ class Tracker:
         if not track.number:
             return track.age + 1 < 2 * track.proof and track.misses <= 2
         inside = track.box.clip(0, np.tile(edge, 2))
-        has_left = track.misses and (inside[2:] - inside[:2]).prod() < track.size.prod() / 2
+        has_left = track.misses and box_areas(inside) < track.size.prod() / 2
         is_recent = (
             track.misses <= _LEAST_MEMORY or track.seconds_hidden <= _MEMORY_SECONDS + _ROUNDING
         )
         return is_recent and not has_left
 
     def _associate(self, found: Instances, is_strong: np.ndarray) -> dict[int, _Track]:
-        """Proved tracks choose first, and overlap comes before nearness."""
+        """Match detections to tracks. Proved tracks choose first, and overlap beats nearness."""
         tracks = self._tracks
         if not tracks or not len(found):
             return {}
@@ -184,16 +184,20 @@ class Tracker:
         owners: dict[int, _Track] = {}
         for likeness in (strong * proved, strong, weak, near):
             likeness = likeness * worth
-            for at, row in zip(*linear_sum_assignment(likeness, maximize=True), strict=True):
-                if likeness[at, row] > 0:
+            _, rows, _ = lap.lapjv(-likeness, extend_cost=True)  # -1 for a track that gets none
+            for at, row in enumerate(rows):
+                if row >= 0 and likeness[at, row] > 0:
                     owners[int(row)] = tracks[at]
                     worth[at], worth[:, row] = 0, 0
         return owners
 
 
 def _nearness(tracks: list[_Track], boxes: np.ndarray) -> np.ndarray:
-    """(tracks, boxes), 0 where out of reach. For what is too quick to overlap, or was hidden."""
-    centres, lengths = (boxes[:, :2] + boxes[:, 2:]) / 2, (boxes[:, 2:] - boxes[:, :2]).max(1)
+    """Return how near each track is to each box, from 0 where it is out of reach to 1.
+
+    It matches an object that moves too quickly to overlap its last box, or that was hidden.
+    """
+    centres, lengths = box_centres(boxes), box_sizes(boxes).max(1)
     expected = np.array([one.state[0] for one in tracks])[:, None]
     own = np.array([one.length for one in tracks])[:, None]
     variance = np.array([one.covariance[0, 0] for one in tracks])[:, None] + (_BOX_ERROR * own) ** 2

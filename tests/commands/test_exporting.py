@@ -16,7 +16,7 @@ from rexdet.core.graph.translation.builder import FLOAT, Builder
 from rexdet.core.inference.export.int8 import quantise
 from rexdet.core.inference.export.model import _cut_masks
 from rexdet.core.media.images import read_image
-from rexdet.core.predictor import open_predictor
+from rexdet.core.predictor import Predictor
 from rexdet.core.runtime.sessions import open_session
 from runtimes import in_onnxruntime, in_opencv, in_openvino, predictor_in
 
@@ -49,9 +49,9 @@ def squares(shapes):
 def test_each_runtime_finds_what_the_checkpoint_does(
     files, trained, squares, form, runtime, tolerance
 ):
-    ours, theirs = open_predictor(trained), predictor_in(runtime, files[form])
+    ours, theirs = Predictor(trained), predictor_in(runtime, files[form])
     for image in squares:
-        expected, found = ours(image), theirs(image)
+        expected, found = ours.best(image), theirs.best(image)
         assert len(found) == pytest.approx(len(expected), rel=0.3)
         twin = found[found.labels == expected.labels[0]][:3]
         assert abs(twin.scores - expected.scores[0]).min() < tolerance
@@ -149,13 +149,12 @@ def test_an_old_checkpoint_exports_plain(rexdet):
     assert [one.name for one in onnx.load("a.onnx").graph.output] == ["boxes", "scores"]
 
 
-def test_a_file_that_states_no_preprocessing_keeps_its_cap(files, rexdet, shapes):
+def test_a_file_of_the_first_version_must_be_exported_again(files, rexdet, shapes):
     model = onnx.load(files["usual"])
     stated = {one.key: one.value for one in model.metadata_props}
     onnx.helper.set_model_props(model, {key: stated[key] for key in ("classes", "min_score")})
     onnx.save(model, "old.onnx")
-    assert open_predictor("old.onnx").preprocessing.max_detections == 3000
-    assert library.evaluate("old.onnx", shapes)["AP"] > 0
+    rexdet("predict", "--checkpoint", "old.onnx", shapes).refused("old.onnx", "Export it again")
 
 
 def test_a_name_that_predict_would_not_take_is_warned_of(trained, rexdet):

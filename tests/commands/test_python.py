@@ -8,7 +8,6 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import mxnet as mx
 import nbformat
 import numpy as np
 import pytest
@@ -18,8 +17,8 @@ from PIL import Image
 import rexdet as api
 from helpers import ROOT, TINY_CONFIG, assert_same_run, manual_example, rows, run, updates
 from rexdet.config import load_config
-from rexdet.core import predictor
 from rexdet.core.data import load_dataset
+from rexdet.core.inference import engines
 from rexdet.utils.callback import EarlyStopping, MLflowLogger
 
 
@@ -104,7 +103,7 @@ def test_one_override_needs_no_list(tiny_config, shapes):
         (lambda run: api.predict(run, Image.new("RGB", (9, 9))), "a path is needed.*Image"),
         (lambda run: api.predict(run, "a.jpg", json=True), "a path is needed.*bool"),
         (lambda run: api.evaluate(run, max_detections=-1), "-1 is not a whole number from 1"),
-        (lambda run: api.evaluate(api.load(run)), "a path is needed.*TrainedDetector"),
+        (lambda run: api.evaluate(api.load(run)), "a path is needed.*Predictor"),
         (lambda run: api.export(run, "a.onnx", check=True), "a path is needed.*bool"),
         (lambda run: api.convert("a.params", "b", image_size=-1), "-1 is not from 32"),
     ],
@@ -183,9 +182,9 @@ def test_the_log_and_the_report_count_epochs_alike(fit):
 
 
 def test_a_run_on_the_cpu_takes_no_gpu_for_its_results(fit, monkeypatch):
-    monkeypatch.setattr(predictor, "usable_gpus", lambda: [mx.gpu(63)])  # using it would raise
+    monkeypatch.setattr(engines, "_usable_gpus", lambda: ["gpu:63"])  # using it would raise
     result = fit(devices="cpu")
-    assert result.detector(np.zeros((9, 9, 3), np.uint8), min_score=2).names == []
+    assert result.detector(np.zeros((9, 9, 3), np.uint8), min_score=2).names.tolist() == []
     assert 'id="mistakes"' in api.report(result, "again.html").read_text()
 
 

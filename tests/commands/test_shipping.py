@@ -45,8 +45,8 @@ def test_three_lines_of_python_find_what_the_command_does(photo, rexdet, tmp_pat
     exec(manual_example("deploying.md", "rexdet.load("), names)
     rexdet("predict", "--checkpoint", "runs/mine", photo, "--json", "a.json").ok()
     expected, found = json.loads((tmp_path / "a.json").read_text()), names["found"]
-    assert found.names
-    assert found.names == [one["label"] for one in expected]
+    assert len(found)
+    assert found.names.tolist() == [one["label"] for one in expected]
     assert found.scores.tolist() == [one["score"] for one in expected]
     np.testing.assert_array_equal(names["detector"](read_image(photo)).boxes, found.boxes)
     with pytest.raises(InputError, match="uint8 RGB"):
@@ -60,9 +60,9 @@ def coco_iou(first, second):
 
 def test_the_stored_threshold_has_the_best_f1(trained, shapes):
     saved, dataset = open_checkpoint(trained), load_dataset(shapes, "val")
-    predictor, judged = Predictor.of(saved), []  # each detection's score, and whether it is right
+    predictor, judged = Predictor(saved), []  # each detection's score, and whether it is right
     for record in dataset.records:
-        found = predictor(read_image(record.image))
+        found = predictor.best(read_image(record.image))
         iou = coco_iou(found.boxes, record.boxes) * (found.labels[:, None] == record.labels)
         for row in np.argsort(-found.scores, kind="stable"):
             judged.append((found.scores[row], right := iou[row].max(initial=0) >= 0.5))
@@ -107,7 +107,7 @@ def test_predicted_labels_are_read_back_and_replace_nobodys(trained, shapes, rex
     for record in dataset.records:
         found = detector(record.image)
         np.testing.assert_allclose(record.boxes, found.boxes, atol=0.01)
-        assert [dataset.classes[label] for label in record.labels] == found.names != []
+        assert [dataset.classes[label] for label in record.labels] == found.names.tolist() != []
     shutil.copy(shapes / "val/annotations.json", "theirs.json")
     rexdet("predict", "--checkpoint", trained, "new", "--coco", "theirs.json").refused("exists")
 
@@ -134,13 +134,13 @@ def test_the_onnx_file_scores_as_the_checkpoint_does(photo, rexdet, shapes, tmp_
     found = [
         Instances(*session.run(outputs, {"image": read_image(r.image)})) for r in dataset.records
     ]
-    expected = Evaluator(dataset, 64).run(Predictor.of(saved)).figures["AP"]
+    expected = Evaluator(dataset, 64).run(Predictor(saved)).figures["AP"]
     # Resizing differs by a grey level, and with so few boxes each that crosses a threshold shows.
     assert score(dataset, found).figures["AP"] == pytest.approx(expected, abs=0.03)
     unresized = [n for n, r in enumerate(dataset.records) if max(r.width, r.height) == 64]
     assert unresized
     for n in unresized:
-        theirs = Predictor.of(saved)(read_image(dataset.records[n].image), 0.05)
+        theirs = Predictor(saved)(read_image(dataset.records[n].image), 0.05)
         np.testing.assert_allclose(found[n].above(0.05).scores, theirs.scores, atol=1e-4)
         np.testing.assert_allclose(found[n].boxes[0], theirs.boxes[0], atol=1e-2)
     assert_learnt(expected, 0.2)
@@ -152,7 +152,7 @@ def test_the_onnx_file_scores_as_the_checkpoint_does(photo, rexdet, shapes, tmp_
     printed = subprocess.run(line, capture_output=True, text=True, check=True).stdout
     assert [row.split()[0] for row in printed.splitlines()] == TrainedDetector("runs/mine")(
         photo
-    ).names
+    ).names.tolist()
 
 
 @pytest.fixture(scope="module", params=[Preprocessing(100), Preprocessing(40, longer_limit=90)])

@@ -1,7 +1,8 @@
-"""The predictor's parts: tiles, masks, the caller's controls and the two engines."""
+"""The predictor's parts: tiles, masks, the caller's options and the two engines."""
 
 import logging
 import threading
+from functools import partial
 
 import cv2
 import numpy as np
@@ -12,24 +13,26 @@ from hypothesis import strategies as st
 import rexdet
 from rexdet.core.data import load_dataset
 from rexdet.core.inference import engines
-from rexdet.core.inference.base import BasePredictor
-from rexdet.core.inference.controls import Controls
+from rexdet.core.inference.engines import GraphNetwork
+from rexdet.core.inference.network import Engine, Network
 from rexdet.core.inference.pipeline import in_order
 from rexdet.core.inference.tiles import starts
 from rexdet.core.media.images import read_image
 from rexdet.core.media.preprocessing import Preprocessing
-from rexdet.core.predictor import Predictor, open_predictor
+from rexdet.core.predictor import Predictor
 from rexdet.core.runtime.sessions import SharedSession
 from rexdet.core.storage.checkpoint import open_checkpoint
 
 
-class Oracle(BasePredictor):
+class Oracle(Network, Engine):
     """Finds what it can see of each object, which is a grey level of its own."""
 
-    def __init__(self, **controls):
-        super().__init__(["thing"], Preprocessing(64, 10), Controls(**controls))
+    gives_masks = True
 
-    def _run(self, image, reach):
+    def open_engine(self, *_):
+        return self
+
+    def __call__(self, image, reach):
         boxes, masks = [], []
         for level in np.unique(image[image > 0]):
             x, y, width, height = cv2.boundingRect(np.uint8(image[..., 0] == level))
@@ -41,6 +44,10 @@ class Oracle(BasePredictor):
         return rows | {"masks": masks}
 
 
+def oracle(**options):
+    return Predictor(Oracle(classes=["thing"], preprocessing=Preprocessing(64, 10)), **options).best
+
+
 @given(st.integers(0, 2**31), st.integers(101, 330), st.integers(60, 260))
 def test_an_object_across_seams_comes_out_once_and_whole(seed, width, height):
     rng, image = np.random.default_rng(seed), np.zeros((height, width, 3), np.uint8)
@@ -50,7 +57,7 @@ def test_an_object_across_seams_comes_out_once_and_whole(seed, width, height):
         cv2.ellipse(shape, centre, axes, 0, 0, 360, 1, cv2.FILLED)
         if not image[shape > 0].any():
             image[shape > 0] = level
-    expected, found = Oracle(tile=0)(image), Oracle(tile=100)(image)
+    expected, found = oracle(tile=0)(image), oracle(tile=100)(image)
     assert len(found) == len(expected)
     for box, mask in zip(expected.boxes, expected.masks, strict=True):
         row = abs(found.boxes - box).max(1).argmin()
@@ -69,14 +76,14 @@ def test_the_cap_grows_with_the_area_unless_the_caller_sets_it():
     image = np.zeros((100, 400, 3), np.uint8)
     for n in range(20):
         image[40:50, 20 * n + 5 : 20 * n + 15] = n + 1
-    counts = [len(Oracle(**given)(image)) for given in ({}, {"tile": 100})]
-    assert [*counts, len(Oracle(tile=100, max_detections=12)(image))] == [10, 20, 12]
+    counts = [len(oracle(**given)(image)) for given in ({}, {"tile": 100})]
+    assert [*counts, len(oracle(tile=100, max_detections=12)(image))] == [10, 20, 12]
 
 
 def test_a_mask_is_the_grid_spread_over_its_box():
     image = np.zeros((50, 70, 3), np.uint8)
     image[:, 10:42], image[20:30, 20:26] = 1, 0  # from top to foot, with a hole
-    found = Oracle()(image)
+    found = oracle()(image)
     assert found.segmentations[0]["size"] == [50, 70]
     np.testing.assert_array_equal(found.masks[0], image[..., 0] == 1)
 
@@ -87,25 +94,27 @@ def picture(shapes):
 
 
 def test_onnxruntime_runs_the_graph_and_finds_what_mxnet_does(trained, picture, monkeypatch):
-    expected = Predictor.of(open_checkpoint(trained), translate=False)(picture)
-    monkeypatch.delattr(engines, "_in_mxnet")
-    found = open_predictor(trained)(picture)
+    expected = Predictor(GraphNetwork.of(open_checkpoint(trained), translate=False)).best(picture)
+    monkeypatch.delattr(engines, "_mxnet")
+    found = Predictor(trained).best(picture)
     np.testing.assert_allclose(found.scores, expected.scores, atol=1e-5)
     np.testing.assert_allclose(found.boxes, expected.boxes, atol=1e-2)
 
 
-def test_each_control_does_what_it_says(trained, picture):
-    def find(**controls):
-        return open_predictor(trained, **controls)(picture)
+def test_each_option_does_what_it_says(trained, picture):
+    def find(**options):
+        predictor = Predictor(trained, least_score=1 if "min_score" in options else 0, **options)
+        return predictor(picture) if "min_score" in options else predictor.best(picture)
 
     usual = find()
     np.testing.assert_array_equal(find(max_detections=2).boxes, usual.boxes[:2])
     least = float(usual.scores[3])
-    np.testing.assert_array_equal(find(least_score=least).boxes, usual.boxes[:4])
-    counts = [len(find(nms_iou=iou, least_score=0)) for iou in (np.float32(0.01), None, 0.99)]
+    np.testing.assert_array_equal(find(min_score=least).scores, usual.scores[:4])
+    assert find(min_score=least).to_rows() == Predictor(trained)(picture, least).to_rows()
+    counts = [len(find(nms_iou=iou, min_score=0)) for iou in (np.float32(0.01), None, 0.99)]
     assert counts[0] < counts[1] < counts[2]
     name = usual.names[0]
-    assert find(classes=f" {name},").names == [name] * usual.names.count(name)
+    np.testing.assert_array_equal(find(classes=f" {name},").boxes, usual[usual.names == name].boxes)
     assert find(image_size=128).scores[0] != usual.scores[0]
     for wrong, said in (
         ({"classes": ["cirle"]}, "'circle'"),
@@ -114,6 +123,56 @@ def test_each_control_does_what_it_says(trained, picture):
     ):
         with pytest.raises(rexdet.InputError, match=said):
             find(**wrong)
+
+
+def test_a_detector_takes_bytes_a_binary_file_and_opencvs_arrays(trained, shapes):
+    detector, path = rexdet.load(trained), load_dataset(shapes).records[0].image
+    expected, bgr = detector(path).to_rows(), cv2.imread(str(path))
+    with path.open("rb") as file:
+        found = detector([path.read_bytes(), file, bgr], bgr=True)
+    assert [one.to_rows() for one in found] == [expected] * 3
+    assert detector(bgr).to_rows() != expected
+
+
+def test_per_class_gives_each_class_its_own_threshold(trained, picture):
+    checkpoint = open_checkpoint(trained)
+    checkpoint.class_min_scores = [0.01, 1.0, None]
+    detector = Predictor(checkpoint)
+    every = detector(picture, 0)
+    thresholds = np.array([0.01, 1.0, checkpoint.min_score])[every.labels]
+    expected = every[every.scores >= thresholds].to_rows()
+    assert detector(picture, "per-class").to_rows() == expected != detector(picture).to_rows()
+    assert Predictor(checkpoint, min_score="per-class")(picture).to_rows() == expected
+    with pytest.raises(rexdet.InputError, match="neither a number nor 'per-class'"):
+        detector(picture, "each")
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"), [("conf", "min_score"), ("iou", "nms_iou"), ("imgsz", "image_size")]
+)
+def test_a_yolo_users_keyword_gets_a_pointer_to_ours(trained, picture, theirs, ours):
+    for call in (
+        partial(rexdet.load(trained), picture),
+        partial(rexdet.TrainedDetector, trained),
+        partial(rexdet.load, trained),
+        partial(rexdet.evaluate, trained),
+        partial(rexdet.predict, trained, "a.jpg"),
+    ):
+        with pytest.raises(rexdet.InputError, match=f"{theirs}.*did you mean '{ours}'"):
+            call(**{theirs: 0.5})
+
+
+def test_what_only_mxnet_can_run_says_so_where_that_is_missing(trained, monkeypatch):
+    def refuse(*_):
+        raise rexdet.InputError("its operator erf has no translation")
+
+    checkpoint = open_checkpoint(trained)
+    monkeypatch.setattr("rexdet.core.runtime.availability.has_mxnet", lambda: False)
+    with pytest.raises(rexdet.InputError, match="prediction on a GPU needs MXNet"):
+        Predictor(checkpoint, "gpu:0")
+    monkeypatch.setattr(engines, "build_network", refuse)
+    with pytest.raises(rexdet.InputError, match=r"erf has no translation.*needs MXNet"):
+        Predictor(checkpoint)
 
 
 def test_a_picture_far_larger_than_those_trained_on_gets_one_warning(trained, picture, caplog):

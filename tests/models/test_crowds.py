@@ -1,6 +1,7 @@
 """Every detector gives all that reach the threshold, whatever sizes its graph was stored with."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import mxnet as mx
@@ -12,12 +13,12 @@ import rexdet
 from helpers import ROOT, SMALL_FAMILY
 from rexdet.config import load_config
 from rexdet.core.graph.nodes import Graph
-from rexdet.core.inference import base, engines
-from rexdet.core.inference.controls import Controls
+from rexdet.core.inference import engines
+from rexdet.core.inference.engines import GraphNetwork
 from rexdet.core.inference.export import model as exporting
 from rexdet.core.inference.export.model import build_model
 from rexdet.core.inference.export.plain import build_plain_model
-from rexdet.core.inference.exported import ExportedPredictor
+from rexdet.core.inference.exported import OnnxNetwork
 from rexdet.core.media.preprocessing import Preprocessing
 from rexdet.core.models.detector import named_parameters, trace
 from rexdet.core.predictor import Predictor
@@ -70,8 +71,12 @@ def as_stored(checkpoint):
     return scores[(boxes[:, 2:] > boxes[:, :2]).all(1)]
 
 
-def exported(model, **controls):
-    return ExportedPredictor(open_session(model.SerializeToString()), Controls(**controls))
+def exported(model, **options):
+    return Predictor(OnnxNetwork.of(open_session(model.SerializeToString())), **options)
+
+
+def predictor_of(checkpoint, translate):
+    return Predictor(GraphNetwork.of(checkpoint, translate=translate))
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -80,11 +85,9 @@ def test_small_cuts_give_what_a_detector_built_with_large_ones_does(name, monkey
     min_score = small.min_score = float(np.sort(scores)[-151:-149].mean())
     expected = np.sort(scores[scores >= min_score])[::-1]
     assert len(as_stored(small)) <= 12 < 100 < len(expected)
-    found = [Predictor.of(small, translate=False)(PICTURE, min_score)]
-    monkeypatch.delattr(engines, "_in_mxnet")
-    found += [
-        one(PICTURE, min_score) for one in (Predictor.of(small), exported(build_model(small)))
-    ]
+    found = [predictor_of(small, translate=False)(PICTURE, min_score)]
+    monkeypatch.delattr(engines, "_mxnet")
+    found += [one(PICTURE, min_score) for one in (Predictor(small), exported(build_model(small)))]
     for one in found:
         assert len(one) == pytest.approx(len(expected), abs=3)  # near equals may tip NMS
         np.testing.assert_allclose(one.scores[:140], expected[:140], atol=2e-3)
@@ -94,7 +97,7 @@ def test_small_cuts_give_what_a_detector_built_with_large_ones_does(name, monkey
 
 @pytest.mark.parametrize("translate", [True, False])
 def test_a_converted_detector_goes_past_gluoncvs_100(translate):
-    converted = Predictor.of(eager("ssd_r18", 400, post_nms=100), translate=translate)
+    converted = predictor_of(eager("ssd_r18", 400, post_nms=100), translate=translate)
     expected = (as_stored(eager("ssd_r18", 2500)) >= 0.3).sum()
     assert 100 < len(converted(PICTURE, 0.3)) == pytest.approx(expected, abs=3)
 
@@ -102,9 +105,9 @@ def test_a_converted_detector_goes_past_gluoncvs_100(translate):
 @pytest.mark.parametrize("candidates", [12, 100, 120])
 def test_the_best_are_voted_on_and_the_rest_follow_them(candidates):
     checkpoint = eager("rexdet_r18", candidates)
-    large = Predictor.of(eager("rexdet_r18", 2500))(PICTURE, MIN_SCORE)
+    large = Predictor(eager("rexdet_r18", 2500))(PICTURE, MIN_SCORE)
     for translate in (True, False):
-        found = Predictor.of(checkpoint, translate=translate)(PICTURE, MIN_SCORE)
+        found = predictor_of(checkpoint, translate=translate)(PICTURE, MIN_SCORE)
         assert len(found) == pytest.approx(len(large), abs=3)
         np.testing.assert_allclose(found.boxes[:5], large.boxes[:5], atol=0.01)
 
@@ -115,37 +118,36 @@ def crowded():
 
 
 def test_a_plain_file_gives_as_many_as_its_checkpoint(crowded):
-    expected = len(Predictor.of(crowded)(PICTURE, MIN_SCORE))
+    expected = len(Predictor(crowded)(PICTURE, MIN_SCORE))
     found = exported(build_plain_model(crowded, SIDE, SIDE))(PICTURE, MIN_SCORE)
     assert 100 < len(found) == pytest.approx(expected, abs=3)
 
 
 @pytest.mark.parametrize("count", [100, 160])
 def test_scoring_gets_as_many_as_it_asks_for_with_their_masks(crowded, count, caplog):
-    by_preprocessing = Preprocessing(SIDE, count)
     for predictor in (
-        Predictor.of(crowded, Controls(max_detections=count)),
-        Predictor(crowded.graph, crowded.inference_weights(), by_preprocessing),
+        Predictor(crowded, max_detections=count),
+        Predictor(replace(crowded, preprocessing=Preprocessing(SIDE, count).as_json())),
         exported(build_model(crowded), max_detections=count),
     ):
-        assert predictor(PICTURE).masks.shape == (count, SIDE, SIDE)
+        assert predictor.best(PICTURE).masks.shape == (count, SIDE, SIDE)
     assert not caplog.text
 
 
 def test_an_ordinary_picture_is_run_once_at_the_stored_sizes(crowded, monkeypatch):
-    predictor = Predictor.of(crowded, translate=False)
-    min_score = float(predictor(PICTURE).scores[2])
-    monkeypatch.delattr(engines, "with_sizes")
+    predictor = predictor_of(crowded, translate=False)
+    min_score = float(predictor.best(PICTURE).scores[2])
+    monkeypatch.delattr(type(crowded.graph), "with_cut_sizes")
     assert len(predictor(PICTURE, min_score)) == 3
 
 
 def test_the_limit_is_said_once_when_it_is_reached_and_a_chosen_cap_is_not(
     crowded, monkeypatch, caplog
 ):
-    monkeypatch.setattr(base, "LIMIT", 130)
-    assert len(Predictor.of(crowded, Controls(max_detections=140))(PICTURE, MIN_SCORE)) == 140
+    monkeypatch.setattr("rexdet.core.predictor.LIMIT", 130)
+    assert len(Predictor(crowded, max_detections=140)(PICTURE, MIN_SCORE)) == 140
     assert not caplog.text
-    predictor = Predictor.of(crowded)
+    predictor = Predictor(crowded)
     assert [len(predictor(PICTURE, MIN_SCORE)) for _ in range(2)] == [130, 130]
     assert caplog.text.count("the limit of 130 detections") == 1
 
@@ -169,7 +171,7 @@ def test_a_cut_that_cannot_grow_is_said_when_it_is_full(caplog):
     scores.inputs = [graph.add("elemwise_add", *scores.inputs, graph.add("_zeros", shape=(1, 12)))]
     checkpoint.graph = graph.as_json()
     with caplog.at_level(logging.WARNING):
-        assert 0 < len(Predictor.of(checkpoint)(PICTURE, 0.01)) <= 12
+        assert 0 < len(Predictor(checkpoint)(PICTURE, 0.01)) <= 12
     assert "the limit of 12 boxes before NMS" in caplog.text
 
 
@@ -192,9 +194,9 @@ def test_a_file_that_stops_at_100_says_so_when_it_does(crowded, monkeypatch, cap
     stated = {one.key: one.value for one in model.metadata_props if one.key != "limits"}
     onnx.helper.set_model_props(model, stated)
     predictor = exported(model)
-    assert len(predictor(PICTURE, float(predictor(PICTURE).scores[9]))) == 10
+    assert len(predictor(PICTURE, float(predictor.best(PICTURE).scores[9]))) == 10
     assert not caplog.text
     assert len(predictor(PICTURE, MIN_SCORE)) == 100
     assert "this file's limit of 100 detections" in caplog.text
-    assert len(exported(model, max_detections=160)(PICTURE)) == 100
+    assert len(exported(model, max_detections=160).best(PICTURE)) == 100
     assert "160 are to be scored" in caplog.text

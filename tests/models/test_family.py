@@ -21,6 +21,7 @@ from rexdet.config import load_config
 from rexdet.core.data import Batch, TrainLoader, load_dataset
 from rexdet.core.data.shapes import write_shapes
 from rexdet.core.detection_module import DetModule
+from rexdet.core.inference.engines import GraphNetwork
 from rexdet.core.media.images import read_image
 from rexdet.core.media.preprocessing import Preprocessing
 from rexdet.core.models.detector import named_parameters
@@ -41,6 +42,10 @@ def keep(param):
 """
 
 each_detector = pytest.mark.parametrize("name", SMALL_FAMILY)
+
+
+def predictor_of(graph, weights):
+    return Predictor(GraphNetwork(graph=graph, weights=weights, preprocessing=Preprocessing(64)))
 
 
 def build(name, classes=3, seed=0):
@@ -76,7 +81,7 @@ def test_it_overfits_and_is_saved_loaded_and_exported_whole(
     from plugins import seen
 
     image = read_image(few / "train" / labels["images"][0]["file_name"])
-    live = Predictor(seen["module"].graph, seen["module"].inference_weights(), Preprocessing(64))
+    live = predictor_of(seen["module"].graph, seen["module"].inference_weights())
     expected, found = live(image, 0), TrainedDetector("run")(image, min_score=0)
     assert len(found.boxes)
     for part in ("boxes", "labels", "scores"):
@@ -169,8 +174,8 @@ def test_fine_tuning_keeps_each_class_by_name(name):
     assert transfer(second, ["c", "a", "b"], weights, ["a", "b", "c"]) == []
     image = rng.integers(0, 255, (64, 64, 3), np.uint8)
     module = DetModule(second)
-    before = Predictor(module.graph, weights, Preprocessing(64))(image)
-    after = Predictor(module.graph, module.inference_weights(), Preprocessing(64))(image)
+    before = predictor_of(module.graph, weights).best(image)
+    after = predictor_of(module.graph, module.inference_weights()).best(image)
     assert len(before.boxes) >= 3
     np.testing.assert_allclose(after.boxes[:3], before.boxes[:3], atol=1e-3)
     np.testing.assert_array_equal(after.labels[:3], (before.labels[:3] + 1) % 3)

@@ -74,7 +74,7 @@ def test_a_query_gives_its_likeliest_real_class_and_a_box_in_shares_of_the_pictu
     box = np.float32([0.5, 0.25, 0.2, 0.4])  # its centre and sides
     weights["regressor.4.bias"] = np.log(box / (1 - box))
     fixed = replace(tiny, snapshot=Snapshot(TrainState(), weights))
-    found = Predictor.of(fixed)(np.zeros((100, 300, 3), np.uint8))
+    found = Predictor(fixed).best(np.zeros((100, 300, 3), np.uint8))
     assert found.labels.tolist() == [1] * 6  # not even equal boxes are suppressed
     np.testing.assert_allclose(found.scores, 0.2, rtol=1e-5)
     np.testing.assert_allclose(found.boxes, [[120, 5, 180, 45]] * 6, atol=1e-3)

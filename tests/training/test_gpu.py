@@ -16,7 +16,6 @@ from rexdet.core.backend.devices import has_cuda, no_gpu_because, usable_gpus
 from rexdet.core.data import TrainLoader, load_dataset
 from rexdet.core.detection_module import DetModule
 from rexdet.core.media.images import read_image
-from rexdet.core.media.preprocessing import Preprocessing
 from rexdet.core.models.boxes import select_detections
 from rexdet.core.predictor import Predictor
 from rexdet.core.spectral import fourier_spectral_penalty
@@ -66,10 +65,7 @@ def test_the_penalty_is_the_cpus(other):
 
 def test_predictions_are_the_cpus(other, trained, shapes):
     saved, image = open_checkpoint(trained), read_image(load_dataset(shapes).records[0].image)
-    expected, found = (
-        Predictor(saved.graph, saved.inference_weights(), Preprocessing(64), context)(image)
-        for context in (mx.cpu(), other)
-    )
+    expected, found = (Predictor(saved, context).best(image) for context in (mx.cpu(), other))
     np.testing.assert_allclose(found.boxes[0], expected.boxes[0], atol=0.1)
     np.testing.assert_allclose(found.scores[:3], expected.scores[:3], atol=1e-3)
 

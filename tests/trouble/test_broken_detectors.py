@@ -12,7 +12,7 @@ from helpers import ROOT
 from rexdet import InputError
 from rexdet.core.inference.export.model import build_model
 from rexdet.core.inference.export.plain import build_plain_model
-from rexdet.core.predictor import open_predictor
+from rexdet.core.predictor import Predictor
 from rexdet.core.storage.checkpoint import read_checkpoint, save_checkpoint
 from rexdet.core.storage.provenance import Provenance
 
@@ -129,7 +129,7 @@ def with_entry(model, key, text, path):
 @pytest.mark.parametrize("form", ["usual", "plain"])
 def test_an_exported_file_keeps_the_runs_rules_of_reading(form, models, tmp_path):
     onnx.save(models[form], tmp_path / "a.onnx")
-    assert open_predictor(tmp_path / "a.onnx").provenance == Provenance(unlabelled="skip")
+    assert Predictor(tmp_path / "a.onnx").provenance == Provenance(unlabelled="skip")
 
 
 @pytest.mark.parametrize("form", ["usual", "plain"])
@@ -138,7 +138,7 @@ def test_no_entry_of_an_exported_file_takes_a_value_of_another_kind(form, models
         for text in ("", "nan", "NaN", "-1", '"a"', "[]", "[null]", "{}"):
             path = with_entry(models[form], entry.key, text, tmp_path / "a.onnx")
             with pytest.raises(InputError, match=f"a.onnx has metadata .*: {entry.key}: "):
-                open_predictor(path)
+                Predictor(path)
 
 
 @pytest.mark.parametrize(

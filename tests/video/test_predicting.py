@@ -22,8 +22,9 @@ import rexdet as api
 from helpers import ROOT, SMALL_FAMILY, contents, manual_example
 from rexdet.core.data import load_dataset
 from rexdet.core.data.shapes import write_shapes
+from rexdet.core.inference.network import Engine, Network
+from rexdet.core.media.preprocessing import Preprocessing
 from rexdet.core.media.video.reading import Video
-from rexdet.tools.workflows.prediction import detecting
 
 CHECKPOINT = ROOT / "tests/format_2/run/last.safetensors"
 PICTURE = ROOT / "tests/format_1/data/val/val_0000.png"
@@ -31,12 +32,13 @@ PREDICT = ["predict", "--checkpoint", CHECKPOINT]
 RED, GREEN = (230, 0, 0), (0, 230, 0)
 
 
-class Patches:
+class Patches(Network, Engine):
     """Red ones score 0.9 and green ones 0.6."""
 
-    classes, min_score, class_min_scores, gives_masks = ("red", "green"), 0.5, (0.5, 0.7), False
+    def open_engine(self, *_):
+        return self
 
-    def __call__(self, image):
+    def __call__(self, image, reach):
         boxes, labels, masks = [], [], []
         for label in range(2):
             lit = (image[..., label] > 128).astype(np.uint8)
@@ -44,25 +46,25 @@ class Patches:
             for part, (x, y, width, height, _) in enumerate(stats[1:count], 1):
                 boxes.append((x, y, x + width, y + height))
                 labels.append(label)
-                if self.gives_masks:
-                    rle = coco_mask.encode(np.asfortranarray(parts == part))
-                    masks.append({"size": rle["size"], "counts": rle["counts"].decode()})
-        return api.Instances(
-            np.array(boxes, np.float32).reshape(-1, 4),
-            np.array(labels, np.int64),
-            np.array([0.9, 0.6], np.float32)[labels],
-            classes=self.classes,
-            width=image.shape[1],
-            height=image.shape[0],
-            segmentations=np.array(masks, object) if self.gives_masks else None,
-        )
+                masks.append(np.float32(parts[y : y + height, x : x + width] == part))
+        return {
+            "boxes": np.reshape(boxes, (-1, 4)),
+            "labels": np.array(labels),
+            "scores": np.array([0.9, 0.6], np.float32)[labels],
+            "masks": masks,
+        }
 
 
 @pytest.fixture
 def patches(monkeypatch):
-    detector = Patches()
-    monkeypatch.setattr(detecting, "open_predictor", lambda *_, **__: detector)
-    return detector
+    network = Patches(
+        preprocessing=Preprocessing(640),
+        classes=("red", "green"),
+        min_score=0.5,
+        class_min_scores=(0.5, 0.7),
+    )
+    monkeypatch.setattr("rexdet.core.predictor._open_network", lambda *_: network)
+    return network
 
 
 def scene(count=30):
@@ -99,7 +101,7 @@ def test_a_video_gives_what_its_frames_give_one_by_one(rexdet):
         assert [(row["image"], row["score"]) for row in own] == [(name, s) for s in found.scores]
         assert own
         when = ["", ""] if frame is None else [str(frame), str(frame / 25)]
-        expected.append([name, *when, *(str(found.names.count(c)) for c in detector.classes)])
+        expected.append([name, *when, *(str(sum(found.names == c)) for c in detector.classes)])
     assert table("a.csv") == expected
 
 

@@ -4,14 +4,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from typing_extensions import Unpack
+
 from ...core.data.inputs import data_inputs, run_inputs
 from ...core.data.reading.datasets import DataPaths
 from ...core.errors import InputError
 from ...core.evaluation import Scores
 from ...core.files import write_json
+from ...core.inference.options import ScoringOptions
 from ...core.outputs import kinds
 from ...core.outputs.rule import Output, check_outputs
-from ...core.predictor import open_predictor
+from ...core.predictor import Predictor
+from ...utils.report import write_report
 from ...utils.scoring import read_run_data, score_split
 from .calling import PathLike, as_path, as_paths, check_range, workflow
 from .ready import checkpoint_path
@@ -26,12 +30,9 @@ def evaluate(
     images: PathLike | None = None,
     min_score: float | None = None,
     recall: float | None = None,
-    max_detections: int | None = None,
-    tile: int | None = None,
-    image_size: int | None = None,
-    nms_iou: float | None = None,
     json: PathLike | None = None,
     overwrite: bool = False,
+    **options: Unpack[ScoringOptions],
 ) -> dict[str, Any]:
     """Return COCO's figures, AP's interval, each class's AP, and precision and recall.
 
@@ -39,14 +40,13 @@ def evaluate(
     on are left out, unless `split` is `train` or `all`. Precision and recall are at the detector's
     threshold, at `min_score`, or at the highest threshold that gives `recall`.
     """
-    check_range("--min-score", min_score, 0, 1)
+    if isinstance(min_score, str):
+        raise InputError(f"--min-score: {min_score!r} is no number; evaluate takes one threshold")
     check_range("--recall", recall, 0, 1)
     if min_score is not None and recall is not None:
         raise InputError("--recall finds the threshold, so give it or --min-score, but not both")
     path, json, images = checkpoint_path(checkpoint), as_path(json), as_path(images)
-    predictor = open_predictor(
-        path, max_detections=max_detections, tile=tile, image_size=image_size, nms_iou=nms_iou
-    )
+    predictor = Predictor(path, min_score=min_score, **options)
     collection = read_run_data(predictor, data, images)
     inputs = [run_inputs(path), data_inputs(collection)]
     check_outputs([Output("--json", json, kinds.is_scores)], inputs, overwrite)
@@ -56,11 +56,10 @@ def evaluate(
         split,
         is_own=data is None,
         images=images,
-        max_detections=max_detections,
+        max_detections=options.get("max_detections"),
     )
-    if recall is not None:
-        min_score = _threshold_for(recall, scores)
-    figures = scores.as_json(predictor.min_score if min_score is None else float(min_score))
+    threshold = float(predictor.min_score) if recall is None else _threshold_for(recall, scores)
+    figures = scores.as_json(threshold)
     if json:
         write_json(json, figures)
     return figures
@@ -86,7 +85,5 @@ def report(
     images: PathLike | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Writes one HTML page for a run, or for several side by side, and says where."""
-    from ...utils.report import write_report
-
+    """Write one HTML page for a run, or for several side by side, and return its path."""
     return write_report(as_paths(runs), as_path(out), data, as_path(images), overwrite)

@@ -8,13 +8,12 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from ...core.data.inspection import SIDE_EDGES
 from ...core.names import printable
 from ...core.problems import Problem
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Cells are shown as they are, never read as rich's markup."""
+    """Print a table. Cells are shown as they are, and never read as rich's markup."""
     columns = (
         Column(Text(name), justify="right" if number else "left", overflow="fold")
         for number, name in enumerate(header)
@@ -26,6 +25,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def print_scores(scores: dict[str, Any]) -> None:
+    """Print what `evaluate` returns."""
     kinds = [scores, scores["mask"]] if "mask" in scores else [scores]
     names = [name for name in scores if name.startswith(("AP", "AR")) and name != "AP_interval"]
     print_table(
@@ -57,7 +57,7 @@ def summarise_scores(scores: dict[str, Any]) -> list[str]:
 
 
 def print_description(description: dict[str, Any]) -> None:
-    """Of a data set, as `inspection.describe` gives it."""
+    """Print what `inspection.describe` says of a data set."""
     splits, sizes = description["splits"], description["box_sizes"]
     print(f"{description['format']}, {len(description['classes'])} classes")
     counts = [key for key in splits["train"] if key != "per_class"]
@@ -72,7 +72,7 @@ def print_description(description: dict[str, Any]) -> None:
             for name in description["classes"]
         ),
     )
-    ranges = [f"under {edge}" for edge in SIDE_EDGES[1:]] + ["larger"]
+    ranges = [f"under {edge}" for edge in list(sizes["shorter_side_from"])[1:]] + ["larger"]
     tile = f" and tile={sizes['tile']}" if sizes["tile"] else ""
     print_table(
         [f"shorter side in px, at image_size={sizes['image_size']}{tile}", "boxes"],

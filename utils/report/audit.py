@@ -10,7 +10,9 @@ import numpy as np
 
 from ...core.data import Dataset, Record
 from ...core.labelling.auditing import Fault
-from ...core.media.images import fit_image, read_image
+from ...core.media.images import fit_image, read_image, size_of
+from ...core.structures.boxes import reach_into, to_xywh
+from ...core.structures.transform import Transform
 from .templates import as_jpeg, write_page
 
 logger = logging.getLogger(__name__)
@@ -28,11 +30,12 @@ _VERDICTS = {
 
 
 def verdict(fault: Fault) -> str:
+    """Say in a few words what seems to be wrong."""
     return _VERDICTS[fault.kind].format(label=fault.label, suggested=fault.suggested)
 
 
 def where(fault: Fault) -> str:
-    """The label file and the place in it, which is a line unless the format has none."""
+    """Return the label file and the place in it, which is a line unless the format has none."""
     record = fault.record
     if not record.source:
         return str(record.image)
@@ -45,6 +48,7 @@ def where(fault: Fault) -> str:
 def write_audit(
     path: Path, name: str, dataset: Dataset, faults: Sequence[Fault], splits: Mapping[Record, str]
 ) -> None:
+    """Write the page, with a card for each of the likeliest faults."""
     by_picture = defaultdict(list)
     for rank, fault in enumerate(faults[:_SHOWN]):
         by_picture[fault.record].append(rank)
@@ -68,17 +72,18 @@ def write_audit(
 def _card(fault: Fault, image: np.ndarray, split: str) -> dict[str, Any]:
     record = fault.record
     both = np.array([fault.box, fault.box if fault.better_box is None else fault.better_box])
-    low, high, size = both[:, :2].min(0), both[:, 2:].max(0), np.array(image.shape[1::-1])
+    low, high, size = both[:, :2].min(0), both[:, 2:].max(0), np.array(size_of(image))
     sides = np.minimum(round(max((high - low).max() * _CONTEXT, _LEAST_CROP)), size)
     x, y = corner = ((low + high - sides) / 2).clip(0, size - sides).astype(int)
     crop = fit_image(image[y : y + sides[1], x : x + sides[0]], _SIDE)
+    to_window = Transform.crop(corner, sides)
+    to_crop = to_window.then(Transform.resize(sides, size_of(crop)))
 
     def rectangle(kind: str, text: str | None, box: np.ndarray) -> dict[str, Any]:
-        x1, y1, x2, y2 = ((box - np.tile(corner, 2)) * _SIDE / sides.max()).tolist()
-        values = (round(value, 1) for value in (x1, y1, x2 - x1, y2 - y1))
-        return {"kind": kind, "text": text, "at": list(values)}
+        place = to_xywh(to_crop.boxes(box.astype(float)))
+        return {"kind": kind, "text": text, "at": place.round(1).tolist()}
 
-    inside = (record.boxes[:, 2:] > corner).all(1) & (record.boxes[:, :2] < corner + sides).all(1)
+    inside = reach_into(to_window.boxes(record.boxes), sides)
     others = [row for row in np.flatnonzero(inside & ~record.crowd) if row != fault.row]
     names = record.names
     boxes = [rectangle("other", names[row], record.boxes[row]) for row in others[:_NEIGHBOURS]]
@@ -91,8 +96,8 @@ def _card(fault: Fault, image: np.ndarray, split: str) -> dict[str, Any]:
         "verdict": verdict(fault),
         "where": where(fault),
         "picture": record.image.name,
-        "split": split + ", model-labelled" * (record.labelled_by == "model"),
+        "split": f"{split}, model-labelled" if record.labelled_by == "model" else split,
         "jpeg": as_jpeg(crop),
-        "size": crop.shape[1::-1],
+        "size": size_of(crop),
         "boxes": boxes,
     }

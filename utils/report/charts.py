@@ -41,7 +41,7 @@ class Chart:
 
 
 def chart(title: str, x_label: str, series: Sequence[Series], shares: bool = False) -> Chart | None:
-    """With `shares`, the vertical axis runs from 0 to 1. None if there is nothing to draw."""
+    """Lay out a chart, or return None if it is empty. With `shares`, y runs from 0 to 1."""
     tables = [(number, one, xy) for number, one in enumerate(series) if len(xy := _thinned(one))]
     if not tables:
         return None
@@ -76,7 +76,7 @@ def chart(title: str, x_label: str, series: Sequence[Series], shares: bool = Fal
 
 
 def _thinned(series: Series) -> np.ndarray:
-    """(N, 2): the finite points, or the means of stretches of them."""
+    """Return the finite points (N, 2), or if they are many, the means of stretches of them."""
     xy = np.array([series.x, series.y], float).T
     xy = xy[np.isfinite(xy).all(1)]
     if len(xy) <= _MOST_POINTS:
@@ -85,7 +85,7 @@ def _thinned(series: Series) -> np.ndarray:
 
 
 def _ticks(low: float, high: float) -> np.ndarray:
-    """Round numbers that enclose the range."""
+    """Return round numbers that enclose the range."""
     span = (high - low) or 1.0
     power = 10.0 ** math.floor(math.log10(span / 5))
     step = next(power * n for n in (1, 2, 5, 10) if power * n * 5.5 >= span)

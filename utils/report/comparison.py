@@ -10,7 +10,8 @@ from ...core.data.reading.datasets import Collection, DataPaths
 from ...core.data.reading.locating import FIRST_EDITION
 from ...core.errors import InputError
 from ...core.evaluation import Scores
-from ...core.predictor import Predictor, training_context
+from ...core.inference.engines import training_device
+from ...core.predictor import Predictor
 from ...core.storage.checkpoint import Checkpoint
 from ..scoring import pictures_to_score, read_run_data, score_records, trained_on, unseen
 
@@ -27,7 +28,7 @@ class CommonGround:
     dataset: Dataset  # those of its pictures that no run has seen
 
     def score(self, checkpoint: Checkpoint) -> Scores:
-        predictor = Predictor.of(checkpoint, context=training_context(checkpoint))
+        predictor = Predictor(checkpoint, training_device(checkpoint))
         return score_records(predictor, self.dataset)
 
 

@@ -9,7 +9,7 @@ from ...core.evaluation import Scores
 from ...core.evaluation.review import THRESHOLDS, Review
 from ...core.storage.checkpoint import Checkpoint
 from .charts import Chart, Series, chart
-from .pictures import Picture, worst_pictures
+from .pictures import Thumbnail, worst_pictures
 
 _CLASSES_IN_CHART, _CLASSES_IN_MATRIX = 7, 30  # which bound the page's size
 
@@ -26,10 +26,11 @@ class Findings:
     charts: list[Chart]
     matrix_names: list[str]
     matrix: list[list[int]]
-    worst: list[Picture]
+    worst: list[Thumbnail]
 
 
 def find(scores: Scores, checkpoint: Checkpoint) -> Findings:
+    """Work out the tables, charts and pictures that the page shows for these scores."""
     review, min_score = scores.review, checkpoint.suggested_min_score
     assert review
     at = int(np.abs(THRESHOLDS - min_score).argmin())
@@ -81,9 +82,11 @@ def find(scores: Scores, checkpoint: Checkpoint) -> Findings:
 def _matrix(
     review: Review, min_score: float, shown: np.ndarray
 ) -> tuple[list[str], list[list[int]]]:
-    """The rarer classes are put together."""
+    """Return the confusion matrix's names and counts. Classes that are not `shown` share a row."""
     names = [review.classes[label] for label in shown]
-    names += ["(other classes)"] * (len(shown) < len(review.classes)) + ["(background)"]
+    if len(shown) < len(review.classes):
+        names.append("(other classes)")
+    names.append("(background)")
     positions = np.full(len(review.classes) + 1, len(shown))
     positions[shown], positions[-1] = range(len(shown)), len(names) - 1
     matrix = np.zeros((len(names), len(names)), int)

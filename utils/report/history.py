@@ -30,12 +30,12 @@ class History:
 
     @property
     def best(self) -> Row:
-        """Of the weights that the page tells of, which are not the log's best if that is lost."""
+        """The evaluation of the page's weights: the log's best, unless those weights are lost."""
         rows = [row for row in self.evaluations if self.shown_iter in (None, row["iter"])]
         return max(rows, key=lambda row: row.get("mask_AP") or row["AP"], default={})
 
     def epochs(self, rows: Sequence[Row]) -> np.ndarray:
-        """How many epochs had been done at each row's update, with fractions."""
+        """Return how many epochs had been done at each row's update, with fractions."""
         if not self.updates:
             return np.array([row.get("epoch", 0) + 1 for row in rows], float)
         iters, epochs = (np.array([row[key] for row in self.updates]) for key in ("iter", "epoch"))
@@ -45,6 +45,7 @@ class History:
 
 
 def read_history(folder: Path, name: str) -> History:
+    """Read a run folder's settings and logs, or raise an `InputError` that says what is lost."""
     try:
         settings = dict(flatten(json.loads((folder / SETTINGS).read_bytes())))
         rows = list(read_rows(folder / METRICS))
@@ -67,7 +68,7 @@ def read_history(folder: Path, name: str) -> History:
 
 
 def curves(runs: Sequence[History], with_scores: bool) -> list[Chart]:
-    """Of one run, a line for each value; of several, a line for each run."""
+    """Return the charts: for one run with a line for each value, for several one for each run."""
 
     def of(title: str, rows: str, keys: Mapping[str, str], shares: bool = False) -> Chart | None:
         series = [
@@ -97,7 +98,7 @@ def curves(runs: Sequence[History], with_scores: bool) -> list[Chart]:
 
 
 def settings_table(runs: Sequence[History]) -> list[list[str]]:
-    """All of one run's settings, or those in which several differ."""
+    """Return all of one run's settings, or those in which several runs differ."""
     keys = dict.fromkeys(key for run in runs for key in run.settings)
     rows = [[key, *(str(run.settings.get(key, _ABSENT)) for run in runs)] for key in keys]
     return [row for row in rows if len(runs) == 1 or (len(set(row[1:])) > 1 and row[0] != "out")]

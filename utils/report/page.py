@@ -1,4 +1,4 @@
-"""Puts the page together."""
+"""The report's page, for one run or for several side by side."""
 
 import logging
 import shlex
@@ -11,16 +11,17 @@ from ...core.data.reading.datasets import Collection, DataPaths
 from ...core.errors import InputError
 from ...core.evaluation import Scores
 from ...core.evaluation.review import LEAST_BOXES
+from ...core.inference.engines import training_device
 from ...core.names import distinct_names
 from ...core.outputs import kinds
 from ...core.outputs.rule import Output, check_outputs
-from ...core.predictor import Predictor, training_context
+from ...core.predictor import Predictor
 from ...core.storage.checkpoint import BEST, Checkpoint, open_checkpoint
 from ..run_folder import REPORT
 from ..scoring import read_run_data, score_split, score_test_split
 from . import charts, findings, history, spectrum
 from .comparison import UnreadableDataError, find_common_ground, kept_copies_out, validated_alike
-from .holdings import holdings
+from .data_summary import summarise_splits
 from .latency import Latency, kept_latency, measure_latency
 from .templates import write_page
 
@@ -66,7 +67,7 @@ def report_run(
     checkpoint = open_checkpoint(folder) if (folder / BEST).exists() else None
     latency = kept_latency(folder, checkpoint) if checkpoint else None
     if checkpoint and data and data.splits["val"] and not latency:
-        predictor = predictor or Predictor.of(checkpoint, context=training_context(checkpoint))
+        predictor = predictor or Predictor(checkpoint, training_device(checkpoint))
         (latency := measure_latency(checkpoint, predictor, data.splits["val"])).keep(folder)
     runs, scores = [history.read_history(folder, folder.name)], [best] if best else []
     note = "" if best else _NO_SCORES
@@ -109,7 +110,7 @@ def _score_one(page: _Page, folder: Path, data: DataPaths | None, images: Path |
     page.checkpoint = checkpoint = open_checkpoint(folder)
     page.latency = kept_latency(folder, checkpoint)
     page.data = collection = read_run_data(checkpoint, data, images)
-    predictor = Predictor.of(checkpoint, context=training_context(checkpoint))
+    predictor = Predictor(checkpoint, training_device(checkpoint))
     page.scores = [score_split(predictor, collection, "val", is_own=not data, images=images)]
     page.test = score_test_split(predictor, collection)
     if not page.latency or data:
@@ -169,9 +170,9 @@ def _write(path: Path, page: _Page) -> None:
         settings=history.settings_table(runs),
         class_aps=history.class_table(figures),
         found=findings.find(page.scores[0], checkpoint) if checkpoint and page.scores else None,
-        data=holdings(page.data) if page.data and len(runs) == 1 else {},
+        data=summarise_splits(page.data) if page.data and len(runs) == 1 else {},
         latency=page.latency,
-        how=checkpoint.preprocessing if checkpoint else {},
+        preprocessing=checkpoint.preprocessing if checkpoint else {},
         least_boxes=LEAST_BOXES,
         note=page.note,
         bands=spectrum.BANDS,

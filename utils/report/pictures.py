@@ -8,10 +8,12 @@ import cv2
 import numpy as np
 
 from ...core.evaluation.review import Matches, Review
-from ...core.media.images import fit_image, read_image
+from ...core.media.images import fit_image, read_image, size_of
 from ...core.names import distinct_names
 from ...core.problems import DataError
+from ...core.structures.boxes import box_centres, reach_into, to_xywh
 from ...core.structures.instances import Instances
+from ...core.structures.transform import Transform
 from .templates import as_jpeg
 
 logger = logging.getLogger(__name__)
@@ -32,7 +34,9 @@ class Box(NamedTuple):
 
 
 @dataclass
-class Picture:
+class Thumbnail:
+    """A picture, or a window of it, with its right and wrong boxes."""
+
     name: str
     jpeg: str  # base64
     width: int
@@ -45,22 +49,25 @@ class Picture:
 
 def worst_pictures(
     review: Review, min_score: float, tile: int | None, masks: bool
-) -> list[Picture]:
-    """With `tile`, of each the window with the most mistakes: the whole would show no object."""
+) -> list[Thumbnail]:
+    """Return the pictures with the most mistakes.
+
+    With `tile`, each shows only its worst window, as objects would be too small in the whole.
+    """
     matches = [one.above(min_score) for one in review.pictures]
     faults = np.array([len(one.missed) + len(one.false_alarms) for one in matches])
     names, pictures = distinct_names([one.record.image for one in matches]), []
     for index in np.argsort(-faults, kind="stable")[: min(_PICTURES, (faults > 0).sum())]:
         try:
-            pictures.append(_picture(matches[index], names[index], review.classes, tile, masks))
+            pictures.append(_thumbnail(matches[index], names[index], review.classes, tile, masks))
         except DataError as error:
             logger.warning("%s", error)
     return pictures
 
 
-def _picture(
+def _thumbnail(
     matches: Matches, name: str, classes: list[str], tile: int | None, masks: bool
-) -> Picture:
+) -> Thumbnail:
     record, found = matches.record, replace(matches.found, classes=classes)
     groups: dict[str, Instances] = {
         "right": found[matches.hits >= 0],
@@ -72,27 +79,24 @@ def _picture(
     corner = _busiest(np.vstack([groups["false"].boxes, groups["missed"].boxes]), sides, size)
     (x, y), (right, bottom) = corner, corner + sides
     small = fit_image(read_image(record.image)[y:bottom, x:right], _PICTURE_SIDE)
-    scale = small.shape[1] / sides[0]
+    to_window = Transform.crop(corner, sides)
+    to_thumbnail = to_window.then(Transform.resize(sides, size_of(small)))
     shown = [
         (kind, some[row])
         for kind, some in groups.items()
-        for row in np.flatnonzero(
-            (some.boxes[:, 2:] > corner).all(1) & (some.boxes[:, :2] < corner + sides).all(1)
-        )
+        for row in np.flatnonzero(reach_into(to_window.boxes(some.boxes), sides))
     ]
 
     def box(kind: str, one: Instances) -> Box:
-        x1, y1, x2, y2 = ((one.boxes[0] - np.tile(corner, 2)) * scale).tolist()
-        left, top, width, height = (round(value, 1) for value in (x1, y1, x2 - x1, y2 - y1))
-        pieces = one.polygons()[0] if masks else []
-        outline = "".join(_path((np.reshape(p, (-1, 2)) - corner) * scale) for p in pieces)
+        left, top, width, height = to_xywh(to_thumbnail.boxes(one.boxes[0].astype(float))).round(1)
+        pieces = one.polygons()[0] if masks else []  # traced first, at the full resolution
+        outline = "".join(_path(to_thumbnail.points(np.reshape(p, (-1, 2)))) for p in pieces)
         return Box(kind, one.captions()[0], left, top, width, height, outline)
 
-    return Picture(
+    return Thumbnail(
         name,
         as_jpeg(small),
-        small.shape[1],
-        small.shape[0],
+        *size_of(small),
         len(matches.missed),
         len(matches.false_alarms),
         [box(*pair) for pair in shown[-_BOXES_DRAWN:]],
@@ -101,8 +105,8 @@ def _picture(
 
 
 def _busiest(boxes: np.ndarray, sides: np.ndarray, size: np.ndarray) -> np.ndarray:
-    """The corner of the window, among those around some of the boxes, that holds the most."""
-    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    """Return the corner of the window that holds the most boxes, of those centred on one."""
+    centres = box_centres(boxes)
     corners = (centres[:: len(centres) // 200 + 1] - sides / 2).clip(0, size - sides).astype(int)
     inside = (centres >= corners[:, None]) & (centres < corners[:, None] + sides)
     return corners[inside.all(2).sum(1).argmax()]

@@ -10,7 +10,7 @@ _TRANSFORM = np.kron(*[np.fft.fft(np.eye(3), norm="ortho")] * 2)
 
 
 def kernel_spectrum(weights: Mapping[str, np.ndarray]) -> list[tuple[str, list[float]]]:
-    """Each layer's share of energy in each of BANDS."""
+    """Return each layer's share of energy in each of BANDS."""
     layers = []
     for name, weight in sorted(weights.items()):
         if name.endswith("weight") and weight.shape[2:] == (3, 3) and weight.any():
@@ -18,5 +18,10 @@ def kernel_spectrum(weights: Mapping[str, np.ndarray]) -> list[tuple[str, list[f
             # The taps' Gram matrix is all that the energies need, and is far smaller than they.
             gram = (taps.T @ taps).astype(float)
             energy = np.einsum("fi,ij,fj->f", _TRANSFORM, gram, _TRANSFORM.conj()).real
-            layers.append((name[:-7], (np.bincount(_BAND_OF, energy) / energy.sum()).tolist()))
+            layers.append(
+                (
+                    name.removesuffix(".weight"),
+                    (np.bincount(_BAND_OF, energy) / energy.sum()).tolist(),
+                )
+            )
     return layers

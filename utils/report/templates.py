@@ -13,6 +13,7 @@ from ...core.files import write_output
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
+    """Fill a template of this folder with the values, and write it to `path`."""
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -25,11 +26,11 @@ def write_page(path: Path, template: str, **values: Any) -> None:
 
 
 def as_jpeg(image: np.ndarray) -> str:
-    """RGB -> base64"""
+    """Return an RGB picture as a JPEG file in base64."""
     _, jpeg = cv2.imencode(".jpg", image[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 80))
     return base64.b64encode(jpeg.tobytes()).decode()
 
 
 def _figure(value: Any) -> str:
-    """COCO's -1 and NaN both mean that there is nothing to measure."""
+    """Format a figure. COCO's -1 and NaN both mean that there is nothing to measure."""
     return "n/a" if value is None or math.isnan(value) or value < 0 else f"{value:.3f}"

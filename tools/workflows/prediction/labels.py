@@ -5,12 +5,13 @@ from typing import cast
 
 from ....core.data import Dataset, Record
 from ....core.data.writing.correcting import Tool, check_names, outputs_for, write_to_correct
-from ....core.structures.instances import DERIVED
+from ....core.inference.options import MinScore
+from ....core.predictor import Predictor
 from ..calling import PathLike, as_path
-from .detecting import Result
+from .results import Result
 
 
-class Labels:
+class LabelFiles:
     """Collects the results, and writes them as labels for each tool that was given a path."""
 
     def __init__(self, **targets: PathLike | None) -> None:
@@ -29,21 +30,12 @@ class Labels:
         if self._paths:
             self._results.append(result)
 
-    def write(self, classes: list[str]) -> None:
+    def write(self, predictor: Predictor, min_score: MinScore) -> None:
+        """Write the files. `min_score` is the threshold for those of a labelling tool."""
         for tool, path in self._paths.items():
-            records = [_record(one, tool != "coco") for one in self._results]
-            write_to_correct(tool, path, Dataset(classes, records))
-
-
-def _record(result: Result, for_a_tool: bool) -> Record:
-    found = result.to_correct if for_a_tool and result.to_correct is not None else result.found
-    return Record(
-        result.path,
-        found.width,
-        found.height,
-        found.boxes,
-        found.labels,
-        areas=DERIVED if (areas := found.mask_areas) is None else areas,
-        scores=found.scores,
-        segmentations=found.segmentations,
-    )
+            records = []
+            for result in self._results:
+                assert result.candidates is not None  # only pictures get labels
+                found = predictor.select(result.candidates, None if tool == "coco" else min_score)
+                records.append(found.as_type(Record, image=result.path, areas=found.mask_areas))
+            write_to_correct(tool, path, Dataset(predictor.classes, records))

@@ -22,15 +22,16 @@ def is_video(path: Path) -> bool:
 
 
 class Sources:
-    """A folder stands for its pictures, at any depth; for its videos if it has none or if asked.
+    """The files to look at.
 
+    A folder stands for its pictures, at any depth, and for its videos if it has none or if asked.
     Where videos are asked for and a folder has none, its numbered pictures are taken for frames.
     """
 
     def __init__(
         self, given: Iterable[Path], draw: Path | None, yolo: Path | None, with_videos: bool
     ) -> None:
-        """What an earlier call left in the folders `draw` and `yolo` is no source."""
+        """List the files, less those that an earlier call left in the folders `draw` and `yolo`."""
         outputs = [folder.resolve() for folder in (draw, yolo) if folder]
         self.files: dict[Path, Path] = {}  # each with its name below what was given
         self.unreadable: list[Path] = []
@@ -102,7 +103,7 @@ class Sources:
 
 
 def _name_skipped(tree: Tree) -> None:
-    """Label files, of which there may be one for each picture, get one line for each type."""
+    """Log the files that are skipped. Label files may be many, so each type gets one line."""
     for suffix, files in tree.others.items():
         if suffix in _LABEL_SUFFIXES:
             logger.info("Skipped, as they are no pictures: %s", printable(some_of(files)))

@@ -13,31 +13,15 @@ import numpy as np
 from ....core.files import replacing, staged_output
 from ....core.names import as_utf8
 from ....core.outputs.receipts import keep_receipt
-from .detecting import Detector, Result, count_classes
+from ....core.predictor import Predictor
+from .results import Result, count_classes
 
 Row = dict[str, Any]
 
 
-def json_rows(result: Result) -> list[Row]:
-    found, rows = result.found, []
-    for number, (x1, y1, x2, y2) in enumerate(found.boxes.tolist()):
-        row: Row = {"image": str(result.path)}
-        if result.frame is not None:
-            row["frame"] = result.frame
-        if found.tracks is not None:
-            row["track"] = int(found.tracks[number])
-        row["label"] = found.classes[found.labels[number]]
-        row["bbox"] = [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)]
-        row["score"] = float(found.scores[number])
-        if found.segmentations is not None:
-            row["segmentation"] = found.segmentations[number]
-        rows.append(row)
-    return rows
-
-
 @contextmanager
 def json_table(path: Path) -> Iterator[Callable[[list[Row]], None]]:
-    """The same bytes as `write_json` gives for all the rows at once."""
+    """Yield a function that adds rows. The file is the same as `write_json` gives for them all."""
     is_empty = True
 
     def add(rows: list[Row]) -> None:
@@ -53,9 +37,9 @@ def json_table(path: Path) -> Iterator[Callable[[list[Row]], None]]:
 
 @contextmanager
 def counts_table(
-    path: Path, detector: Detector, with_frames: bool
+    path: Path, predictor: Predictor, with_frames: bool
 ) -> Iterator[Callable[[Result], None]]:
-    """A row for each picture or frame; a column for each class, and with masks one for its area."""
+    """Yield a function that adds a picture's row: each class's count, and with masks its area."""
 
     def add(result: Result) -> None:
         found = result.found
@@ -63,22 +47,22 @@ def counts_table(
         if with_frames:
             row += [result.frame, None if result.seconds is None else round(result.seconds, 3)]
         row += count_classes(found).tolist()
-        if detector.gives_masks:
+        if predictor.gives_masks:
             areas = found.mask_areas if len(found) else None
-            row += np.bincount(found.labels, areas, len(detector.classes)).astype(int).tolist()
+            row += np.bincount(found.labels, areas, len(predictor.classes)).astype(int).tolist()
         table.writerow(row)
 
     with _text_output(path) as write:
         table = csv.writer(SimpleNamespace(write=write))
-        table.writerow(count_columns(detector, with_frames))
+        table.writerow(count_columns(predictor, with_frames))
         yield add
 
 
-def count_columns(detector: Detector, with_frames: bool) -> list[str]:
+def count_columns(predictor: Predictor, with_frames: bool) -> list[str]:
     """Return the CSV's header. A column whose name an earlier one has gets its unit added."""
     columns = ["image", "frame", "seconds"] if with_frames else ["image"]
-    wanted = [(_as_text(name), "count") for name in detector.classes]
-    wanted += [(f"{name} area", "pixels") for name, _ in wanted if detector.gives_masks]
+    wanted = [(_as_text(name), "count") for name in predictor.classes]
+    wanted += [(f"{name} area", "pixels") for name, _ in wanted if predictor.gives_masks]
     taken = {*columns, *(name for name, _ in wanted)}
     for name, unit in wanted:
         if name in columns:
@@ -90,13 +74,13 @@ def count_columns(detector: Detector, with_frames: bool) -> list[str]:
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that begins as a formula does."""
+    """Quote a cell that begins like a formula, which a spreadsheet would run."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 @contextmanager
 def _text_output(path: Path) -> Iterator[Callable[[str], None]]:
-    """Several are open at once, so a failure is named where it happens."""
+    """Yield a function that writes to `path`. Several files are open, so each names its failure."""
 
     def write(text: str) -> None:
         with replacing(path):

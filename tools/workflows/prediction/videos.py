@@ -1,4 +1,4 @@
-"""A video's frames with their detections. PyAV and SciPy load only when they are needed."""
+"""A video's frames with their detections."""
 
 import logging
 import pickle
@@ -9,7 +9,6 @@ from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,15 +16,16 @@ from ....core.data.reading.tree import Tree
 from ....core.errors import InputError, some_of
 from ....core.files import replacing, staged_output, writing
 from ....core.inference.pipeline import in_order
+from ....core.inference.tracking import Tracker
 from ....core.media.video.frames import Frame
 from ....core.media.video.numbered import NumberedFrames, Series, find_series
+from ....core.media.video.reading import Video
+from ....core.media.video.writing import VideoWriter
 from ....core.names import printable
+from ....core.predictor import Predictor
 from ....utils.display.bar import Bar
 from ..calling import workflow
-from .detecting import Detector, Result, count_classes, describe_counts, reaching
-
-if TYPE_CHECKING:
-    from ....core.media.video.reading import Video
+from .results import Result, count_classes, describe_counts
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def check_every(every: int) -> None:
         raise InputError(f"--every: {every!r} is not a whole number of 1 or more")
 
 
-def _open(video: Path | Series, every: int) -> "Video | NumberedFrames":
+def _open(video: Path | Series, every: int) -> Video | NumberedFrames:
     """Open a file, a series of pictures, or a folder that holds one series."""
     if isinstance(video, Series):
         return NumberedFrames(video, every)
@@ -49,30 +49,24 @@ def _open(video: Path | Series, every: int) -> "Video | NumberedFrames":
                 f"{printable(video)} must hold one series of numbered frames: it has {held}"
             )
         return NumberedFrames(found[0], every)
-    from ....core.media.video.reading import Video
-
     return Video(video, every)
 
 
 class VideoPredictions(Iterator[Frame]):
-    """Reads a few frames ahead of the caller, and keeps none."""
+    """A video's frames with their detections. It reads a few ahead, and keeps none."""
 
     def __init__(
         self,
-        detector: Detector,
+        predictor: Predictor,
         video: Path | Series,
         every: int,
         track: bool,
         first_track: int = 1,
     ) -> None:
-        self.classes = detector.classes
+        self.classes = predictor.classes
         self.source = _open(video, every)
-        self.tracker = None
-        if track:
-            from ....core.inference.tracking import Tracker
-
-            self.tracker = Tracker(detector.min_scores, first_track)
-        self._frames = self._detect(detector)
+        self.tracker = Tracker(predictor.thresholds(), first_track) if track else None
+        self._frames = self._detect(predictor)
 
     @workflow
     def __next__(self) -> Frame:
@@ -91,18 +85,18 @@ class VideoPredictions(Iterator[Frame]):
 
     @property
     def damage(self) -> str | None:
-        """After the last frame: what could not be read, if anything."""
+        """What could not be read, if anything. It is known after the last frame."""
         return self.source.damage
 
     def close(self) -> None:
-        """For a caller who stops early."""
+        """Stop reading before the last frame."""
         self._frames.close()
         self.source.close()
 
-    def _detect(self, detector: Detector) -> Generator[Frame, None, None]:
+    def _detect(self, predictor: Predictor) -> Generator[Frame, None, None]:
         def detect(frame: Frame) -> Frame:
-            found = detector.find(frame.image)
-            return replace(frame, found=found if tracker else reaching(found, detector.min_scores))
+            found = predictor.candidates(frame.image)
+            return replace(frame, found=found if tracker else predictor.select(found))
 
         tracker, name = self.tracker, printable(self.source.path)
         with closing(self.source), closing(in_order(detect, self.source)) as frames:
@@ -121,14 +115,13 @@ class VideoPredictions(Iterator[Frame]):
 
 
 def detect_in_video(video: VideoPredictions, drawing: Path | None) -> Iterator[Result]:
+    """Yield each frame's result, and draw the video into `drawing` if that is given."""
     with closing(video), closing(_watch(video, drawing)) as results:
         yield from _with_final_classes(results, video) if video.tracker else results
 
 
 def _watch(video: VideoPredictions, drawing: Path | None) -> Generator[Result, None, None]:
-    """Draws the frames, shows the progress, and logs what was seen."""
-    from ....core.media.video.writing import VideoWriter
-
+    """Yield each frame's result. Draw the frames, show the progress, and log what was seen."""
     source, name = video.source, printable(video.source.path)
     looked_at, most = 0, np.zeros(len(video.classes), int)
     with ExitStack() as stack:
@@ -155,7 +148,7 @@ def _watch(video: VideoPredictions, drawing: Path | None) -> Generator[Result, N
 
 
 def _with_final_classes(results: Iterable[Result], video: VideoPredictions) -> Iterator[Result]:
-    """A track's class is known only at its end, so the results wait in a file without a name."""
+    """Yield the results with each track's final class. Until that is known, they wait in a file."""
     folder, count = Path(gettempdir()), 0
     with writing(folder), TemporaryFile() as waiting:
         for result in results:

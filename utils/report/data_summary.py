@@ -6,10 +6,11 @@ import numpy as np
 
 from ...core.data import Record
 from ...core.data.reading.collection import Collection
+from ...core.structures.boxes import box_areas
 
 
-def holdings(data: Collection) -> dict[str, dict[str, Any]]:
-    """For each split that a run uses and that has pictures."""
+def summarise_splits(data: Collection) -> dict[str, dict[str, Any]]:
+    """Return counts and sizes for the training and validation splits, where they have pictures."""
     splits = {"Training": data.splits["train"], "Validation": data.splits["val"]}
     return {name: _figures(records, data.classes) for name, records in splits.items() if records}
 
@@ -19,7 +20,7 @@ def _figures(records: list[Record], classes: list[str]) -> dict[str, Any]:
     boxes = np.concatenate([one.boxes[~one.ignore] for one in records])
     labels = np.concatenate([one.labels[~one.ignore] for one in records]).astype(int)
     middle = sorted(records, key=lambda one: one.width * one.height)[len(records) // 2]
-    sides = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1))
+    sides = np.sqrt(box_areas(boxes))
     return {
         "pictures": len(records),
         "model_labelled": sum(one.labelled_by == "model" for one in records),
