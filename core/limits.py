@@ -29,7 +29,7 @@ def check_size(path: Path, limit: int) -> None:
 
 
 def over(size: int, limit: int) -> str:
-    """For messages. In bytes where megabytes would show no difference."""
+    """Say that a size is over a limit: in megabytes, or in bytes if those look the same."""
     if size // MB > limit // MB:
         return f"{size // MB:,} MB, over the limit of {limit // MB:,} MB"
     return f"{size:,} bytes, over the limit of {limit:,} ({limit // MB:,} MB)"

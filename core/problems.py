@@ -12,7 +12,7 @@ Severity = Literal["note", "warning", "error"]
 
 @dataclass(frozen=True)
 class Problem:
-    """An `error` refuses the data set, a `warning` tells of a fault, a `note` of a choice."""
+    """One finding: an `error` refuses the data, a `warning` is a fault, a `note` a choice."""
 
     severity: Severity
     kind: str  # a stable name for scripts, such as "empty-box"
@@ -51,7 +51,7 @@ class Problems(list[Problem]):
 
 
 def summarise(problems: Iterable[Problem], examples: int = 3) -> list[str]:
-    """The first few problems of each kind, and a count of the rest."""
+    """Return a line for the first few problems of each kind, with a count of the rest."""
     by_kind = defaultdict(list)
     for problem in problems:
         by_kind[problem.kind].append(problem)

@@ -4,7 +4,7 @@ import hashlib
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -16,7 +16,7 @@ from ..structures.instances import COLUMN, DERIVED, Instances
 LabelledBy = Literal["nobody", "model", "person"]  # the least trusted first
 
 
-@dataclass(eq=False, slots=True, init=False, kw_only=True)
+@dataclass(eq=False, slots=True, kw_only=True)
 class Record(Instances):
     """The labelled objects of one picture, with its file and what scoring needs to know."""
 
@@ -34,31 +34,12 @@ class Record(Instances):
     places: np.ndarray | None = field(default=None, metadata=COLUMN)
     place_name: str | None = None  # what `places` count, such as `annotation`; None for lines
 
-    def __init__(
-        self,
-        image: Path,
-        width: int,
-        height: int,
-        boxes: np.ndarray,
-        labels: np.ndarray,
-        ignore: np.ndarray = DERIVED,
-        crowd: np.ndarray = DERIVED,
-        areas: np.ndarray = DERIVED,
-        left_out: int = 0,
-        *,
-        implied: np.ndarray | None = None,
-        labelled_by: LabelledBy = "person",
-        source: str | None = None,
-        places: np.ndarray | None = None,
-        place_name: str | None = None,
-        **more: Any,
-    ) -> None:
-        self.image, self.left_out = image, left_out
-        self.implied, self.labelled_by = implied, labelled_by
-        self.source, self.places, self.place_name = source, places, place_name
-        self.crowd = np.zeros(len(boxes), bool) if crowd is None else crowd
-        self.areas = box_areas(boxes) if areas is None else areas
-        Instances.__init__(self, boxes, labels, ignore=ignore, width=width, height=height, **more)
+    def __post_init__(self) -> None:
+        if self.crowd is None:
+            self.crowd = np.zeros(len(self), bool)
+        if self.areas is None:
+            self.areas = box_areas(self.boxes)
+        Instances.__post_init__(self)  # `super()` fails in a dataclass with slots
 
     def __bool__(self) -> bool:
         return True  # also with no boxes: `if record` asks whether there is one
@@ -69,7 +50,7 @@ class Record(Instances):
 
     def outline_checksum(self) -> int:
         """Read all the outlines and return their checksum, or 0 if there are none."""
-        outlines = [] if self.segmentations is None else list(self.segmentations)
+        outlines = self.outlines()
         return zlib.crc32(msgspec.json.encode(outlines, order="sorted")) if any(outlines) else 0
 
 

@@ -17,7 +17,7 @@ _DEMO_FOLDER = "demo-shapes-1"  # a change in the pictures needs a new number
 
 
 def demo_pictures() -> Path:
-    """The demo's data set. It is drawn once, into the cache."""
+    """Return the folder of the demo's data set, drawing it into the cache the first time."""
     folder = cache_folder() / _DEMO_FOLDER
     with writing(folder):
         if not folder.exists():
@@ -37,7 +37,7 @@ def write_shapes(
     *,
     masks: bool = False,
 ) -> Path:
-    """Writes so many pictures of each split, of the `sizes` (width, height) in turn, as COCO.
+    """Write a COCO data set with `counts` pictures in each split, of the `sizes` in turn.
 
     With `masks` they are those of `draw_overlapping`, and each object has its outline.
     """
@@ -65,7 +65,7 @@ def write_shapes(
 def draw_shapes(
     width: int, height: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, list[tuple[int, list[int]]]]:
-    """Bright shapes that do not touch, on dark clouds; with each one's class and x, y, w, h."""
+    """Draw bright, separate shapes on dark clouds. Also return each one's class and x y w h."""
     picture = _clouds(width, height, rng)
     taken = np.zeros((height, width), bool)
     objects = []
@@ -93,7 +93,7 @@ def draw_shapes(
 def draw_overlapping(
     width: int, height: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, list[tuple[int, np.ndarray]]]:
-    """Shapes that hide parts of each other; with each one's class and the mask of what is seen."""
+    """Draw shapes that overlap. Also return each one's class and the mask of what is seen."""
     picture = _clouds(width, height, rng)
     owners = np.zeros((height, width), np.uint8)  # of each pixel, from 1
     labels: list[int] = []
@@ -127,7 +127,7 @@ def _clouds(width: int, height: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _outlined(mask: Any) -> dict[str, Any]:
-    """A COCO annotation's geometry."""
+    """Return a mask's `bbox`, `area` and `segmentation` for a COCO annotation."""
     from hotcoco.mask import encode
 
     pixels = mask.astype(np.uint8)

@@ -70,15 +70,11 @@ def save_picture(picture: Image.Image, path: Path, command: str = "predict") -> 
 
 
 def _fill_masks(picture: Image.Image, instances: Instances) -> None:
-    if instances.segmentations is None:
-        return
     width, height = instances.width or picture.width, instances.height or picture.height
-    for row in reversed(range(len(instances))):
-        if outline := instances.segmentations[row]:
-            x, y, pixels = patch_of(outline, width, height)
-            if pixels.size:
-                opacity = Image.fromarray(np.multiply(pixels, _OPACITY, dtype=np.uint8, order="C"))
-                picture.paste(_colour(instances.labels[row]), (x, y), opacity)
+    for label, outline in zip(instances.labels[::-1], instances.outlines()[::-1], strict=True):
+        if outline and (patch := patch_of(outline, width, height)).pixels.size:
+            opacity = np.multiply(patch.pixels, _OPACITY, dtype=np.uint8, order="C")
+            picture.paste(_colour(label), (patch.x, patch.y), Image.fromarray(opacity))
 
 
 def _colour(label: int) -> tuple[int, ...]:

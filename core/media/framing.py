@@ -16,12 +16,12 @@ class Framing:
 
     @classmethod
     def of(cls, image_size: int, canvas_size: int | None = None) -> "Framing":
-        """With no `canvas_size`, the largest canvas holds the whole picture."""
+        """Return the usual framing. With no `canvas_size`, the largest canvas holds a picture."""
         largest = min(canvas_size or image_size, image_size)
         return cls(image_size, tuple(math.ceil(largest * s / STRIDE) * STRIDE for s in _SHARES))
 
     def canvas(self, width: int, height: int) -> tuple[int, int]:
-        """The smallest that holds the resized picture, or else as much of it as any does."""
+        """Return the smallest canvas size that holds the resized picture, or else the largest."""
         width, height = (
             next((side for side in self.canvas_sides if side >= length), self.canvas_sides[-1])
             for length in fitted_size(width, height, self.image_size)

@@ -55,7 +55,6 @@ _PNG_SIGNATURE, _PNG_CHECKSUM = 8, 4  # bytes
 
 # What a caller may give as a picture: a path, a file's bytes, an open file, or pixels.
 PictureLike = str | os.PathLike[str] | bytes | BinaryIO | np.ndarray | Image.Image
-Picture = PictureLike
 
 
 @dataclass(frozen=True)
@@ -90,10 +89,10 @@ class Header:
 
 
 def open_unguarded(file: BinaryIO) -> Image.Image:
-    """`Image.open` without Pillow's limit on pixels, which is below what phones take.
+    """Open a picture as `Image.open` does, but without Pillow's limit on pixels.
 
-    That limit is one for the whole process, so it is not ours to raise. `limits.PICTURE_PIXELS`
-    stands in for it.
+    That limit is below what phones take, but it holds for the whole process, so it is not ours to
+    raise. `limits.PICTURE_PIXELS` stands in for it.
     """
     Image.init()
     start = file.read(16)
@@ -156,7 +155,7 @@ def _raster_header(raster: Raster) -> Header:
 
 
 def _has_more_pages(picture: Image.Image) -> bool:
-    """Previews do not count: a camera's JPEG and a map's TIFF often hold smaller copies."""
+    """Tell whether there are more pages, not counting the previews that cameras and maps add."""
     with suppress(Exception):  # the last page was passed, or a later one is damaged
         if picture.format != "TIFF":
             return picture.format != "MPO" and getattr(picture, "is_animated", False)
@@ -251,14 +250,17 @@ def fitted_size(width: int, height: int, longer_side: int) -> tuple[int, int]:
 
 
 def fit_image(image: np.ndarray, longer_side: int) -> np.ndarray:
-    """Resizes so that the longer side is `longer_side`, keeping the proportions."""
+    """Resize a picture so that its longer side is `longer_side`, keeping its proportions."""
     height, width = image.shape[:2]
     method = cv2.INTER_AREA if max(width, height) > longer_side else cv2.INTER_LINEAR
     return cv2.resize(image, fitted_size(width, height, longer_side), interpolation=method)
 
 
 def is_whole_png(file: BinaryIO) -> bool:
-    """Whether its chunks lead to its end. OpenCV first allocates the gigabytes that one claims."""
+    """Tell whether a PNG's chunks lead to its end.
+
+    OpenCV would first allocate the gigabytes that a damaged chunk claims.
+    """
     file.seek(_PNG_SIGNATURE)
     while len(start := file.read(8)) == 8 and start[4:] != b"IEND":
         file.seek(int.from_bytes(start[:4], "big") + _PNG_CHECKSUM, os.SEEK_CUR)
@@ -304,7 +306,8 @@ def _decode_bands(path: _Source) -> np.ndarray:
     except MemoryError:
         raise
     except Exception as error:  # each of tifffile's codecs raises a type of its own
-        raise DataError(path, f"cannot decode the picture: {error}") from error
+        mend = ". Install it with: pip install imagecodecs" if "imagecodecs" in str(error) else ""
+        raise DataError(path, f"cannot decode the picture: {error}{mend}") from error
 
 
 def _is_large(header: Header) -> bool:
@@ -337,7 +340,10 @@ def _decode_large(path: _Source, header: Header, flags: int) -> np.ndarray | Non
 
 
 def _plain_strips(tiff: io.BufferedReader) -> np.ndarray | None:
-    """BGR, if it is uncompressed RGB. OpenCV would hold the file, and each strip once more."""
+    """Read an uncompressed RGB TIFF as BGR, or return None for any other.
+
+    OpenCV would hold the whole file in memory, and each strip once more.
+    """
     picture: Any = open_unguarded(tiff)
     width, height = picture.size
     first = picture.tile[0]
@@ -358,7 +364,7 @@ def _plain_strips(tiff: io.BufferedReader) -> np.ndarray | None:
 
 
 def _lacks_only_its_end(jpeg: bytes) -> bool:
-    """Some cameras leave out a JPEG's end marker, which costs no pixel.
+    """Tell whether a JPEG lacks only its end marker, which some cameras leave out.
 
     If data is missing too, the decoder reads on into whatever follows, and so two different
     fillings give two different pictures.

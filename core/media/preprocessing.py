@@ -25,7 +25,7 @@ _Tile = Annotated[int, msgspec.Meta(ge=SMALLEST_TILE, le=LARGEST_TILE)]
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """The longer side becomes `image_size`, and the picture is padded as in training.
+    """Resizes a picture's longer side to `image_size`, and pads it as in training.
 
     With `longer_limit` it is GluonCV's way instead: the shorter side becomes `image_size`, unless
     the longer would pass that limit, by cubic interpolation and with no padding.
@@ -53,11 +53,11 @@ class Preprocessing:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Preprocessing":
-        """A ValueError says what is wrong with it."""
-        how = msgspec.convert(stored, cls)
-        if not how.longer_limit and how.framing.canvas_sides[-1] < how.image_size:
+        """Read what `as_json` wrote. A ValueError says what is wrong with it."""
+        read = msgspec.convert(stored, cls)
+        if not read.longer_limit and read.framing.canvas_sides[-1] < read.image_size:
             raise ValueError("no canvas holds a picture of its image_size")
-        return how
+        return read
 
     def resized(self, image_size: int) -> "Preprocessing":
         limit = self.longer_limit and round(self.longer_limit * image_size / self.image_size)
@@ -77,7 +77,7 @@ class Preprocessing:
         }
 
     def __call__(self, image: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
-        """The input (1, H, W, 3), and the width and height of the picture in its top left."""
+        """Return the input (1, H, W, 3), and the size of the picture in its top left corner."""
         height, width = image.shape[:2]
         if self.longer_limit:
             scale = min(

@@ -59,7 +59,7 @@ class Instances:
 
     def columns(self) -> dict[str, Any]:
         """Return the columns that are present, by name."""
-        names = _column_names(type(self))
+        names = self._column_names()
         return {name: column for name in names if (column := getattr(self, name)) is not None}
 
     def as_type(self, kind: type[_Self], **changes: Any) -> _Self:
@@ -95,12 +95,15 @@ class Instances:
         areas = [area_of(one, self.width, self.height) if one else 0 for one in self.segmentations]
         return np.array(areas, np.int64)
 
+    def outlines(self) -> list[Any]:
+        """Return each object's entry in `segmentations`, or None for it if there are none."""
+        return [None] * len(self) if self.segmentations is None else list(self.segmentations)
+
     def polygons(self) -> list[list[Polygon]]:
         """Return each object's outline as a list of polygons, empty if it has only a box."""
-        outlines = [None] * len(self) if self.segmentations is None else self.segmentations
         return [
             traced(patch_of(one, self.width, self.height)) if isinstance(one, dict) else one or []
-            for one in outlines
+            for one in self.outlines()
         ]
 
     def above(self: _Self, min_score: float) -> _Self:
@@ -168,7 +171,7 @@ class Instances:
             raise InputError("the instances to concatenate have different classes")
         columns = {
             name: np.concatenate([x for part in parts if (x := part._column(name)) is not None])
-            for name in _column_names(cls)
+            for name in cls._column_names()
             if any(getattr(part, name) is not None for part in parts)
         }
         sizes = {(part.width, part.height) for part in parts if part.width}
@@ -177,6 +180,11 @@ class Instances:
         width, height = sizes.pop() if len(sizes) == 1 else (0, 0)
         classes = named[0] if named else ()
         return parts[0].as_type(cls, classes=classes, width=width, height=height, **columns)
+
+    @classmethod
+    @cache
+    def _column_names(cls) -> tuple[str, ...]:
+        return tuple(one.name for one in fields(cls) if one.metadata.get("column"))
 
     def _check_lengths(self) -> None:
         for name, column in self.columns().items():
@@ -191,8 +199,3 @@ class Instances:
         if column is None and len(self):
             raise InputError(f"only some of the instances to concatenate have {name}")
         return column
-
-
-@cache
-def _column_names(kind: type) -> tuple[str, ...]:
-    return tuple(one.name for one in fields(kind) if one.metadata.get("column"))

@@ -29,7 +29,7 @@ class Grid(NamedTuple):
 
 
 def as_rle(outline: Any, width: int, height: int) -> dict[str, Any]:
-    """Polygons, or either kind of RLE, as a compressed RLE whose `counts` are text."""
+    """Return polygons, or either kind of RLE, as a compressed RLE whose `counts` are text."""
     from hotcoco import mask
 
     if isinstance(outline, list):
@@ -45,7 +45,7 @@ def area_of(outline: Any, width: int, height: int) -> int:
 
 
 def bounds_of(outline: Any) -> list[float]:
-    """x1 y1 x2 y2 of polygons or an RLE."""
+    """Return the box, x1 y1 x2 y2, that encloses polygons or an RLE."""
     from hotcoco import mask
 
     if isinstance(outline, dict):
@@ -74,7 +74,7 @@ def patch_of(outline: Any, width: int, height: int) -> Patch:
 
 
 def rle_of(patch: Patch, width: int, height: int) -> dict[str, Any]:
-    """What lies outside the picture is cut off."""
+    """Return a patch as the RLE of a picture of this size. What lies outside is cut off."""
     x, y = max(patch.x, 0), max(patch.y, 0)
     inside = patch.pixels[y - patch.y : max(height - patch.y, 0)]
     inside = inside[:, x - patch.x : max(width - patch.x, 0)]
@@ -86,7 +86,7 @@ def rle_of(patch: Patch, width: int, height: int) -> dict[str, Any]:
 
 
 def stretched(patch: Patch, x_scale: float, y_scale: float) -> Patch:
-    """In a resized picture: each new pixel takes the value under its centre."""
+    """Return the patch in a resized picture. Each new pixel takes the value under its centre."""
     if x_scale == y_scale == 1:
         return patch
 
@@ -101,7 +101,7 @@ def stretched(patch: Patch, x_scale: float, y_scale: float) -> Patch:
 
 
 def checked_rle(written: Any) -> dict[str, Any]:
-    """An RLE from a label file, compressed. A ValueError says what is wrong with it."""
+    """Check and compress an RLE from a label file. A ValueError says what is wrong with it."""
     try:
         height, width = (int(float(side)) for side in written["size"])
         counts = written["counts"]
@@ -118,7 +118,7 @@ def checked_rle(written: Any) -> dict[str, Any]:
 
 
 def one_polygon(outline: Any, width: int, height: int, tolerance: float = _TOLERANCE) -> Polygon:
-    """For formats that give an object one polygon, inside the picture. Empty if it has no area."""
+    """Return an outline as a single polygon inside the picture, or none if it has no area."""
     if isinstance(outline, list):
         points = np.reshape(joined(outline), (-1, 2))
         inside = points.clip(0, [width, height])
@@ -129,7 +129,7 @@ def one_polygon(outline: Any, width: int, height: int, tolerance: float = _TOLER
 
 
 def traced(patch: Patch, tolerance: float = _TOLERANCE) -> list[Polygon]:
-    """A polygon for each piece, the largest first. A slit of no width leads to each hole."""
+    """Trace a mask as polygons, the largest first. A slit of no width leads to each hole."""
     import cv2
 
     if not patch.pixels.size:
@@ -154,7 +154,7 @@ def traced(patch: Patch, tolerance: float = _TOLERANCE) -> list[Polygon]:
 
 
 def joined(polygons: list[Any]) -> Polygon:
-    """Several as one: each is reached from the first and left again along one short line."""
+    """Join polygons into one: each is reached from the first, and left, along one short line."""
     first, *others = (np.reshape(polygon, (-1, 2)) for polygon in polygons)
     if not others:
         return first.ravel().tolist()
@@ -168,7 +168,9 @@ def joined(polygons: list[Any]) -> Polygon:
 
 
 def run_lengths(rle: dict[str, Any]) -> np.ndarray:
-    """Of background and object in turn. No library gives them without decoding the whole mask.
+    """Return the lengths of an RLE's runs: background and object in turn.
+
+    No library gives them without decoding the whole mask.
 
     A number is written in groups of five bits, with a sixth that says whether more follow. From
     the fourth number on, it is the difference from the last but one.

@@ -81,7 +81,7 @@ class Transform:
 
     def __call__(self, objects: _Objects) -> _Objects:
         """Return the objects in the new picture's pixels. None is dropped or clipped."""
-        moved = {
+        moved: Any = {
             name: rule(self, objects)
             for name, rule in _MOVE_RULES.items()
             if getattr(objects, name, None) is not None
@@ -93,7 +93,7 @@ def clip(objects: _Objects) -> _Objects:
     """Cut the objects at the edges of their picture. One that is outside gets an empty box."""
     corners = objects.boxes.reshape(-1, 2, 2)
     inside = corners.clip(0, np.array([objects.width, objects.height], corners.dtype))
-    cut = {
+    cut: Any = {
         name: rule(objects, inside.reshape(-1, 4))
         for name, rule in _CLIP_RULES.items()
         if getattr(objects, name, None) is not None
@@ -114,8 +114,7 @@ def _move_outlines(transform: Transform, objects: Instances) -> np.ndarray:
             return Grid(transform.boxes(part.box), _mirrored(transform, part.scores))
         return transform.points(np.reshape(part, (-1, 2))).ravel().tolist()
 
-    assert objects.segmentations is not None
-    return np.fromiter(map(move, objects.segmentations), object, len(objects))
+    return np.fromiter(map(move, objects.outlines()), object, len(objects))
 
 
 def _move_patch(transform: Transform, patch: Patch) -> Patch:

@@ -103,7 +103,7 @@ def test_text_in_a_local_code_page_is_refused_and_not_misread(tmp_path, export):
 
 
 def test_a_folder_that_is_no_data_set_says_what_was_looked_for(tmp_path):
-    exports.pictures(tmp_path)
+    exports.write(tmp_path / "notes.md", "Labels will follow.")
     with pytest.raises(InputError, match=r"COCO.*CVAT.*Label Studio.*VOC.*YOLO"):
         read(tmp_path)
 

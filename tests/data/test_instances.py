@@ -46,7 +46,7 @@ def test_a_record_is_instances_and_stays_a_record(shapes):
     record = dataset.records[0]
     assert record.names.tolist() == [dataset.classes[label] for label in record.labels]
     assert (record[1:].image, record[1:].areas.tolist()) == (record.image, [*record.areas[1:]])
-    assert Record(Path("a.png"), 9, 9, BOXES[:0], np.zeros(0, int))
+    assert Record(boxes=BOXES[:0], labels=np.zeros(0, int), image=Path("a.png"), width=9, height=9)
 
 
 def test_masks_decode_as_pycocotools_does():

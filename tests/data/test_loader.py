@@ -184,7 +184,15 @@ def test_pixels_features_and_boxes_of_views_stay_together(seed, tmp_path):
         x1, y1, x2, y2 = box[0].astype(int)
         pixels[y1:y2, x1:x2] = 255
         Image.fromarray(pixels).save(path := tmp_path / f"{number}.png")
-        records.append(Record(path, width, height, box.astype(np.float32), np.array([0])))
+        records.append(
+            Record(
+                boxes=box.astype(np.float32),
+                labels=np.array([0]),
+                image=path,
+                width=width,
+                height=height,
+            )
+        )
     options = {"augmentation": Augmentation(mosaic=0.5), "seed": seed, "canvas_size": 128}
     loader = TrainLoader(Dataset(["white"], records), 4, 192, **options)
     loader.use_views(Corners()).views = 8
@@ -201,7 +209,13 @@ def test_pixels_features_and_boxes_of_views_stay_together(seed, tmp_path):
 @pytest.mark.parametrize(("focus", "least", "most"), [(0, 0, 8), (1, 14, 16)])
 def test_focused_crops_show_an_object_and_late_ones_all_channels(focus, least, most, tmp_path):
     Image.new("RGB", (320, 320), "white").save(path := tmp_path / "a.png")
-    record = Record(path, 320, 320, np.array([[150, 150, 160, 160]], np.float32), np.array([0]))
+    record = Record(
+        boxes=np.array([[150, 150, 160, 160]], np.float32),
+        labels=np.array([0]),
+        image=path,
+        width=320,
+        height=320,
+    )
     how = Augmentation(mosaic=0, mosaic_epochs=1, dropout=0.5, focus=focus)
     loader = TrainLoader(Dataset(["a"], [record] * 16), 16, 320, augmentation=how, canvas_size=96)
     loader.use_views(Corners())

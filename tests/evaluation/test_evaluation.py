@@ -22,7 +22,16 @@ def record(boxes, labels=None, ignore=None, crowd=None):
         for given, kind in ((labels, int), (ignore, bool), (crowd, bool))
     )
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
-    return Record(Path("a.png"), 400, 400, boxes, labels, ignore, crowd, areas)
+    return Record(
+        boxes=boxes,
+        labels=labels,
+        image=Path("a.png"),
+        width=400,
+        height=400,
+        ignore=ignore,
+        crowd=crowd,
+        areas=areas,
+    )
 
 
 def detections(boxes, labels=None, scores=None):

@@ -20,7 +20,14 @@ def record(boxes, labels, crowd=None):
         np.array(crowd or [0] * len(labels), bool),
     )
     return Record(
-        Path("a.png"), 99, 99, boxes, np.array(labels, int), crowd, crowd, np.ones(len(labels))
+        boxes=boxes,
+        labels=np.array(labels, int),
+        image=Path("a.png"),
+        width=99,
+        height=99,
+        ignore=crowd,
+        crowd=crowd,
+        areas=np.ones(len(labels)),
     )
 
 

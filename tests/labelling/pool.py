@@ -25,7 +25,9 @@ def predictions(folder, masks=False):
         (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
         Image.new("L", (WIDTH, HEIGHT), shade).save(path)
         more = {"scores": np.float32([0.9, 0.4]), "segmentations": outlines}
-        record = Record(path, WIDTH, HEIGHT, BOXES, np.array([1, 0]), **more)
+        record = Record(
+            boxes=BOXES, labels=np.array([1, 0]), image=path, width=WIDTH, height=HEIGHT, **more
+        )
         records.append(record[:0] if name == "empty.png" else record)
     return Dataset(CLASSES, records)
 
@@ -61,7 +63,7 @@ def by_name(dataset):
 
 def assert_as_predicted(record, masks, tool=None):
     """The mark for CVAT moves a corner by up to a tenth of a pixel."""
-    assert record.names == [CLASSES[1], CLASSES[0]]
+    assert record.names.tolist() == [CLASSES[1], CLASSES[0]]
     np.testing.assert_allclose(
         record.boxes, BOXES, atol=1 if masks else 0.101 if tool == "cvat" else 0.01
     )

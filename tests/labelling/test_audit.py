@@ -18,7 +18,15 @@ GRID = np.float32([(x, y, x + 20, y + 20) for x in range(0, 300, 50) for y in ra
 
 def faults_of(boxes, labels, known=(True, True), **flags):
     """By a detector that finds each box of GRID, the two classes in turn."""
-    record = Record(Path("a.png"), 400, 400, boxes, labels, classes=["a", "b"], **flags)
+    record = Record(
+        boxes=boxes,
+        labels=labels,
+        image=Path("a.png"),
+        width=400,
+        height=400,
+        classes=["a", "b"],
+        **flags,
+    )
     found = Instances(GRID, np.arange(36) % 2, np.linspace(0.9, 0.8, 36))
     found = found[np.array(known)[found.labels]]
     faults = find_faults(Dataset(["a", "b"], [record]), [found], np.array(known), {})
@@ -48,7 +56,16 @@ def test_where_the_detector_wavers_the_other_labels_decide(clue):
         labels = np.full(36, number % 2) if clue == "company" else np.arange(36) % 2
         boxes = GRID + np.float32([0, 0, 20, 20]) * (labels[:, None] * (clue == "size"))
         labels[0] ^= number == 0
-        records.append(Record(Path(f"{number}.png"), 400, 400, boxes, labels, classes=["a", "b"]))
+        records.append(
+            Record(
+                boxes=boxes,
+                labels=labels,
+                image=Path(f"{number}.png"),
+                width=400,
+                height=400,
+                classes=["a", "b"],
+            )
+        )
         detections.append(Instances(np.vstack([boxes] * 2), np.arange(72) // 36, np.full(72, 0.5)))
     first, second, *_ = [
         *find_faults(Dataset(["a", "b"], records), detections, np.ones(2, bool), {}),
@@ -60,7 +77,14 @@ def test_where_the_detector_wavers_the_other_labels_decide(clue):
 
 def test_a_flood_of_one_kind_does_not_bury_a_weaker_finding_of_another():
     boxes = np.float32([GRID[0], GRID[0] + (5, 0, 5, 0)])
-    record = Record(Path("a.png"), 400, 400, boxes, np.zeros(2, int), classes=["a"])
+    record = Record(
+        boxes=boxes,
+        labels=np.zeros(2, int),
+        image=Path("a.png"),
+        width=400,
+        height=400,
+        classes=["a"],
+    )
     found = Instances(GRID, np.zeros(36, int), np.linspace(0.9, 0.8, 36))
     faults = find_faults(Dataset(["a"], [record]), [found], np.ones(1, bool), {})
     kinds = [fault.kind for fault in faults]

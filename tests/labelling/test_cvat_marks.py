@@ -80,7 +80,16 @@ def test_a_stored_run_reads_the_export_as_it_did(tmp_path):
 
 def test_the_mark_keeps_boxes_inside_the_picture_and_the_right_way_out(tmp_path):
     boxes = np.float32([[0, 0, WIDTH, HEIGHT], [0, 0, 0.02, 0.02], [119.95, 79.95, WIDTH, HEIGHT]])
-    moved = marked(Record(tmp_path, WIDTH, HEIGHT, boxes, np.zeros(3, int), classes=["a"])).boxes
+    moved = marked(
+        Record(
+            boxes=boxes,
+            labels=np.zeros(3, int),
+            image=tmp_path,
+            width=WIDTH,
+            height=HEIGHT,
+            classes=["a"],
+        )
+    ).boxes
     assert (moved[:, :2] < moved[:, 2:]).all()
     assert (moved >= 0).all()
     assert (moved[:, 2:] <= (WIDTH, HEIGHT)).all()

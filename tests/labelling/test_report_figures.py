@@ -74,7 +74,7 @@ def test_a_tiled_mask_run_shows_outlines_in_the_window_with_its_mistakes(trained
         outlines[row] = [[x, y, x + 40, y, x, y + 40]]
         masks[row] = as_rle(outlines[row], 3000, 2000)
     labels, size = np.zeros(4, int), {"width": 3000, "height": 2000}
-    record = Record(Path(tmp_path / "large.png"), boxes=boxes, labels=labels, **size)
+    record = Record(image=Path(tmp_path / "large.png"), boxes=boxes, labels=labels, **size)
     record.segmentations = outlines
     found = Instances(boxes, labels, segmentations=masks, **size)[3:]
     report_run(run, score(Dataset(checkpoint.classes, [record]), [found]))

@@ -22,7 +22,7 @@ def test_each_class_is_cut_between_its_right_and_its_false_detections():
         np.tile(labels[:14], 2),
         np.concatenate([right, right - 0.2]),
     )
-    record = Record(Path("a.png"), 400, 99, boxes, labels)
+    record = Record(boxes=boxes, labels=labels, image=Path("a.png"), width=400, height=99)
     review = Review(Dataset(list("abcd"), [record]), [found[np.argsort(-found.scores)]])
     expected = [pytest.approx(0.8, abs=0.002), pytest.approx(0.2, abs=0.002), None, None]
     assert review.class_thresholds() == expected

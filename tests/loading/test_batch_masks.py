@@ -43,7 +43,16 @@ def wedges(tmp_path_factory):
             outlines.append([polygon, compressed(mask), uncompressed(mask), None][kind])
         Image.fromarray(pixels).save(path := folder / f"{number}.png")
         more = {"segmentations": column(*outlines)}
-        records.append(Record(path, width, height, np.float32(boxes), np.arange(4), **more))
+        records.append(
+            Record(
+                boxes=np.float32(boxes),
+                labels=np.arange(4),
+                image=path,
+                width=width,
+                height=height,
+                **more,
+            )
+        )
     return Dataset(["polygon", "compressed", "runs", "box"], records * 4)
 
 
@@ -80,7 +89,14 @@ def test_masks_show_what_the_pixels_in_their_boxes_show(wedges, views, tile):
 
 
 def whole(outline, box, size, shares=(0, 0, 1, 1)):
-    record = Record("a.png", *size, np.float32([box]), np.zeros(1), segmentations=column(outline))
+    record = Record(
+        boxes=np.float32([box]),
+        labels=np.zeros(1),
+        image="a.png",
+        width=size[0],
+        height=size[1],
+        segmentations=column(outline),
+    )
     pieces = Pieces(
         record.boxes, record.labels, origins=np.zeros((1, 2), int), shares=np.array([shares])
     )

@@ -24,7 +24,13 @@ STILL = Augmentation(flip=0, scale=0, shift=0, hue=0, saturation=0, brightness=0
 
 
 def record(width, height, *boxes, image="a.png"):
-    return Record(image, width, height, np.float32(boxes).reshape(-1, 4), np.zeros(len(boxes), int))
+    return Record(
+        boxes=np.float32(boxes).reshape(-1, 4),
+        labels=np.zeros(len(boxes), int),
+        image=image,
+        width=width,
+        height=height,
+    )
 
 
 @pytest.fixture(scope="module")

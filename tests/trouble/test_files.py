@@ -130,13 +130,23 @@ def test_a_file_just_over_a_limit_is_not_said_to_equal_it(rexdet):
     rexdet("check", "--data", "data.yaml").refused("4,194,305 bytes, over the limit of 4,194,304")
 
 
+def test_unlabelled_photos_get_a_pointer_to_labelling(rexdet):
+    exports.pictures(Path("photos"), ["a.jpg", "b.jpg"])
+    for given in ("photos", "photos/a.jpg"):
+        said = rexdet("check", "--data", given)
+        said.refused("no labels", "predict --checkpoint coco", "suggest", "docs/labelling.md")
+        assert "Pascal VOC" not in said.err
+    exports.write(Path("photos/boxes.json"), "{}")  # perhaps labels, in an unknown format
+    rexdet("check", "--data", "photos").refused("boxes.json", "Pascal VOC", "docs/labelling.md")
+
+
 def test_messages_name_an_archive_and_not_its_place_in_the_cache(rexdet):
     def check():
         shutil.make_archive("set", "zip", "set")
         return rexdet("check", "--data", "set.zip")
 
     exports.pictures(Path("set/train"), ["a.jpg"])
-    check().refused("error: set.zip is not a data set")
+    check().refused("error: set.zip has pictures, but no labels")
     boxes = [("Dog", [1, 1, 90, 90]), ("Dog", [5, 5, 5, 9])]
     exports.write(Path("set/train/a.xml"), exports.voc_text("a.jpg", boxes))
     shutil.copytree("set/train", "set/val")

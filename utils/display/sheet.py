@@ -17,9 +17,9 @@ _COLUMNS, _ROWS = 4, 3
 def default_sheet(data: Collection) -> Path:
     """Return where the sheet goes if nobody names a place."""
     sources = [path.resolve() for path in data.paths]
-    homes = [source if source.is_dir() else source.parent for source in sources]
+    folders = [source if source.is_dir() else source.parent for source in sources]
     # Among the user's pictures, it would be taken for one of them.
-    inside = any(Path.cwd().is_relative_to(home) for home in homes)
+    inside = any(Path.cwd().is_relative_to(folder) for folder in folders)
     return (cache_folder() if inside else Path("runs")) / f"check-{sources[0].stem}.jpg"
 
 
@@ -37,12 +37,12 @@ def write_sheet(data: Collection, path: Path) -> None:
 
 
 def _sample_sheet(records: list[Record], count: int = _COLUMNS * _ROWS) -> Image.Image:
-    """Pictures with their labels: some of the rarest classes, and the rest evenly chosen."""
-    having: dict[int, list[Record]] = {}
+    """Draw labelled thumbnails: some of the rarest classes, and the rest evenly chosen."""
+    by_class: dict[int, list[Record]] = {}
     for record in records:
         for label in set(record.labels.tolist()):
-            having.setdefault(label, []).append(record)
-    rare = [pictures[0] for pictures in sorted(having.values(), key=len)[: count // 2]]
+            by_class.setdefault(label, []).append(record)
+    rare = [pictures[0] for pictures in sorted(by_class.values(), key=len)[: count // 2]]
     chosen = list(dict.fromkeys(rare + records[:: max(1, len(records) // count)]))[:count]
     rows = -(-len(chosen) // _COLUMNS)
     sheet = Image.new("RGB", (THUMBNAIL * min(_COLUMNS, len(chosen)), THUMBNAIL * rows), "white")

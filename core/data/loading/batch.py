@@ -9,7 +9,7 @@ from ...structures.instances import Instances
 
 
 class Batch(NamedTuple):
-    """NumPy arrays as a loader gives them; NDArrays on its device as a detector gets them."""
+    """One update's samples: NumPy arrays from a loader, NDArrays as a detector gets them."""
 
     images: Any  # (B, H, W, 3) uint8 RGB
     boxes: Any  # (B, M, 4) float32, x1 y1 x2 y2, pixels of `images`

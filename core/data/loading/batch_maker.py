@@ -1,6 +1,7 @@
 """Turns a plan into a batch. The same plan always gives the same bits, in any process."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,23 +14,22 @@ from .store import OnRead, PictureStore
 from .windows import Windows
 
 
+class SampleOptions(NamedTuple):
+    image_size: int  # a picture's longer side
+    augmentation: Augmentation
+    seed: int
+    class_weights: np.ndarray
+    masks: bool
+
+
 class Maker(ABC):
     """Chooses what each sample is made of. A subclass draws it."""
 
-    def __init__(
-        self,
-        windows: Windows,
-        store: PictureStore,
-        image_size: int,
-        augmentation: Augmentation,
-        seed: int,
-        class_weights: np.ndarray,
-        masks: bool,
-    ) -> None:
+    def __init__(self, windows: Windows, store: PictureStore, options: SampleOptions) -> None:
         self.windows, self.store = windows, store
-        self._image_size, self._augmentation = image_size, augmentation
-        self._seed, self._class_weights = seed, class_weights
-        self._rasterise = Rasteriser(windows.records) if masks else None
+        self._image_size, self._augmentation = options.image_size, options.augmentation
+        self._seed, self._class_weights = options.seed, options.class_weights
+        self._rasterise = Rasteriser(windows.records) if options.masks else None
 
     def __call__(self, plan: BatchPlan, on_read: OnRead = None) -> Batch:
         if not plan.members:  # the share of a worker for which no picture is left
@@ -55,11 +55,11 @@ class Maker(ABC):
     def _sample(
         self, numbers: list[int], plan: BatchPlan, rng: np.random.Generator, on_read: OnRead
     ) -> Sample:
-        """Of one window, or a mosaic of four."""
+        """Make a sample of one window, or a mosaic of four."""
 
 
 class BatchMaker(Maker):
-    """Augments freely."""
+    """Makes samples from pixels, with any zoom, shift and change of colour."""
 
     def _sample(
         self, numbers: list[int], plan: BatchPlan, rng: np.random.Generator, on_read: OnRead

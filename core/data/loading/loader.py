@@ -9,7 +9,7 @@ from ...media.framing import STRIDE, Framing
 from ..records import Dataset
 from .augment import Augmentation
 from .batch import Batch
-from .batch_maker import BatchMaker
+from .batch_maker import BatchMaker, SampleOptions
 from .sampling import BatchPlan, Sampler, class_weights
 from .store import PictureStore
 from .views import Cache, ViewMaker
@@ -18,7 +18,9 @@ from .worker import Worker
 
 
 class TrainLoader:
-    """`DetModule.fit`'s `train_data`. Its batches depend on neither `workers` nor `cache_mb`.
+    """Makes augmented batches of a data set: the usual `train_data` of `DetModule.fit`.
+
+    It is a `Loader` of `training/protocols.py`. Neither `workers` nor `cache_mb` changes a batch.
 
     `image_size` is a picture's longer side. With a smaller `canvas_size`, a batch shows random
     crops of that size. `workers=0` loads in this process. `cache_mb` bounds the resized pictures
@@ -67,10 +69,12 @@ class TrainLoader:
             windows, batch_size, framing, seed, repeat_threshold, fill_last_batch
         )
         weights = class_weights(dataset, class_balance)
-        self._how = (image_size, augmentation or Augmentation(), seed, weights, masks)
+        self._options = SampleOptions(
+            image_size, augmentation or Augmentation(), seed, weights, masks
+        )
         self._disk_bytes = round(disk_cache_gb * 1024 * MB)
         store = PictureStore(windows, cache_mb * MB // max(workers, 1), self._disk_bytes)
-        self._maker = BatchMaker(windows, store, *self._how)
+        self._maker = BatchMaker(windows, store, self._options)
         self._view_maker: ViewMaker | None = None
         self._worker_count = workers
         self._workers: list[Worker] = []
@@ -80,27 +84,22 @@ class TrainLoader:
         return len(self._sampler)
 
     def use_views(self, cache: Cache) -> ViewMaker:
-        """From now on, batches are cut from fixed views. That is quick, so no worker does it."""
+        """Cut the batches from fixed views from now on. That is quick, so no worker does it."""
         store = PictureStore(self.windows, 0, self._disk_bytes)  # `cache` has the memory
         store.open()
-        self._view_maker = ViewMaker(cache, self.windows, store, *self._how)
+        self._view_maker = ViewMaker(cache, self.windows, store, self._options)
         return self._view_maker
 
-    def batches(
-        self, epoch: int, start: int = 0, share: tuple[int, int] | None = None
-    ) -> Iterator[Batch]:
-        """Yield the batches of `epoch` from number `start` on, without making the earlier ones.
-
-        With `share=(i, n)` each is only part i of n, for one of n training processes.
-        """
-        plans = [plan.part(*share or self.share) for plan in self._sampler.plan(epoch)[start:]]
+    def batches(self, epoch: int, start: int = 0) -> Iterator[Batch]:
+        """Yield the batches of `epoch` from number `start` on, without making the earlier ones."""
+        plans = [plan.part(*self.share) for plan in self._sampler.plan(epoch)[start:]]
         if self._view_maker:
             return map(self._view_maker, plans)
         self._maker.store.open()
         return self._from_workers(plans) if self._worker_count else map(self._maker, plans)
 
     def close(self) -> None:
-        """Ends the workers. They start again if more batches are asked for."""
+        """End the workers. They start again if more batches are asked for."""
         _close_all(self._workers)
 
     def _from_workers(self, plans: list[BatchPlan]) -> Iterator[Batch]:

@@ -19,7 +19,7 @@ _MOST_KEPT = 64 * MB // MASK_SIDE**2
 
 
 class Rasteriser:
-    """It keeps the masks of uncut objects, which no zoom or shift changes."""
+    """Makes a batch's masks. It caches those of uncut objects, which no zoom or shift changes."""
 
     def __init__(self, records: list[Record]) -> None:
         self._records = records
@@ -27,7 +27,7 @@ class Rasteriser:
         self._runs: dict[tuple[int, int], Any] = {}  # a reader may need a whole mask to make one
 
     def __call__(self, images: list[Instances], rows: int) -> tuple[np.ndarray, np.ndarray]:
-        """`Batch.masks` and `Batch.outlined`."""
+        """Return `Batch.masks` and `Batch.outlined` for the objects of each image."""
         masks = np.zeros((len(images), rows, MASK_SIDE, MASK_SIDE), np.uint8)
         outlined = np.zeros((len(images), rows), np.float32)
         for i, pieces in enumerate(images):
@@ -71,7 +71,7 @@ def _of_polygons(polygons: list[list[float]], corners: np.ndarray) -> np.ndarray
 
 
 def _of_runs(rle: dict[str, Any], corners: np.ndarray) -> np.ndarray:
-    """Each cell's exact coverage, from the running total of the runs. Nothing is decoded."""
+    """Return each cell's exact coverage by an RLE, from its runs and without decoding it."""
     height, width = rle["size"]
     lengths = np.append(0.0, run_lengths(as_rle(rle, width, height)))
     ends = lengths.cumsum()

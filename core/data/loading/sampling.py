@@ -20,7 +20,7 @@ class BatchPlan:
     size: tuple[int, int]  # padded width and height
 
     def part(self, index: int, count: int) -> "BatchPlan":
-        """One worker's share, at the whole batch's size. It may be empty."""
+        """Return one training process's share, at the whole batch's size. It may be empty."""
         members, positions = (
             np.array_split(column, count)[index].tolist()
             for column in (self.members, self.positions)
@@ -29,7 +29,7 @@ class BatchPlan:
 
 
 def repeat_factors(windows: Windows, threshold: float) -> np.ndarray:
-    """How many times as often as otherwise each window is seen (LVIS, arXiv 1908.03195).
+    """Return how many times more often each window is shown (LVIS, arXiv 1908.03195).
 
     A class that is in a share f of the windows has the factor max(1, sqrt(threshold / f)), and a
     window has its rarest class's.
@@ -44,7 +44,7 @@ def repeat_factors(windows: Windows, threshold: float) -> np.ndarray:
 
 
 def class_weights(dataset: Dataset, power: float) -> np.ndarray:
-    """How much a box of each class counts: its class's frequency to the `-power`, within bounds.
+    """Return each class's weight in the loss: its frequency to the `-power`, within bounds.
 
     The mean over all boxes is 1.
     """
@@ -96,7 +96,7 @@ class Sampler:
         ]
 
     def _draw(self, rng: np.random.Generator) -> np.ndarray:
-        """Each window its factor's number of times, rounded so that all epochs are as long."""
+        """Shuffle the windows, each repeated by its factor, so that all epochs are as long."""
         shuffled = rng.permutation(len(self._factors))
         copies = self._factors[shuffled].astype(int)
         if extra := self.samples - copies.sum():

@@ -52,7 +52,7 @@ class PictureStore:
         self.descriptors: list[int] = []  # of the file, once there is one
 
     def open(self) -> None:
-        """Gives out the places in the file. It comes before the store is sent to a worker."""
+        """Make the disk cache, if one is needed. Call it before sending the store to a worker."""
         waiting, self._overflow = self._overflow, {}
         if waiting and self._disk_bytes:
             with suppress(OSError):
@@ -67,7 +67,7 @@ class PictureStore:
             )
 
     def fitted(self, window: Window, longer_side: int, on_read: OnRead = None) -> np.ndarray:
-        """The window, resized as a picture of its size is in prediction."""
+        """Return the window's pixels, resized as prediction resizes a picture of that size."""
         if not self._windows.is_whole(window):
             _, x, y, width, height = window
             picture = self._picture(window.picture, on_read)
@@ -105,7 +105,10 @@ class PictureStore:
         return self._latest[1]
 
     def _through_file(self, index: int, on_read: OnRead) -> np.ndarray:
-        """Workers that come to a picture at once write the same bytes, so they need no lock."""
+        """Return a picture from the disk cache, decoding and storing it on a miss.
+
+        Workers that come to a picture at once write the same bytes, so they need no lock.
+        """
         record, start, [descriptor] = (
             self._windows.records[index],
             self._offsets[index],

@@ -7,7 +7,7 @@ coarsest feature map, so they take the features as they are, with no resampling.
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import cv2
 import numpy as np
@@ -20,11 +20,11 @@ from ...structures.instances import Instances
 from ...structures.transform import Transform
 from .augment import quarters
 from .batch import Sample
-from .batch_maker import Maker
+from .batch_maker import Maker, SampleOptions
 from .pieces import keep_visible
 from .sampling import BatchPlan
-from .store import OnRead
-from .windows import Window
+from .store import OnRead, PictureStore
+from .windows import Window, Windows
 
 # Of each view's zoom, as a power of 1 + `Augmentation.scale`. The odd views are mirrored.
 _ZOOMS = (0.0, -1.0, 0.5, 0.0, -0.5, 1.0, -1.0, -0.5)
@@ -35,6 +35,8 @@ Maps = list[np.ndarray]  # a canvas (H, W, 3) uint8, and then its features (C, h
 
 
 class Cache(Protocol):
+    """Keeps each view's canvas and frozen features under a key, and computes them on a miss."""
+
     def has(self, picture: bytes) -> bool: ...
 
     def get(self, picture: bytes, canvas: Callable[[], np.ndarray]) -> Maps: ...
@@ -52,21 +54,25 @@ class Pixels:
 
 @dataclass(frozen=True)
 class View:
+    """A window of a picture at one fixed scale, perhaps mirrored."""
+
     window: Window
     size: int  # its longer side
     mirrored: bool
 
     @property
     def index(self) -> int:
-        """Of the record."""
+        """The index of its record."""
         return self.window.picture
 
 
 class ViewMaker(Maker):
     """Cuts samples from fixed views, with their features."""
 
-    def __init__(self, cache: Cache, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(
+        self, cache: Cache, windows: Windows, store: PictureStore, options: SampleOptions
+    ) -> None:
+        super().__init__(windows, store, options)
         self._cache, size = cache, self._image_size
         sizes = [size * (1 + self._augmentation.scale) ** zoom for zoom in _ZOOMS[1:]]
         self._sizes = [size, *(max(round(other / STRIDE), 1) * STRIDE for other in sizes)]
@@ -74,12 +80,12 @@ class ViewMaker(Maker):
         self._digests: dict[int, bytes] = {}
 
     def first(self, views: int) -> list[View]:
-        """So many of each window."""
+        """Return the first `views` views of each window."""
         numbers, indices = range(views), range(len(self.windows))
         return list(dict.fromkeys(self._view(i, number) for number in numbers for i in indices))
 
     def missing(self, views: int) -> list[View]:
-        """Those of the `first` whose features have yet to be computed."""
+        """Return those of `first(views)` whose features have yet to be computed."""
         return [view for view in self.first(views) if not self._cache.has(self._key(view))]
 
     def canvas_size(self, view: View) -> tuple[int, int]:
@@ -101,7 +107,7 @@ class ViewMaker(Maker):
     def _compose(
         self, views: list[View], size: tuple[int, int], rng: np.random.Generator
     ) -> tuple[Instances, Maps]:
-        """A crop of one view, or a mosaic of four, on a canvas of `size` (width, height)."""
+        """Crop one view, or make a mosaic of four, on a canvas of `size` (width, height)."""
         sources = [self.maps(view) for view in views]
         pixels, *features = sources[0]
         strides = [pixels.shape[0] // x.shape[1] for x in features]
@@ -126,7 +132,7 @@ class ViewMaker(Maker):
         return type(parts[0]).concatenate(parts), composed
 
     def _offset(self, view: View, window: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Where in a window of that width and height the view's corner goes."""
+        """Choose where the view's corner goes in a window of this width and height."""
         slack = window - self.canvas_size(view)
         if rng.random() < self._augmentation.focus:
             objects = self._objects(view)
@@ -142,24 +148,28 @@ class ViewMaker(Maker):
         x *= ((rng.random((len(x), 1, 1)) < kept) / kept).astype(np.float32)
 
     def _view(self, index: int, number: int) -> View:
-        """First views are the grid's windows. Later ones are moved, and so cut other objects."""
+        """Return one view of a window. All but the first are moved, and so cut other objects."""
         window = self.windows.all[index]
         if number and not self.windows.is_whole(window):
-            window = self.windows.near(index, np.random.default_rng([*window[1:], number]))
+            window = self.windows.near(
+                index, np.random.default_rng([*window.corner, *window.size, number])
+            )
         return View(window, self._sizes[number], number % 2 == 1 and self._augmentation.flip > 0)
 
     def _key(self, view: View) -> bytes:
-        if view.index not in self._digests:
-            path = self.windows.records[view.index].image
+        if (index := view.index) not in self._digests:
+            path = self.windows.records[index].image
             try:
                 digest = hashlib.sha256(path.read_bytes()).digest()
             except OSError as error:
                 raise DataError(path, f"cannot read the picture: {error.strerror}") from None
             # OpenCV, whose version is in the key, does not decode a TIFF of measured bands.
-            self._digests[view.index] = digest + (b"bands" if read_header(path).raster else b"")
-        place = () if self.windows.is_whole(view.window) else view.window[1:]
-        how = (view.size, view.mirrored, cv2.__version__, *place)
-        return self._digests[view.index] + repr(how).encode()
+            self._digests[index] = digest + (b"bands" if read_header(path).raster else b"")
+        place = (
+            () if self.windows.is_whole(view.window) else (*view.window.corner, *view.window.size)
+        )
+        details = (view.size, view.mirrored, cv2.__version__, *place)
+        return self._digests[index] + repr(details).encode()
 
     def _canvas(self, view: View) -> np.ndarray:
         fitted = self.store.fitted(view.window, view.size)
@@ -176,12 +186,12 @@ class ViewMaker(Maker):
 
 
 def _as_float32(halves: np.ndarray) -> np.ndarray:
-    """OpenCV converts five times as fast as NumPy."""
+    """Convert float16 to float32 with OpenCV, which is five times as fast as NumPy."""
     return cv2.convertFp16(halves.reshape(len(halves), -1).view(np.int16)).reshape(halves.shape)
 
 
 def _paste(source: np.ndarray, target: np.ndarray, region: np.ndarray, offset: np.ndarray) -> None:
-    """Both are (C, h, w). `source` goes `offset` from the corner of `region`, and is cut to it."""
+    """Copy `source` into a region of `target`, at `offset` from its corner. Both are (C, h, w)."""
     start = np.maximum(offset, 0)
     end = np.minimum(offset + source.shape[:0:-1], region[2:] - region[:2])
     (x1, y1), (x2, y2) = start - offset, end - offset

@@ -17,6 +17,8 @@ _SPECK = 4  # pixels; such a whole picture does not teach smaller objects
 
 
 class Window(NamedTuple):
+    """A rectangle of a picture, in its original pixels."""
+
     picture: int  # the index of its record
     x: int
     y: int
@@ -50,7 +52,7 @@ class Windows:
                 shares.append(share)
         self.factors = np.array(shares)
         if tile:
-            _favour(self.factors, np.array([len(rows) > 0 for rows in self._rows]))
+            _favour_objects(self.factors, np.array([len(rows) > 0 for rows in self._rows]))
         self._running_total = self.factors.cumsum()
 
     def __len__(self) -> int:
@@ -60,7 +62,7 @@ class Windows:
         return self.records[self.all[number].picture]
 
     def labels(self) -> list[np.ndarray]:
-        """The classes in each window."""
+        """Return the classes that each window has."""
         each = zip(self.all, self._rows, strict=True)
         return [np.unique(self.records[window.picture].labels[rows]) for window, rows in each]
 
@@ -69,14 +71,14 @@ class Windows:
         return window.size == (record.width, record.height)
 
     def draw(self, count: int, rng: np.random.Generator) -> list[int]:
-        """The numbers of so many windows, at random."""
+        """Choose `count` windows at random, and return their numbers."""
         if not self._tile:
             return rng.integers(len(self), size=count).tolist()
         marks = rng.random(count) * self._running_total[-1]
         return np.searchsorted(self._running_total, marks).tolist()
 
     def near(self, number: int, rng: np.random.Generator) -> Window:
-        """That window, moved off the grid: to anywhere that shows one of its objects whole."""
+        """Move a window off the grid, to a random place that shows one of its objects whole."""
         window, rows = self.all[number], self._rows[number]
         if self.is_whole(window):
             return window
@@ -110,7 +112,7 @@ class Windows:
 
 
 def _cover(index: int, record: Record, tile: int | None) -> list[tuple[Window, np.ndarray, float]]:
-    """Each window, the objects that lie nearest to it, and its part in the picture's area."""
+    """Return a picture's windows, each with its nearest objects and how often it is shown."""
     whole, rows = Window(index, 0, 0, record.width, record.height), np.flatnonzero(~record.ignore)
     if not tile or max(record.width, record.height) <= tile:
         return [(whole, rows, 1.0)]
@@ -134,8 +136,8 @@ def _cover(index: int, record: Record, tile: int | None) -> list[tuple[Window, n
     return [*cover, (whole, large, 1.0)] if len(large) else cover
 
 
-def _favour(factors: np.ndarray, on_objects: np.ndarray) -> None:
-    """Where objects are sparse, their windows take the place of background. The sum stays."""
+def _favour_objects(factors: np.ndarray, on_objects: np.ndarray) -> None:
+    """Show windows with objects more often where they are few. The factors' sum stays."""
     share = factors[on_objects].sum() / factors.sum()
     if 0 < share < _ON_OBJECTS:
         factors *= np.where(on_objects, _ON_OBJECTS / share, (1 - _ON_OBJECTS) / (1 - share))

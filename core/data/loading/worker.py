@@ -28,10 +28,10 @@ class LoaderError(RexdetError):
 
 
 class Worker:
-    """The trainer's end. Batches come back in the order in which they were requested."""
+    """The trainer's handle on a worker. Batches come back in the order of the requests."""
 
     def __init__(self, inherited: list[int]) -> None:
-        """`inherited` are descriptors of files that its maker uses."""
+        """Start the process. `inherited` are descriptors of files that its maker uses."""
         their_jobs, our_jobs = os.pipe()
         our_results, their_results = os.pipe()
         # A new process inherits this mask, so it holds from the worker's first instruction.
@@ -52,7 +52,7 @@ class Worker:
         self._results = Connection(our_results, writable=False)
 
     def send(self, job: BatchMaker | BatchPlan) -> None:
-        """First the maker, then any number of plans."""
+        """Send a job: first the maker, and then any number of plans."""
         try:
             self._jobs.send(job)
         except BrokenPipeError:
@@ -84,7 +84,7 @@ class Worker:
 
 
 def serve(descriptors: list[str]) -> None:
-    """The worker's end. It sends a record's index before reading it, then a batch or an error."""
+    """Run a worker. It sends a record's index before reading it, then a batch or an error."""
     cv2.setNumThreads(0)
     jobs_fd, results_fd = map(int, descriptors)
     jobs, results = Connection(jobs_fd, writable=False), Connection(results_fd, readable=False)

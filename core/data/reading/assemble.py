@@ -1,5 +1,6 @@
 """What is common to all formats: from labels as written to clean records."""
 
+import os
 import unicodedata
 from collections import defaultdict
 from functools import cache
@@ -37,7 +38,7 @@ from .parts import join_parts
 def assemble(
     labels: Labels, finder: Finder, options: ReadOptions, root: Path
 ) -> tuple[list[str], dict[str, list[Record]], Repeats]:
-    """The classes, each split's records in the order of their pictures' names, and the repeats."""
+    """Return the classes, each split's records sorted by name, and the repeated boxes."""
     table = np.frombuffer(labels.boxes).reshape(-1, len(COLUMNS))
     located = locate(labels, finder, options, _past_stated_size(labels, table))
     if options.edition == FIRST_EDITION:
@@ -58,7 +59,7 @@ def assemble(
     table, orders = without_repeats(labels, clean(labels, table, located, root))
     lost = (written - boxes_per_picture()).tolist()
     firsts, table = join_listings(labels, table, located)
-    _tell_of_kinds(labels, table, root)
+    _note_outlines_and_ignored(labels, table, root)
     table = _with_implied(labels, table, located, classes)
     table = table.take(np.argsort(table[:, PICTURE].astype(np.int32), kind="stable"), 0)
 
@@ -73,22 +74,22 @@ def assemble(
     bounds = np.searchsorted(table[:, PICTURE], np.arange(len(located) + 1)).tolist()
     splits, folder_at = defaultdict(list), cache(Path)  # parsing each whole path is slow
     repeats = {}
-    for split, path in sorted(firsts, key=lambda key: (key[1].rpartition("/")[2], key[1])):
+    for split, path in sorted(firsts, key=lambda key: (os.path.basename(key[1]), key[1])):
         index = firsts[split, path]
         place, rows = located[index], slice(bounds[index], bounds[index + 1])
         assert place
         picture = labels.pictures[index]
-        folder, _, file_name = path.rpartition("/")
+        folder, file_name = os.path.split(path)
         record = Record(
-            folder_at(folder or "/") / file_name,
-            place.width,
-            place.height,
-            boxes[rows],
-            names[rows],
-            ignore[rows],
-            crowd[rows],
-            areas[rows],
-            lost[index],
+            boxes=boxes[rows],
+            labels=names[rows],
+            image=folder_at(folder) / file_name,
+            width=place.width,
+            height=place.height,
+            ignore=ignore[rows],
+            crowd=crowd[rows],
+            areas=areas[rows],
+            left_out=lost[index],
             implied=implied[rows] if index in with_implied else None,
             source=picture.source if picture.labelled else None,
             places=places[rows],
@@ -102,10 +103,17 @@ def assemble(
             labels.frames[record.image] = picture.source, picture.frame
         if index in with_outlines:
             kept_as_written = not picture.relative and place.x_unit == place.y_unit == 1
-            span = picture.size if kept_as_written else None
-            frame = place.width, place.height, place.x_unit, place.y_unit, picture.size, span
             record.segmentations = Segmentations(
-                labels.outlines, outlines[rows], record.boxes, *frame, path
+                labels.outlines,
+                outlines[rows],
+                record.boxes,
+                place.width,
+                place.height,
+                place.x_unit,
+                place.y_unit,
+                stated_size=picture.size,
+                span=picture.size if kept_as_written else None,
+                picture=path,
             )
         if index in orders and max(orders[index]) + 1 == len(record):  # nothing was joined to it
             repeats[record] = orders[index]
@@ -114,11 +122,11 @@ def assemble(
 
 
 def _drop_corrected(labels: Labels, located: list[Located | None], root: Path) -> None:
-    """Of a picture's listings, a person's beats a model's, and that beats one with no labels."""
+    """Keep a picture's most trusted listings: a person's, else a model's, else unlabelled."""
     if all(picture.labelled and not picture.by_model for picture in labels.pictures):
         return
     listings = [
-        (index, place.path, picture.labelled * (1 if picture.by_model else 2))
+        (index, place.path, (picture.labelled, picture.labelled and not picture.by_model))
         for index, (picture, place) in enumerate(zip(labels.pictures, located, strict=True))
         if place
     ]
@@ -132,11 +140,11 @@ def _drop_corrected(labels: Labels, located: list[Located | None], root: Path) -
 
 
 def _split_by_folders(labels: Labels, located: list[Located | None]) -> None:
-    """Where the labels tell no splits, the pictures may lie in folders `train` and `val`."""
+    """Take the splits from the folders `train` and `val`, if the labels state none."""
     if any(picture.split or picture.by_model for picture in labels.pictures):
         return
-    folders = [place.path.rpartition("/")[0] if place else "" for place in located]
-    parts = {folder: folder.split("/") for folder in set(folders) - {""}}
+    folders = [os.path.dirname(place.path) if place else "" for place in located]
+    parts = {folder: folder.split(os.sep) for folder in set(folders) - {""}}
     levels = zip(*parts.values(), strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
     splits = {folder: split_of_folders(names[shared:]) for folder, names in parts.items()}
@@ -155,7 +163,9 @@ def _past_stated_size(labels: Labels, table: np.ndarray) -> set[int]:
 def _class_list(labels: Labels, root: Path) -> list[str]:
     declared = list(dict.fromkeys(labels.class_order or ()))
     undeclared = set(labels.classes) - set(declared)
-    classes = declared + sorted(undeclared, key=lambda name: (name.isdigit() * len(name), name))
+    classes = declared + sorted(
+        undeclared, key=lambda name: (len(name) if name.isdigit() else 0, name)
+    )
     unused = [name for name in classes if name not in labels.classes]
     if unused:
         fate = "kept" if labels.lists_everything else "left out"
@@ -171,7 +181,7 @@ def _class_list(labels: Labels, root: Path) -> list[str]:
 
 
 def similar_names(classes: list[str]) -> list[str]:
-    """A message for each group of names that were probably meant as one."""
+    """Return a message for each group of class names that were probably meant as one."""
     alike = defaultdict(list)
     for name in classes:
         alike[unicodedata.normalize("NFKC", name).casefold()].append(name)
@@ -183,7 +193,7 @@ def similar_names(classes: list[str]) -> list[str]:
     ]
 
 
-def _tell_of_kinds(labels: Labels, table: np.ndarray, root: Path) -> None:
+def _note_outlines_and_ignored(labels: Labels, table: np.ndarray, root: Path) -> None:
     if count := int((table[:, OUTLINE] >= 0).sum()):
         message = "polygons, masks and turned or round shapes became their enclosing boxes, with"
         labels.problems.note("polygons", root, f"{message} their outlines kept: {count}")
@@ -198,7 +208,7 @@ def _tell_of_kinds(labels: Labels, table: np.ndarray, root: Path) -> None:
 def _with_implied(
     labels: Labels, table: np.ndarray, located: list[Located | None], classes: list[str]
 ) -> np.ndarray:
-    """Numbers the rows by `classes`, and adds the ignored regions that the labels imply."""
+    """Renumber the labels by `classes`, and add the ignored regions that the labels imply."""
     numbers = {name: index for index, name in enumerate(classes)}
     anonymous = table[:, KIND] == ANY_CLASS
     if not classes:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...structures.boxes import box_areas, box_sizes
 from .labels import AREA, CORNERS, KIND, LABEL, OUTLINE, PICTURE, PLACE, Labels, origins
 from .locating import Located
 
@@ -15,7 +16,7 @@ LARGEST_SHARE = 2.0  # a box may reach past the edge; a value beyond this is in 
 def clean(
     labels: Labels, table: np.ndarray, located: list[Located | None], root: Path
 ) -> np.ndarray:
-    """The rows fit to train on, in pixels and inside their pictures. It changes `table`."""
+    """Return the rows fit to train on, in pixels and inside their pictures. It changes `table`."""
     frames = np.array(
         [(p.width, p.height, p.x_unit, p.y_unit) if p else (0, 0, 0, 0) for p in located], float
     ).reshape(-1, 4)
@@ -35,7 +36,7 @@ def clean(
     faulty = np.any([rows for _, _, rows in faults], axis=0)
     overhang = abs(inside - written).max(1)
     _refuse_shares(labels, pictures, written, faulty)
-    _doubt_sizes(labels, written, limits[:, :2], overhang > 1, root)
+    _warn_of_corners(labels, written, limits[:, :2], overhang > 1, root)
     table[:, CORNERS] = written
     told = np.zeros(len(table), bool)
     for kind, verdict, rows in (
@@ -50,12 +51,12 @@ def clean(
 
     table[:, CORNERS] = inside
     stated = table[:, AREA] * units[:, 0] * units[:, 1]
-    table[:, AREA] = np.where(stated > 0, stated, (inside[:, 2:] - inside[:, :2]).prod(1))
+    table[:, AREA] = np.where(stated > 0, stated, box_areas(inside))
     return table[~faulty] if faulty.any() else table
 
 
 def without_repeats(labels: Labels, table: np.ndarray) -> tuple[np.ndarray, dict[int, list[int]]]:
-    """Rows that say the same are one box. Two objects with one box differ in area or outline.
+    """Drop the rows that repeat another. Two objects with one box differ in area or outline.
 
     For each picture that had repeats, it also tells which of its boxes each row was.
     """
@@ -89,7 +90,7 @@ def _as_written(labels: Labels, outline: int) -> object:
 def join_listings(
     labels: Labels, table: np.ndarray, located: list[Located | None]
 ) -> tuple[dict[tuple[str, str], int], np.ndarray]:
-    """A picture that is listed twice in a split becomes one, which gets the rows of both.
+    """Merge the listings of a picture that a split has twice, keeping the boxes of both.
 
     It also gives the listing that stands for each split and path.
     """
@@ -135,7 +136,7 @@ def join_listings(
 
 
 def _given_to(table: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """Gives each row to its picture's owner, which takes a box only once."""
+    """Give each row to the listing that stands for its picture, with each box only once."""
     pictures = table[:, PICTURE].astype(int)
     table[:, PICTURE] = owners[pictures]
     keep = np.ones(len(table), bool)
@@ -149,7 +150,10 @@ def _given_to(table: np.ndarray, owners: np.ndarray) -> np.ndarray:
 def _refuse_shares(
     labels: Labels, pictures: np.ndarray, boxes: np.ndarray, faulty: np.ndarray
 ) -> None:
-    """Read as pixels, shares of the size put every box in a picture's first pixel or two."""
+    """Report boxes that are normalised (0 to 1) where the format has pixels.
+
+    Read as pixels, they would all lie in a picture's first pixel or two.
+    """
     tiny = ~faulty & (np.maximum(boxes[:, 2], boxes[:, 3]) <= LARGEST_SHARE)
     if not tiny.any():
         return
@@ -173,13 +177,13 @@ def _refuse_shares(
             labels.problems.error("not-pixels", picture.source, message, picture.line)
 
 
-def _doubt_sizes(
+def _warn_of_corners(
     labels: Labels, boxes: np.ndarray, sizes: np.ndarray, past_edge: np.ndarray, root: Path
 ) -> None:
-    """Corners that were read as a width and a height make boxes reach past the edge."""
+    """Warn if many boxes pass the edge, but would fit with their sizes read as corners."""
     if labels.may_be_corners and past_edge.sum() >= max(1, len(boxes) / 10):
         with np.errstate(invalid="ignore"):  # a corner may be infinite
-            far_corners = boxes[:, 2:] - boxes[:, :2]
+            far_corners = box_sizes(boxes)
         if ((far_corners > boxes[:, :2]) & (far_corners <= sizes + 1)).all() and boxes[:, :2].any():
             message = "many boxes reach past the edge, and all would fit if they were x1 y1 x2 y2"
             labels.problems.warn("corners-as-sizes", root, f"{message}, not x y width height")

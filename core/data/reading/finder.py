@@ -17,7 +17,7 @@ from ...names import from_utf8
 from ...problems import Problems
 from ..splits import split_named, split_of_folders
 from .labels import Picture, origins
-from .tree import Tree
+from .tree import Tree, slashed
 
 # Label Studio puts eight hex digits in front of an upload's name; other tools a UUID or an MD5.
 _UPLOAD_HASH = re.compile(
@@ -32,20 +32,20 @@ class _AmbiguousPictureError(Exception):
 
 
 class _Match(NamedTuple):
-    path: str
+    path: str  # with `/` between its parts, as all paths in this module
     rank: int  # which of the picture's names led to it
     exact: bool  # it is where the labels say, and was not found by its file name alone
 
 
 class Finder:
-    """Looks where the labels say, then by file name in each of `trees` in turn."""
+    """Finds picture files: where the labels say, and then by file name in each of `trees`."""
 
     def __init__(self, trees: list[Tree], only_in_trees: bool) -> None:
         self._indices = [_Index(tree) for tree in trees]
         self._only_in_trees = only_in_trees
 
     def find_all(self, pictures: list[Picture], problems: Problems) -> list[str | None]:
-        """None is a picture that is missing or ambiguous, which is then among the problems."""
+        """Return each picture's path, or None, with a problem, if it is missing or ambiguous."""
         matches: dict[int, _Match] = {}
         for index, picture in enumerate(pictures):
             try:
@@ -56,24 +56,26 @@ class Finder:
             except _AmbiguousPictureError as error:
                 problems.error("ambiguous-picture", picture.source, str(error), picture.line)
         if not all(match.exact for match in matches.values()):
-            for index in sorted(_outbid(pictures, matches) | _strayed(pictures, matches)):
+            wrong = _claimed_by_others(pictures, matches) | _in_wrong_folder(pictures, matches)
+            for index in sorted(wrong):
                 namesake = matches.pop(index).path
                 _warn_missing(pictures[index], f"; {namesake} is another of that name", problems)
-        return [matches[i].path if i in matches else None for i in range(len(pictures))]
+        paths = {index: match.path.replace("/", os.sep) for index, match in matches.items()}
+        return [paths.get(index) for index in range(len(pictures))]
 
     def _find(self, picture: Picture) -> _Match | None:
-        """The first of the picture's names that leads to a file decides."""
+        """Return the file that the first usable one of the picture's names leads to."""
         for rank, written in enumerate(picture.names):
             name = written.strip().replace("\\", "/")
             if not self._only_in_trees and _suffix(name):
                 spellings = dict.fromkeys((name, from_utf8(name)))
                 for spelling, folder in product(spellings, picture.folders):
                     if os.path.isfile(path := os.path.join(folder, spelling)):
-                        return _Match(os.path.normpath(path), rank, True)
+                        return _Match(slashed(os.path.normpath(path)), rank, True)
             for index in self._indices:
                 if candidates := index.named(name):
                     # In a folder that was named for the pictures, a.jpg is not deep/a.jpg.
-                    as_named = os.path.join(index.root, name)
+                    as_named = slashed(os.path.join(index.root, name))
                     if self._only_in_trees and not picture.split and as_named in candidates:
                         candidates = [as_named]
                     return _Match(_nearest(candidates, name, picture), rank, False)
@@ -87,21 +89,21 @@ class _Index:
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:
         paths = defaultdict(list)
-        for path in self._tree.pictures:
+        for path in map(slashed, self._tree.pictures):
             if not _VOC_MASKS.search(path, len(str(self._tree.root))):
                 paths[_stem(path)].append(path)
         return paths
 
     @cached_property
     def _by_uploaded_stem(self) -> dict[str, list[str]]:
-        """Label Studio turns an upload's spaces into `_`, and drops other punctuation."""
+        """The paths by the names Label Studio gives uploads: `_` for spaces, no punctuation."""
         paths: dict[str, list[str]] = defaultdict(list)
         for stem, alike in self._by_stem.items():
             paths[re.sub(r"[^-\w.]", "", stem.strip().replace(" ", "_"))] += alike
         return paths
 
     def named(self, name: str) -> list[str]:
-        """The pictures of that name, or else those that differ from it in the least way."""
+        """Return the pictures of this name, or else those whose names differ from it least."""
         plain = _plain(name).rpartition("/")[2]
         unhashed = _UPLOAD_HASH.sub("", plain)
         for base in (name.rpartition("/")[2], plain, unhashed):
@@ -121,12 +123,12 @@ def _warn_missing(picture: Picture, remark: str, problems: Problems) -> None:
 
 
 def _closeness(path: str, name: str, picture: Picture) -> tuple[int, ...]:
-    """By the folders written before the name, then the split, then the label file's place."""
-    folders, source = path.split("/")[:-1], picture.source.split("/")[:-1]
+    """Rank a file: by the folders in the written name, the split, then the label file's place."""
+    folders, source = path.split("/")[:-1], slashed(picture.source).split("/")[:-1]
     return (
         common_end(_plain(name).split("/")[:-1], folders),
         picture.split is not None and picture.split in map(split_named, folders[-3:]),
-        _common_start(source, folders),
+        common_start(source, folders),
         common_end(source, folders),
     )
 
@@ -151,8 +153,8 @@ def _nearest(candidates: list[str], name: str, picture: Picture) -> str:
     return nearest[0]
 
 
-def _outbid(pictures: list[Picture], matches: dict[int, _Match]) -> set[int]:
-    """Those that were led to a file which other labels name more exactly."""
+def _claimed_by_others(pictures: list[Picture], matches: dict[int, _Match]) -> set[int]:
+    """Return the pictures that were matched with a file which other labels name more exactly."""
     claims = defaultdict(list)
     for index, match in matches.items():
         claims[match.path].append(index)
@@ -179,8 +181,8 @@ def _outbid(pictures: list[Picture], matches: dict[int, _Match]) -> set[int]:
     }
 
 
-def _strayed(pictures: list[Picture], matches: dict[int, _Match]) -> set[int]:
-    """Those that were led to another camera's or split's folder, unlike the others of theirs."""
+def _in_wrong_folder(pictures: list[Picture], matches: dict[int, _Match]) -> set[int]:
+    """Return the pictures that were matched with a file of another camera or split."""
 
     @cache
     def split_at(folder: str) -> str | None:
@@ -191,7 +193,7 @@ def _strayed(pictures: list[Picture], matches: dict[int, _Match]) -> set[int]:
     for index, (path, rank, _) in matches.items():
         picture, folder = pictures[index], path.rpartition("/")[0]
         written = _plain(picture.names[rank]).rpartition("/")[0].rpartition("/")[2]
-        own_split = split_at(picture.source.rpartition("/")[0]) == picture.split
+        own_split = split_at(slashed(picture.source).rpartition("/")[0]) == picture.split
         places[index] = (
             (written, folder.rpartition("/")[2]),
             (picture.split if own_split else None, split_at(folder)),
@@ -208,15 +210,15 @@ def _strayed(pictures: list[Picture], matches: dict[int, _Match]) -> set[int]:
 
 
 def _plain(name: str) -> str:
-    """The path in a link, such as Label Studio's `/data/local-files/?d=photos%5Ca.jpg`."""
+    """Return the path in a link, such as Label Studio's `/data/local-files/?d=photos%5Ca.jpg`."""
     return unquote(name.split("?d=")[-1].split("?")[0], errors="surrogateescape").replace("\\", "/")
 
 
 def common_end(a: Sequence[str], b: Sequence[str]) -> int:
-    return _common_start(a[::-1], b[::-1])
+    return common_start(a[::-1], b[::-1])
 
 
-def _common_start(a: Sequence[str], b: Sequence[str]) -> int:
+def common_start(a: Sequence[str], b: Sequence[str]) -> int:
     return sum(takewhile(bool, map(operator.eq, a, b)))
 
 
@@ -231,5 +233,5 @@ def _bare(path: str) -> str:
 
 
 def _stem(path: str) -> str:
-    """Windows and macOS ignore case, and macOS stores accents apart from their letters."""
+    """Return a file's stem in one case and one form of accents, which Windows and macOS ignore."""
     return unicodedata.normalize("NFC", _bare(path)).casefold()

@@ -1,5 +1,6 @@
 """What a reader gives: the labels as written, not yet cleaned or tied to picture files."""
 
+import os
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,6 +38,8 @@ class Shape(NamedTuple):
 
 @dataclass(slots=True)
 class Picture:
+    """A picture as the labels list it, before its file is found."""
+
     names: Sequence[str]  # what the labels call it, the most trustworthy first
     source: str  # the label file
     split: str | None
@@ -52,6 +55,8 @@ class Picture:
 
 @dataclass
 class Labels:
+    """All the pictures and boxes that a reader found in one data set."""
+
     format: str
     problems: Problems
     # What a box's `place` counts where it is not a line, as JSON has no lines to speak of.
@@ -87,7 +92,7 @@ class Labels:
         kind: int = PLAIN,
         outline: int = -1,
     ) -> None:
-        """A box of the kind ANY_CLASS needs no name."""
+        """Add one box. A box of the kind ANY_CLASS needs no name."""
         label = -1 if kind == ANY_CLASS else self.classes.setdefault(name, len(self.classes))
         x1, y1, x2, y2 = corners
         self.boxes.fromlist([picture, label, x1, y1, x2, y2, kind, 0, place, outline])
@@ -102,7 +107,7 @@ class Labels:
         areas: ArrayLike = 0,
         outlines: ArrayLike = -1,
     ) -> None:
-        """Many at once. `labels` are values of `classes`, and `corners` is (N, 4)."""
+        """Add many boxes at once. `labels` are values of `classes`, and `corners` is (N, 4)."""
         rows = np.zeros((len(corners), len(COLUMNS)))
         rows[:, PICTURE], rows[:, LABEL], rows[:, CORNERS] = pictures, labels, corners
         rows[:, KIND], rows[:, PLACE] = kinds, places
@@ -124,7 +129,7 @@ class Labels:
         self.groups.setdefault((picture, name, group), []).append(row)
 
     def kind_from(self, attributes: Mapping[str, Any]) -> int:
-        """What an object's attributes make of its box. Those that are set in vain are counted."""
+        """Return the kind of box that these attributes make, and count the unused ones."""
         kind = PLAIN
         for name, value in attributes.items():
             if not value or (text := str(value).strip().lower()) in _UNSET:
@@ -152,7 +157,7 @@ class Labels:
 
     @contextmanager
     def noting_errors(self, file: object, line: int | None = None) -> Iterator[None]:
-        """Records a fault and goes on, so that `check` can list them all."""
+        """Record a fault in the block and go on, so that `check` can list them all."""
         try:
             yield
         except DataError as error:
@@ -162,7 +167,7 @@ class Labels:
 
     @contextmanager
     def reading_entry(self, file: object, entry: str, line: int | None = None) -> Iterator[None]:
-        """`noting_errors` for a piece of JSON, which may lack any key and hold any type."""
+        """Record faults as `noting_errors` does, and also missing keys and wrong types in JSON."""
         try:
             yield
         except DataError as error:
@@ -174,9 +179,9 @@ class Labels:
 
 
 def origins(pictures: list[Picture]) -> list[str]:
-    """The export that each is part of: its label file, or the folder if each has a file."""
+    """Return the export that each picture is from: its label file, or a folder of such files."""
     first_names: dict[str, str] = {}
     shared = {
         p.source for p in pictures if first_names.setdefault(p.source, p.names[0]) != p.names[0]
     }
-    return [p.source if p.source in shared else p.source.rpartition("/")[0] for p in pictures]
+    return [p.source if p.source in shared else os.path.dirname(p.source) for p in pictures]

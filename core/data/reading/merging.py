@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from .collection import Collection
 
 @dataclass(eq=False)
 class _Entry:
+    """One record of one of the data sets."""
+
     source: int  # the place of its set among those given
     split: str
     record: Record
@@ -30,7 +32,7 @@ class _Entry:
 
 
 def keep_models_out_of_validation(sets: list[Collection]) -> None:
-    """Model-labelled pictures move to `train`, unless no picture has a person's labels."""
+    """Move model-labelled pictures to `train`, unless no picture has a person's labels."""
     if not any(record.labelled_by == "person" for one in sets for record in one.records):
         return
     for one in sets:
@@ -44,7 +46,7 @@ def keep_models_out_of_validation(sets: list[Collection]) -> None:
 
 
 def merge(sets: list[Collection]) -> tuple[Collection, dict[Record, Path]]:
-    """Also the records among which to hold out some, each with its path in the first set."""
+    """Merge data sets. Also return the records that may be held out, with their first paths."""
     problems = Problems(dict.fromkeys(problem for one in sets for problem in one.problems))
     entries = [
         _Entry(source, split, record, record.image, bool(one.splits["val"]))
@@ -84,7 +86,7 @@ def merge(sets: list[Collection]) -> tuple[Collection, dict[Record, Path]]:
 def _without_replaced(
     entries: list[_Entry], sets: list[Collection], problems: Problems
 ) -> list[_Entry]:
-    """A picture keeps the labels of one set: a person's before a model's, and then the later."""
+    """Keep one set's labels for each picture: a person's before a model's, and then the later."""
     dropped = set()
     outcomes: Counter[tuple[int, int]] = Counter()
     for versions in _same_pictures(entries):
@@ -112,7 +114,7 @@ def _without_replaced(
 
 
 def _same_pictures(entries: list[_Entry]) -> list[list[_Entry]]:
-    """Those that several sets have. Only files of the same size are read."""
+    """Group the entries whose picture is in several sets. Only files of equal size are read."""
 
     def across_sets(keyed: Iterable[tuple[Hashable, _Entry]]) -> list[list[_Entry]]:
         groups = defaultdict(list)
@@ -120,7 +122,7 @@ def _same_pictures(entries: list[_Entry]) -> list[list[_Entry]]:
             groups[key].append(entry)
         return [group for group in groups.values() if len({e.source for e in group}) > 1]
 
-    def mark(path: Path, by_content: bool) -> Hashable:
+    def identity(path: Path, by_content: bool) -> Hashable:
         try:
             return hashlib.sha256(path.read_bytes()).digest() if by_content else path.stat().st_size
         except OSError:  # labels can be read without their pictures
@@ -128,8 +130,8 @@ def _same_pictures(entries: list[_Entry]) -> list[list[_Entry]]:
 
     return [
         same
-        for alike in across_sets((mark(entry.record.image, False), entry) for entry in entries)
-        for same in across_sets((mark(entry.record.image, True), entry) for entry in alike)
+        for alike in across_sets((identity(e.record.image, False), e) for e in entries)
+        for same in across_sets((identity(e.record.image, True), e) for e in alike)
     ]
 
 
@@ -138,7 +140,9 @@ def _with_boxes(entries: Iterable[_Entry]) -> set[str]:
 
 
 def _to_divide(kept: list[_Entry]) -> list[_Entry]:
-    """A set with no validation split gives up pictures only if a class would else go unscored.
+    """Return the entries from which validation pictures may be held out.
+
+    A set with no validation split gives some only if a class would otherwise go unscored.
 
     A model's labels are no measure of a model, so they are held out only if there are no others.
     """
@@ -151,7 +155,7 @@ def _to_divide(kept: list[_Entry]) -> list[_Entry]:
 
 
 def _unlabelled_classes(one: Collection, classes: list[str], problems: Problems) -> list[int]:
-    """Those that the set does not know. One that knows none is a set of backgrounds."""
+    """Return the classes that this set does not label. A set with no classes is background."""
     known = {*one.classes, *one.declared} or set(classes)
     with_boxes = {name for record in one.records for name in record.as_labelled().names}
     if unknown := [name for name in classes if name not in known]:
@@ -169,7 +173,7 @@ def _unlabelled_classes(one: Collection, classes: list[str], problems: Problems)
 def _renumbered(
     record: Record, numbers: np.ndarray, classes: list[str], unlabelled: list[int]
 ) -> Record:
-    """With a crowd region over the whole picture for each of the `unlabelled` classes."""
+    """Renumber a record's labels, and cover it with a crowd region for each `unlabelled` class."""
     record = replace(record, labels=numbers[record.labels], classes=classes)
     if record.implied is not None:
         record = record[record.labels >= 0]
@@ -180,20 +184,12 @@ def _renumbered(
         shape = len(unlabelled), *column.shape[1:]
         return np.concatenate([column, np.full(shape, value, column.dtype)])
 
-    boxes = extended(record.boxes, (0, 0, record.width, record.height))
-    outlines = record.segmentations
+    values = {"boxes": (0, 0, record.width, record.height), "labels": unlabelled, "scores": 1}
+    values |= {"ignore": True, "crowd": True, "implied": True}
+    values |= {"areas": record.width * record.height}
+    columns = {"implied": np.zeros(len(record), bool)} | record.columns()
+    outlines = columns.pop("segmentations", None)
+    added: Any = {name: extended(column, values.get(name, 0)) for name, column in columns.items()}
     if isinstance(outlines, Segmentations):
-        outlines = replace(outlines, rows=extended(outlines.rows, -1), boxes=boxes)
-    implied = np.zeros(len(record), bool) if record.implied is None else record.implied
-    return replace(
-        record,
-        boxes=boxes,
-        labels=extended(record.labels, unlabelled),
-        scores=extended(record.scores, 1),
-        ignore=extended(record.ignore, True),
-        crowd=extended(record.crowd, True),
-        areas=extended(record.areas, record.width * record.height),
-        implied=extended(implied, True),
-        places=None if record.places is None else extended(record.places, 0),
-        segmentations=outlines,
-    )
+        outlines = replace(outlines, rows=extended(outlines.rows, -1), boxes=added["boxes"])
+    return replace(record, segmentations=outlines, **added)

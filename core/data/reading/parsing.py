@@ -23,7 +23,7 @@ _PEEK_BYTES = 2**16
 
 
 def read_text(path: Path, limit: int = limits.TEXT_BYTES) -> str:
-    """UTF-8, or the UTF-16 or UTF-32 that a byte-order mark announces."""
+    """Read a file as UTF-8, or as the UTF-16 or UTF-32 that its byte-order mark announces."""
     data = _read_bytes(path, limit)
     try:
         return data.decode(json.detect_encoding(data))
@@ -33,13 +33,13 @@ def read_text(path: Path, limit: int = limits.TEXT_BYTES) -> str:
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
-    """The lines that are not blank, stripped, each with its number."""
+    """Return the lines that are not blank, stripped, each with its number."""
     lines = enumerate(read_text(path).splitlines(), 1)
     return [(number, text) for number, line in lines if (text := line.strip(" \t\xa0\ufeff\x1a"))]
 
 
 def split_fields(text: str) -> list[str]:
-    """A row of five or more. Commas are decimal marks where something else parts the fields."""
+    """Split a row of five or more fields. Commas are decimal marks if something else parts it."""
     fields = [field.strip("\"',") for field in re.split(r"[\s;]+", text)]
     if sum(map(bool, fields)) < 5:
         fields = ["".join(pair) for pair in re.findall(r'"([^"]*)"|([^\s;,]+)', text)]
@@ -47,7 +47,7 @@ def split_fields(text: str) -> list[str]:
 
 
 def peek(path: Path) -> bytes:
-    """A file's start and end, less what UTF-16 adds to ASCII: enough to tell its format by."""
+    """Return a file's start and end, without UTF-16's zeros: enough to tell its format by."""
     try:
         with path.open("rb") as file:
             start = file.read(_PEEK_BYTES)
@@ -58,17 +58,17 @@ def peek(path: Path) -> bytes:
 
 
 def is_long(path: Path) -> bool:
-    """Whether `peek` misses a part of it."""
+    """Tell whether a file is so long that `peek` misses a part of it."""
     return path.stat().st_size > 2 * _PEEK_BYTES
 
 
 def is_ambiguous(text: str) -> bool:
-    """1,234 is a thousand and more in one country, and a little over one in the next."""
+    """Tell whether a comma could mark thousands or decimals, as in 1,234."""
     return bool(_THOUSANDS_OR_DECIMALS.fullmatch(text.strip()))
 
 
 def number(value: Any) -> float:
-    """A number, also one written as text or with a decimal comma. Null is NaN."""
+    """Return a value as a number, even from text or with a decimal comma. Null is NaN."""
     if isinstance(value, str):
         if is_ambiguous(value):
             raise ValueError(f"{value!r} is ambiguous: the comma may mark thousands or decimals")
@@ -80,19 +80,19 @@ def number(value: Any) -> float:
 
 
 def numbers(values: Any, *keys: str) -> list[float]:
-    """What a mapping has under `keys`, or else all of a sequence."""
+    """Return as numbers what a mapping has under `keys`, or else all of a sequence."""
     return [number(value) for value in ([values[key] for key in keys] if keys else values)]
 
 
 def class_name(value: Any) -> str:
-    """From JSON, where it may be a number: 3 and 3.0 are one class."""
+    """Return a JSON value as a class name. The numbers 3 and 3.0 are one class."""
     if not isinstance(value, str | int | float):
         raise ValueError(f"{str(value)[:40]} is no name of a class")
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
 def truth(value: Any) -> bool:
-    """A flag, also one written as text. An absent or empty one is false."""
+    """Return a flag as a bool, even from text. An absent or empty one is false."""
     text = "" if value is None else str(value).strip().lower().removesuffix(".0")
     if text in ("", "unspecified"):
         return False
@@ -102,7 +102,7 @@ def truth(value: Any) -> bool:
 
 
 def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
-    """None for a size that is absent, zero or no number: the picture's own then counts."""
+    """Return the width and height that labels state, or None if absent, zero or no number."""
     try:
         size = number(width), number(height)
     except ValueError:
@@ -111,19 +111,19 @@ def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
 
 
 def read_json(path: Path, schema: Any) -> Any:
-    """Decodes into `schema`, skipping what it does not name: COCO's polygons cost no memory."""
+    """Decode a JSON file into `schema`, skipping the rest: COCO's polygons cost no memory."""
     return decode_json(read_text(path, limits.JSON_BYTES), schema, path)
 
 
 def read_json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The object on each line, with the line's number."""
+    """Yield each line's number and its JSON object."""
     for line, text in enumerate(io.StringIO(read_text(path, limits.JSON_BYTES), newline=None), 1):
         if text := text.strip().strip("\ufeff\x1a"):
             yield line, decode_json(text, dict[str, Any], path, line)
 
 
 def decode_json(text: str, schema: Any, path: Path, line: int | None = None) -> Any:
-    """`text` is the whole file, or that `line` of it."""
+    """Decode JSON into `schema`. `text` is the whole of `path`, or else that `line` of it."""
     try:
         return msgspec.json.decode(text, type=schema)
     except msgspec.ValidationError as error:
@@ -147,7 +147,7 @@ class Element(ElementTree.Element):
 
 
 def read_xml(path: Path) -> Any:
-    """The root `Element`. Entities are refused: they are how a small file fills the memory."""
+    """Return the root `Element`. Entities are refused, as they let a small file fill the memory."""
     builder = ElementTree.TreeBuilder(element_factory=Element)
     parser = expat.ParserCreate()
     depth = 0
@@ -182,7 +182,7 @@ def read_xml(path: Path) -> Any:
 
 
 def read_yaml(path: Path) -> Any:
-    """Every value is text, so that classes named `no` or `007` stay as they were written."""
+    """Read YAML with every value as text, so that classes named `no` or `007` stay so."""
     text = read_text(path, limits.YAML_BYTES).expandtabs(4)
     try:
         depth = 0

@@ -13,13 +13,18 @@ from ...problems import Problems
 from ..splits import split_of_folders
 
 
+def slashed(path: object) -> str:
+    """Return a path of this system with `/` between its parts, on Windows too."""
+    return str(path).replace(os.sep, "/")
+
+
 def is_clutter(name: str) -> bool:
-    """Hidden files, and what archivers, editors and file systems leave beside real ones."""
+    """Tell whether a file is hidden, or was left by an archiver, editor or file system."""
     return name.startswith((".", "~$")) or name in ("__MACOSX", "@eaDir", "lost+found")
 
 
 def walk(root: Path, unreadable: dict[str, str]) -> Iterator[str]:
-    """Every file under `root`, in a fixed order. Links are followed, but never in a circle.
+    """Yield every file under `root`, in a fixed order. Links are followed, but not in a circle.
 
     The folders and links that cannot be read are added to `unreadable`, each with the cause.
     """
@@ -74,7 +79,7 @@ class Tree:
         self.unreadable: dict[str, str] = {}  # known once the files have been asked for
 
     def at(self, folder: Path) -> "Tree":
-        """The tree of another folder of the same data set, which shares `unreadable`."""
+        """Return the tree of another folder of the same data set. The two share `unreadable`."""
         other = Tree(folder)
         other.unreadable = self.unreadable
         return other
@@ -99,6 +104,6 @@ class Tree:
         return [Path(path) for suffix in suffixes for path in self._by_suffix.get(suffix, ())]
 
     def split_of(self, file: Path) -> str | None:
-        """The split that a folder on the way to `file`, or else the root, is named for."""
+        """Return the split that a folder on the way to `file`, or else the root, is named for."""
         inside = file.relative_to(self.root).parts[:-1] if file.is_relative_to(self.root) else ()
         return split_of_folders([*inside, self.root.name])

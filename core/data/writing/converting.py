@@ -11,7 +11,7 @@ from typing import Any
 
 from ...errors import InputError, nearest, some_of
 from ...files import cache_folder, staged_folder, writing
-from ...structures.outlines import one_polygon
+from ...structures.outlines import bounds_of, one_polygon
 from ..archives.cache import keep_for
 from ..archives.unpacking import Archives
 from ..reading.collection import Collection
@@ -47,7 +47,7 @@ def convert_dataset(
 
     `check` gets the data set once it is read, and may refuse to let `out` be written.
     """
-    one_file = out.suffix.lower() == ".json"
+    to, one_file = to and to.lower(), out.suffix.lower() == ".json"
     _check_layout(out, to, one_file)
     data = read_collection(paths, options)
     data.problems.raise_errors()
@@ -84,7 +84,7 @@ def _check_layout(out: Path, to: str | None, one_file: bool) -> None:
 
 
 def _write_folder(out: Path, to: str, data: Collection, splits: dict[str, list[Record]]) -> None:
-    """Its files appear once they are all written."""
+    """Write the data set as a folder, whose files appear only once they are all written."""
     writer = WRITERS[to]
     with staged_folder(out) as made:
         copies = copied(splits, made, writer.PICTURES, data.archives, _RECODINGS[to])
@@ -98,7 +98,7 @@ def copied(
     archives: Archives | None = None,
     recoding: Recoding = as_common,
 ) -> dict[str, list[Record]]:
-    """A label file goes by its picture's stem, so no two in a folder may share one."""
+    """Copy the pictures, and return their new records. Stems are unique, as labels go by them."""
     taken: dict[Path, set[str]] = defaultdict(set)
     copies: dict[str, list[Record]] = {split: [] for split in splits}
     renamed, recoded = [], []
@@ -123,7 +123,7 @@ def copied(
 
 
 def _free_stem(stem: str, taken: set[str]) -> str:
-    """Also on a file system that ignores case. It is added to `taken`."""
+    """Return a stem that is not in `taken`, even if case is ignored, and add it there."""
     free = stem = _UNFIT.sub("_", stem)
     if is_class_list(Path(f"{stem}.txt")):
         free = f"{stem}_"
@@ -152,23 +152,17 @@ def _warn_of_losses(data: Collection, to: str) -> None:
             logger.warning("%s (pictures: %d); --to coco keeps them as they are", what, count)
 
 
-def _outlines(record: Record) -> list[Any]:
-    return [] if record.segmentations is None else list(record.segmentations)
-
-
 def _kinds_of_outline(record: Record) -> set[type]:
-    return set(map(type, _outlines(record[~record.ignore])))
+    return set(map(type, record[~record.ignore].outlines()))
 
 
 def _has_plain_box(record: Record) -> bool:
-    learnt = record[~record.ignore]
-    return sum(map(bool, _outlines(learnt))) < len(learnt)
+    return not all(record[~record.ignore].outlines())
 
 
 def _has_loose_box(record: Record) -> bool:
-    for box, outline in zip(record.boxes, _outlines(record), strict=False):
-        if points := one_polygon(outline, record.width, record.height):
-            bounds = min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
-            if abs(box - bounds).max() > _SAME_BOX:
-                return True
+    for box, outline in zip(record.boxes, record.outlines(), strict=True):
+        points = one_polygon(outline, record.width, record.height)
+        if points and abs(box - bounds_of([points])).max() > _SAME_BOX:
+            return True
     return False

@@ -16,10 +16,10 @@ import numpy as np
 import yaml
 
 from ...files import staged_folder, write_json, write_output
-from ...names import as_utf8, printable
+from ...names import printable
 from ...outputs.rule import FolderKind, Output
 from ...structures.outlines import area_of, one_polygon
-from ..reading.formats.common.files import as_xml, check_for_xml
+from ..reading.formats.common.files import as_xml, check_for_xml, relative_name
 from ..reading.formats.json_files import coco_writing, label_studio_writing
 from ..reading.formats.text_files import yolo, yolo_marks
 from ..reading.formats.xml_files import cvat, cvat_marks
@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 Tool = Literal["coco", "label_studio", "cvat", "yolo"]
 _MARK = "Model-labelled by rexdet predict"
 _SEAL = re.compile(rb"(?s)(.*)<!-- %s, sha256 (\w+) -->\n" % _MARK.encode())
-_YOLO_SETTINGS = ("data.yaml", "labels/train/classes.txt")
+_YOLO_YAML, _YOLO_CLASSES = _YOLO_SETTINGS = ("data.yaml", "labels/train/classes.txt")
 _YOLO_PARTS = (yolo_marks.LIST, "data.yaml", "labels", "images")
 _YOLO_CACHE = "labels/train.cache"  # what Ultralytics keeps of the label files
 
@@ -48,11 +48,11 @@ def outputs_for(tool: Tool, path: Path) -> list[Output]:
 
 
 def check_names(tool: Tool, path: Path, classes: list[str], pictures: list[Path]) -> None:
-    """Refuses now what the tool's XML would only when all pictures are done."""
+    """Refuse at once the names that the tool's XML cannot hold, not after all the pictures."""
     names = classes if tool == "label_studio" else []
     if tool == "cvat" and _is_xml(path):
         folder = path.parent.resolve()
-        names = [*classes, *(as_utf8(os.path.relpath(picture, folder)) for picture in pictures)]
+        names = [*classes, *(relative_name(picture, folder) for picture in pictures)]
     for name in names:
         check_for_xml(name)
 
@@ -67,9 +67,12 @@ def write_to_correct(tool: Tool, path: Path, dataset: Dataset) -> None:
         return
     dataset = Dataset(dataset.classes, [_editable(one, dataset.classes) for one in dataset.records])
     pictures = Path(os.path.commonpath([record.image.parent for record in dataset.records]))
-    {"label_studio": _for_label_studio, "cvat": _for_cvat, "yolo": _for_yolo}[tool](
-        path, dataset, pictures
-    )
+    if tool == "label_studio":
+        _for_label_studio(path, dataset, pictures)
+    elif tool == "cvat":
+        _for_cvat(path, dataset, pictures)
+    else:
+        _for_yolo(path, dataset)
 
 
 def _editable(record: Record, classes: list[str]) -> Record:
@@ -101,10 +104,10 @@ def _for_label_studio(path: Path, dataset: Dataset, pictures: Path) -> None:
 def _for_cvat(path: Path, dataset: Dataset, pictures: Path) -> None:
     dataset = Dataset(dataset.classes, list(map(cvat_marks.marked, dataset.records)))
     if _is_xml(path):
-        named = [(as_utf8(str(r.image.relative_to(pictures))), "", r) for r in dataset.records]
+        named = [(relative_name(r.image, pictures), "", r) for r in dataset.records]
         root = cvat.annotations(dataset.classes, named)
-        way = as_utf8(os.path.relpath(pictures, path.parent.resolve()))
-        SubElement(root.findall("meta")[0], "pictures").text = way
+        folder = relative_name(pictures, path.parent.resolve())
+        SubElement(root.findall("meta")[0], "pictures").text = folder
         write_output(path, _sealed(as_xml(root)))
     else:
         coco_writing.write_for_cvat(path, dataset, _MARK, pictures)
@@ -119,13 +122,13 @@ def _is_xml(path: Path) -> bool:
     return path.suffix.lower() == ".xml"
 
 
-def _for_yolo(path: Path, dataset: Dataset, pictures: Path) -> None:
-    """The earlier predictions go only when the new ones are all written."""
+def _for_yolo(path: Path, dataset: Dataset) -> None:
+    """Write a YOLO folder. Earlier predictions go only when the new ones are all written."""
     with staged_folder(path) as made:
         copies = copied({"train": dataset.records}, made, yolo.PICTURES)
         yolo.write(made, dataset.classes, copies)
-        _name_a_validation_split(made / _YOLO_SETTINGS[0])
-        write_output(made / _YOLO_SETTINGS[1], _class_list(dataset.classes))
+        _name_a_validation_split(made / _YOLO_YAML)
+        write_output(made / _YOLO_CLASSES, _class_list(dataset.classes))
         yolo_marks.add_to_list(made, _YOLO_SETTINGS)
     logger.info("For YOLO's tools: %s has the labels and copies of the pictures", printable(path))
 
@@ -138,12 +141,12 @@ def _name_a_validation_split(file: Path) -> None:
 
 
 def _class_list(classes: list[str]) -> bytes:
-    """Where labelImg and its kin look for the names."""
+    """Return the text of classes.txt, where labelImg and similar tools look for the names."""
     return "".join(" ".join(name.splitlines()) + "\n" for name in classes).encode()
 
 
 def _unlisted(folder: Path) -> list[Path]:
-    """The links, pipes and hidden files that would go with a YOLO folder's earlier predictions."""
+    """Return the links, pipes and hidden files that replacing a YOLO folder would delete."""
 
     def is_odd(path: Path) -> bool:
         is_hidden = is_clutter(path.name) and not path.name.startswith((".DS_Store", "._"))
@@ -154,7 +157,7 @@ def _unlisted(folder: Path) -> list[Path]:
 
 
 def _foreign_files(folder: Path) -> list[Path]:
-    """Those in a YOLO folder that are not an unedited prediction, its picture or its settings."""
+    """Return a YOLO folder's files that are no unedited prediction, picture or settings of ours."""
     tree, marks = Tree(folder), yolo_marks.Marks()
     files = [Path(file) for files in (tree.pictures, *tree.others.values()) for file in files]
     if not (folder / yolo_marks.LIST).is_file():
@@ -166,7 +169,7 @@ def _foreign_files(folder: Path) -> list[Path]:
     def is_ours(file: Path) -> bool:
         if file.parent == folder / "images/train":
             return str(file) in pictures and file.stem in listed
-        if (name := str(file.relative_to(folder))) in _YOLO_SETTINGS:
+        if (name := file.relative_to(folder).as_posix()) in _YOLO_SETTINGS:
             return yolo_marks.is_as_listed(folder, name, listed)
         if name in (yolo_marks.LIST, _YOLO_CACHE):
             return True

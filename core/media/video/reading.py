@@ -32,7 +32,7 @@ _TIMED_FRAMES = 50
 
 
 class Video:
-    """To be iterated once. After that, `damage` says what could not be read, if anything."""
+    """A video file, to be iterated once. `damage` then says what could not be read."""
 
     def __init__(self, path: Path, every: int = 1) -> None:
         self.path, self.every = path, every
@@ -100,7 +100,7 @@ class Video:
                 self._faults += 1
 
     def _packets(self) -> Iterator[av.Packet | None]:
-        """The last is None, for which the decoder gives up the frames that it holds."""
+        """Yield the video's packets, and then None, which makes the decoder flush its frames."""
         try:
             for packet in self._container.demux(self._stream, *self._container.streams.audio):
                 ours = packet.stream.index == self._stream.index

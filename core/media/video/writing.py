@@ -17,7 +17,7 @@ _BT709 = 1  # FFmpeg's number; untagged colours are guessed from the size
 
 
 class VideoWriter:
-    """The file is whole after `finish`. `close` frees it in any case."""
+    """Writes frames to an MP4 file. `finish` completes it; `close` frees it in any case."""
 
     def __init__(self, path: Path, rate: Fraction) -> None:
         name, options = f"file:{os.path.abspath(path)}", {"movflags": "+faststart"}
@@ -30,7 +30,7 @@ class VideoWriter:
         self._cut = 0.0  # seconds, out of the pauses that were too long
 
     def write(self, image: np.ndarray, seconds: float) -> None:
-        """image: (height, width, 3) uint8 RGB, to be shown from `seconds` on."""
+        """Add a frame, (height, width, 3) uint8 RGB, that is shown from `seconds` on."""
         height, width = image.shape[:2]
         if height % 2 or width % 2:  # 4:2:0 has one colour for each four pixels
             image = np.pad(image, ((0, height % 2), (0, width % 2), (0, 0)), "edge")

@@ -9,6 +9,7 @@ import shlex
 from pathlib import Path
 
 from ....errors import InputError, some_of
+from ....media import images
 from ....problems import Problems
 from .. import first_edition
 from ..labels import Labels
@@ -55,12 +56,16 @@ _READERS = [
 WRITERS = {"coco": coco_writing, "voc": voc, "yolo": yolo, "cvat": cvat}
 TO_CONVERT = (".rec", ".lst", ".roidb")
 _DESCRIBING = (".json", ".xml", ".yaml", ".yml", ".csv", ".jsonl", ".manifest")
+_HOW_TO_LABEL = """A data set needs a box around each object.
+  To find everyday objects with no labels:  rexdet predict --checkpoint coco PHOTOS --draw found
+  To choose the first pictures to label:    rexdet suggest --checkpoint coco PHOTOS --copy round1
+The guide docs/labelling.md goes from unlabelled photos to a detector."""
 
 
 def read_labels(
     tree: Tree, only: Path | None, problems: Problems, edition: int = EDITION
 ) -> Labels:
-    """Reads the file `only`, or else whatever labels the tree holds."""
+    """Read the label file `only`, or else whatever labels the tree holds."""
     found = [(reader, files) for reader in _READERS if (files := reader.find(tree, only))]
     of_kitti = set(dict(found).get(kitti, ()))
     if len(found) > 1 and yolo in dict(found) and not yolo.has_rows(tree, of_kitti):
@@ -80,12 +85,7 @@ def read_labels(
     if empty and not found:
         raise InputError(f"{only or tree.root} is not a data set: {some_of(empty)} is empty")
     if not found:
-        tables = some_of(candidates(tree, only, *SUFFIXES))
-        hint = tables and f": no header in {tables} names both a picture and a box"
-        if zips := some_of(() if only else tree.files(".zip")):
-            hint += f"; if the labels are in {zips}, unpack that first"
-        formats = "; ".join(reader.DESCRIPTION for reader in _READERS)
-        raise InputError(f"{only or tree.root} is not a data set{hint}. Looked for: {formats}")
+        raise InputError(_explain_no_labels(tree, only))
     (reader, files), *others = found
     if reader is vertex and edition == FIRST_EDITION:
         files = first_edition.vertex_files(files)
@@ -102,3 +102,22 @@ def read_labels(
         message = f"not read, as there are {labels.format} labels too; give it as --data to use it"
         problems.note("unused-labels", unread[0], message)
     return labels
+
+
+def _explain_no_labels(tree: Tree, only: Path | None) -> str:
+    """Return the message for a path in which no reader found labels."""
+    given = only or tree.root
+    has_pictures = only.suffix.lower() in images.SUFFIXES if only else bool(tree.pictures)
+    unknown = candidates(tree, only, *_DESCRIBING, ".txt", ".tsv", ".zip")
+    if has_pictures and not unknown:
+        return f"{given} has pictures, but no labels. {_HOW_TO_LABEL}"
+    hint = ""
+    if tables := candidates(tree, only, *SUFFIXES):
+        hint = f": no header in {some_of(tables)} names both a picture and a box"
+    elif has_pictures:
+        hint = f": no labels were recognised in {some_of(unknown)}"
+    if zips := some_of(() if only else tree.files(".zip")):
+        hint += f"; if the labels are in {zips}, unpack that first"
+    formats = "; ".join(reader.DESCRIPTION for reader in _READERS)
+    message = f"{given} is not a data set{hint}. Looked for: {formats}"
+    return f"{message}\nAre the pictures unlabelled? {_HOW_TO_LABEL}" if has_pictures else message

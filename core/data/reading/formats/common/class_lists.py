@@ -1,9 +1,9 @@
 """Files that name the classes which the labels only number."""
 
-import os
 from pathlib import Path
 
 from .....problems import DataError
+from ...finder import common_start
 from ...parsing import read_lines
 from ...tree import Tree
 
@@ -27,7 +27,7 @@ def find_class_lists(tree: Tree) -> list[Path]:
 
 
 def read_class_list(file: Path) -> list[str]:
-    """classes.txt or obj.names: line 1 is class 0."""
+    """Read the names in a classes.txt or obj.names. Line 1 is class 0."""
     lines = read_lines(file)
     if not lines:
         raise DataError(file, "the class list is empty")
@@ -39,7 +39,7 @@ def read_class_list(file: Path) -> list[str]:
 
 
 class ClassLists:
-    """Splits may number their classes differently, each by the list that is nearest to it."""
+    """A data set's class lists. Each label file goes by the nearest, as splits may differ."""
 
     def __init__(self, by_folder: dict[Path, dict[int, str]]) -> None:
         self._by_folder = by_folder
@@ -58,10 +58,10 @@ class ClassLists:
         return cls(lists)
 
     def name(self, number: float, folder: Path) -> str:
-        """The class of that number in a label file in `folder`. With no list, the number."""
+        """Return a class's name for a label file in `folder`. With no list, it is the number."""
         names = self._nearest.get(folder)
         if names is None:
-            shared = {at: len(os.path.commonpath([at, folder])) for at in self._by_folder}
+            shared = {at: common_start(at.parts, folder.parts) for at in self._by_folder}
             names = self._by_folder[max(shared, key=shared.__getitem__)] if shared else {}
             self._nearest[folder] = names
         if not number.is_integer() or number < 0 or (self._by_folder and number not in names):

@@ -1,5 +1,6 @@
 """Label files: recognising them, telling which split and pictures each is for, and writing XML."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,10 +10,11 @@ from xml.etree import ElementTree
 from .....errors import InputError
 from .....files import write_output
 from .....media.images import SUFFIXES
+from .....names import as_utf8
 from ....splits import split_in_file_name, split_named
 from ...labels import Labels, Picture
 from ...parsing import peek
-from ...tree import Tree
+from ...tree import Tree, slashed
 
 _SAMPLE = 20  # files of a folder that are opened to tell its format
 _MANY = 200  # files of one type in a folder: it has a file for each picture
@@ -30,7 +32,7 @@ def candidates(tree: Tree, only: Path | None, *suffixes: str) -> list[Path]:
 
 
 def set_files(files: list[Path], mark: bytes) -> list[Path]:
-    """The files that label many pictures each, and show the pattern `mark`."""
+    """Return the files that label many pictures each, and show the pattern `mark`."""
     return [
         file
         for alike in _by_folder(files)
@@ -41,7 +43,7 @@ def set_files(files: list[Path], mark: bytes) -> list[Path]:
 
 
 def picture_files(files: list[Path], mark: bytes) -> list[Path]:
-    """The files that label one picture each: all in a folder where some show the pattern.
+    """Return the files that label one picture each: all in a folder where some show `mark`.
 
     So an empty file is read with the others, and a damaged one is reported.
     """
@@ -54,7 +56,7 @@ def picture_files(files: list[Path], mark: bytes) -> list[Path]:
 
 
 def with_empty_folders(found: list[Path], files: list[Path]) -> list[Path]:
-    """Also the folders of nothing but empty files that are named or placed as those found are."""
+    """Add the folders of only empty files that are named or placed like those `found`."""
 
     def marks(folder: Path) -> set[object]:
         among_labels = split_named(folder.name) or "label" in folder.parent.name.lower()
@@ -74,12 +76,12 @@ def with_empty_folders(found: list[Path], files: list[Path]) -> list[Path]:
 def _by_folder(files: list[Path]) -> list[list[Path]]:
     folders = defaultdict(list)
     for file in files:
-        folders[str(file).rpartition("/")[0]].append(file)
+        folders[os.path.dirname(file)].append(file)
     return list(folders.values())
 
 
 def with_splits(files: list[Path], tree: Tree, labels: Labels) -> Iterator[tuple[Path, str | None]]:
-    """Each with its split. Beside one for train, a file for no split is taken for the whole set."""
+    """Yield each file with its split. One for no split is skipped if another is for train."""
     splits = {file: split_in_file_name(file) or tree.split_of(file) for file in files}
     if len(files) > 1 and "val" not in splits.values():
         splits |= {f: "val" for f in files if not splits[f] and _EVAL_TABLE.fullmatch(f.name)}
@@ -92,18 +94,26 @@ def with_splits(files: list[Path], tree: Tree, labels: Labels) -> Iterator[tuple
 
 
 def folders_near(file: Path) -> list[str]:
-    """What the names in a label file may be relative to."""
+    """Return the folders that the names in a label file may be relative to."""
     return [str(folder) for folder in (file.parent, file.parent / "images") if folder.is_dir()]
 
 
 def add_frames(labels: Labels, names: dict[int, str], like: Picture) -> dict[int, int]:
-    """Adds a picture for each frame, and gives their indices by frame."""
+    """Add a picture for each frame, and return their indices by frame."""
     return {
         frame: labels.add_picture(
             Picture([name], like.source, like.split, like.folders, like.size, frame=frame)
         )
         for frame, name in sorted(names.items())
     }
+
+
+def relative_name(path: Path, folder: Path) -> str:
+    """Return the path from `folder` as a label file has it, so that any system can read it."""
+    try:
+        return as_utf8(slashed(os.path.relpath(path, folder)))
+    except ValueError:  # on Windows, no relative path leads to another drive
+        return as_utf8(slashed(path))
 
 
 def write_xml(path: Path, root: ElementTree.Element) -> None:

@@ -15,7 +15,7 @@ _Point = tuple[float, float]
 
 
 def polygon(*parts: Sequence[float]) -> Shape:
-    """Each part is x y x y ..."""
+    """Return the shape of one or more polygons, each x y x y ..."""
     points = [value for part in parts for value in part]
     if len(points) < 4 or any(len(part) % 2 for part in parts):
         raise ValueError(f"a polygon cannot have {len(points)} coordinates")
@@ -26,7 +26,7 @@ def polygon(*parts: Sequence[float]) -> Shape:
 
 
 def rectangle(corners: Sequence[float], degrees: float = 0, pivot: _Point | None = None) -> Shape:
-    """x1 y1 x2 y2, turned clockwise about `pivot`, or else about its centre."""
+    """Return the shape of a box that is turned clockwise about `pivot`, or else its centre."""
     if not degrees:
         return Shape(corners)
     x1, y1, x2, y2 = corners
@@ -44,7 +44,7 @@ def from_centre(x: float, y: float, width: float, height: float) -> list[float]:
 
 
 def ellipse(x: float, y: float, rx: float, ry: float, degrees: float = 0) -> Shape:
-    """By its centre and radii, turned clockwise."""
+    """Return the shape of an ellipse, by its centre and radii, turned clockwise."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     width, height = 2 * math.hypot(rx * cos, ry * sin), 2 * math.hypot(rx * sin, ry * cos)
     angles = [math.tau * step / _ELLIPSE_POINTS for step in range(_ELLIPSE_POINTS)]
@@ -53,7 +53,7 @@ def ellipse(x: float, y: float, rx: float, ry: float, degrees: float = 0) -> Sha
 
 
 def painted(corners: Sequence[float], decode: Callable[[], np.ndarray]) -> Shape:
-    """A mask that covers only its own box. `decode` gives it, and is called on access."""
+    """Return the shape of a mask that covers only its box. `decode` is called when it is used."""
     return Shape(corners, partial(_patch, corners[0], corners[1], decode))
 
 

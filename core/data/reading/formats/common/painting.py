@@ -12,7 +12,9 @@ from PIL import Image
 
 from ..... import limits
 from .....media.images import open_unguarded
+from .....structures.boxes import box_overlaps
 from .....structures.outlines import Patch, patch_of, rle_of
+from .....structures.transform import Transform
 from ...labels import Shape
 
 _CHANNELS = 4  # a brush paints red, green, blue and alpha
@@ -24,7 +26,7 @@ _MOST_OBJECTS = 10_000
 
 
 def brush(packed: list[int], width: int, height: int) -> Shape | None:
-    """In shares of the picture's size. None if nothing is painted."""
+    """Return a brush mask's shape, in shares of the picture's size. None if it is empty."""
     if width * height > limits.PICTURE_PIXELS:
         raise ValueError(f"a brush mask of {width} x {height} is over the limit for pictures")
     values, ends = _brush_runs(packed, width * height * _CHANNELS)
@@ -40,7 +42,7 @@ def brush(packed: list[int], width: int, height: int) -> Shape | None:
 
 
 def bitmask(data_url: str) -> Shape | None:
-    """The same for a PNG of the whole picture, which is transparent where nothing is painted."""
+    """Return the shape in a PNG that is transparent where nothing is painted, as `brush` does."""
     picture = _opened(io.BytesIO(base64.b64decode(data_url.rpartition(",")[2])), "its mask")
     alpha = picture.convert("RGBA").getchannel("A")
     left, top, right, bottom = alpha.getbbox() or (0, 0, 0, 0)
@@ -57,7 +59,7 @@ def _in_shares(patch: Patch, width: int, height: int) -> Shape | None:
 
 
 def _brush_runs(packed: list[int], expected: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each run's value and end, from a stream of bits.
+    """Decode a brush mask's stream of bits into each run's value and end.
 
     It begins with the number of values, their width, and four widths for a length. A piece is a
     flag, which of those widths it uses, its length, and one value to repeat or else all of them.
@@ -84,7 +86,7 @@ def _brush_runs(packed: list[int], expected: int) -> tuple[np.ndarray, np.ndarra
 def voc_object(
     file: str, number: int, size: tuple[float, float] | None, corners: Sequence[float]
 ) -> dict[str, Any]:
-    """The RLE of the annotation's object `number`, from 1, in a picture of the stated `size`.
+    """Return the RLE of an annotation's object `number`, from 1, in its SegmentationObject file.
 
     Exporters number and colour objects in their own ways, so the box has the last word.
     """
@@ -94,8 +96,8 @@ def voc_object(
         raise ValueError(f"cannot read {file}: {error.strerror}") from None
     box = np.array(corners, float)
     if size and outlines:
-        box *= np.tile(np.divide(next(iter(outlines.values()))["size"][::-1], size), 2)
-    fits = dict(zip(outlines, _ious(box, bounds).tolist(), strict=True))
+        box = Transform.resize(size, next(iter(outlines.values()))["size"][::-1]).boxes(box)
+    fits = dict(zip(outlines, box_overlaps(box[None], bounds)[0][0].tolist(), strict=True))
     best = max(fits, key=fits.__getitem__, default=None)
     if best is None or fits[best] < _LEAST_IOU:
         raise ValueError(f"no object in {file} fits it")
@@ -104,7 +106,7 @@ def voc_object(
 
 @lru_cache(maxsize=4)
 def _numbered_objects(file: str, version: int) -> tuple[np.ndarray, dict[int, Any]]:
-    """The bounds and the RLE of each, by its index in the palette or else by its colour."""
+    """Return each object's bounds and RLE, by its index in the palette or else by its colour."""
     with open(file, "rb") as stream:
         picture = _opened(stream, file)
     keys = np.asarray(picture)
@@ -123,13 +125,6 @@ def _numbered_objects(file: str, version: int) -> tuple[np.ndarray, dict[int, An
         x1, y1, x2, y2 = bounds[key] = xs.min(), ys.min(), xs.max() + 1, ys.max() + 1
         outlines[key] = rle_of(Patch(x1, y1, keys[y1:y2, x1:x2] == key), *picture.size)
     return np.reshape(list(bounds.values()), (-1, 4)), outlines
-
-
-def _ious(box: np.ndarray, others: np.ndarray) -> np.ndarray:
-    sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
-    shared = sides.clip(0).prod(1)
-    areas = (box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(1)
-    return shared / (areas - shared)
 
 
 def _opened(file: BinaryIO, name: str) -> Image.Image:

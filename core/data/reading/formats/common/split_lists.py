@@ -1,5 +1,6 @@
 """Text files that list a split's pictures: VOC's ImageSets, or a train.txt and a val.txt."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -36,7 +37,7 @@ class _Known:
         self._folders = {folder for parts in paths for folder in parts[:-1]}
 
     def first_path(self, line: str) -> tuple[str, ...]:
-        """It ends with the first extension that is not inside the name of a known folder."""
+        """Return the line's first path: up to an extension that is not in a known folder's name."""
         line = line.replace("\\", "/")
         for end in _PATH_END.finditer(line):
             rest, slash, _ = line[end.start() :].partition("/")
@@ -59,17 +60,18 @@ class SplitLists:
         by_base = defaultdict(list)
         deepest_first = sorted(self._lists, key=lambda base: -len(base.parts))
         for path in paths:
-            inside = (b for b in deepest_first if path.startswith(f"{b}/") or path[0] != "/")
+            is_relative = not os.path.isabs(path)
+            inside = (b for b in deepest_first if path.startswith(f"{b}{os.sep}") or is_relative)
             by_base[next(inside, None)].append(path)
         for base, entries in self._lists.items():
             self._match(entries, by_base[base])
 
     def splits_of(self, path: str) -> list[str]:
-        """Empty if no lists bear on it."""
+        """Return the splits that list this path, or nothing if no list bears on it."""
         return self._splits.get(path, [])
 
     def _match(self, entries: list[Entry], paths: list[str]) -> None:
-        """Namesakes go by their folders: a path and an entry pair off if neither fits better."""
+        """Pair entries with paths. Those of one name pair off by their folders, the best first."""
         by_name = defaultdict(list)
         for entry in entries:
             by_name[entry.parts[-1]].append(entry)
@@ -92,7 +94,7 @@ class SplitLists:
 
 
 def apply_split_lists(labels: Labels, tree: Tree) -> None:
-    """Where the labels do not say that any picture is for validation, lists may."""
+    """Take the splits from lists, if the labels put no picture in the validation split."""
     if any(picture.split == "val" for picture in labels.pictures):
         return
     sources = {picture.source for picture in labels.pictures}
@@ -118,18 +120,18 @@ def apply_split_lists(labels: Labels, tree: Tree) -> None:
 
 
 def _foreign_lists(labels: Labels, tree: Tree) -> set[Path]:
-    """Those of another data set: a subfolder with pictures, but none of these labels or theirs."""
+    """Return the lists of other data sets: subfolders with pictures that are none of ours."""
     lists = filter(_split_listed_in, tree.files(".txt"))
-    homes = {file: f"{(_image_sets_of(file) or file).parent}/" for file in lists}
+    folders = {file: f"{(_image_sets_of(file) or file).parent}{os.sep}" for file in lists}
     sources = {picture.source for picture in labels.pictures}
 
     def holding(paths: Collection[str]) -> set[str]:
-        return {home for home in set(homes.values()) if any(p.startswith(home) for p in paths)}
+        return {one for one in set(folders.values()) if any(p.startswith(one) for p in paths)}
 
     if others := holding(tree.pictures) - holding(sources):
         found = Finder([tree], only_in_trees=False).find_all(labels.pictures, Problems())
         others -= holding([path for path in found if path])
-    return {file for file, home in homes.items() if home in others}
+    return {file for file, folder in folders.items() if folder in others}
 
 
 def _parts(path: str) -> tuple[str, ...]:
@@ -151,7 +153,7 @@ def _split_listed_in(file: Path) -> str | None:
 def _read_lists(
     tree: Tree, known: _Known, problems: Problems, foreign: Collection[Path]
 ) -> dict[Path, list[Entry]]:
-    """By the folder whose pictures they divide."""
+    """Return the lists' entries, by the folder whose pictures they divide."""
     image_sets: dict[Path, list[Entry]] = {}
     loose: list[Entry] = []
     unused = []
@@ -182,7 +184,7 @@ def _entries(file: Path, split: str, known: _Known) -> Iterator[Entry]:
 
 
 def _without_trainval(entries: list[Entry]) -> list[Entry]:
-    """With no list for train, it is what trainval has and val has not."""
+    """Drop the trainval entries. With no list for train, those that val lacks become train."""
     others = [entry for entry in entries if entry.split != "trainval"]
     if any(entry.split == "train" for entry in others):
         return others

@@ -32,7 +32,7 @@ class Table:
     has_header: bool
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:
-        """(rows, len(names)); NaN for a blank cell."""
+        """Return these columns as a (rows, len(names)) array, with NaN for a blank cell."""
         columns = [self.columns[name] for name in names]
         with suppress(ValueError):
             return np.array([np.array(column, float) for column in columns]).T
@@ -53,7 +53,7 @@ class Table:
 
 
 def plain_names(header: list[str]) -> list[str]:
-    """`XMin`, `x_min` and `X min` are one name."""
+    """Normalise the columns' names, so that `XMin`, `x_min` and `X min` are one."""
     return [re.sub(r"[\W_]", "", name.lower()) for name in header]
 
 
@@ -106,7 +106,7 @@ def read_table(file: Path, recognise: Recogniser) -> Table:
 
 
 def _layout(start: str, recognise: Recogniser) -> tuple[str, int, list[str], list[str]] | None:
-    """The separator, the first line that counts, its cells, and the columns' names."""
+    """Return a table's separator, its first line that counts, those cells, and the names."""
     for line, text in enumerate(islice(io.StringIO(start, newline=None), _TITLE_LINES), 1):
         for separator, row in _readings(text):
             if names := recognise(row):

@@ -95,7 +95,7 @@ def recognise(row: list[str]) -> list[str] | None:
 
 
 def read_boxes(table: Table, labels: Labels) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Each box's row and its x1 y1 x2 y2; and whether the names of the columns leave no doubt."""
+    """Return each box's row, its x1 y1 x2 y2, and whether the columns' names leave no doubt."""
     names = box_columns(table.columns)
     if names in _LISTS:
         rows, values = _listed(table, names[0])
@@ -121,7 +121,7 @@ def read_boxes(table: Table, labels: Labels) -> tuple[np.ndarray, np.ndarray, bo
 
 
 def _listed(table: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Cells such as `[x, y, width, height]`, or lists of those."""
+    """Read cells such as `[x, y, width, height]`, or lists of those, as rows and values."""
     rows: list[int] = []
     values: list[float] = []
     separators = str.maketrans("[](),;", "      ")

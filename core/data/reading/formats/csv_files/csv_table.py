@@ -19,7 +19,7 @@ DESCRIPTION = "a CSV with columns such as filename, class, xmin, ymin, xmax, yma
 
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
-    """A spreadsheet saves a table with tabs as .txt. Only its header tells it from other lists."""
+    """Return the tables of boxes. A .txt with tabs counts only if it has a header."""
 
     def header(row: list[str]) -> list[str] | None:
         return None if (names := columns.recognise(row)) is columns.HEADERLESS else names
@@ -72,8 +72,8 @@ def add_table(table: Table, split: str | None, known: dict[str, str], labels: La
     for name, column in rest.items():
         if name in FLAGS:
             # Open Images writes -1 where it does not know.
-            flags = {cell: FLAGS[name] * (cell != "-1" and truth(cell)) for cell in set(column)}
-            kinds = np.maximum(kinds, [flags[cell] for cell in column])
+            set_cells = {cell for cell in set(column) if cell != "-1" and truth(cell)}
+            kinds = np.maximum(kinds, [FLAGS[name] if c in set_cells else PLAIN for c in column])
         elif class_column and (count := len(column) - column.count("") - column.count("0")):
             labels.unused[name] += count
     labels.add_boxes(pictures[rows], [numbers[cell] for cell in cells], corners, kinds[rows], lines)
@@ -82,7 +82,7 @@ def add_table(table: Table, split: str | None, known: dict[str, str], labels: La
 def _add_pictures(
     table: Table, rest: dict[str, list[str]], split: str | None, relative: bool, labels: Labels
 ) -> np.ndarray:
-    """Each row's picture. The columns that this uses are taken from `rest`."""
+    """Add the pictures, and return each row's. The columns that it uses are taken from `rest`."""
     names = rest.pop(columns.first_of(columns.PICTURE, rest) or "")
     sides = [rest.pop(name) for name in columns.all_of(columns.SIZES, rest)]
     splits = rest.pop(columns.first_of(columns.SPLIT, rest) or "", [""] * len(names))
@@ -109,7 +109,7 @@ def _add_pictures(
 
 
 def _class_descriptions(tree: Tree) -> dict[str, str]:
-    """Open Images names its classes by codes such as /m/01g317, which a second table explains."""
+    """Return the names of Open Images' class codes, such as /m/01g317, from its second table."""
 
     def recognise(row: list[str]) -> list[str] | None:
         return ["code", "name"] if len(row) == 2 and row[0].startswith(("/m/", "/g/")) else None

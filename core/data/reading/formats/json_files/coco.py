@@ -94,7 +94,7 @@ def _add_annotations(
     names: dict[Scalar, str],
     labels: Labels,
 ) -> set[Scalar]:
-    """Whole columns at a time, and then the unusual rows one by one. Gives the categories used."""
+    """Add the boxes, by whole columns but for unusual rows, and return the categories used."""
     keys = list(names)
     owners = _looked_up([one.image_id for one in annotations], pictures)
     categories = _looked_up(
@@ -130,7 +130,7 @@ def _add_annotations(
 
 
 def _looked_up(ids: list[Scalar], known: dict[Scalar, int]) -> np.ndarray:
-    """-1 for an unknown id."""
+    """Return each id's value in `known`, or -1."""
     if set(map(type, ids)) == {int} and (whole := np.array(ids)).dtype.kind == "i":
         distinct, places = np.unique(whole, return_inverse=True)  # quicker than a look-up for each
         return np.array([known.get(id_, -1) for id_ in distinct.tolist()])[places]
@@ -195,4 +195,4 @@ def _kind(one: Annotation, labels: Labels) -> int:
         if "occluded" not in attributes or not isinstance(outline_of(one), dict):
             return ANY_CLASS if truth(one.any_class) else CROWD
         labels.unused["iscrowd on a mask from CVAT"] += 1
-    return max(kind, DIFFICULT * truth(one.ignore))
+    return max(kind, DIFFICULT) if truth(one.ignore) else kind

@@ -13,6 +13,7 @@ import numpy as np
 from ..... import limits
 from .....problems import DataError
 from .....structures.outlines import bounds_of
+from .....structures.transform import Transform
 from ...labels import Picture
 from ...parsing import decode_json, number, numbers, read_json, read_text
 from ..common.geometry import from_centre, from_corner, polygon, rectangle
@@ -79,7 +80,7 @@ class _Unparsed(msgspec.Struct):
 
 
 def read_content(file: Path) -> tuple[File, list[str]]:
-    """With the fields that its annotations set and `Annotation` lacks; a large file is sampled."""
+    """Read a COCO file, and list its annotations' unknown fields. A large file is sampled."""
     text = read_text(file, limits.JSON_BYTES)
     with suppress(DataError):
         return decode_json(text, _KnownFile, file), []
@@ -95,7 +96,7 @@ class _OutlinesOnly(msgspec.Struct):
 
 
 class Outlines:
-    """Most of a COCO file is its outlines, so they stay there until the first is asked for."""
+    """The outlines of COCO files. They are most of a file, so they are read only when asked for."""
 
     def __init__(self) -> None:
         self.files: dict[Path, tuple[int, int]] = {}
@@ -123,18 +124,18 @@ def version_of(file: Path) -> tuple[int, int]:
 
 
 def key_of(value: Scalar) -> Scalar:
-    """7, 7.0 and "7" are one key of a dict; "07" is another."""
+    """Normalise an id, so that 7, 7.0 and "7" are one key. "07" is another."""
     is_whole = isinstance(value, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,99}", value)
     return int(str(value)) if is_whole else value
 
 
 def outline_of(one: _Outlined) -> Any:
-    """A list of polygons, an RLE, or None."""
+    """Return an annotation's outline: a list of polygons, an RLE, or None."""
     return outline_in(msgspec.json.decode(one.segmentation))
 
 
 def outline_in(outline: Any) -> Any:
-    """The same for the value of a `segmentation`."""
+    """Return the value of a `segmentation` as a list of polygons, an RLE, or None."""
     if not outline or not isinstance(outline, list):
         return outline if isinstance(outline, dict) and outline else None
     parts = outline if all(isinstance(part, list) for part in outline) else [outline]
@@ -142,7 +143,7 @@ def outline_in(outline: Any) -> Any:
 
 
 def usual_boxes(annotations: list[Annotation]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Corners (N, 4), areas, and for which rows those hold: a bbox in numbers, with no flags."""
+    """Return corners (N, 4), areas, and which rows they hold for: plain boxes with no flags."""
     usual = [
         one.bbox is not None
         and len(one.bbox) == 4
@@ -189,7 +190,7 @@ def _corners_of_outline(outline: Any, picture: Picture) -> Any:
     if not picture.size or not all(size):
         return bounds
     # An RLE covers the whole picture, though perhaps at another resolution.
-    return np.multiply(bounds, np.tile(np.divide(picture.size, size), 2))
+    return Transform.resize(size, picture.size).boxes(np.array(bounds))
 
 
 def _corners_in_mode(box: list[float], written: Scalar, picture: Picture) -> Any:

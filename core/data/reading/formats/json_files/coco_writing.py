@@ -2,13 +2,12 @@
 
 import hashlib
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 from .....files import write_json
-from .....names import as_utf8
 from ....records import Dataset, Record
+from ..common.files import relative_name
 
 PICTURES = "{split}"
 
@@ -29,7 +28,7 @@ def write_splits(
     description: str,
     with_scores: bool = False,
 ) -> None:
-    """Pictures are named from the file's own folder. An ignored box becomes a crowd region."""
+    """Write a COCO file, with paths from its own folder. An ignored box becomes a crowd region."""
     _write(
         path, _content(path.parent.resolve(), classes, splits, with_scores), description=description
     )
@@ -40,8 +39,8 @@ def write_for_cvat(path: Path, dataset: Dataset, description: str, pictures: Pat
     content = _content(pictures, dataset.classes, {"": dataset.records}, with_scores=True)
     for one in content["annotations"]:
         one["attributes"] = {"source": "auto"}
-    way = as_utf8(os.path.relpath(pictures, path.parent.resolve()))
-    _write(path, content, description=description, pictures=way)
+    folder = relative_name(pictures, path.parent.resolve())
+    _write(path, content, description=description, pictures=folder)
 
 
 def _write(path: Path, content: dict[str, Any], **info: str) -> None:
@@ -54,7 +53,7 @@ def _content(
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
     for split, record in ((split, one) for split, records in splits.items() for one in records):
-        name = as_utf8(os.path.relpath(record.image.absolute(), start))
+        name = relative_name(record.image.absolute(), start)
         image = {"id": len(images) + 1, "file_name": name, "width": record.width}
         image |= {"height": record.height}
         hiding, unlabelled = _implied(record)
@@ -67,7 +66,7 @@ def _content(
 
 
 def _implied(record: Record) -> tuple[list[list[float]], list[int]]:
-    """The regions that are ignored for every class, and the ids of the unlabelled classes."""
+    """Return the regions that are ignored for every class, and the unlabelled classes' ids."""
     if record.implied is None:
         return [], []
     regions = record[record.implied]
@@ -78,9 +77,9 @@ def _implied(record: Record) -> tuple[list[list[float]], list[int]]:
 def _annotations(
     record: Record, hiding: list[list[float]], with_scores: bool
 ) -> list[dict[str, Any]]:
-    rows = []
+    rows, outlines = [], record.outlines()
     for row, (x1, y1, x2, y2) in enumerate(record.boxes.tolist()):
-        outline = None if record.segmentations is None else record.segmentations[row]
+        outline = outlines[row]
         if isinstance(outline, list):
             outline = [[round(value, 3) for value in part] for part in outline]
         more = {
@@ -106,7 +105,7 @@ def _those_set(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_unedited(path: Path) -> bool:
-    """Whether the file's labels are still those that were written to it here."""
+    """Tell whether the file's labels are still those that rexdet wrote."""
     try:
         content = json.loads(path.read_bytes())
         return bool(content.pop("info")["sha256"] == _digest(content))

@@ -15,7 +15,7 @@ DESCRIPTION = "Create ML's JSON"
 
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
-    """labelImg writes such a list for each picture."""
+    """Return Create ML's files. labelImg writes one for each picture."""
     mark = rb'"(image|imagefilename|imageFilename)"\s*:\s*"'
     files = picture_files(candidates(tree, only, ".json"), mark)
     return [file for file in files if re.match(rb'(?s)\[.*"annotations?"\s*:\s*\[', peek(file))]

@@ -37,7 +37,7 @@ def _header(row: list[str]) -> list[str] | None:
 
 
 def _in_csv(file: Path) -> Iterator[tuple[int, _Object]]:
-    """A cell of `objects` is JSON, or has Python's quotes, as pandas writes it."""
+    """Yield a CSV's entries. A cell of `objects` is JSON, or has Python's quotes from pandas."""
     table = read_table(file, _header)
     for line, *cells in zip(table.lines, *table.columns.values(), strict=True):
         entry: _Object = dict(zip(table.columns, cells, strict=True))
@@ -74,7 +74,7 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
 
 
 def _objects(entry: _Object) -> list[_Object]:
-    """They are usually a list for each field, and sometimes a list of objects."""
+    """Return an entry's objects. They are written as a list for each field, or as one list."""
     objects = entry.get("objects", entry) or []
     if isinstance(objects, list):
         return objects

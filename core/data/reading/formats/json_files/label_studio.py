@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
+
 from .....media.images import SUFFIXES
 from .....problems import Problems
 from ....splits import split_in_file_name
@@ -60,13 +62,13 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
 
 
 def _on_disk(name: str) -> str:
-    """The file that a link to a local one leads to, if it is still there."""
+    """Return the local file that a link leads to, if it is still there, and else the link."""
     path = "/" + unquote(name.removeprefix(LOCAL_FILES), errors="surrogateescape")
     return path if name.startswith(LOCAL_FILES) and os.path.isfile(path) else name
 
 
 def _versions(rows: list[_Object]) -> dict[int, list[_Object]]:
-    """By a task's place in the file. JSON-MIN has a row for each time that it was labelled."""
+    """Group rows by their task's place in the file. JSON-MIN has a row for each labelling."""
     places: dict[object, int] = {}
     tasks: dict[int, list[_Object]] = {}
     for place, row in enumerate(rows, 1):
@@ -78,7 +80,7 @@ def _versions(rows: list[_Object]) -> dict[int, list[_Object]]:
 def _chosen(
     versions: list[_Object], place: int, file: Path, labels: Labels
 ) -> tuple[_Object, bool, list[_Object] | None]:
-    """A task's data, whether a model labelled it, and the regions that count; None if none do."""
+    """Return a task's data, whether a model labelled it, and the regions that count, or None."""
     task = versions[0]
     if "data" in task:
         versions = task.get("annotations", task.get("completions")) or []
@@ -102,17 +104,17 @@ def _chosen(
 
 
 def _is_ours(prediction: Any) -> bool:
-    """Other predictions may be cut at any score. An export lists only their ids."""
+    """Tell whether rexdet made a prediction. Others may be cut at any score, or be only ids."""
     return isinstance(prediction, dict) and MODEL_LABELLED in str(prediction.get("model_version"))
 
 
 def _is_copied(annotation: _Object) -> bool:
-    """Made of a prediction by the action on many tasks at once, and never opened since."""
+    """Tell whether an annotation was made from a prediction in bulk, and never opened since."""
     return bool(annotation.get("parent_prediction")) and annotation.get("lead_time", 0) is None
 
 
 def _regions(results: list[_Object]) -> list[_Object]:
-    """Flattens results as JSON-MIN does. A shape and its class may be two results of one id."""
+    """Flatten results as JSON-MIN does. A shape and its class may be two results of one id."""
     regions: dict[object, _Object] = {}
     for position, result in enumerate(results):
         value = result.get("value") or {}
@@ -123,7 +125,7 @@ def _regions(results: list[_Object]) -> list[_Object]:
 
 
 def _pictures_in(data: _Object) -> dict[str, list[str]]:
-    """By their key, which may hold one picture or a list of them."""
+    """Return a task's pictures by their key, which may hold one picture or a list."""
     lists = {key: value if isinstance(value, list) else [value] for key, value in data.items()}
     return {
         key: texts
@@ -133,13 +135,13 @@ def _pictures_in(data: _Object) -> dict[str, list[str]]:
 
 
 def _by_picture(data: _Object, regions: list[_Object], tags: set[str]) -> dict[str, list[_Object]]:
-    """A task may show several pictures. `tags` are those that the file's regions are drawn on."""
+    """Group a task's regions by picture. `tags` are those that the file's regions are drawn on."""
     pictures = _pictures_in(data)
     if not pictures:
         raise ValueError("it names no picture")
 
     def key_of(tag: str) -> str | None:
-        """The export does not say which key a tag shows, but their names are usually alike."""
+        """Guess which key a tag shows. The export does not say, but the names are alike."""
         alike = [key for key in pictures if key == tag] or [k for k in pictures if k in tag]
         if alike or len(pictures) == 1:
             return max(alike or pictures, key=len)
@@ -181,7 +183,7 @@ def _place_of(region: _Object) -> str:
 
 
 def _shape(region: _Object, size: tuple[float, float] | None) -> Shape | None:
-    """In shares of the picture's size."""
+    """Return a region's shape, in shares of the picture's size, or None if it has none."""
     if region.get("rle"):
         if size is None:
             raise ValueError("a brush mask needs original_width and original_height")
@@ -201,16 +203,18 @@ def _shape(region: _Object, size: tuple[float, float] | None) -> Shape | None:
     if size is None:
         raise ValueError("a rotated box needs original_width and original_height")
     # Angles hold in pixels. An ellipse turns about its centre, and a box about its first corner.
-    sides = size
+    sides = np.array(size)
 
-    def scaled(values: Any, power: int) -> list[float]:
-        pairs = zip(values, sides * (len(values) // 2), strict=True)
-        return [value * side if power > 0 else value / side for value, side in pairs]
+    def in_pixels(values: Any) -> list[float]:
+        return (np.reshape(values, (-1, 2)) * sides).ravel().tolist()
+
+    def in_shares(values: Any) -> list[float]:
+        return (np.reshape(values, (-1, 2)) / sides).ravel().tolist()
 
     if is_round:
-        x, y, a, b = scaled([x, y, a, b], 1)
+        x, y, a, b = in_pixels([x, y, a, b])
         turned = ellipse(x, y, a, b, degrees)
     else:
-        corners = scaled(from_corner(x, y, a, b), 1)
+        corners = in_pixels(from_corner(x, y, a, b))
         turned = rectangle(corners, degrees, (corners[0], corners[1]))
-    return Shape(scaled(turned.corners, -1), [scaled(part, -1) for part in turned.outline or []])
+    return Shape(in_shares(turned.corners), [in_shares(part) for part in turned.outline or []])

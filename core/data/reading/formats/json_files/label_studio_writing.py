@@ -10,7 +10,7 @@ from .label_studio import LOCAL_FILES
 
 
 def task(record: Record, model_version: str) -> dict[str, Any]:
-    """An object is its polygon, of which it must have no more than one, or else its box."""
+    """Return a record as a task. Each object is its one polygon, or else its box."""
     size = record.width, record.height
 
     def per_cent(values: list[float]) -> list[float]:

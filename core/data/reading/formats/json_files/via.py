@@ -61,7 +61,7 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
 
 
 def _in_json(file: Path) -> tuple[list[_Object], _Object]:
-    """The pictures' entries, and the attributes that a project declares for regions."""
+    """Return the pictures' entries, and the attributes that a project declares for regions."""
     content = read_json(file, _Object | list[_Object])
     if not isinstance(content, dict) or "_via_img_metadata" not in content:
         return _values(content), {}
@@ -70,7 +70,7 @@ def _in_json(file: Path) -> tuple[list[_Object], _Object]:
 
 
 def _descriptions(attribute: _Object) -> dict[str, str]:
-    """By option id. Empty ones are left out, and those that would make two options one class."""
+    """Return the options' descriptions by id, but for empty ones and those used twice."""
     options = attribute.get("options") if attribute.get("type") != "image" else None
     names = {key: str(text or "").strip() or key for key, text in (options or {}).items()}
     counts = Counter(names.values())
@@ -78,7 +78,7 @@ def _descriptions(attribute: _Object) -> dict[str, str]:
 
 
 def _values(items: Any) -> list[_Object]:
-    """Version 1 keeps its regions in a map."""
+    """Return the items of a list or a map: version 1 keeps its regions in a map."""
     return list(items.values() if isinstance(items, dict) else items)
 
 
@@ -100,13 +100,13 @@ def _in_csv(file: Path) -> list[_Object]:
 
 
 def _chosen(value: Any) -> list[str]:
-    """An attribute's text, or its ticked checkboxes."""
+    """Return an attribute's text, or its ticked checkboxes."""
     chosen = [key for key in value if value[key]] if isinstance(value, dict) else [value]
     return [text for one in chosen if one is not None and (text := str(one).strip())]
 
 
 def _class_attribute(regions: list[dict[str, list[str]]], file: Path) -> str | None:
-    """The only attribute that is filled in, or else the one that is named as a class is."""
+    """Return the attribute with the class: the only one filled in, or one that is named so."""
     keys = sorted({k for one in regions for k in one if one[k] and k.lower() not in FLAGS})
     named = [key for usual in _CLASS_NAMES for key in keys if key.lower() == usual]
     if len(keys) > 1 and not named:

@@ -82,7 +82,7 @@ def _object(
 
 
 def _frames(file: Path, labelled: set[int]) -> dict[int, str]:
-    """Each frame's picture. CVAT numbers a video's from 0, and lets others keep their names."""
+    """Return each frame's picture. CVAT numbers a video's from 0, and keeps others' names."""
     sequence = file.parent.parent if file.parent.name.lower() == "gt" else file.parent
     folder = next((f for name in ("img1", "images") if (f := sequence / name).is_dir()), None)
     paths = Tree(folder).pictures if folder else []

@@ -35,7 +35,7 @@ PICTURES = "images/{split}"
 
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
-    """The file that describes the set, or else its class lists, or else its label files."""
+    """Return the file that describes the set, or else its class lists, or else a label file."""
     settings = [
         file
         for file in ([only] if only else tree.files(".yaml", ".yml"))
@@ -56,7 +56,7 @@ def find(tree: Tree, only: Path | None) -> list[Path]:
 
 
 def has_rows(tree: Tree, apart_from: Collection[Path]) -> bool:
-    """Without any, a class list or a folder `labels` may well be another format's."""
+    """Tell whether any file has YOLO's rows. If not, a class list may be another format's."""
     return any(begins_with_a_row(file) for file in tree.files(".txt") if file not in apart_from)
 
 
@@ -108,7 +108,7 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
 
 
 def write(folder: Path, classes: list[str], splits: dict[str, list[Record]]) -> None:
-    """Ignored boxes are left out, as YOLO has no way to mark them."""
+    """Write a YOLO data set. Ignored boxes are left out, as YOLO has no way to mark them."""
     folders = {split: PICTURES.format(split=split) for split in splits}
     # Ultralytics refuses a file that lacks either key.
     settings = {"train": None, "val": None, **folders, "names": dict(enumerate(classes))}
@@ -134,8 +134,7 @@ def has_polygons(records: Iterable[Record]) -> bool:
 
 
 def _polygons(record: Record) -> list[list[float]]:
-    outlines = [None] * len(record) if record.segmentations is None else record.segmentations
-    return [one_polygon(outline, record.width, record.height) for outline in outlines]
+    return [one_polygon(outline, record.width, record.height) for outline in record.outlines()]
 
 
 def _rows(record: Record, outlined: bool) -> str:

@@ -50,7 +50,7 @@ class Layout:
             self._add(str(path or name), file, split, str(list_file), line)
 
     def finish(self) -> None:
-        """Names the label files that have no picture, and leaves out those that have two."""
+        """Warn of the label files that have no picture, and leave out those that have two."""
         used = defaultdict(set)
         for picture, file in self.entries:
             used[file].add(picture.names[0])
@@ -73,8 +73,10 @@ class Layout:
     def _add(
         self, name: str, file: Path | None, split: str | None, source: str, line: int | None = None
     ) -> None:
-        where = (str(file), None) if file else (source, line)
-        picture = Picture([name], where[0], split, ["/"], None, True, bool(file), where[1])
+        if file:
+            source, line = str(file), None
+        picture = Picture([name], source, split, ["/"], relative=True, line=line)
+        picture.labelled = bool(file)
         self.entries.append((picture, file))
 
     def _split_of(self, path: Path, file: Path | None) -> str | None:
@@ -108,10 +110,10 @@ class Layout:
     def _may_belong(self, file: Path, picture: Path) -> bool:
         if file.parent in (picture.parent, _label_folder(picture.parent)):
             return True
-        return (file.parent, file.stem) not in self._spoken_for
+        return (file.parent, file.stem) not in self._taken_names
 
     @cached_property
-    def _spoken_for(self) -> set[tuple[Path, str]]:
+    def _taken_names(self) -> set[tuple[Path, str]]:
         """The folders and names under which pictures have their label files by custom."""
         label_folder = cache(_label_folder)
         return {
@@ -126,12 +128,12 @@ def _label_files(tree: Tree) -> list[Path]:
 
 
 def holds_rows(file: Path) -> bool:
-    """Tells label files from read-me files and lists."""
+    """Tell whether a text file has labels, and is no read-me file or list."""
     return bool(re.match(rb'"?\d[\d.]*"?[\s,;]+"?-?[\d.]+[\s,;e"]', peek(file)))
 
 
 def _label_folder(folder: Path) -> Path:
-    """The last `images` on the path becomes `labels`, where there is such a folder."""
+    """Return the folder with its last `images` changed to `labels`, if that exists."""
     parts = list(folder.parts)
     for position in reversed(range(len(parts))):
         if parts[position].lower() in _PICTURE_FOLDERS:
@@ -143,7 +145,7 @@ def _label_folder(folder: Path) -> Path:
 
 
 def existing(name: str, bases: list[Path]) -> Path | None:
-    """Where a path leads once the folders in front that went stale are dropped."""
+    """Return the file that a path leads to, dropping leading folders that no longer exist."""
     parts = Path(name).parts
     tails = [Path(*parts[start:]) for start in range(len(parts))] or [Path()]
     if parts[:1] == ("..",):

@@ -13,7 +13,7 @@ LIST = "model_labelled.json"  # in the set's own folder: a checksum for each pic
 
 
 class Marks:
-    """A label file stays model-labelled until a tool saves other rows to it."""
+    """Tells which label files are a model's: they stay so until a tool saves other rows."""
 
     def __init__(self) -> None:
         self._nearest = cache(self._read_nearest)
@@ -54,5 +54,5 @@ def is_as_listed(folder: Path, name: str, listed: dict[str, list[int]]) -> bool:
 
 
 def checksum(file: Path) -> int:
-    """Of the rows' fields, so that other line endings or spaces are no correction."""
+    """Return a checksum of the rows' fields, which line endings and spaces do not change."""
     return zlib.crc32(ascii([split_fields(text) for _, text in read_lines(file)]).encode())

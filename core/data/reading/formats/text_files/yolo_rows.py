@@ -18,7 +18,7 @@ _REACH = 0.6  # of a box's size, from its centre: a keypoint may lie just outsid
 def read_rows(
     file: Path, picture: int, names: ClassLists, is_pose: Callable[[], bool], labels: Labels
 ) -> None:
-    """Adds the rows `class cx cy w h` and `class x y x y ...`, all in shares of the size."""
+    """Add the rows `class cx cy w h` and `class x y x y ...`, all in shares of the size."""
     folder = file.parent
     for line, fields in _rows(file):
         with labels.noting_errors(file, line):
@@ -35,7 +35,7 @@ def read_rows(
 
 
 def have_keypoints(files: list[Path]) -> bool:
-    """Whether every long row is a box and then its points, in one of the ways to write those.
+    """Tell whether every long row is a box and then keypoints, all written in one way.
 
     A polygon can look so, but hardly three of them and no other.
     """
@@ -56,14 +56,14 @@ def have_keypoints(files: list[Path]) -> bool:
 
 
 def _with_visibility(values: list[float]) -> int | None:
-    """How much speaks for x, y and 0, 1 or 2 for each point. None rules it out."""
+    """Weigh the evidence that each point is x, y and 0, 1 or 2. None rules it out."""
     if (len(values) - 4) % 3 or not set(values[6::3]) <= {0, 1, 2}:
         return None
     return 3 if 2 in values[6::3] or len(values) % 2 else 1
 
 
 def _in_their_box(step: int, values: list[float]) -> int | None:
-    """The same for `step` values a point: all lie in the box, but not its size as a point."""
+    """Weigh the evidence for `step` values a point: all lie in the box, but its size does not."""
     x, y, width, height = values[:4]
 
     def inside(at_x: float, at_y: float) -> bool:
@@ -76,7 +76,7 @@ def _in_their_box(step: int, values: list[float]) -> int | None:
 
 
 def begins_with_a_row(file: Path) -> bool:
-    """One that no other format has: only numbers, and all but the class are shares."""
+    """Tell whether the first row can only be YOLO's: a class number, and then shares."""
     first = re.split(rb"[\r\n#]", peek(file), maxsplit=1)[0].decode(errors="replace")
     try:
         values = numbers(split_fields(first))

@@ -32,7 +32,7 @@ def names_in_yaml(file: Path, settings: dict[str, Any]) -> dict[int, str]:
 
 
 def names_in_notes(tree: Tree) -> ClassLists | None:
-    """Label Studio's rows go by the ids in its notes.json, whatever the order of classes.txt."""
+    """Read Label Studio's notes.json. Its rows go by those ids, not by classes.txt's order."""
     lists = {}
     for file in tree.files(".json"):
         if file.name.lower() == "notes.json" and b'"categories"' in peek(file):
@@ -55,7 +55,7 @@ def names_in_notes(tree: Tree) -> ClassLists | None:
 def read_data_files(
     files: list[Path], tree: Tree, problems: Problems
 ) -> tuple[_Sources, list[Path]]:
-    """The splits' lists and the class list that Darknet's obj.data names, or else usual lists."""
+    """Return the splits' lists and the class list that obj.data names, or else the usual lists."""
     files = [file for file in files if re.search(rb"(^|[\r\n])\s*train\s*=", peek(file))]
     versions = set()
     for file in files:
@@ -116,7 +116,7 @@ def sources_in_yaml(file: Path, settings: dict[str, Any]) -> _Sources:
 
 
 def _source_named(name: str, split: str, bases: list[Path]) -> Path | None:
-    """The folder or list; or the labels' folder, if the pictures are kept elsewhere."""
+    """Return a split's folder or list, or its labels' folder if the pictures are elsewhere."""
     for written in (name, re.sub(r"\bimages\b", "labels", name)):
         path = existing(written, bases)
         # Dropping stale folders must not drop the one that tells this split from the others.
@@ -127,7 +127,7 @@ def _source_named(name: str, split: str, bases: list[Path]) -> Path | None:
 
 
 def list_files(tree: Tree) -> _Sources:
-    """Darknet's train.txt and valid.txt, which list pictures."""
+    """Return Darknet's train.txt and valid.txt, which list pictures."""
     return [
         (split, file)
         for file in tree.files(".txt")

@@ -155,7 +155,7 @@ def _shape(element: Any) -> Shape | None:
 
 
 def _mask(runs: str, width: float, height: float) -> np.ndarray:
-    """CVAT's runs go along the rows of the mask's box, background first."""
+    """Decode a mask. CVAT's runs go along the rows of its box, background first."""
     if not 0 < width * height <= limits.PICTURE_PIXELS or min(width, height) < 0:
         raise ValueError(f"its mask cannot be {width:g} x {height:g}")
     lengths = np.array(numbers(runs.split(",")))
@@ -171,7 +171,7 @@ def write(folder: Path, classes: list[str], splits: dict[str, list[Record]]) -> 
 
 
 def annotations(classes: list[str], named: list[tuple[str, str, Record]]) -> Element:
-    """`named` has each picture's name, its split or "", and its record."""
+    """Return the XML's root. `named` has each picture's name, its split or "", and its record."""
     root = Element("annotations")
     SubElement(root, "version").text = "1.1"
     splits = list(dict.fromkeys(split for _, split, _ in named if split))

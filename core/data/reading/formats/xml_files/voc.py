@@ -14,7 +14,7 @@ from .....problems import DataError, Problems
 from ....records import Record
 from ...labels import DIFFICULT, Labels, Picture
 from ...parsing import number, numbers, peek, read_xml, stated_size, truth
-from ...tree import Tree
+from ...tree import Tree, slashed
 from ..common.files import write_xml
 from ..common.geometry import from_centre, polygon, rectangle
 from ..common.painting import voc_object
@@ -53,12 +53,12 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
 
 
 def _object_masks(tree: Tree) -> dict[tuple[Path, str], str]:
-    """The files in SegmentationObject, by the folder which holds that and by their stems."""
+    """Return the files in SegmentationObject, by the folder which holds that and by their stems."""
     if tree.root.name.lower() == "annotations":
         tree = tree.at(tree.root.parent / "SegmentationObject")
     return {
         (Path(match[1]), Path(path).stem): path
-        for path in tree.pictures
+        for path in map(slashed, tree.pictures)
         if (match := re.fullmatch(r"(?is)(.*)/SegmentationObject/.*\.png", path))
     }
 
@@ -106,7 +106,9 @@ def _read_object(element: Any, mask: Any, picture: int, file: Path, labels: Labe
         return
     if mask and shape.outline is None:
         shape = shape._replace(outline=partial(mask, shape.corners))
-    kind = max(labels.kind_from(attributes), DIFFICULT * truth(_own_text(element, "difficult")))
+    kind = labels.kind_from(attributes)
+    if truth(_own_text(element, "difficult")):
+        kind = max(kind, DIFFICULT)
     labels.add_shape(picture, name, shape, element.line, kind)
 
 
@@ -125,7 +127,7 @@ def _text(element: Any, path: str) -> str:
 
 
 def _own_text(element: Any, tag: str) -> str:
-    """The nearest `tag` at any depth, but not that of a part, attribute or inner object."""
+    """Return the text of the nearest `tag`, but not that of a part, attribute or inner object."""
     level = list(element)
     while level:
         for child in level:
