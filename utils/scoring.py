@@ -161,7 +161,7 @@ def score_records(
 
 
 def _renumbered(dataset: Dataset, trained: list[str]) -> Dataset:
-    """With the detector's classes first, matched by name."""
+    """Return the data set with the detector's classes first, matched by name."""
     present = [n for n, count in zip(dataset.classes, dataset.class_counts(), strict=True) if count]
     unknown = [name for name in present if name not in trained]
     if unknown == present:

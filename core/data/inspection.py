@@ -19,7 +19,7 @@ _TILE_TIMES = (32, 24, 16, 12, 8, 6, 4, 3, 2, 1.5, 1)  # tiles to recommend, in 
 
 
 def describe(data: Collection, image_size: int, tile: int | None = None) -> dict[str, Any]:
-    """As JSON's types. It adds what it finds wrong to the data set's problems."""
+    """Return the findings of `check`, and add what is wrong to the data set's problems."""
     data.check_outlines()
     if not (data.has_boxes_to_train_on() or data.problems.errors()):
         data.problems.error("no-boxes", data.name, "it has no boxes to train on")
@@ -82,7 +82,7 @@ def _count(classes: list[str], records: list[Record]) -> dict[str, Any]:
 
 
 def _shorter_sides(records: list[Record], image_size: int, tile: int | None) -> np.ndarray:
-    """Of every box, in pixels, once the longer side of its picture or tile is `image_size`."""
+    """Return each box's shorter side in pixels, once its picture or tile is at `image_size`."""
     records = [record.as_labelled() for record in records]
     boxes = np.concatenate([np.zeros((0, 4)), *(record.boxes for record in records)])
     scales = [image_size / min(max(r.width, r.height), tile or np.inf) for r in records]
@@ -95,9 +95,10 @@ def _share_under(side: float, records: list[Record], image_size: int, tile: int 
 
 
 def _recommended_tile(records: list[Record], image_size: int, tile: int | None) -> int | None:
-    """The largest that leaves few boxes small, and enlarges no pixel. None if none is called for.
+    """Return the largest tile that leaves few boxes small, or None if none is called for.
 
-    Where pictures are shrunk only a little, a larger `image_size` does the same with no seams.
+    It enlarges no pixel. Where pictures are shrunk only a little, a larger `image_size` does the
+    same with no seams.
     """
     if _share_under(SIDE_EDGES[1], records, image_size, tile) <= _MANY:
         return None

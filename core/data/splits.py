@@ -1,5 +1,6 @@
 """The names of splits."""
 
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -25,25 +26,25 @@ _LIKE_VALIDATION = re.compile(
 
 
 def split_named(name: str) -> str | None:
-    """`valid`, `Validation` and `val2017` are all `val`; None if `name` is no split's."""
+    """Return the split that a name stands for, such as `val` for `valid` or `val2017`, or None."""
     match = _WHOLE_NAME.fullmatch(name.lower())
     return _NAMES[match[1]] if match else None
 
 
 def split_of_folders(folders: Iterable[str]) -> str | None:
-    """The split that the outermost such folder is named for."""
+    """Return the split that the outermost such folder is named for."""
     return next(filter(None, map(split_named, folders)), None)
 
 
 def split_in_file_name(path: Path) -> str | None:
-    """The split that a word of the name stands for, as in `instances_val2017.json`."""
+    """Return the split that a word of the name stands for, as in `instances_val2017.json`."""
     return split_of_folders(reversed(re.findall(r"[A-Za-z]+", path.stem)))
 
 
 def folders_like_validation(pictures: list[Path]) -> list[str]:
-    """Folders such as `dev` or `photos_val` that hold some of the pictures, but not all."""
-    folders = {str(picture).rpartition("/")[0] for picture in pictures}
-    parts = [set(folder.split("/")) for folder in folders]
+    """Return the folders such as `dev` or `photos_val` that hold only some of the pictures."""
+    folders = {os.path.dirname(picture) for picture in pictures}
+    parts = [set(folder.split(os.sep)) for folder in folders]
     differing = set().union(*parts) - set.intersection(*parts) if parts else set()
     return sorted(name for name in differing if _LIKE_VALIDATION.search(name))
 
@@ -55,5 +56,5 @@ def frame_in_name(picture: Path) -> tuple[str, int] | None:
 
 
 def original_name(picture: Path) -> str:
-    """The name that a picture shares with the augmented copies that Roboflow made of it."""
+    """Return the name that a picture shares with the augmented copies that Roboflow made of it."""
     return picture.stem.split(".rf.")[0]

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from ..data.comparing.appearance import by_record, read_appearances
 from ..data.comparing.groups import Groups
@@ -79,9 +78,20 @@ class Resampler:
         [measured] = self.average_precision(np.ones((1, self._pictures), np.int32))
         centre = measured - (np.nanmean(samples) - measured)
         spread = np.nanstd(samples) * np.sqrt(count / (count - 1))
-        margin = stdtrit(count - 1, (1 + CONFIDENCE) / 2) * spread
+        margin = _student_factor(count - 1) * spread
         low, high = np.clip([centre - margin, centre + margin], 0, 1)
         return float(low), float(high)
+
+
+def _student_factor(freedom: int) -> float:
+    """Return the t that holds `CONFIDENCE` of Student's distribution between -t and t.
+
+    With t = sqrt(freedom) * tan(angle), the density is cos(angle) ** (freedom - 1), which is summed
+    here. SciPy would add 140 MB to the install.
+    """
+    ends, step = np.linspace(0, np.pi / 2, 100_001, retstep=True)
+    mass = np.cumsum(np.cos(ends[1:] - step / 2) ** (freedom - 1))
+    return float(np.sqrt(freedom) * np.tan(np.interp(CONFIDENCE, mass / mass[-1], ends[1:])))
 
 
 def _group_numbers(records: Sequence[Record]) -> np.ndarray:

@@ -6,7 +6,7 @@ edited as labels has a checksum: in the file itself (see `correcting.py`), or el
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -63,10 +63,6 @@ def is_findings(path: Path) -> bool:
 def is_detections(path: Path) -> bool:
     """Return whether this is the JSON or CSV of `predict`, unedited."""
     return has_receipt(path, "predict")
-
-
-def counts(columns: Sequence[str]) -> _FileKind:
-    return is_detections
 
 
 def is_report(path: Path) -> bool:

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import pytest
@@ -16,7 +17,6 @@ import rexdet as package
 from helpers import ROOT, TINY_CONFIG, contents, finish, start
 from rexdet.core.storage.checkpoint import read_checkpoint, save_checkpoint
 from rexdet.tools.workflows.prediction import pictures
-from rexdet.tools.workflows.prediction.detecting import Detector
 from rexdet.tools.workflows.prediction.tables import count_columns
 
 LABELS, PICTURE = "data/train/annotations.json", "data/val/val_0000.png"
@@ -260,7 +260,7 @@ def test_a_class_named_image_has_a_column_of_its_own(command):
 
 def test_no_two_columns_of_the_counts_share_a_name():
     classes = ["frame", "frame (count)", "a", "a area", "=a", "'=a"]
-    columns = count_columns(Detector(None, classes, True, None, None), with_frames=True)
+    columns = count_columns(SimpleNamespace(classes=classes, gives_masks=True), with_frames=True)
     assert len(set(columns)) == len(columns) == 15
     assert columns[3:7] == ["frame (count) (count)", "frame (count)", "a", "a area"]
     assert columns[11] == "a area (pixels)"

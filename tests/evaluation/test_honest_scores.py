@@ -10,6 +10,7 @@ import rexdet as api
 from helpers import ROOT, assert_same_run, updates
 from rexdet.core.data import load_dataset
 from rexdet.core.data.comparing import relating
+from rexdet.core.evaluation.interval import _student_factor
 from rexdet.core.media.images import read_image
 from rexdet.core.storage.checkpoint import read_checkpoint
 from scenes import COPIES, belt, chess, clip, named, noisy, save, scenes
@@ -210,3 +211,8 @@ def test_namesakes_in_two_folders_each_get_a_drawing(train):
     train("updates=1", data="set").ok()
     assert sorted(path.name for path in Path("run/predictions").iterdir()) == ["1-2.jpg", "1.jpg"]
     assert "in b/1.png" in Path("run/report.html").read_text()
+
+
+@pytest.mark.parametrize(("freedom", "tabulated"), [(1, 12.706), (7, 2.365), (10_000, 1.960)])
+def test_students_factor_is_that_of_the_tables(freedom, tabulated):
+    assert _student_factor(freedom) == pytest.approx(tabulated, abs=0.001)

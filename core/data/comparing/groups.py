@@ -1,7 +1,4 @@
-"""Records that are joined into groups, pair by pair.
-
-SciPy has this as `DisjointSet`, but importing that would slow the start of every command.
-"""
+"""Records that are joined into groups, pair by pair."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable

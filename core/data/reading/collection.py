@@ -1,6 +1,7 @@
 """All splits of a data set, with what was found on reading it."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,17 +10,20 @@ from ...problems import Problems, summarise
 from ...structures.instances import Segmentations
 from ..archives.unpacking import Archives
 from ..comparing.appearance import Appearances
-from ..dividing.divider import SharedPicture
-from ..dividing.division import Division
+from ..comparing.fingerprints import Fingerprints
+from ..dividing.divider import Divider, SharedPicture, given_up, leaves_too_little
+from ..dividing.division import Division, Fate
+from ..dividing.first_edition import hold_out_by_names
+from ..dividing.hold_out import Origin
 from ..records import Dataset, Record, Repeats
-from ..splits import EVERYTHING, split_named
+from ..splits import EVERYTHING, Frames, split_named
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass
 class Collection:
-    """There is always a `train` and a `val`, though perhaps empty."""
+    """All splits of a data set. There is always a `train` and a `val`, though perhaps empty."""
 
     paths: list[Path]  # as given; several if it was merged from several sets
     format: str
@@ -39,7 +43,7 @@ class Collection:
 
     @property
     def name(self) -> str:
-        """For messages."""
+        """Its paths, as messages name it."""
         return " + ".join(map(str, self.paths))
 
     @property
@@ -68,6 +72,66 @@ class Collection:
         dataset._repeats = self.repeats
         return dataset
 
+    def give_up_repeated_splits(self) -> None:
+        """Fold a split into training if it has much the same pictures.
+
+        This comes before sets are merged, which would put each shared picture into the other split.
+        """
+
+        def identity(record: Record) -> object:
+            found = self.appearances.get(record)
+            return found.digest if found and not found.is_blank else record.image
+
+        for split in [split for split in self.splits if split != "train"]:
+            training, scored = self.splits["train"], self.splits[split]
+            scored_on = set(map(identity, scored))
+            shared = sum(identity(record) in scored_on for record in training)
+            if leaves_too_little(len(training), shared, len(scored)):
+                labelled = {
+                    identity(record) for record in training if record.labelled_by != "nobody"
+                }
+                named = {record.image for record in training}
+                training += [
+                    r for r in scored if identity(r) not in labelled and r.image not in named
+                ]
+                self.splits[split] = []
+                self.problems.warn("in-two-splits", self.name, given_up(split, shared))
+        self._forget_empty_splits()
+
+    def divide(
+        self, origins: Mapping[Record, Origin], stored: Division | None, seen: Fingerprints | None
+    ) -> None:
+        """Hold out some of the records in `origins`, or apply the division that a run has stored.
+
+        `seen` are the pictures that the run's first weights were trained on.
+        """
+        given = self.splits
+        fates = stored and stored.fates_of(given, self.appearances)
+        if not fates:
+            divider = Divider(self.name, given, self.appearances, self.problems)
+            divider.divide(origins, seen)
+            fates, self.shared = divider.fates, divider.shared
+        self.division = Division.of(given, self.appearances, fates)
+        self.splits = {split: [] for split in given}
+        targets = {Fate.TRAINS: self.splits["train"], Fate.VALIDATES: self.splits["val"]}
+        targets |= {Fate.SPARE: self.spare, Fate.DROPPED: []}
+        for split, records in given.items():
+            for record in records:
+                targets.get(fates.get(record, Fate.STAYS), self.splits[split]).append(record)
+        self.undivided = [record for record in origins if fates.get(record) != Fate.DROPPED]
+        self._forget_empty_splits()
+
+    def divide_by_names(self, names: Mapping[Record, Path], frames: Frames) -> None:
+        """Hold out some of these records as the first edition did."""
+        held = hold_out_by_names(names, frames)
+        self.splits["val"] += held
+        is_held = set(held).__contains__
+        self.splits["train"] = [record for record in self.splits["train"] if not is_held(record)]
+
+    def _forget_empty_splits(self) -> None:
+        always = ("train", "val")
+        self.splits = {name: one for name, one in self.splits.items() if one or name in always}
+
     def check_outlines(self) -> None:
         """Adds the outlines that cannot be used to the problems. Reading leaves them untouched."""
         for record in self.records:
@@ -80,7 +144,7 @@ class Collection:
                     self.problems.warn("bad-outline", record.source, message, line)
 
     def log_problems(self) -> None:
-        """Those that it has not logged yet."""
+        """Log the notes and warnings that have not been logged yet."""
         new, self._logged = self.problems[self._logged :], len(self.problems)
         for line in summarise(p for p in new if p.severity == "note"):
             logger.info("%s", line)

@@ -1,4 +1,4 @@
-"""From a path, or from several, to their splits."""
+"""Reads the data sets at one path or at several, and divides them into splits."""
 
 import gc
 import os
@@ -12,7 +12,6 @@ from ...files import absence
 from ...problems import Problems, summarise
 from ..archives.unpacking import Archives, unpack
 from ..comparing.appearance import Appearance, by_record, read_appearances
-from ..dividing.applying import divide, divide_by_names, give_up_repeated_splits
 from ..dividing.hold_out import Origin
 from ..records import Dataset, Record
 from ..splits import EVERYTHING, Frames, frame_in_name
@@ -66,7 +65,7 @@ def data_paths(given: DataPaths) -> list[Path]:
 
 
 def read_collection(given: DataPaths, options: ReadOptions) -> Collection:
-    """Errors in single labels do not raise here: they are among the problems."""
+    """Read all the splits. Errors in single labels do not raise here, but join the problems."""
     paths = data_paths(given)
     places = [_unpacked(_absolute(path, "the data set")) for path in paths]
     trees = [Tree(place if place.is_dir() else place.parent) for place in places]
@@ -110,18 +109,18 @@ def _joined_and_divided(
         appearances = read_appearances(record for one in sets for record in one.records)
     for one in sets if compares else []:
         one.appearances = by_record(one.records, appearances)
-        give_up_repeated_splits(one)
+        one.give_up_repeated_splits()
     places = {r.image: n for n, one in reversed(list(enumerate(sets))) for r in one.records}
     data, names = merge(sets) if len(sets) > 1 else (sets[0], _undivided(sets[0]))
     data.appearances = by_record(data.records, appearances)
     if is_first_edition:
-        divide_by_names(data, names, frames)
+        data.divide_by_names(names, frames)
     elif compares:
         origins = {
             record: Origin(places[name], frames.get(name) or frame_in_name(name))
             for record, name in names.items()
         }
-        divide(data, origins, options)
+        data.divide(origins, options.division, options.seen)
     return data
 
 
@@ -169,7 +168,7 @@ def make_finder(tree: Tree, options: ReadOptions) -> Finder:
 def _best_finder(
     labels: Labels, tree: Tree, trees: list[Tree], options: ReadOptions, given: Path
 ) -> Finder:
-    """Of several sets, one may have its own pictures, and the next only labels for them.
+    """Return the finder for a set's pictures, which may be those of another set.
 
     All of a set's pictures come from one place, or a missing one's boxes would go to a namesake.
     """
@@ -211,7 +210,7 @@ def _warn_of_missing_classes(data: Collection) -> None:
 
 @contextmanager
 def _gc_paused() -> Iterator[None]:
-    """A million new objects would set off collections that find nothing and double the time."""
+    """Pause garbage collection, which a million new objects would set off, doubling the time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

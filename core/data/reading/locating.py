@@ -33,7 +33,7 @@ SizeClash = Literal["skip", "keep", "scale"]
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """See `load_dataset`."""
+    """How a data set is read. `load_dataset` explains the first four."""
 
     images: Path | None = None
     unlabelled: Unlabelled = "auto"
@@ -62,7 +62,7 @@ class Located:
 def locate(
     labels: Labels, finder: Finder, options: ReadOptions, doubted: set[int]
 ) -> list[Located | None]:
-    """One entry for each of `labels.pictures`, which gains those that have no label file.
+    """Find and measure each of `labels.pictures`, which gains those that have no label file.
 
     None is a picture that is left out, which is then among the problems. The stated sizes of the
     pictures in `doubted` are never taken on trust.
@@ -116,24 +116,24 @@ def locate(
 
 
 def _add_unlabelled(labels: Labels, paths: list[str | None]) -> list[str]:
-    """The pictures that lie among labelled ones, but that no label file speaks of."""
+    """Add the pictures that lie among labelled ones, but that no label file speaks of."""
     splits: dict[str, str | None] = {}
     for picture, path in zip(labels.pictures, paths, strict=True):
         if (
             path
-            and splits.setdefault(folder := path.rpartition("/")[0], picture.split) != picture.split
+            and splits.setdefault(folder := os.path.dirname(path), picture.split) != picture.split
         ):
             splits[folder] = "train"
     known = set(paths)
     added = []
     for folder, split in splits.items():
         try:
-            names = sorted(os.listdir(folder or "/"))
+            names = sorted(os.listdir(folder))
         except OSError as error:
             warn_of_unreadable({folder: str(error.strerror)}, labels.problems)
             continue
         for name in names:
-            path = f"{folder}/{name}"
+            path = os.path.join(folder, name)
             if path in known or is_clutter(name) or Path(name).suffix.lower() not in SUFFIXES:
                 continue
             labels.add_picture(Picture([name], path, split, labelled=False))
