@@ -19,26 +19,31 @@ _EPOCHS_FOR_A_VIEW = 10
 _ENOUGH_VIEWS = 2500  # of all pictures together; a large data set has its own variety
 
 
-def adapt_size(config: Config, dataset: Dataset) -> None:
-    """Large objects need fewer pixels, which leaves time for more updates."""
-    if config.object_size:
-        sides, _ = _box_sides(dataset, config.tile)
-        wanted = round(config.object_size / np.median(np.sqrt(sides.prod(1))) / STRIDE) * STRIDE
-        config.put("image_size", min(config.image_size, max(wanted, _SMALLEST_IMAGE)))
+def size_for_objects(config: Config, dataset: Dataset) -> int:
+    """Return the `image_size`. Large objects need fewer pixels, which leaves time for updates."""
+    if not config.object_size:
+        return config.image_size
+    sides, _ = _box_sides(dataset, config.tile)
+    wanted = round(config.object_size / np.median(np.sqrt(sides.prod(1))) / STRIDE) * STRIDE
+    return min(config.image_size, max(wanted, _SMALLEST_IMAGE))
 
 
-def adapt_canvas(config: Config, dataset: Dataset) -> None:
-    """A detector cannot learn an object that no crop shows whole. Classes count alike, as in AP."""
-    if config.canvas_size and config.canvas_holds:
-        sides, labels = _box_sides(dataset, config.tile)
-        order = np.argsort(lengths := sides.max(1).clip(max=1) * config.image_size)
-        held = np.cumsum(1 / np.bincount(labels)[labels[order]])
-        needed = lengths[order[np.searchsorted(held, config.canvas_holds * held[-1])]]
-        config.put("canvas_size", max(config.canvas_size, math.ceil(needed / STRIDE) * STRIDE))
+def canvas_for_objects(config: Config, dataset: Dataset) -> int | None:
+    """Return a `canvas_size` that holds most objects, with the classes counting alike as in AP.
+
+    A detector cannot learn an object that no crop shows whole.
+    """
+    if not (config.canvas_size and config.canvas_holds):
+        return config.canvas_size
+    sides, labels = _box_sides(dataset, config.tile)
+    order = np.argsort(lengths := sides.max(1).clip(max=1) * config.image_size)
+    held = np.cumsum(1 / np.bincount(labels)[labels[order]])
+    needed = lengths[order[np.searchsorted(held, config.canvas_holds * held[-1])]]
+    return max(config.canvas_size, math.ceil(needed / STRIDE) * STRIDE)
 
 
 def _box_sides(dataset: Dataset, tile: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """(N, 2) widths and heights, as shares of what becomes `image_size`; and their classes."""
+    """Return the boxes' (N, 2) widths and heights as shares of `image_size`, and their classes."""
     sides = [
         (r.boxes[:, 2:] - r.boxes[:, :2])[~r.ignore] / min(max(r.width, r.height), tile or math.inf)
         for r in dataset.records
@@ -46,35 +51,38 @@ def _box_sides(dataset: Dataset, tile: int | None) -> tuple[np.ndarray, np.ndarr
     return np.concatenate(sides), np.concatenate([r.labels[~r.ignore] for r in dataset.records])
 
 
-def adapt_size_to_minutes(config: Config, records: list[Record], threads: int) -> None:
-    """Or a short budget would go into frozen features, with nothing left for updates."""
-    if config.minutes and config.object_size and config.augment.views:
-        windows = Windows(records, config.tile).all
-        area = sum(min(w.width, w.height) / max(w.width, w.height) for w in windows)
-        side = math.sqrt(_PIXELS_A_MINUTE * threads * config.minutes / area) // STRIDE * STRIDE
-        config.put("image_size", min(config.image_size, max(int(side), _SMALLEST_IN_A_HURRY)))
+def size_for_minutes(config: Config, records: list[Record], threads: int) -> int:
+    """Return an `image_size` at which frozen features leave some of `minutes` for updates."""
+    if not (config.minutes and config.object_size and config.augment.views):
+        return config.image_size
+    windows = Windows(records, config.tile).all
+    area = sum(min(w.width, w.height) / max(w.width, w.height) for w in windows)
+    side = math.sqrt(_PIXELS_A_MINUTE * threads * config.minutes / area) // STRIDE * STRIDE
+    return min(config.image_size, max(int(side), _SMALLEST_IN_A_HURRY))
 
 
-def adapt_length(config: Config, updates_per_epoch: int, state: TrainState) -> None:
-    """Makes `epochs` and `updates` agree. The latter stays unset for a run of whole epochs."""
+def length(config: Config, updates_per_epoch: int, state: TrainState) -> tuple[int, int | None]:
+    """Return `epochs` and `updates` that agree. The latter is None for a run of whole epochs."""
     # A run that ended inside an epoch, and is now extended, lacks the rest of that epoch.
     skipped = state.epoch * updates_per_epoch - (state.iter - state.nbatch)
     if config.updates:
-        config.put("epochs", math.ceil((config.updates + skipped) / updates_per_epoch))
-        return
-    config.put("epochs", max(config.epochs, math.ceil(config.min_updates / updates_per_epoch)))
-    if skipped:
-        config.put("updates", config.epochs * updates_per_epoch - skipped)
+        return math.ceil((config.updates + skipped) / updates_per_epoch), config.updates
+    epochs = max(config.epochs, math.ceil(config.min_updates / updates_per_epoch))
+    return epochs, epochs * updates_per_epoch - skipped if skipped else None
 
 
-def default_eval_every(config: Config, epochs: int, updates_per_epoch: int) -> int:
-    if config.early_stopping:
-        return 1
+def eval_every(config: Config, epochs: int, updates_per_epoch: int) -> int:
+    """Return the number of epochs between two evaluations."""
+    if config.eval_every or config.early_stopping:
+        return config.eval_every or 1
     apart = _UPDATES_FOR_AN_EVALUATION / updates_per_epoch if config.minutes else 0
     return math.ceil(max(epochs / _EVALUATIONS, apart))
 
 
 def views_in_use(config: Config, epochs: int, pictures: int) -> int:
-    """A further view costs a pass of the backbone, which pays only once the others are worn out."""
+    """Return how many views of each picture a run uses.
+
+    A further view costs a pass of the backbone, which pays only once the others are worn out.
+    """
     wanted = math.ceil(min(epochs / _EPOCHS_FOR_A_VIEW, _ENOUGH_VIEWS / pictures))
     return min(config.augment.views, wanted)

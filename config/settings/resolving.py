@@ -42,8 +42,7 @@ class Request:
         }
         if empty := [key for key, path in given.items() if path == ""]:
             raise InputError(f"{empty[0]}: the path is empty")  # it would be the working directory
-        texts = [overrides] if isinstance(overrides, str) else list(overrides)
-        return cls(base, texts, {**values, **given})
+        return cls(base, as_texts(overrides), {**values, **given})
 
     def config(self, stored: Mapping[str, Any] | None = None) -> Config:
         """Return the settings as a new config, so the caller's is never changed.
@@ -85,6 +84,10 @@ def _asks_for_more_epochs(
     is_own = config.epochs != recipe["epochs"] or config.min_updates == 0 < recipe["min_updates"]
     before = stored.get("epochs", config.epochs)  # absent for `init`
     return is_own and config.epochs > before and not stored["minutes"]
+
+
+def as_texts(overrides: Iterable[str]) -> list[str]:
+    return [overrides] if isinstance(overrides, str) else list(overrides)
 
 
 def configure(

@@ -11,11 +11,12 @@ from safetensors.numpy import load_file
 from helpers import ROOT, SMALL_DINO, SMALL_FAMILY, rows, updates
 from rexdet.config import load_config
 from rexdet.config.settings.adapting import (
-    adapt_canvas,
-    adapt_size,
-    adapt_size_to_minutes,
+    canvas_for_objects,
+    size_for_minutes,
+    size_for_objects,
     views_in_use,
 )
+from rexdet.config.settings.plan import Plan
 from rexdet.core.data import Record, load_dataset
 from rexdet.core.storage.checkpoint import open_checkpoint
 from rexdet.tools.workflows.training import budget
@@ -51,8 +52,7 @@ def test_large_objects_lower_the_image_size(side, expected, shapes):
     )
     for record in dataset.records:
         record.boxes[:] = [0, 0, *[side * max(record.width, record.height)] * 2]
-    adapt_size(config, dataset)
-    assert config.image_size == expected
+    assert size_for_objects(config, dataset) == expected
 
 
 @pytest.mark.parametrize(
@@ -67,8 +67,7 @@ def test_one_class_of_large_objects_raises_the_crops_unless_they_are_given(
         record.boxes[:], record.labels[:] = [0, 0, 5, 5], 0
     rare = dataset.records[0]
     rare.boxes[0, 2], rare.labels[0] = share * max(rare.width, rare.height), 1
-    adapt_canvas(config, dataset)
-    assert config.canvas_size == expected
+    assert canvas_for_objects(config, dataset) == expected
 
 
 @pytest.mark.parametrize(
@@ -82,9 +81,10 @@ def test_one_class_of_large_objects_raises_the_crops_unless_they_are_given(
 )
 def test_a_short_budget_lowers_the_image_size_unless_that_is_given(given, expected):
     config = load_config("rexdet_dino", given.split())
-    picture = Record(Path("a.jpg"), 800, 600, np.array([[0.0, 0, 50, 50]]), np.array([0]))
-    adapt_size_to_minutes(config, [picture] * 800, threads=2)
-    assert config.image_size == expected
+    picture = Record(
+        np.array([[0.0, 0, 50, 50]]), np.array([0]), image=Path("a.jpg"), width=800, height=600
+    )
+    assert size_for_minutes(config, [picture] * 800, threads=2) == expected
 
 
 def test_a_run_may_end_inside_an_epoch_and_be_extended_from_there(train):
@@ -153,11 +153,13 @@ def test_epochs_extend_a_run_of_minutes(where, train, tiny_config):
 
 def test_the_plan_counts_updates_evaluations_and_features():
     config = load_config("rexdet_dino", ["eval_every=2", "augment.views=1", "augment.mosaic=0"])
+    plan = Plan(config, updates_per_epoch=10, windows=80)
     costs = Costs(update=0.5, evaluation=3, first_evaluation=20, features=[0, 100], misses=[0, 0])
-    assert costs.of_run(60, 10, config, 80) - costs.of_run(40, 10, config, 80) == 20 * 0.5 + 3
-    assert costs.of_run(10, 10, config, 80) == pytest.approx(5 + 20 + 100, abs=5)
+    assert costs.of_run(60, plan) - costs.of_run(40, plan) == 20 * 0.5 + 3
+    assert costs.of_run(10, plan) == pytest.approx(5 + 20 + 100, abs=5)
+    assert costs.of_run(60, plan, done=20) == costs.of_run(40, plan)
     costs.misses = [0, 1]
-    assert costs.of_run(10, 10, config, 80) == pytest.approx(5 + 20 + 100 + 80, abs=5)
+    assert costs.of_run(10, plan) == pytest.approx(5 + 20 + 100 + 80, abs=5)
 
 
 def test_minutes_allows_for_features_that_no_cache_holds(train):

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ...config.settings import build
-from ...config.settings.adapting import adapt_canvas, adapt_length, adapt_size
+from ...config.settings.loading import DEFAULT_RECIPE
+from ...config.settings.plan import make_plan
 from ...config.settings.resolving import ConfigSource, configure
 from ...core.data.inputs import data_inputs
 from ...core.data.inspection import describe
@@ -16,7 +17,6 @@ from ...core.errors import RexdetError
 from ...core.files import write_json
 from ...core.outputs import kinds
 from ...core.outputs.rule import Inputs, Output, check_outputs
-from ...core.storage.state import TrainState
 from ...utils.display.sheet import default_sheet, is_default_sheet, write_sheet
 from .calling import PathLike, as_path, workflow
 from .inputs import config_inputs
@@ -28,14 +28,14 @@ logger = logging.getLogger(__name__)
 def check(
     data: DataPaths | None = None,
     *,
-    config: ConfigSource = "rexdet_r18",
+    config: ConfigSource = DEFAULT_RECIPE,
     sheet: PathLike | None = None,
     json: PathLike | None = None,
     overwrite: bool = False,
     overrides: Iterable[str] = (),
     **settings: Any,
 ) -> dict[str, Any]:
-    """Counts, box sizes and `problems`. It also draws a sheet of samples, which `sheet` names."""
+    """Return a data set's counts, box sizes and `problems`, and draw a sheet of samples."""
     sheet, json = as_path(sheet), as_path(json)
     given = configure(config, overrides, settings, data=data)
     collection = build.read_data(given)
@@ -46,12 +46,7 @@ def check(
     )
     if collection.has_boxes_to_train_on() and not collection.problems.errors():
         # As in training, the data set decides some settings, and may not suit others.
-        dataset = collection.split("train")
-        adapt_size(given, dataset)
-        adapt_canvas(given, dataset)
-        per_epoch = len(build.build_loader(given, dataset))
-        adapt_length(given, per_epoch, TrainState())
-        build.build_schedule(given, per_epoch)
+        given = make_plan(given, collection).config
     description = describe(collection, given.image_size, given.tile)
     if not collection.records:
         sheet = None

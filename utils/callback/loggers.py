@@ -13,7 +13,6 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from ...core.errors import InputError, some_of
-from ...core.evaluation import Scores
 from ...core.files import write_output, writing
 from ...core.storage.state import TrainState
 from ...core.training.protocols import BatchEndParam
@@ -27,7 +26,7 @@ _Stored = TypeVar("_Stored")
 
 
 class Logger:
-    """Gathers the values. It comes after the callbacks whose `log(name, value)` it is to see."""
+    """The base of all loggers. One comes after the callbacks whose `log` calls it is to see."""
 
     history: Path | None = None  # the run's metrics.jsonl, if it has a run folder
 
@@ -37,29 +36,20 @@ class Logger:
         self._record(param, {"lr": param.lr, "loss": sum(losses.values()), **each})
 
     def eval_end(self, param: BatchEndParam) -> None:
-        self._record(param, scalars(param.locals["scores"]))
+        self._record(param, param.locals["scores"].scalars())
 
     def epoch_end(self, param: BatchEndParam) -> None:
         if param.locals["logged"]:
             self._record(param, {})
 
     def sync(self) -> None:
-        """Makes all that has been logged safe, as is due before a checkpoint."""
+        """Make all that has been logged safe. It is called before each checkpoint."""
 
     def write(self, iter: int, epoch: int, values: Values) -> None:
         raise NotImplementedError
 
     def _record(self, param: BatchEndParam, values: Values) -> None:
         self.write(param.iter, param.epoch, {**values, **param.locals["logged"]})
-
-
-def scalars(scores: Scores) -> Values:
-    masks = scalars(scores.mask) if scores.mask else {}
-    return {
-        **scores.figures,
-        **{f"AP/{name}": ap for name, ap in scores.per_class.items()},
-        **{f"mask_{key}": value for key, value in masks.items()},
-    }
 
 
 def checked_state(owner: Logger, state: Any, kind: type[_Stored]) -> _Stored:
@@ -95,7 +85,7 @@ class _Bookmark(msgspec.Struct):
 
 
 class JsonlLogger(_FileLogger):
-    """One JSON row for each update, and one without `loss` for each evaluation.
+    """Writes one JSON row for each update, and one without `loss` for each evaluation.
 
     A new run adds its rows to what the file has. A resume drops only its own run's rows after the
     checkpoint, so that each stands once.
@@ -174,7 +164,7 @@ class _Subfolder(msgspec.Struct, omit_defaults=True):
 
 
 class TensorBoardLogger(_FileLogger):
-    """The same values as TensorBoard's scalars, in a new file of `folder` for each start.
+    """Writes the values as TensorBoard's scalars, in a new file of `folder` for each start.
 
     TensorBoard shows one run for a folder, so a new run takes a subfolder where another has events.
     It writes the records itself: tensorboardX's writer hands them to a thread, and would block
@@ -219,7 +209,7 @@ class TensorBoardLogger(_FileLogger):
 
 
 def _event(**fields: Any) -> bytes:
-    """An event as a TFRecord: its length and its bytes, each followed by a checksum."""
+    """Return an event as a TFRecord: its length and its bytes, each followed by a checksum."""
     from tensorboardX.proto.event_pb2 import Event
     from tensorboardX.record_writer import masked_crc32c
 

@@ -6,22 +6,23 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import Any
 
-from ....config.settings.resolving import ConfigSource, Request, default_folder
+from ....config.settings.resolving import ConfigSource, Request, as_texts, default_folder
 from ....core.data.reading.datasets import DataPaths
 from ....core.errors import Interrupted
 from ....core.runtime import job
+from ....core.runtime.availability import require_mxnet
 from ....utils.run_folder import RunFolder
 from ..calling import PathLike, workflow
-
-if TYPE_CHECKING:
-    from .results import Run
+from .recipes import choose_recipe
+from .results import Run
 
 
 @workflow
 def train(
-    config: ConfigSource = "rexdet_r18",
+    config: ConfigSource | None = None,
     data: DataPaths | None = None,
     out: PathLike | None = None,
     *,
@@ -30,15 +31,20 @@ def train(
     profile: bool = False,
     overrides: Iterable[str] = (),
     **settings: Any,
-) -> "Run":
-    """Trains a detector, as the command does.
+) -> Run:
+    """Train a detector.
 
-    `config` is a shipped config's name, a file or a `Config`. Every setting is a keyword, and a
-    group of them a dict: `epochs=30, optimizer={"lr": 0.01}`. `overrides` are texts as for `--set`.
+    `config` is a shipped recipe's name, a file or a `Config`. By default it is `rexdet_dino`, or
+    with `resume` or `init` the earlier run's recipe. Every setting is a keyword, and a group of
+    them a dict: `epochs=30, optimizer={"lr": 0.01}`. `overrides` are texts as for `--set`.
     After Ctrl-C or a notebook's interrupt the run is saved, and `resume=True` goes on with it.
     """
     began = time.monotonic()
+    require_mxnet("training")
     job.serve_if_asked()
+    overrides = as_texts(overrides)
+    if config is None:
+        config = choose_recipe(overrides, settings, resume, data=data, out=out, init=init)
     request = Request.of(config, overrides, settings, data=data, out=out, init=init)
     given = request.config()
     folder = Path(os.path.abspath((given.out or default_folder(given, config)).expanduser()))
@@ -52,14 +58,15 @@ def train(
         raise
 
 
-def _train(request: Request, out: Path, resume: bool, profile: bool, began: float) -> "Run":
-    if job.is_worker():
-        from ....core.distributed.workers import join
-        from .leading import follow
-
-        if not join().leads:
-            return follow(request, out, began)
+def _train(request: Request, out: Path, resume: bool, profile: bool, began: float) -> Run:
+    if job.is_worker() and not _leading().is_leader():
+        return _leading().follow(request, out, began)
     with RunFolder(out, resume) as folder:
-        from .leading import lead
+        return _leading().lead(request, folder, profile, began)
 
-        return lead(request, folder, profile, began)
+
+def _leading() -> ModuleType:
+    """Import the training itself, and with it MXNet."""
+    from . import leading
+
+    return leading

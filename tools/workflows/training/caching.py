@@ -4,11 +4,11 @@ import logging
 from contextlib import closing
 
 from ....config import Config
-from ....core.data.loading.views import ViewMaker
+from ....core.backend.symbols import encoder_digest
+from ....core.data.loading.views import View, ViewMaker
 from ....core.detection_module import DetModule
 from ....core.distributed.workers import Workers
 from ....core.files import cache_folder
-from ....core.graph.features import cut
 from ....core.inference.features.cache import FeatureCache
 from ....core.inference.features.encoder import Encoder
 from ....core.limits import MB
@@ -25,8 +25,8 @@ _LINES = 5  # that tell how far it has come
 def open_cache(
     config: Config, module: DetModule, resumed: Checkpoint | None, workers: Workers
 ) -> FeatureCache | None:
-    """None if the detector has no frozen part that sees fixed views."""
-    if not (halves := cut(module.graph)):
+    """Open the cache, or return None if the detector has no frozen part that sees fixed views."""
+    if not (halves := module.graph.split_features()):
         return None
     if resumed:  # `fit` restores the weights too, but the features are needed before that
         set_weights(module.detector, resumed.snapshot.model, "the checkpoint's weights")
@@ -34,13 +34,14 @@ def open_cache(
     workers.copy_leader(list(weights.values()))
     memory = config.cache_mb * MB // local_share()[1]
     disk = round(config.disk_cache_gb * 1024 * MB)
-    return FeatureCache(Encoder(halves.frozen, weights), cache_folder() / "features", memory, disk)
+    encoder = Encoder(halves.frozen, weights)
+    return FeatureCache(encoder, cache_folder() / "features", memory, disk, encoder_digest(encoder))
 
 
-def fill(cache: FeatureCache, views: ViewMaker) -> None:
-    """The workers of one machine share the work, and find each other's features on its disk."""
+def fill(cache: FeatureCache, maker: ViewMaker, views: list[View]) -> None:
+    """Compute this worker's share of `views`. It finds the others' on the machine's disk."""
     index, count = local_share()
-    missing = [view for view in views.missing(views.views) if view.index % count == index]
+    missing = [view for view in views if view.index % count == index]
     if not missing:
         return
     logger.info("Computing the frozen features of %d views of the pictures, once", len(missing))
@@ -48,7 +49,7 @@ def fill(cache: FeatureCache, views: ViewMaker) -> None:
         for done, view in enumerate(missing, 1):
             if cache.is_full:
                 return
-            views.maps(view)
+            maker.maps(view)
             bar.show("features", done, len(missing))
             if done * _LINES // len(missing) > (done - 1) * _LINES // len(missing):
                 logger.info("Features: %d of %d", done, len(missing))

@@ -45,7 +45,7 @@ class Inventory:
             file.write(json.dumps(self.splits).encode() + b"\n")
 
     def changes(self, split: str, path: Path, digest: str | None) -> list[str]:
-        """Since the inventory at `path`. None are known unless that is the one with `digest`."""
+        """Describe the changes since the inventory at `path`, if that is the one with `digest`."""
         try:
             stored = json.loads(path.read_bytes())[split]
         except (OSError, ValueError, LookupError, TypeError):
@@ -69,7 +69,7 @@ def _digest(entries: list[Entry]) -> str:
 
 
 def _by_name(entries: list[Entry]) -> dict[str, list[tuple[int, int]]]:
-    """Pictures in different folders may share a name."""
+    """Group the checksums by name, which pictures in different folders may share."""
     named = defaultdict(list)
     for name, labels, file in entries:
         named[name].append((labels, file))

@@ -11,10 +11,10 @@ from ....config import Config
 from ....config.settings import build
 from ....config.settings.resolving import Request
 from ....core.data.inspection import log_summary
+from ....core.distributed.workers import join
 from ....core.errors import RexdetError
 from ....core.evaluation import Evaluator
 from ....core.storage.checkpoint import BEST, LAST, Checkpoint
-from ....core.storage.state import TrainState
 from ....core.training.gradients import NotFiniteError
 from ....utils import run_folder
 from ....utils.callback import (
@@ -32,16 +32,23 @@ from ....utils.callback.speed import RecordingSpeedometer
 from ....utils.launch.signals import on_stop_signals
 from ....utils.report import report_run
 from ....utils.run_folder import RunFolder
-from .results import Run, conclude
-from .setup import Setup
+from .budget import Forecast, fit_into_minutes
+from .concluding import conclude
+from .results import Run
+from .setup import Setup, set_up
 
 logger = logging.getLogger(__name__)
 
 
+def is_leader() -> bool:
+    """Join the job of which this process is a worker, and return whether it leads."""
+    return join().leads
+
+
 def follow(request: Request, out: Path, began: float) -> Run:
-    """Computes this worker's share of each batch, and no more."""
+    """Compute this worker's share of each batch, and no more."""
     logging.getLogger("rexdet").setLevel(logging.ERROR)  # the leader says the same
-    setup = Setup(request, began=began)
+    setup = fit_into_minutes(set_up(request), began)
     setup.fill_cache()
     with setup.stopping_on_signals():
         setup.fit()
@@ -49,28 +56,31 @@ def follow(request: Request, out: Path, began: float) -> Run:
 
 
 def lead(request: Request, folder: RunFolder, profile: bool, began: float) -> Run:
-    """All that can be refused is refused before the folder is written to."""
+    """Train, evaluate and write the run. All refusals come before the folder is written to."""
     own_callbacks = build.build_callbacks(request.config())
-    setup = Setup(request, folder.checkpoint_to_resume(), began)
-    config, resumed = setup.config, setup.resumed
+    setup = fit_into_minutes(set_up(request, folder.checkpoint_to_resume()), began)
+    config = setup.config
     log_summary(setup.data, config.image_size, config.tile)
     evaluator = _evaluator(setup)
     loggers = _loggers(config, folder, own_callbacks)
     progress, saving = ProgressReport(config.epochs), _checkpointer(setup, folder, loggers)
+    forecast = Forecast(setup)
     callbacks = [
         *(one for one in own_callbacks if not isinstance(one, Logger)),
         *([EarlyStopping(config.early_stopping)] if config.early_stopping else []),
         LRMonitor(),
         RecordingSpeedometer(config.batch_size, config.log_every, folder.path / run_folder.SPEED),
+        forecast,
         progress,
         *loggers,
         saving,
     ]
 
+    forecast.say_before_features()
     setup.fill_cache()
-    folder.claim(config.as_stored(), resumed.snapshot.state if resumed else TrainState())
+    folder.claim(config.as_stored(), setup.plan.start)
     setup.inventory.write(folder.path / run_folder.INVENTORY)
-    total = setup.total_updates
+    total = setup.plan.total_updates
     _announce(setup, folder, total)
     arguments = {"eval_data": evaluator, "batch_end_callback": callbacks}
     if profile:
@@ -125,9 +135,15 @@ def _loggers(config: Config, folder: RunFolder, own_callbacks: list[Any]) -> lis
 
 def _checkpointer(setup: Setup, folder: RunFolder, loggers: list[Logger]) -> Checkpointer:
     config = setup.config
-    how = setup.preprocessing.as_json()
-    facts = setup.data.classes, config.as_stored(), how, setup.origin, setup.module.graph
-    describe = partial(Checkpoint, *facts, provenance=setup.provenance)
+    describe = partial(
+        Checkpoint,
+        setup.data.classes,
+        config.as_stored(),
+        setup.plan.preprocessing.as_json(),
+        setup.origin,
+        setup.module.graph,
+        provenance=setup.provenance,
+    )
     kept = (setup.resumed.min_score, setup.resumed.class_min_scores) if setup.resumed else ()
     return Checkpointer(folder.path, config.checkpoint_every, describe, loggers, *kept)
 
@@ -144,7 +160,7 @@ def _announce(setup: Setup, folder: RunFolder, total: int) -> None:
         )
     elif folder.resume:
         logger.info("There is no checkpoint to resume yet, so the run starts from the beginning")
-    devices = config.devices + f" in each of {workers} workers" * (workers > 1)
+    devices = f"{config.devices} in each of {workers} workers" if workers > 1 else config.devices
     logger.info(
         "Training for %d epochs (%d updates) on %s, threads: %s, into %s",
         config.epochs,

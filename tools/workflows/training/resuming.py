@@ -10,7 +10,7 @@ from typing import Any
 from pydantic_core import PydanticUndefined, to_jsonable_python
 
 from ....config import Config
-from ....config.settings.build import total_updates
+from ....config.settings.plan import Plan
 from ....core.distributed.workers import Workers
 from ....core.errors import InputError, some_of
 from ....core.storage.checkpoint import LAST, Checkpoint
@@ -75,32 +75,30 @@ def settings_to_resume(config: Config, stored: Mapping[str, Any]) -> dict[str, A
     return {key: value for key, value in before.items() if key not in _FREE - _REMEMBERED}
 
 
-def added_updates(checkpoint: Checkpoint, config: Config, updates_per_epoch: int) -> int:
-    """How much longer the run is to be than was planned."""
+def _added_updates(checkpoint: Checkpoint, plan: Plan) -> int:
+    """Return how many updates longer the run is to be than the stored one."""
     stored = checkpoint.settings
-    planned = stored.get("updates") or stored["epochs"] * updates_per_epoch
-    return total_updates(config, updates_per_epoch) - planned
+    return plan.total_updates - (stored.get("updates") or stored["epochs"] * plan.updates_per_epoch)
 
 
-def renew_patience(checkpoint: Checkpoint) -> None:
-    """Or a run that stopped early would stop again before its extension's first update."""
+def renew_patience(checkpoint: Checkpoint, plan: Plan) -> None:
+    """Reset early stopping in an extended run, which would else stop before its first update."""
+    if not _added_updates(checkpoint, plan):
+        return
     for name, state in checkpoint.snapshot.callbacks.items():
         if name.startswith(EarlyStopping.__name__) and isinstance(state, dict) and "stale" in state:
             state["stale"] = 0
 
 
 def check_same_run(
-    checkpoint: Checkpoint,
-    config: Config,
-    origin: Mapping[str, str],
-    inventory: Inventory,
-    updates_per_epoch: int,
+    checkpoint: Checkpoint, plan: Plan, origin: Mapping[str, str], inventory: Inventory
 ) -> None:
-    """A run may be extended, but must otherwise be the stored one."""
+    """Refuse a resume that differs from the stored run in more than being longer."""
+    config = plan.config
     folder, now = Path(str(config.out)), dict(flatten(config.as_stored()))
     before = settings_to_resume(config, checkpoint.settings)
     passed_over = _FREE | _RULES | (set() if config.minutes else {"minutes"})
-    if added_updates(checkpoint, config, updates_per_epoch) >= 0:
+    if _added_updates(checkpoint, plan) >= 0:
         passed_over |= {"epochs", "updates"}
     changes = [
         f"{key} was {before[key]}, and is now {now.get(key, 'absent')}"
@@ -110,10 +108,8 @@ def check_same_run(
     if checkpoint.classes != inventory.classes:
         old, new = (some_of(map(repr, one.classes), 20) for one in (checkpoint, inventory))
         changes.append(f"the classes were {old}, and are now {new}")
-    stored_data, (data, *with_repeats) = (
-        checkpoint.origin["data"].split()[0],
-        origin["data"].split(),
-    )
+    stored_data = checkpoint.origin["data"].split()[0]
+    data, *with_repeats = origin["data"].split()
     for split in SPLITS:
         digest = checkpoint.origin.get(split)
         other_labels = split == "train" and stored_data not in (data, *with_repeats)
@@ -125,13 +121,13 @@ def check_same_run(
                 + ("" if "workers" in checkpoint.origin else _MISREAD_BEFORE)
             )
     if changes:
-        longer = "minutes" not in passed_over and before["minutes"] != now["minutes"]
+        advice = ""
+        if "minutes" not in passed_over and before["minutes"] != now["minutes"]:
+            advice = ". To extend this run, give more epochs or updates in place of minutes"
         raise InputError(
             f"cannot resume {folder}, as the result would differ: {'; '.join(changes)}.\n"
             "Undo that, or start a new run from these weights: in place of --resume give "
-            f"--init {shlex.quote(str(folder / LAST))} and another --out"
-            + ". To extend this run, give more epochs or updates in place of minutes"
-            * longer
+            f"--init {shlex.quote(str(folder / LAST))} and another --out{advice}"
         )
     if "val" not in checkpoint.origin:
         logger.warning(
@@ -178,7 +174,7 @@ def warn_if_inexact(checkpoint: Checkpoint, config: Config, origin: Mapping[str,
 
 
 def check_same_job(settings: Mapping[str, Any], data: str, workers: Workers) -> None:
-    """Every worker calls this, with its data's fingerprint."""
+    """Refuse workers whose settings or data differ. Each gives its data's fingerprint."""
     binding = [pair for pair in flatten(settings) if pair[0] not in _FREE]
     digests = workers.gather("job", [zlib.crc32(ascii(x).encode()) for x in (binding, data)])
     for what, column in zip(("settings", "pictures or labels"), digests.T, strict=True):

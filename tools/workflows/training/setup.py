@@ -3,180 +3,110 @@
 import json
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from ....config import Config
 from ....config.settings import build
-from ....config.settings.adapting import (
-    adapt_canvas,
-    adapt_length,
-    adapt_size,
-    adapt_size_to_minutes,
-    default_eval_every,
-    views_in_use,
-)
+from ....config.settings.plan import Plan, draft_plan, make_plan
 from ....config.settings.resolving import Request, resolve
 from ....core.backend.devices import arithmetic, device_names, parse_devices
 from ....core.data import Dataset, TrainLoader
-from ....core.data.loading.views import Pixels, ViewMaker
+from ....core.data.loading.views import Pixels, View, ViewMaker
+from ....core.data.reading.collection import Collection
 from ....core.data.reading.locating import ReadOptions
-from ....core.distributed.workers import current
+from ....core.detection_module import DetModule
+from ....core.distributed.workers import Workers, current
 from ....core.errors import Interrupted
 from ....core.evaluation import Evaluator
 from ....core.evaluation.coco import detections_to_score
-from ....core.media.preprocessing import Preprocessing
+from ....core.inference.features.cache import FeatureCache
 from ....core.runtime.environment import instruction_cap, thread_count
+from ....core.spectral import SpectralPenalty
 from ....core.storage.checkpoint import Checkpoint, open_checkpoint
 from ....core.storage.provenance import Provenance
 from ....core.storage.state import TrainState
 from ....utils.launch.signals import on_stop_signals
 from ....utils.scoring import trained_on
 from ..ready import refuse_as_start
-from .budget import plan_updates
 from .caching import fill, open_cache
 from .inventory import SPLITS, Inventory
-from .resuming import (
-    added_updates,
-    check_same_job,
-    check_same_run,
-    renew_patience,
-    settings_to_resume,
-)
+from .resuming import check_same_job, check_same_run, renew_patience, settings_to_resume
 from .starting import build_module, build_penalty, check_sizes
 
 
+@dataclass(frozen=True)
 class Setup:
-    """Refuses all that can be refused, and writes nothing. Every worker of a job makes one."""
+    """A plan, and the data and the detector that carry it out. `set_up` makes one."""
 
-    def __init__(
-        self, request: Request, resumed: Checkpoint | None = None, began: float | None = None
-    ) -> None:
-        """`minutes` counts from `began`, a reading of `time.monotonic`."""
-        self.workers, self.resumed = current(), resumed
-        self.config, start, state = self._settle(request)
-        config, workers = self.config, self.workers
-        reading = self._reading_options(start, is_resumed=bool(state.iter))
-        self.data = build.read_training_data(config, reading)
-        self._reading = reading
-        self.train_set, self.val_set = self.data.split("train"), self.data.split("val")
-        adapt_size(config, self.train_set)
-        if config.minutes and not state.iter:
-            threads = workers.gather("threads", [thread_count()])
-            records = [*self.train_set.records, *self.val_set.records]
-            adapt_size_to_minutes(config, records, int(threads.sum()))
-        adapt_canvas(config, self.train_set)
-        per_epoch = len(build.build_loader(config, self.train_set))
-        adapt_length(config, per_epoch, state)
-        unplanned = bool(began and config.minutes and not state.iter)
-        if not unplanned:
-            build.build_schedule(config, per_epoch)  # which may refuse its settings
+    plan: Plan
+    workers: Workers
+    resumed: Checkpoint | None
+    data: Collection
+    reading: ReadOptions  # how the data was read
+    known: Provenance  # what the first weights were trained on
+    inventory: Inventory
+    origin: dict[str, str]  # as a checkpoint stores it
+    module: DetModule
+    penalty: SpectralPenalty | None
+    cache: FeatureCache | None
 
-        fingerprint = self.train_set.fingerprint()
-        self.inventory = Inventory.of(self.data, config.model.gives_masks, reading.edition)
-        self.origin = {"data": fingerprint, **arithmetic(), "workers": str(workers.size)}
-        if instruction_cap() != "ALL":
-            self.origin["cpu"] += f" with DNNL_MAX_CPU_ISA={instruction_cap()}"
-        self.origin |= {split: self.inventory.digest(split) for split in SPLITS}
-        if resumed:
-            check_same_run(resumed, config, self.origin, self.inventory, per_epoch)
-            if added_updates(resumed, config, per_epoch):
-                renew_patience(resumed)
-        self.module = build_module(config, self.data.classes, start, workers.leads and not resumed)
-        check_sizes(self.module, self.data, config.image_size)
-        check_same_job(config.as_stored(), fingerprint + self.origin["train"], workers)
-        self.penalty = build_penalty(config, self.module.detector)
-        self.cache = open_cache(config, self.module, resumed, workers)
-        if began and unplanned:
-            config.put("updates", plan_updates(self, began))
-            adapt_length(config, per_epoch, state)
-        config.eval_every = config.eval_every or default_eval_every(
-            config, config.epochs, per_epoch
-        )
-        self.loader, self.views = self.build_loader()
-        self.schedule = build.build_schedule(config, per_epoch)
-        self.total_updates = build.total_updates(config, per_epoch)
+    @property
+    def config(self) -> Config:
+        return self.plan.config
 
-    def _settle(self, request: Request) -> tuple[Config, Checkpoint | None, TrainState]:
-        """The settings, the checkpoint that the run starts from, and where in the run that is.
-
-        Only the leader opens the checkpoint, and it tells the other workers what they need.
-        """
-        given, start = request.config(), self.resumed
-        if given.init and self.workers.leads and not start:
-            refuse_as_start(given.init)
-            start = open_checkpoint(given.init)
-        state = self.resumed.snapshot.state if self.resumed else TrainState()
-        told = json.dumps([start.settings if start else None, asdict(state)])
-        stored, position = json.loads(self.workers.leaders_text(told))
-        state, taken = TrainState(**position), {}
-        if state.iter:
-            taken = settings_to_resume(given, stored)
-        elif stored and stored["model"].get("detector") == "RexDet":
-            taken = {"model.bins": stored["model"].get("bins", 0)}  # or its boxes would be lost
-        config = resolve(request.config(taken))
-        if stored:
-            config.model.adopt(stored["model"])
-        if state.iter and config.minutes:
-            config.put("updates", stored.get("updates"))
-        config.devices = device_names(parse_devices(config.devices))
-        return config, start, state
-
-    def _reading_options(self, start: Checkpoint | None, is_resumed: bool) -> ReadOptions:
-        """Return how to read the data: as a resumed run did, or minding what `--init` saw."""
-        known = Provenance()
-        if start and is_resumed:
-            known = start.provenance or known
-        elif start:
-            known = Provenance(seen=trained_on(start))
-        known = Provenance.from_json(
-            json.loads(self.workers.leaders_text(json.dumps(known.as_json())))
-        )
-        self._seen_before = known.seen
-        options = build.reading_options(self.config)
-        if is_resumed:
-            return replace(options, edition=known.edition, division=known.division)
-        return replace(options, seen=known.seen)
+    @cached_property
+    def val_set(self) -> Dataset:
+        return self.data.split("val")
 
     @cached_property
     def provenance(self) -> Provenance:
-        return Provenance.of(self.data, self._reading, self._seen_before)
+        return Provenance.of(self.data, self.reading, self.known.seen)
+
+    @cached_property
+    def loading(self) -> tuple[TrainLoader, ViewMaker | None]:
+        """The run's own loader, and its views."""
+        return self.build_loader(self.plan.views)
 
     @property
-    def preprocessing(self) -> Preprocessing:
-        config = self.config
-        largest = max(max(record.width, record.height) for record in self.train_set.records)
-        return Preprocessing(
-            config.image_size, config.max_detections, tile=config.tile, largest_trained=largest
-        )
+    def loader(self) -> TrainLoader:
+        return self.loading[0]
 
-    def build_loader(self) -> tuple[TrainLoader, ViewMaker | None]:
-        loader = build.build_loader(self.config, self.train_set)
+    def build_loader(self, views: int) -> tuple[TrainLoader, ViewMaker | None]:
+        loader = build.build_loader(self.config, self.data.split("train"))
         if not self.config.augment.views:
             return loader, None
-        views = loader.use_views(self.cache or Pixels())
-        views.views = views_in_use(self.config, self.config.epochs, len(loader.windows))
-        return loader, views
+        maker = loader.use_views(self.cache or Pixels())
+        maker.views = views
+        return loader, maker
 
     def build_evaluator(self, dataset: Dataset) -> Evaluator:
-        how = self.preprocessing
-        most = detections_to_score(dataset.records, how.tile, how.max_detections)
-        evaluator = Evaluator(dataset, how.image_size, most, tile=how.tile)
+        config = self.config
+        most = detections_to_score(dataset.records, config.tile, config.max_detections)
+        evaluator = Evaluator(dataset, config.image_size, most, tile=config.tile)
         evaluator.cache = self.cache
         return evaluator
 
+    def views_to_fill(self) -> list[View]:
+        """Return the views whose features are to be computed before the first update.
+
+        A run that does not see every picture has none: it computes features as it comes to them.
+        """
+        plan, (_, maker) = self.plan, self.loading
+        if self.cache and maker and plan.total_updates - plan.start.iter >= plan.updates_per_epoch:
+            return maker.missing(plan.views)
+        return []
+
     def fill_cache(self) -> None:
-        """A run that does not see every picture computes features as it comes to them."""
-        done = self.resumed.snapshot.state.iter if self.resumed else 0
-        if self.cache and self.views and self.total_updates - done >= len(self.loader):
-            fill(self.cache, self.views)
+        if self.cache and (maker := self.loading[1]):
+            fill(self.cache, maker, self.views_to_fill())
 
     def fit(self, **arguments: Any) -> None:
-        """`DetModule.fit` as the settings describe it, with `arguments` in addition or instead."""
+        """Call `DetModule.fit` as the plan says, with `arguments` in addition or instead."""
         described = {
             "train_data": self.loader,
-            "lr_scheduler": self.schedule,
+            "lr_scheduler": self.plan.schedule,
             "penalty": self.penalty,
             "resume": self.resumed.snapshot if self.resumed else None,
             **build.fit_arguments(self.config),
@@ -186,7 +116,7 @@ class Setup:
 
     @contextmanager
     def stopping_on_signals(self) -> Iterator[None]:
-        """A signal ends `fit` after its update, and is then raised as `Interrupted`."""
+        """Let a signal end `fit` after its update, and then raise it as `Interrupted`."""
         with on_stop_signals(self.module.interrupt) as signals:
             yield
             self.workers.leave()
@@ -196,3 +126,88 @@ class Setup:
     @property
     def finished(self) -> bool:
         return self.module.state.epoch >= self.config.epochs
+
+
+def set_up(request: Request, resumed: Checkpoint | None = None) -> Setup:
+    """Refuse all that can be refused, and write nothing. Every worker of a job calls this.
+
+    For a new run with `minutes` the plan is a draft, which `budget.fit_into_minutes` finishes.
+    """
+    workers = current()
+    start = resumed or _open_init(request.config(), workers)
+    config, state = _settle(request, start, bool(resumed), workers)
+    known = _provenance_of(start, bool(state.iter), workers)
+    reading = build.reading_options(config)
+    if state.iter:
+        reading = replace(reading, edition=known.edition, division=known.division)
+    else:
+        reading = replace(reading, seen=known.seen)
+    data = build.read_training_data(config, reading)
+    if config.minutes and not state.iter:
+        threads = int(workers.gather("threads", [thread_count()]).sum())
+        plan = draft_plan(config, data, state, threads)
+    else:
+        plan = make_plan(config, data, state)
+
+    config = plan.config
+    inventory = Inventory.of(data, config.model.gives_masks, reading.edition)
+    origin = _origin(data, inventory, workers)
+    if resumed:
+        check_same_run(resumed, plan, origin, inventory)
+        renew_patience(resumed, plan)
+    module = build_module(config, data.classes, start, workers.leads and not resumed)
+    check_sizes(module, data, config.image_size)
+    check_same_job(config.as_stored(), origin["data"] + origin["train"], workers)
+    penalty = build_penalty(config, module.detector)
+    cache = open_cache(config, module, resumed, workers)
+    return Setup(
+        plan, workers, resumed, data, reading, known, inventory, origin, module, penalty, cache
+    )
+
+
+def _open_init(config: Config, workers: Workers) -> Checkpoint | None:
+    """Open the checkpoint of `init` in the leader, which tells the others what they need."""
+    if not (config.init and workers.leads):
+        return None
+    refuse_as_start(config.init)
+    return open_checkpoint(config.init)
+
+
+def _settle(
+    request: Request, start: Checkpoint | None, is_resumed: bool, workers: Workers
+) -> tuple[Config, TrainState]:
+    """Return the settings, with those that `start` decides, and where in the run it begins."""
+    state = start.snapshot.state if start and is_resumed else TrainState()
+    message = json.dumps([start.settings if start else None, asdict(state)])
+    stored, position = json.loads(workers.leaders_text(message))
+    state, taken = TrainState(**position), {}
+    if state.iter:
+        taken = settings_to_resume(request.config(), stored)
+    elif stored and stored["model"].get("detector") == "RexDet":
+        taken = {"model.bins": stored["model"].get("bins", 0)}  # or its boxes would be lost
+    config = resolve(request.config(taken))
+    if stored:
+        config.model.adopt(stored["model"])
+    if state.iter and config.minutes:
+        config.put("updates", stored.get("updates"))
+    config.devices = device_names(parse_devices(config.devices))
+    return config, state
+
+
+def _provenance_of(start: Checkpoint | None, is_resumed: bool, workers: Workers) -> Provenance:
+    """Return how a resumed run read its data, or which pictures the weights of `init` saw."""
+    known = Provenance()
+    if start and is_resumed:
+        known = start.provenance or known
+    elif start:
+        known = Provenance(seen=trained_on(start))
+    return Provenance.from_json(json.loads(workers.leaders_text(json.dumps(known.as_json()))))
+
+
+def _origin(data: Collection, inventory: Inventory, workers: Workers) -> dict[str, str]:
+    """Return what decides a run's result besides its settings: the data and the machine."""
+    origin = {"data": data.split("train").fingerprint(), **arithmetic()}
+    if instruction_cap() != "ALL":
+        origin["cpu"] += f" with DNNL_MAX_CPU_ISA={instruction_cap()}"
+    digests = {split: inventory.digest(split) for split in SPLITS}
+    return {**origin, "workers": str(workers.size), **digests}

@@ -1,12 +1,13 @@
 """The detector of a run, with the weights that it starts from."""
 
 import logging
+import shlex
 
 import mxnet as mx
 
 from ....config.settings.run import Config
 from ....core.backend.devices import parse_devices
-from ....core.data.reading.datasets import Collection
+from ....core.data.reading.datasets import Collection, data_paths
 from ....core.detection_module import DetModule
 from ....core.errors import InputError, gist, some_of
 from ....core.media.framing import Framing
@@ -25,7 +26,7 @@ logger = logging.getLogger(__name__)
 def build_module(
     config: Config, classes: list[str], init: Checkpoint | None = None, load: bool = True
 ) -> DetModule:
-    """Without `load` the weights are left to `fit`, so a resumed run needs no download."""
+    """Build the detector. A resume needs no download: without `load`, `fit` sets the weights."""
     mx.random.seed(config.seed)  # some of GluonCV's networks draw their weights as they are built
     detector = config.model.build(len(classes))
     initialise(detector, config.seed)
@@ -97,6 +98,15 @@ def _start_from(
     if new := [name for name in classes if name not in trained.classes]:
         logger.info("Made anew: the outputs for the classes %s", some_of(map(repr, new), 20))
     if dropped := [name for name in trained.classes if name not in classes]:
-        logger.info("Dropped: the outputs for the classes %s", some_of(map(repr, dropped), 20))
+        both = [
+            *data_paths(trained.settings.get("data") or "OLD_DATA"),
+            *data_paths(config.data or []),
+        ]
+        logger.warning(
+            "the new detector will no longer find %s, which this data lacks. To add classes and "
+            "keep the old ones, train on the old data too: %s",
+            some_of(map(repr, dropped), 20),
+            " ".join(f"--data {shlex.quote(str(path))}" for path in dict.fromkeys(both)),
+        )
     if fresh:
         logger.info("Made anew: %s", some_of(fresh, 20))

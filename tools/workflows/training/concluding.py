@@ -1,0 +1,101 @@
+"""The end of a run: its scores, some drawn predictions and its report."""
+
+import logging
+from pathlib import Path
+
+from ....core.backend.devices import device_names
+from ....core.data import Dataset
+from ....core.data.reading.locating import FIRST_EDITION
+from ....core.errors import InputError
+from ....core.evaluation import Evaluator, Scores
+from ....core.inference.engines import GraphNetwork
+from ....core.media.drawing import draw_thumbnail, save_picture
+from ....core.media.images import read_image
+from ....core.predictor import Predictor
+from ....core.storage.checkpoint import BEST, open_checkpoint
+from ....utils.callback.checkpoints import Checkpointer
+from ....utils.display.tables import summarise_scores
+from ....utils.report import report_run
+from ....utils.run_folder import METRICS, PREDICTIONS, read_rows
+from ....utils.scoring import score_split, score_test_split
+from .results import Run
+from .setup import Setup
+
+logger = logging.getLogger(__name__)
+
+_PICTURES = 8
+
+
+def conclude(setup: Setup, folder: Path, evaluator: Evaluator | None, saving: Checkpointer) -> Run:
+    state, device = setup.module.state, device_names(setup.module.contexts[:1])
+    if not state.iter:
+        return Run(folder, {}, [])
+    if evaluator and state.best_score is None:
+        _score_stopped_run(setup, evaluator, saving)
+    checkpoint = open_checkpoint(folder)
+    predictor = Predictor(GraphNetwork.of(checkpoint, device, setup.cache))
+    if not evaluator:
+        best = None
+    elif setup.reading.edition == FIRST_EDITION:
+        best = _score_unseen(setup, predictor)
+    else:  # an earlier process may have written the best checkpoint
+        best = saving.best_scores or evaluator.run(predictor)
+    if best:
+        reached = checkpoint.snapshot.state
+        logger.info(
+            "Best validation %sAP: %.4f, in epoch %d of %d, in %s",
+            "mask " if best.mask else "",
+            best.headline,
+            reached.epoch + (reached.nbatch > 0),
+            setup.config.epochs,
+            folder / BEST,
+        )
+    min_score = checkpoint.suggested_min_score
+    scores = best.as_json(min_score) if best else {}
+    for line in summarise_scores(scores) if best else []:
+        logger.info("%s", line)
+    # The test split has had no say in training or in the choice of the best.
+    test = score_test_split(predictor, setup.data)
+    test_scores = test.as_json(min_score) if test else {}
+    if test:
+        logger.info("The test split: %s", " ".join(summarise_scores(test_scores)))
+    _draw_some(
+        setup.val_set or setup.data.split("train"), predictor, min_score, folder / PREDICTIONS
+    )
+    report_run(folder, best, setup.data, None if setup.cache else predictor, test)
+    return Run(folder, scores, list(read_rows(folder / METRICS)), device, test_scores)
+
+
+def _score_unseen(setup: Setup, predictor: Predictor) -> Scores | None:
+    """Score as `evaluate` does, for a run whose hold-out let copies of training pictures in."""
+    try:
+        return score_split(predictor, setup.data, "val", images=setup.config.images)
+    except InputError as error:
+        logger.warning("the run has no fair score, and those in its log flatter it: %s", error)
+        return None
+
+
+def _score_stopped_run(setup: Setup, evaluator: Evaluator, saving: Checkpointer) -> None:
+    """Score a run that ended before its first evaluation, or whose best weights are lost.
+
+    The loop's state does not learn of this score, so a resume still equals an unbroken run.
+    """
+    module = setup.module
+    scores = evaluator(module.graph, module.inference_weights(), module.contexts[0])
+    assert scores
+    saving.save_best(module, scores)
+    for one in saving.loggers:
+        one.write(module.state.iter - 1, module.state.epoch, scores.scalars())
+        one.sync()
+
+
+def _draw_some(dataset: Dataset, predictor: Predictor, min_score: float, folder: Path) -> None:
+    records, taken = dataset.records[:: max(1, len(dataset) // _PICTURES)][:_PICTURES], set()
+    for record in records:
+        name, number = record.image.stem, 1
+        while name.casefold() in taken:  # as by a picture of that name in another folder
+            name = f"{record.image.stem}-{(number := number + 1)}"
+        taken.add(name.casefold())
+        image = read_image(record.image)
+        save_picture(draw_thumbnail(image, predictor(image, min_score)), folder / f"{name}.jpg")
+    logger.info("Drawn predictions are in %s", folder)
