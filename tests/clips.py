@@ -10,9 +10,10 @@ def write_clip(path, frames, codec="libx264", rate=25, sound=0, prepare=None, **
     """`sound` is its length in seconds. `prepare` may change the stream before the first frame."""
     with av.open(f"file:{path}", "w", container_options=muxer) as container:
         stream = container.add_stream(codec, rate)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
-        stream.bit_rate = 1_000_000
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames[0].shape[:2]
+        encoder.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        encoder.bit_rate = 1_000_000
         audio = container.add_stream("aac", 8000, layout="mono") if sound else None
         if prepare:
             prepare(stream)

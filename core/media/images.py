@@ -19,12 +19,16 @@ from PIL import ExifTags, Image, ImageOps
 from .. import limits
 from ..errors import InputError
 from ..problems import DataError
-from . import video
 from .tiffs import Raster, decode_raster, read_raster
 
 SUFFIXES = frozenset(
     {".bmp", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo", ".pgm", ".png", ".ppm"}
     | {".tif", ".tiff", ".webp", ".gif", ".heic", ".heif", ".avif"}
+)
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv"}
+    | {".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".mxf", ".3g2", ".vob", ".m2v"}
+    | {".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg"}
 )
 PAD_VALUE = 114  # the grey of padding and of transparent pixels
 
@@ -120,7 +124,7 @@ def read_header(path: _Source) -> Header:
         raise
     except Exception as error:  # Pillow's plugins raise many types on damaged files
         cause = getattr(error, "strerror", None) or "it is damaged, or not in a known format"
-        if Path(path.name).suffix.lower() in video.SUFFIXES and os.path.isfile(str(path)):
+        if Path(path.name).suffix.lower() in VIDEO_SUFFIXES and os.path.isfile(str(path)):
             cause = "it is a video, which `predict` and `rexdet.predict_video` take"
         raise DataError(path, f"cannot read the picture: {cause}") from error
     if header.width * header.height > limits.PICTURE_PIXELS:

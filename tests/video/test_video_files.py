@@ -68,6 +68,14 @@ def test_frames_are_turned_upright(degrees, mirrored, tmp_path):
         assert np.abs(frame.image.astype(int) - reader.read()[1][..., ::-1]).mean() < 3
 
 
+def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
+    frames = [np.zeros((32, 32, 3), np.uint8)] * 3
+    path = write_clip(tmp_path / "a.mkv", frames, prepare=lambda s: s.metadata.update(title="cafe"))
+    assert b"cafe" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"cafe", "café".encode("latin-1")))
+    assert len(list(Video(path))) == 3
+
+
 def test_wide_pixels_are_made_square(tmp_path):
     def widen(stream):
         stream.codec_context.sample_aspect_ratio = Fraction(3, 2)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import av
 import cv2
@@ -29,6 +30,8 @@ logger = logging.getLogger(__name__)
 _FORMATS = "mov,matroska,avi,asf,flv,ogg,mpeg,mpegvideo,mpegts,mxf,h264,hevc,mjpeg,jpeg_pipe"
 _LIKELY_RATE = 240  # at most. Where a file states no rate, FFmpeg gives its clock's, such as 1000
 _TIMED_FRAMES = 50
+# Before PyAV 19, which has no such argument, a tag that is not UTF-8 made a file unreadable.
+_LENIENT: Any = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 class Video:
@@ -120,10 +123,10 @@ class Video:
         for stream in self._container.streams.video:
             if stream.disposition & av.stream.Disposition.attached_pic:  # a cover
                 continue
-            if stream.codec_context is None:
+            if (codec := stream.codec_context) is None:
                 raise DataError(self.path, "cannot read the video: its codec is not a known one")
-            if stream.width * stream.height > limits.PICTURE_PIXELS:
-                size = f"{stream.width} x {stream.height} pixels"
+            if codec.width * codec.height > limits.PICTURE_PIXELS:
+                size = f"{codec.width} x {codec.height} pixels"
                 raise DataError(
                     self.path, f"{size} are over the limit of {limits.PICTURE_PIXELS:,}"
                 )
@@ -154,7 +157,7 @@ def _open(path: Path) -> av.container.InputContainer:
         return av.open(
             f"file:{os.path.abspath(path)}",  # or a name with a colon would be an address
             container_options={"format_whitelist": _FORMATS},
-            metadata_errors="replace",
+            **_LENIENT,
         )
     except OSError as error:
         raise DataError(path, f"cannot read the video: {error.strerror}") from None

@@ -63,8 +63,8 @@ class VideoWriter:
         # With B-frames, an MP4 file's length is wrong where the frames' times are uneven.
         options = {"preset": "superfast", "crf": "22", "bf": "0"}
         stream = self._container.add_stream("libx264", self._rate, options)
-        stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
         codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = width, height, "yuv420p"
         stream.time_base = codec.time_base = _TICK
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         codec.color_range = ColorRange.MPEG
