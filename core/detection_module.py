@@ -1,4 +1,4 @@
-"""The training loop."""
+"""`DetModule`: a detector and its training, under the names of MXNet's Module."""
 
 import copy
 import logging
@@ -6,34 +6,32 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
-from itertools import islice
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 import mxnet as mx
 import numpy as np
 
 from .backend.arrays import Arrays, on_host
-from .backend.failures import ENGINE_FAILURES, explain
-from .data import Batch, Dataset, Record, TrainLoader
+from .data import Dataset, Record, TrainLoader
 from .distributed.sync_norm import Synchroniser
 from .distributed.workers import Workers, join
-from .errors import InputError, RexdetError
+from .errors import InputError
 from .evaluation import Evaluate, Evaluator, Scores
 from .files import write_output
+from .graph import Graph
 from .media.preprocessing import Preprocessing
 from .models.detector import Detector, named_parameters, trace
 from .models.parts.norms import freeze_statistics
-from .runtime.memory import RetiredError, is_retired, retire_mxnet_after
 from .storage.checkpoint import Checkpoint, encode_checkpoint
 from .storage.provenance import Provenance
 from .storage.state import Snapshot, TrainState
 from .training import precision
 from .training.gradients import Penalty
-from .training.hooks import Figures, Hooks, RunningLosses
-from .training.protocols import BatchEndParam, Callbacks
+from .training.hooks import Hooks
+from .training.loop import Loop, StopRequest
 from .training.optimizers import Optimizer
+from .training.protocols import BatchEndParam, Callbacks, Loader, PlainLoader, TrainData
 from .training.slices import SliceRunner
 from .training.updater import Updater, spread
 from .training.weights import initialise, set_weights
@@ -66,12 +64,10 @@ class DetModule:
         self._parameters = named_parameters(detector)
         self._updater: Updater | None = None
         self._workers = Workers()
-        self._interrupted = False
-        self._preprocessing: Preprocessing | None = (
-            None  # this and the next are for `save_checkpoint`
-        )
+        self._stop = StopRequest()
+        # What `save_checkpoint` needs to know of the calls of `fit`:
+        self._preprocessing: Preprocessing | None = None
         self._scores: Scores | None = None
-        self._longest_side = 0
         self._trained_on: list[Record] = []
         initialise(detector)
         self._freeze(_strings(fixed_param), _strings(excluded_param))
@@ -82,7 +78,7 @@ class DetModule:
 
     def fit(
         self,
-        train_data: Any,
+        train_data: Loader | PlainLoader,
         eval_data: Evaluate | Dataset | None = None,
         *,
         batch_end_callback: Callbacks = None,
@@ -104,22 +100,21 @@ class DetModule:
         sync_norm: bool = False,
         mixed_precision: bool = False,
     ) -> None:
-        """Trains until the start of epoch `num_epoch`. docs/python.md has each argument."""
+        """Train until the start of epoch `num_epoch`. The manual describes each argument."""
         if min(eval_every, accumulate) < 1:
             raise InputError("eval_every and accumulate must be 1 or more")
         self._workers = workers = _workers_of(kvstore)
-        _share(train_data, 0, 1)  # all workers calibrate on the same pictures
-        options = dict(optimizer_params or {})
-        self._schedule = _take_schedule(options, lr_scheduler)
-        self._total_iter = num_update or num_epoch * len(train_data)
-        evaluator = _as_evaluator(eval_data, train_data) if workers.leads else None
-        self._preprocessing, self._scores = _preprocessing(train_data, evaluator), None
+        data, options = TrainData(train_data), dict(optimizer_params or {})
+        data.set_share(0, 1)  # all workers calibrate on the same pictures
+        schedule = _take_schedule(options, lr_scheduler)
+        evaluator = _as_evaluator(eval_data, data) if workers.leads else None
+        self._preprocessing, self._scores = _preprocessing(data, evaluator), None
         if isinstance(train_data, TrainLoader):
             self._trained_on += train_data.dataset.records
         pooled = sync_norm and workers.size * len(self.contexts) > 1
         synchroniser = Synchroniser(self.detector, self.contexts, workers) if pooled else None
 
-        first = begin_epoch * len(train_data)
+        first = begin_epoch * len(data)
         self.state = state = TrainState(iter=first, epoch=begin_epoch, first_iter=first)
         self._updater = update = Updater(
             self.detector,
@@ -131,64 +126,39 @@ class DetModule:
             ema_decay,
             penalty,
         )
-        self._hooks = hooks = Hooks(
-            batch_end_callback, epoch_end_callback, eval_end_callback, state
-        )
+        self._hooks = Hooks(batch_end_callback, epoch_end_callback, eval_end_callback, state)
         if resume:
-            self._restore(resume, train_data)
+            self._restore(resume, data)
         self._follow_leader()
-        changes = ExitStack()
-        if mixed_precision and self.contexts[0].device_type == "cpu":
-            changes.enter_context(precision.mixed(self.detector, partial(_images, train_data)))
-        _share(train_data, workers.rank, workers.size)
-        workers.begin()
-
-        hooks.notify("train_begin", self._param())
-        try:
-            while not self._all_halt() and state.epoch < num_epoch:
-                batches = _batches(train_data, state.epoch, state.nbatch)
-                for batch in islice(batches, num_update and max(num_update - state.iter, 0)):
-                    lr = float(self._schedule(state.iter))
-                    losses = update(batch := Batch(*batch), lr, state)
-                    self._longest_side = max(self._longest_side, *batch.images.shape[1:3])
-                    state.count_update(losses)
-                    hooks.batch_end(self._param(lr, losses=MappingProxyType(losses)))
-                    if self._all_halt():
-                        break
-                else:
-                    if num_update and state.iter >= num_update:
-                        num_epoch = state.epoch + 1
-                    due = (state.epoch + 1) % eval_every == 0 or state.epoch + 1 == num_epoch
-                    update.wait()
-                    self._end_epoch(evaluator if due else None)
-        except Exception as error:
-            # What has been done so far is saved, unless `snapshot` finds an update half made or
-            # MXNet out of use.
-            retire_mxnet_after(error)
-            workers.abandon()
-            hooks.train_end(self._param())
-            if hooks.error and not is_retired():
-                logger.error("%s", hooks.error)
-            if isinstance(error, RetiredError) and hooks.error:
-                raise hooks.error from None  # a callback has had the failure that led to this
-            if isinstance(error, RexdetError) or not isinstance(error, ENGINE_FAILURES):
-                raise
-            raise explain(error) from error
-        else:
-            hooks.train_end(self._param())
-            self._all_halt()  # the other workers wait here for the leader's last checkpoint
-        finally:
-            self._interrupted = False
-            changes.close()
-        if hooks.error:
-            raise hooks.error
+        loop = Loop(
+            module=self,
+            data=data,
+            update=update,
+            schedule=schedule,
+            hooks=self._hooks,
+            workers=workers,
+            state=state,
+            stop=self._stop,
+            num_epoch=num_epoch,
+            num_update=num_update,
+            eval_every=eval_every,
+            evaluate=partial(self._evaluate, evaluator) if evaluator else None,
+        )
+        with ExitStack() as changes:
+            if mixed_precision and self.contexts[0].device_type == "cpu":
+                changes.enter_context(precision.mixed(self.detector, partial(_images, data)))
+            data.set_share(workers.rank, workers.size)
+            try:
+                loop.run()
+            finally:
+                self._stop.is_set = False
 
     def interrupt(self) -> None:
-        """Makes `fit` return after the current update. Safe to call from a signal handler."""
-        self._interrupted = True
+        """Make `fit` return after the current update. It is safe in a signal handler."""
+        self._stop.set()
 
     def get_params(self) -> tuple[Arrays, Arrays]:
-        """Copies on the CPU, by structural name: the weights, and the running statistics."""
+        """Return copies on the CPU of the weights and of the running statistics, by name."""
         copies = {name: p.list_data()[0].copyto(mx.cpu()) for name, p in self._parameters.items()}
         aux = set(self.symbol.list_auxiliary_states())
         return (
@@ -197,14 +167,14 @@ class DetModule:
         )
 
     def inference_weights(self) -> Arrays:
-        """The weights that evaluation uses: the averaged ones, where an average is kept."""
+        """Return the weights that evaluation uses: the averaged ones, where an average is kept."""
         return {**self._weights(), **(self._updater.average if self._updater else {})}
 
     def snapshot(self) -> Snapshot:
-        """All that `fit(resume=...)` needs to go on from here."""
+        """Return all that `fit(resume=...)` needs to go on from here."""
         assert self._updater, "a snapshot can be taken once fit has begun"
         self._updater.wait()
-        self._workers.compare(self._weight_list)
+        self._workers.compare(self._updater.weights)
         return Snapshot(
             copy.deepcopy(self.state),
             _to_host(self._weights()),
@@ -216,13 +186,16 @@ class DetModule:
     def save_checkpoint(
         self, path: str | os.PathLike[str], classes: Sequence[str], image_size: int | None = None
     ) -> None:
-        """Writes the averaged weights, for `predict`, `evaluate`, `export` and `--init`.
+        """Write the averaged weights, for `predict`, `evaluate`, `export` and `--init`.
 
         `image_size` is the longer side to predict at. By default it is that of the last `fit`.
         """
-        how = self._preprocessing or Preprocessing(self._longest_side)
-        how = how.resized(image_size) if image_size else how
-        if not how.image_size:
+        preprocessing = self._preprocessing or Preprocessing(
+            self._updater.longest_side if self._updater else 0
+        )
+        if image_size:
+            preprocessing = preprocessing.resized(image_size)
+        if not preprocessing.image_size:
             raise InputError("give image_size, as this module has not seen a batch yet")
         if len(classes) != (count := getattr(self.detector, "num_classes", len(classes))):
             raise InputError(f"the detector has {count} classes, but {len(classes)} are named")
@@ -233,7 +206,7 @@ class DetModule:
         checkpoint = Checkpoint(
             list(map(str, classes)),
             settings,
-            how.as_json(),
+            preprocessing.as_json(),
             {},
             self.graph,
             snapshot,
@@ -249,13 +222,13 @@ class DetModule:
         return self._updater.optimizer
 
     @cached_property
-    def graph(self) -> str:
-        """The inference graph, as MXNet's symbol JSON."""
+    def graph(self) -> Graph:
+        """The inference graph, which is traced once."""
         return trace(self.detector)
 
     @property
     def symbol(self) -> mx.sym.Symbol:
-        return mx.sym.load_json(self.graph)
+        return mx.sym.load_json(self.graph.symbol)
 
     def _freeze(self, fixed: list[str], excluded: list[str]) -> None:
         for text in fixed:
@@ -269,8 +242,8 @@ class DetModule:
             self.detector, lambda norm: all(p.grad_req == "null" for p in norm.affine)
         )
 
-    def _restore(self, snapshot: Snapshot, train_data: Any) -> None:
-        if 0 < snapshot.state.nbatch < len(train_data) and not hasattr(train_data, "batches"):
+    def _restore(self, snapshot: Snapshot, data: TrainData) -> None:
+        if 0 < snapshot.state.nbatch < len(data) and not data.can_start_mid_epoch:
             raise InputError(
                 "train_data has no batches(epoch, start), so it cannot resume mid-epoch"
             )
@@ -283,68 +256,20 @@ class DetModule:
             raise self._hooks.error
 
     def _follow_leader(self) -> None:
-        """Only rank 0 needs the pretrained weights or the checkpoint."""
+        """Copy rank 0's weights and state, so only it needs a checkpoint or a download."""
         assert self._updater
         if self._workers.size > 1:
             kept = [*self.optimizer.state.values(), *self._updater.average.values()]
-            self._workers.copy_leader([*self._weight_list(), *kept])
+            self._workers.copy_leader([*self._updater.weights(), *kept])
             spread(self._parameters.values())
             state = self.state
             for name in ("iter", "epoch", "nbatch", "first_iter"):
                 setattr(state, name, int(self._workers.gather(name, [getattr(state, name)])[0, 0]))
 
-    def _end_epoch(self, evaluator: Evaluate | None) -> None:
-        scores: Scores | None = None
-        if evaluator:
-            scores = evaluator(
-                self.graph, self.inference_weights(), self.contexts[0], self._cancelled
-            )
-            if scores is None:
-                return  # interrupted; a resume evaluates again
-            self.state.count_score(scores.headline)
-            self._scores = scores
-            param = self._param(scores=scores)
-            self._hooks.eval_end(param._replace(eval_metric=Figures(scores.figures)))
-        param = self._param(scores=scores)
-        param = param._replace(eval_metric=Figures(dict(param.eval_metric.get_name_value())))
-        self.state.count_epoch()
-        self._hooks.epoch_end(param, lambda: (self.symbol, *self.get_params()))
-
-    def _param(self, lr: float | None = None, **more: Any) -> BatchEndParam:
-        """Describes the last update that was made."""
-        state = self.state
-        logged: dict[str, float] = {}
-        values = {
-            "self": self,
-            "total_iter": self._total_iter,
-            "losses": MappingProxyType({}),
-            "log": partial(_log, logged),
-            "logged": MappingProxyType(logged),
-            "stop": self.interrupt,
-            **more,
-        }
-        if lr is None:
-            lr = float(self._schedule(max(state.iter - 1, 0)))
-        metric = RunningLosses(state)
-        return BatchEndParam(
-            state.epoch, state.nbatch - 1, metric, lr, state.iter - 1, MappingProxyType(values)
-        )
-
-    def _halted(self) -> bool:
-        return self._interrupted or self._hooks.error is not None
-
-    def _all_halt(self) -> bool:
-        """If one worker wants to stop, all do."""
-        if self._workers.agree(self._halted(), self._weight_list):
-            self._interrupted = True
-        return self._interrupted
-
-    def _cancelled(self) -> bool:
-        self._workers.keep_waiting()
-        return self._halted()
-
-    def _weight_list(self) -> list[mx.nd.NDArray]:
-        return list(self._weights().values())
+    def _evaluate(self, evaluator: Evaluate, cancelled: Callable[[], bool]) -> Scores | None:
+        scores = evaluator(self.graph, self.inference_weights(), self.contexts[0], cancelled)
+        self._scores = scores or self._scores
+        return scores
 
     def _weights(self) -> Arrays:
         return {name: parameter.list_data()[0] for name, parameter in self._parameters.items()}
@@ -367,48 +292,26 @@ def _take_schedule(
     return lr_scheduler or inner or (lambda update: rate)
 
 
-def _as_evaluator(eval_data: Evaluate | Dataset | None, train_data: Any) -> Evaluate | None:
+def _as_evaluator(eval_data: Evaluate | Dataset | None, data: TrainData) -> Evaluate | None:
     if not isinstance(eval_data, Dataset):
         return eval_data
-    if not hasattr(train_data, "image_size"):
+    if not data.image_size:
         raise InputError("train_data has no image_size: give eval_data as Evaluator(dataset, size)")
-    return Evaluator(eval_data, train_data.image_size, tile=getattr(train_data, "tile", None))
+    return Evaluator(eval_data, data.image_size, tile=data.tile)
 
 
-def _preprocessing(train_data: Any, evaluator: Evaluate | None) -> Preprocessing | None:
-    tile = getattr(evaluator, "tile", getattr(train_data, "tile", None))
+def _preprocessing(data: TrainData, evaluator: Evaluate | None) -> Preprocessing | None:
     if isinstance(evaluator, Evaluator):
-        return Preprocessing(evaluator.image_size, evaluator.max_detections, tile=tile)
-    return (
-        Preprocessing(train_data.image_size, tile=tile)
-        if hasattr(train_data, "image_size")
-        else None
-    )
+        return Preprocessing(evaluator.image_size, evaluator.max_detections, tile=evaluator.tile)
+    return Preprocessing(data.image_size, tile=data.tile) if data.image_size else None
 
 
-def _batches(train_data: Any, epoch: int, start: int) -> Iterable[Any]:
-    if hasattr(train_data, "batches"):
-        return train_data.batches(epoch, start)
-    return () if start else train_data  # _restore allows only 0, or the epoch's end
-
-
-def _images(train_data: Any) -> Iterable[np.ndarray]:
-    return (on_host(batch[0]) for batch in _batches(train_data, 0, 0))
-
-
-def _share(train_data: Any, rank: int, size: int) -> None:
-    if hasattr(train_data, "share"):
-        train_data.share = (rank, size)
+def _images(data: TrainData) -> Iterable[np.ndarray]:
+    return (on_host(batch[0]) for batch in data.batches(0, 0))
 
 
 def _strings(given: Iterable[str] | None) -> list[str]:
     return [given] if isinstance(given, str) else list(given or ())
-
-
-def _log(logged: dict[str, float], name: str, value: Any) -> None:
-    if name in ("iter", "epoch", "lr", "loss"):
-        raise ValueError(f"{name!r} is the loop's own, so log the value under another name")
-    logged[str(name)] = float(value.asscalar() if isinstance(value, mx.nd.NDArray) else value)
 
 
 def _to_host(arrays: Arrays) -> dict[str, np.ndarray]:

@@ -154,7 +154,7 @@ class LRSequential:
 
 
 def _as_part(part: Any) -> Any:
-    """An equal of `part` that starts at update 0. GluonCV's change when called, so are copied."""
+    """Return an equal of `part` that starts at 0. GluonCV's change when called, so are copied."""
     if isinstance(part, LRScheduler):
         return replace(part, offset=0)
     if type(part).__module__ == "gluoncv.utils.lr_scheduler":
@@ -189,7 +189,7 @@ _registry: dict[str, Factory] = {}
 
 
 def register_scheduler(name: str | Enum) -> Callable[[_AnyFactory], _AnyFactory]:
-    """Decorates a `factory(config, num_training_steps)` that returns a schedule."""
+    """Register the decorated `factory(config, num_training_steps)`, which returns a schedule."""
 
     def register(factory: _AnyFactory) -> _AnyFactory:
         if schedule_name(name) in _registry:
@@ -201,7 +201,7 @@ def register_scheduler(name: str | Enum) -> Callable[[_AnyFactory], _AnyFactory]
 
 
 def forget_schedulers(module: str) -> None:
-    """Frees the names that `module` has registered."""
+    """Free the names that `module` has registered."""
     for name, factory in list(_registry.items()):
         if getattr(factory, "__module__", None) == module:
             del _registry[name]
@@ -212,7 +212,7 @@ def get_registered_schedulers() -> dict[str, Factory]:
 
 
 def get_scheduler(config: Any, num_training_steps: int) -> Schedule:
-    """The schedule that `config.name` names; the built-in ones read a `ScheduleConfig`'s fields."""
+    """Return the schedule that `config.name` names. Built-in ones read a `ScheduleConfig`."""
     name = schedule_name(config.name)
     if name not in _registry:
         raise InputError(f"unknown schedule {name!r}; there are {', '.join(_registry)}")
@@ -231,7 +231,7 @@ def _constant(config: ScheduleConfig, total: int) -> Schedule:
 
 
 def _after_warmup(name: str, decay: Callable[[ScheduleConfig, int], Any]) -> None:
-    """Registers a linear warm-up followed by `decay(config, its length)`."""
+    """Register a linear warm-up followed by `decay(config, its length)`."""
 
     @register_scheduler(name)
     def factory(config: ScheduleConfig, total: int) -> Schedule:

@@ -15,7 +15,7 @@ from ...core.files import absence
 from ...utils.lr_scheduler import forget_schedulers
 from .overrides import apply_override
 from .run import Config
-from .section import explain
+from .section import explain, unknown_setting
 
 DEFAULT_RECIPE = "rexdet_dino"  # core/storage/old_settings.py lists those before it
 _SHIPPED = Path(__file__).parents[1]
@@ -96,7 +96,7 @@ def _describe(error: Exception, path: Path, file: Path) -> str:
     if isinstance(error, ValidationError):
         cause = explain(error)
     elif isinstance(error, AttributeError) and isinstance(error.obj, Config):
-        cause = f"unknown setting {error.name!r}{nearest(error.name or '', Config.model_fields)}"
+        cause = unknown_setting(error.name or "", Config.model_fields)
     else:
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     return f"{path}:{lines[-1]}: {cause}" if lines else f"{path}: {cause}"

@@ -8,9 +8,9 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from ...core.data.reading.parsing import number
-from ...core.errors import InputError, nearest
+from ...core.errors import InputError
 from .run import Config
-from .section import Section
+from .section import Section, unknown_setting
 
 _QUOTES = ('""', "''", "\u201c\u201d", "\u2018\u2019")
 _NOTHING = ("", "none", "null")
@@ -31,7 +31,7 @@ def apply_values(section: Section, values: Mapping[str, Any], prefix: str = "") 
             value = [*section.callbacks, *(value if isinstance(value, list | tuple) else [value])]
         if key not in type(section).model_fields:
             known = dict(section.leaves(prefix))
-            raise InputError(f"unknown setting {prefix + key!r}{nearest(key, known)}")
+            raise InputError(unknown_setting(key, known, prefix))
         try:
             setattr(section, key, value)
         except InputError as error:
@@ -45,7 +45,7 @@ def apply_override(config: Config, assignment: str) -> None:
     if not equals:
         raise InputError(f"--set takes KEY=VALUE, and {assignment!r} has no '='")
     if key not in leaves:
-        raise InputError(f"--set: unknown setting {key!r}{nearest(key, leaves)}")
+        raise InputError(f"--set: {unknown_setting(key, leaves)}")
     section, name = leaves[key]
     try:
         apply_values(config, {key: _parse(text, type(section).model_fields[name].annotation)})

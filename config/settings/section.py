@@ -1,11 +1,11 @@
 """A group of typed settings that refuses a wrong key or value in plain words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from ...core.errors import InputError, nearest
+from ...core.errors import YOLO_NAMES, InputError, nearest
 
 _Self = TypeVar("_Self", bound="Section")
 
@@ -68,7 +68,7 @@ class Section(BaseModel):
         if self._is_locked:
             raise TypeError(f"{name} is part of a run's plan, which cannot be changed")
         if name not in type(self).model_fields:
-            raise InputError(f"unknown setting {name!r}{nearest(name, dict(self.leaves()))}")
+            raise InputError(unknown_setting(name, dict(self.leaves())))
         try:
             super().__setattr__(name, value)
         except ValidationError as error:
@@ -92,13 +92,21 @@ class Section(BaseModel):
                 yield prefix + name, (self, name)
 
 
+def unknown_setting(key: str, known: Iterable[str], prefix: str = "") -> str:
+    """Return the message for a key that is none of the `known`, with a pointer if one is near."""
+    hint = nearest(key, known)
+    if "min_score" in (key, *YOLO_NAMES.get(key, ())):
+        hint = "; the threshold is not set in training, but in prediction, as 'min_score'"
+    return f"unknown setting {prefix + key!r}{hint}"
+
+
 def explain(error: ValidationError) -> str:
     first = error.errors()[0]
     key = ".".join(part for part in first["loc"] if isinstance(part, str) and part.isidentifier())
     if first["type"] == "extra_forbidden":
         sections = (kind for kind in _subclasses(Section) if kind.__name__ == error.title)
         known = {name for kind in sections for name in kind.model_fields}
-        return f"unknown setting {key!r}{nearest(key, known)}"
+        return unknown_setting(key, known)
     cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if not key and first["type"] == "value_error":  # of several settings together
         return cause

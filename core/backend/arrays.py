@@ -20,19 +20,19 @@ def on_host(array: NDArray | np.ndarray) -> np.ndarray:
 
 
 def from_host(array: np.ndarray, context: Context) -> NDArray:
-    """Of float32. `nd.array` would copy it twice."""
+    """Copy an array to a device as float32. `nd.array` would copy it twice."""
     copy = nd.empty(array.shape, context)
     copy._sync_copyfrom(array)
     return copy
 
 
 def blend(target: NDArray, keep: float, other: NDArray, share: float) -> None:
-    """target = keep * target + share * other, in place and in one pass over memory."""
+    """Set target = keep * target + share * other, in place and in one pass over memory."""
     nd.sgd_update(target, other, lr=1.0, wd=1.0 - keep, rescale_grad=-share, out=target)
 
 
 def add_multiple(target: NDArray, other: NDArray, factor: float) -> None:
-    """target += factor * other. On a large array, BLAS does it in half of `blend`'s time."""
+    """Add `factor * other` to `target`. On a large array, BLAS takes half of `blend`'s time."""
     row, one = target.reshape((1, -1)), nd.ones((1, 1), target.context, target.dtype)
     nd.linalg.gemm(one, other.reshape((1, -1)), row, alpha=factor, out=row)
 
@@ -47,13 +47,13 @@ def sum_of_squares(array: NDArray) -> NDArray:
 
 
 def orthogonalise(matrix: NDArray, size: NDArray) -> NDArray:
-    """`matrix` with all but its least singular values brought near `size`, by Newton-Schulz."""
+    """Return `matrix` with all but its least singular values near `size`, by Newton-Schulz."""
     return _newton_schulz(matrix, size, shape=matrix.shape)
 
 
 @compiled
 def _newton_schulz(F: Any, matrix: Any, size: Any, shape: tuple[int, int]) -> list[Any]:
-    """The rounds run on the small Gram matrix, so the matrix itself is multiplied only twice."""
+    """Run the rounds on the small Gram matrix, so the matrix itself is multiplied only twice."""
     side, tall = min(shape), shape[0] > shape[1]
 
     def times_transposed(a: Any, b: Any, rows_of_b: int = side) -> Any:

@@ -9,7 +9,7 @@ from mxnet.ndarray import NDArray
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function(F, *symbols, **constants)` becomes a function of `(*arrays, **constants)`.
+    """Turn `function(F, *symbols, **constants)` into a function of `(*arrays, **constants)`.
 
     It is traced once for each set of shapes and constants. Under `autograd.record()` it is
     differentiable. Several outputs come back as a list.

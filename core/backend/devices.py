@@ -23,7 +23,7 @@ def has_cuda() -> bool:
 
 @cache
 def usable_gpus() -> list[mx.Context]:
-    """Those on which a sum comes out right. MXNet also counts cards that it has no code for."""
+    """Return the GPUs on which a sum comes out right. MXNet counts some that it cannot use."""
     cards = list_cards() if has_cuda() else []
     if cards and all(card.fault for card in cards):
         return []
@@ -41,7 +41,7 @@ def no_gpu_because() -> str:
 
 
 def _automatic() -> list[mx.Context]:
-    """This worker's share of the machine's GPUs, or else the CPU."""
+    """Return this worker's share of the machine's GPUs, or else the CPU."""
     gpus, (index, count) = usable_gpus(), local_share()
     if not gpus:
         logger.info("Using the CPU: %s", no_gpu_because())
@@ -51,7 +51,7 @@ def _automatic() -> list[mx.Context]:
 
 
 def parse_devices(text: str) -> list[mx.Context]:
-    """`auto`, or a list such as `cpu:0,cpu:1` or `gpu:0`."""
+    """Return the devices of `auto`, or of a list such as `cpu:0,cpu:1` or `gpu:0`."""
     if text.lower() == "auto":
         return _automatic()
     contexts: list[mx.Context] = []
@@ -79,12 +79,12 @@ def device_names(contexts: list[mx.Context]) -> str:
 
 @cache
 def instructions() -> frozenset[str]:
-    """The CPU's sets of vector instructions, by Linux's names."""
+    """Return the CPU's sets of vector instructions, by Linux's names."""
     return frozenset(re.findall(r"\b(?:avx|amx|fma|sse)\w*", Path("/proc/cpuinfo").read_text()))
 
 
 def arithmetic() -> dict[str, str]:
-    """What decides the order of floating-point operations, and so a result's last bits."""
+    """Return what decides the order of floating-point operations, and so a result's last bits."""
     flags = sorted(instructions())
     model = re.search(r"model name\s*:\s*(.*)", Path("/proc/cpuinfo").read_text())
     return {

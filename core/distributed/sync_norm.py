@@ -29,7 +29,7 @@ GRAPH_LOCK = threading.RLock()
 
 @contextmanager
 def one_graph_at_a_time() -> Iterator[None]:
-    """Threads take turns to queue their graphs, which still run side by side.
+    """Make threads take turns to queue their graphs, which still run side by side.
 
     Gluon's tracing is not thread-safe: two at once corrupt a custom operator's inferred shapes.
     """
@@ -66,7 +66,7 @@ class Synchroniser:
         detector.hybridize()  # drops the graphs that were traced before
 
     def abort(self) -> None:
-        """Releases the devices that wait for one that has failed."""
+        """Release the devices that wait for one that has failed."""
         for meeting in self._meetings:
             meeting.barrier.abort()
 
@@ -84,7 +84,7 @@ class _Meeting:
         _meetings[self.name] = self
 
     def gather(self, context: mx.Context, share: float, *vectors: Any) -> list[np.ndarray]:
-        """Everyone's share (N, 1) and two vectors (N, C), in the same order for all."""
+        """Return every device's share (N, 1) and two vectors (N, C), in one order for all."""
         row = np.concatenate([[share], *(vector.asnumpy() for vector in vectors)])
         self._rows[self.group.contexts.index(context)] = row
         self.barrier.wait()
@@ -124,7 +124,7 @@ class _Synchronised(nn.BatchNorm):
 
 
 class _PoolMoments(mx.operator.CustomOp):
-    """From one slice's mean and variance to the whole batch's; it moves the running ones too."""
+    """Turns a slice's mean and variance into the whole batch's, and moves the running ones."""
 
     def __init__(self, meeting: _Meeting, context: mx.Context) -> None:
         self._meeting = meeting

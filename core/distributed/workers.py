@@ -27,7 +27,7 @@ class JobError(RexdetError):
 
 
 class Workers:
-    """One process alone. Rank 0 leads: it alone evaluates and writes."""
+    """The workers of a job; in this base class, one alone. Only rank 0 evaluates and writes."""
 
     rank, size = 0, 1
 
@@ -36,14 +36,14 @@ class Workers:
         return self.rank == 0
 
     def prepare(self, key: str, length: int) -> None:
-        """Makes a key for `gather`, where workers may come to use it in different orders."""
+        """Make a key for `gather`, where workers may come to use it in different orders."""
 
     def gather(self, key: str, values: Sequence[float] | np.ndarray) -> np.ndarray:
-        """(size, len(values)): every worker's values."""
+        """Return every worker's values, as an array (size, len(values))."""
         return np.array([values], float)
 
     def leaders_text(self, text: str) -> str:
-        """What rank 0 gave."""
+        """Return the text that rank 0 gave."""
         content = np.frombuffer(text.encode(), np.uint8)
         length = int(self.gather("length", [len(content)])[0, 0])
         return (
@@ -51,42 +51,42 @@ class Workers:
         )
 
     def add_up(self, arrays: Sequence[NDArray], numbers: Sequence[float]) -> list[float]:
-        """Replaces each array by its sum over the workers, and returns the numbers' sums."""
+        """Replace each array by its sum over the workers, and return the numbers' sums."""
         return list(numbers)
 
     def copy_leader(self, arrays: Sequence[NDArray]) -> None:
-        """Gives each array the values that it has on rank 0."""
+        """Give each array the values that it has on rank 0."""
 
     def begin(self) -> None:
-        """Training starts, so from now on the launcher allows only short waits."""
+        """Tell the launcher that training starts, after which it allows only short waits."""
 
     def agree(self, stop: bool, weights: Callable[[], Sequence[NDArray]]) -> bool:
-        """Whether anyone wants to stop. The others wait here for the leader."""
+        """Return whether any worker wants to stop. The others wait here for the leader."""
         return stop
 
     def keep_waiting(self) -> None:
-        """For the leader in a long task: keeps the others from reaching the launcher's timeout."""
+        """Keep the others from reaching the launcher's timeout while the leader is busy."""
 
     def compare(self, weights: Callable[[], Sequence[NDArray]]) -> None:
-        """For the leader: raises, on every worker, unless all have its weights to the bit."""
+        """Raise on every worker unless all have the leader's weights. The leader calls this."""
 
     def abandon(self) -> None:
-        """After a failure that the others may not share: nothing waits for them any more."""
+        """Stop waiting for the others, after a failure that they may not share."""
 
     def leave(self) -> None:
-        """Waits for all to leave, which ends the server and the scheduler."""
+        """Wait for all workers to leave, which ends the server and the scheduler."""
 
 
 @cache
 def join() -> Workers:
-    """Connects to the job that the environment describes, and waits until all have."""
+    """Connect to the job that the environment describes, and wait until all workers have."""
     if not job.is_worker():
         raise InputError("kvstore 'dist_sync' needs a job: start it with `rexdet launch`")
     return _Connected()
 
 
 def current() -> Workers:
-    """The job that this process was started in, or else the process alone."""
+    """Return the job that this process was started in, or else the process alone."""
     return join() if job.is_worker() else Workers()
 
 
@@ -181,7 +181,7 @@ class _Connected(Workers):
 
 
 def round_for_exact_sums(array: NDArray, bound: float) -> None:
-    """Rounds to multiples of so large a power of two that sums up to `bound` lose no bit."""
+    """Round to multiples of so large a power of two that sums up to `bound` lose no bit."""
     if 0 < bound < math.inf:
         shift = 3 * 2.0 ** math.ceil(math.log2(bound))
         array += shift

@@ -23,7 +23,7 @@ _MATRIX_ENTRIES = 2**22  # an axis that needs a larger matrix is transformed by 
 def fftn(
     x: NDArray, axes: Sequence[int] | None = None, band: float | None = None
 ) -> tuple[NDArray, NDArray]:
-    """The real and imaginary parts of `numpy.fft.fftn(x, axes=axes, norm="ortho")`.
+    """Return the real and imaginary parts of `numpy.fft.fftn(x, axes=axes, norm="ortho")`.
 
     `band` keeps, on each of `axes`, only the frequencies from -band to band, in NumPy's order
     (0, 1, ..., -1). The result is differentiable, and on the context of `x`.
@@ -41,12 +41,12 @@ def fftn(
 
 
 def as_float(x: NDArray) -> NDArray:
-    """Matrix products take only these two types."""
+    """Return `x` as float32 or float64, the only types that matrix products take."""
     return x if x.dtype in (np.float32, np.float64) else x.astype("float32")
 
 
 def frequencies(length: int, band: float | None = None) -> np.ndarray:
-    """The frequencies within `band` on an axis of that length, in NumPy's order."""
+    """Return the frequencies within `band` on an axis of that length, in NumPy's order."""
     indices = np.arange(length)
     signed = np.where(indices <= length // 2, indices, indices - length)
     return signed if band is None else signed[abs(signed) <= band]
@@ -77,7 +77,7 @@ class _Step:
         return self._from_rows(rows, self.parts)
 
     def project(self, x: NDArray) -> NDArray:
-        """`inverse(forward(x))` of a real array. The band is symmetric, so that is real too."""
+        """Return `inverse(forward(x))` of a real array. It is real, as the band is symmetric."""
         matrix = _real_basis(self.lengths, self.band, x.context, x.dtype)
         length = math.prod(self.lengths)
         if self.after == 1:
@@ -86,7 +86,7 @@ class _Step:
         return nd.dot(matrix, nd.dot(matrix, rows), transpose_a=True).transpose((1, 0, 2))
 
     def subtract_inverse(self, x: NDArray, z: NDArray) -> NDArray:
-        """x - inverse(z), in one product where the axis is the first or the last."""
+        """Return x - inverse(z), in one product where the axis is the first or the last."""
         matrix, rows = self._matrix(z), self._to_rows(z, 2)
         if self.before == 1:
             left, right = matrix, rows
@@ -101,7 +101,7 @@ class _Step:
         return _matrix(self.lengths, self.band, self.parts, like.context, like.dtype)
 
     def _to_rows(self, x: NDArray, parts: int) -> NDArray:
-        """(parts, before, n, after) -> (parts * n, before * after)"""
+        """Reshape (parts, before, n, after) to (parts * n, before * after)."""
         if self.before > 1:
             x = x.reshape((parts, self.before, -1, self.after)).transpose((0, 2, 1, 3))
         return x.reshape((-1, self.before * self.after))
@@ -120,19 +120,19 @@ class Transform:
     shape: tuple[int, ...]  # of the coefficients
 
     def __call__(self, x: NDArray) -> NDArray:
-        """The coefficients, in the memory order of (2, *shape)."""
+        """Return the coefficients, in the memory order of (2, *shape)."""
         for step in self.steps:
             x = step.forward(x)
         return x
 
     def subtract_inverse(self, x: NDArray, coefficients: NDArray) -> NDArray:
-        """`x` less the real array that has these coefficients and no others."""
+        """Return `x` less the real array that has these coefficients and no others."""
         for step in self.steps[:0:-1]:
             coefficients = step.inverse(coefficients)
         return self.steps[0].subtract_inverse(x, coefficients)
 
     def subtract_band(self, x: NDArray) -> NDArray:
-        """`subtract_inverse(x, self(x))`, in fewer operations if it starts at the first axis."""
+        """Return `subtract_inverse(x, self(x))`, more quickly if it starts at the first axis."""
         first, *others = self.steps
         if first.before > 1 or first.after == 1:
             return self.subtract_inverse(x, self(x))
@@ -149,7 +149,7 @@ class Transform:
 
 @lru_cache(maxsize=1024)
 def plan(shape: tuple[int, ...], axes: tuple[int, ...], band: float | None) -> Transform:
-    """`axes` ascend. It starts at an end of the array, where the largest step needs no copy."""
+    """Plan a transform over ascending `axes`, from an end, where the largest step needs no copy."""
     groups: list[list[int]] = []
     for axis in axes:
         last = groups[-1] if groups else []
@@ -173,12 +173,12 @@ def _kept(lengths: tuple[int, ...], band: float | None) -> int:
 
 
 def _turns(numerators: np.ndarray, denominator: int) -> np.ndarray:
-    """exp(-2 pi i n / d). Whole turns are dropped first, while the numbers are still exact."""
+    """Return exp(-2 pi i n / d). Whole turns are dropped first, while the numbers are exact."""
     return np.exp(-2j * np.pi * (numerators % denominator) / denominator)
 
 
 def _waves(length: int, band: float | None) -> np.ndarray:
-    """(kept, length): the rows of the orthonormal transform."""
+    """Return the rows of the orthonormal transform, (kept, length)."""
     turns = _turns(np.outer(frequencies(length, band), np.arange(length)), length)
     return turns / math.sqrt(length)
 
@@ -187,7 +187,7 @@ def _waves(length: int, band: float | None) -> np.ndarray:
 def _matrix(
     lengths: tuple[int, ...], band: float | None, parts: int, context: mx.Context, dtype: Any
 ) -> NDArray:
-    """(2 * kept, parts * length): the complex product, as a real one. Its transpose inverts."""
+    """Return the transform as a real matrix (2 * kept, parts * length). Its transpose inverts."""
     matrix = reduce(np.kron, (_waves(n, band) for n in lengths))
     blocks = [[matrix.real, -matrix.imag][:parts], [matrix.imag, matrix.real][:parts]]
     return nd.array(np.block(blocks), ctx=context, dtype=dtype)
@@ -197,13 +197,13 @@ def _matrix(
 def _real_basis(
     lengths: tuple[int, ...], band: float | None, context: mx.Context, dtype: Any
 ) -> NDArray:
-    """(kept, length): Hartley's, which spans the band with half the rows of the complex one."""
+    """Return Hartley's basis (kept, length), which spans the band with half as many real rows."""
     each = (_waves(n, band) for n in lengths)
     return nd.array(reduce(np.kron, (x.real + x.imag for x in each)), ctx=context, dtype=dtype)
 
 
 def _by_convolution(rows: NDArray, length: int, band: float | None) -> NDArray:
-    """Bluestein's algorithm, for an axis of any length: (parts * length, C) -> (2 * kept, C).
+    """Transform any length by Bluestein's algorithm: (parts * length, C) -> (2 * kept, C).
 
     The convolution's own transform has the length side * side, and is two short ones.
     """

@@ -36,7 +36,7 @@ def fourier_spectral_penalty(
     module_blacklist: Iterable[str] | None = None,
     axes: str = "all",
 ) -> NDArray:
-    """`lambda_fsp` times the energy of the trainable weights' frequencies above `tau`.
+    """Return `lambda_fsp` times the energy of the trainable weights' frequencies above `tau`.
 
     One element on the weights' context, differentiable under `autograd.record()`.
     docs/spectral.md has each argument.
@@ -89,12 +89,12 @@ class SpectralPenalty:
         }
 
     def coverage(self) -> tuple[int, float]:
-        """How many weights it covers, and the share of their coefficients that it penalises."""
+        """Return how many weights it covers, and the penalised share of their coefficients."""
         bands = self._trainable().values()
         return len(bands), sum(b.count for b in bands) / max(sum(b.size for b in bands), 1)
 
     def value(self) -> NDArray:
-        """The penalty, differentiable under `autograd.record()`."""
+        """Return the penalty, which is differentiable under `autograd.record()`."""
         values, slopes = [], []
         for band in self._trainable().values():
             weight = as_float(band.weight)
@@ -124,7 +124,7 @@ class SpectralPenalty:
         return self._total(values)
 
     def _trainable(self) -> dict[str, "_HighBand"]:
-        """Asked anew each time, as parameters may be frozen after the penalty is made."""
+        """Return the weights that are trained now: some may be frozen after it was made."""
         return {name: b for name, b in self._bands.items() if b.parameter.grad_req != "null"}
 
     def _total(self, terms: list[NDArray]) -> NDArray:
@@ -157,7 +157,7 @@ class _HighBand:
 
     @cached_property
     def count(self) -> int:
-        """Of the penalised coefficients."""
+        """Return the number of penalised coefficients."""
         if self._tau is None:
             return self.size
         return self.size - math.prod(self.parameter.shape[: self._first_axis]) * int(
@@ -165,7 +165,7 @@ class _HighBand:
         )
 
     def part(self) -> NDArray:
-        """W - PW"""
+        """Return W - PW, where P projects the weight W on the low band."""
         weight = as_float(self.weight.detach())
         if self._tau is None:
             return weight
@@ -185,7 +185,7 @@ class _HighBand:
 
     @cached_property
     def _low(self) -> np.ndarray:
-        """Which frequencies of the hypercube are low; the radial band lies inside it."""
+        """Return which frequencies of the hypercube are low; the radial band lies inside it."""
         assert self._tau is not None
         lengths = self.parameter.shape[self._first_axis :]
         squares = reduce(np.add.outer, (frequencies(n, self._tau) ** 2 for n in lengths))

@@ -32,7 +32,7 @@ class Penalty(Protocol):
     name: str
 
     def add_gradient(self, gradients: Arrays, scale: float) -> NDArray:
-        """Adds `scale` times its gradient to `gradients`, and returns its value."""
+        """Add `scale` times its gradient to `gradients`, and return its value."""
 
 
 @dataclass
@@ -117,7 +117,7 @@ class GradientComputer:
     def _add_workers(
         self, sums: Arrays, totals: dict[str, float], normaliser: float, has_pictures: bool
     ) -> float:
-        """Makes `sums` and `totals` the whole job's, and the statistics its mean."""
+        """Add up `sums` and `totals` over all workers, and average the running statistics."""
         statistics = [p.list_data()[0] * has_pictures for p in self._statistics.values()]
         normaliser, busy, *losses = self._workers.add_up(
             [*sums.values(), *statistics], [normaliser, has_pictures, *totals.values()]
@@ -128,7 +128,7 @@ class GradientComputer:
         return normaliser
 
     def _collect(self, sums: Arrays, context: mx.Context, in_place: bool) -> None:
-        """Adds a context's gradients. Without `in_place`, another slice will overwrite them."""
+        """Add a context's gradients. Without `in_place`, another slice will overwrite them."""
         for name, parameter in self._trainable.items():
             weight, gradient = parameter.data(context), parameter.grad(context)
             if not weight._fresh_grad:  # unused by this slice: it holds an older gradient
@@ -143,7 +143,7 @@ class GradientComputer:
 def split_parameters(
     detector: Detector,
 ) -> tuple[dict[str, gluon.Parameter], dict[str, gluon.Parameter]]:
-    """The parameters that are trained, and the running statistics that training moves."""
+    """Return the parameters that are trained, and the running statistics that training moves."""
     parameters = named_parameters(detector)
     moving = {id(p) for norm in batch_norms(detector) if not norm.frozen for p in norm.statistics}
     return (

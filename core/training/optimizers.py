@@ -30,7 +30,7 @@ class ParameterGroup:
 def group_parameters(
     parameters: Mapping[str, gluon.Parameter], weight_decay: float, lr_mult: Mapping[str, float]
 ) -> list[ParameterGroup]:
-    """Groups by rate and decay: those at the full rate first, and the decayed before the rest.
+    """Group by rate and decay: those at the full rate first, and the decayed before the rest.
 
     `lr_mult` maps the start of a name to a factor. Norms and biases, which have one axis, do not
     decay.
@@ -62,7 +62,7 @@ class Optimizer:
         }
 
     def step(self, gradients: Arrays, scale: float, lr: float, update: int) -> None:
-        """Makes its own update number `update`, from 0, with `gradients` times `scale`."""
+        """Make the optimiser's update number `update`, from 0, with `gradients` times `scale`."""
         for group in self.groups:
             for name in group.names:
                 self._step(name, gradients[name], scale, lr * group.lr_mult, group, update)
@@ -73,7 +73,7 @@ class Optimizer:
         raise NotImplementedError
 
     def _slots(self, name: str) -> tuple[str, ...]:
-        """The arrays that it keeps for that weight."""
+        """Return the names of the arrays that the optimiser keeps for that weight."""
         raise NotImplementedError
 
 
@@ -180,7 +180,7 @@ _OPTIMIZERS = {"sgd": (SGD, ("momentum",)), "adamw": (AdamW, _BETAS), "muon": (M
 def create_optimizer(
     name: str, parameters: Mapping[str, gluon.Parameter], options: Mapping[str, Any]
 ) -> Optimizer:
-    """It updates the parameters' copies on their first context."""
+    """Return the optimiser of that name, for the parameters' copies on their first context."""
     if name.lower() not in _OPTIMIZERS:
         raise InputError(f"unknown optimizer {name!r}; there are {', '.join(_OPTIMIZERS)}")
     kind, own = _OPTIMIZERS[name.lower()]

@@ -18,9 +18,11 @@ from mxnet.ndarray import NDArray
 from ..backend.arrays import from_host
 from ..backend.devices import instructions
 from ..errors import InputError
+from ..graph.translation.networks import build_frozen_part
+from ..inference.export.int8 import quantise
 from ..media.preprocessing import GRAPH_INPUT
 from ..models.backbones.base import Backbone
-from ..models.detector import Detector, Tensor, named_parameters, plain_graph
+from ..models.detector import Detector, Tensor, as_graph, named_parameters
 from ..models.parts.layers import normalise
 from ..runtime.environment import instruction_cap
 from ..runtime.sessions import open_session
@@ -33,7 +35,7 @@ Pictures = Callable[[], Iterable[np.ndarray]]  # batches (B, H, W, 3), the same 
 
 @contextmanager
 def mixed(detector: Detector, pictures: Pictures) -> Iterator[None]:
-    """The integers' ranges are those of the first of `pictures`."""
+    """Train in mixed precision within this context. The first `pictures` give int8's ranges."""
     backbone = getattr(detector, "backbone", None)
     if isinstance(backbone, Backbone) and backbone.has_frozen_part() and not backbone.cached:
         backbone.encode = _FrozenPart(detector, pictures)
@@ -52,16 +54,13 @@ def mixed(detector: Detector, pictures: Pictures) -> Iterator[None]:
 
 
 class _FrozenPart:
-    """In onnxruntime, which also fuses each convolution with its norm, sum and ReLU."""
+    """Runs the frozen stages in onnxruntime, which fuses each convolution with what follows it."""
 
     def __init__(self, detector: Detector, pictures: Pictures) -> None:
-        from ..graph.translation.networks import build_frozen_part
-        from ..inference.export.int8 import quantise
-
         parameters = named_parameters(detector)
         features = detector.backbone.frozen_part(mx.sym, normalise(mx.sym, mx.sym.var(GRAPH_INPUT)))
         named = [mx.sym.identity(x, name=f"features{n}") for n, x in enumerate(features)]
-        graph = plain_graph(mx.sym.Group(named), {p.name: name for name, p in parameters.items()})
+        graph = as_graph(mx.sym.Group(named), parameters)
         weights = {name: p.list_data()[0].asnumpy() for name, p in parameters.items()}
         try:
             model = build_frozen_part(graph, weights)
@@ -89,12 +88,12 @@ def _feeds(batches: Iterable[np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
 
 
 def _has_bfloat16() -> bool:
-    """oneDNN can be capped below the CPU's instructions, and may then refuse bfloat16."""
+    """Return whether the CPU has bfloat16, and oneDNN has not been capped below it."""
     return "avx512_bf16" in instructions() and instruction_cap().endswith(("ALL", "BF16", "AMX"))
 
 
 def _wide_convolutions(detector: Detector) -> list[nn.Conv2D]:
-    """The trained ones that a norm follows, so that no output is rounded."""
+    """Return the wide trained convolutions that a norm follows, so that no output is rounded."""
     blocks: dict[int, gluon.Block] = {}
     detector.apply(lambda block: blocks.setdefault(id(block), block))
     return [

@@ -17,7 +17,7 @@ from ..models.detector import Detector
 
 
 class Slice(NamedTuple):
-    """Its gradients are in the parameters' arrays on `context`, until the next round."""
+    """A finished part of a batch. Its gradients stay on `context` until the next round."""
 
     context: mx.Context
     pictures: int  # 0 for a dummy slice, whose losses and gradients are zero
@@ -37,7 +37,7 @@ class SliceRunner:
         self._detector, self._contexts, self._synchroniser = detector, contexts, synchroniser
 
     def __call__(self, batch: Batch) -> Iterator[Slice]:
-        """Forward and backward, in rounds of a slice for each device."""
+        """Run forward and backward, in rounds of one slice for each device."""
         width = len(self._contexts)
         slices = np.array_split(range(len(batch.images)), self.accumulate * width)
         if not self._synchroniser:  # a worker with no picture still needs the losses' names
@@ -52,7 +52,7 @@ class SliceRunner:
     def _together(
         self, batch: Batch, running: list[tuple[np.ndarray, mx.Context]], group: Synchroniser
     ) -> list[Slice]:
-        """In threads: a detector may wait for a result, which needs the other devices' slices."""
+        """Run the slices in threads, as one may wait for a result that needs the others."""
         group.pictures = {context: len(rows) for rows, context in running}
         with one_graph_at_a_time(), ThreadPoolExecutor(len(running)) as threads:
             futures = [threads.submit(self._run, batch, *one) for one in running]

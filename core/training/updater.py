@@ -13,7 +13,7 @@ from ..backend.failures import EngineError
 from ..data import Batch
 from ..distributed.workers import Workers
 from ..errors import InputError, some_of
-from ..models.detector import Detector
+from ..models.detector import Detector, named_parameters
 from ..storage.state import TrainState
 from .gradients import GradientComputer, Penalty, split_parameters
 from .optimizers import WeightAverage, create_optimizer
@@ -21,7 +21,7 @@ from .slices import SliceRunner
 
 
 class Updater:
-    """The first context holds the optimiser and the average; the others get copies of weights."""
+    """Makes updates. The first context holds the optimiser and the average, the others copies."""
 
     def __init__(
         self,
@@ -41,7 +41,9 @@ class Updater:
         self._gradient = GradientComputer(
             slices, workers, trainable, statistics, clip_norm, penalty
         )
+        self._parameters = named_parameters(detector)
         self._rank = workers.rank
+        self.longest_side = 0  # of the batches so far
         self._is_torn = False
         self._moving = {**trainable, **statistics}
         weights = {name: parameter.list_data()[0] for name, parameter in self._moving.items()}
@@ -51,8 +53,12 @@ class Updater:
     def average(self) -> Arrays:
         return self._average.state
 
+    def weights(self) -> list[nd.NDArray]:
+        """Return all parameters on the first context, also the frozen ones."""
+        return [parameter.list_data()[0] for parameter in self._parameters.values()]
+
     def __call__(self, batch: Batch, lr: float, state: TrainState) -> dict[str, float]:
-        """Returns the losses. If it raises, nothing has changed, or else `wait` raises too."""
+        """Update, and return the losses. If it raises, nothing has changed or `wait` raises too."""
         update, age = state.iter, state.iter - state.first_iter
         if not 0 <= lr < math.inf:
             raise InputError(f"the schedule gives update {update} the rate {lr}")
@@ -65,10 +71,11 @@ class Updater:
             self.optimizer.step(gradient.sums, gradient.scale, lr, age)
             self._average.step(age)
             spread(self._moving.values())
+        self.longest_side = max(self.longest_side, *batch.images.shape[1:3])
         return gradient.losses
 
     def wait(self) -> None:
-        """Raises unless the last update was made in full.
+        """Wait for the last update, and raise unless it was made in full.
 
         Without this wait, its failure would pass for one of the harmless work that comes next.
         """
@@ -101,7 +108,7 @@ class Updater:
 
 
 def spread(parameters: Iterable[gluon.Parameter]) -> None:
-    """From the first context to the others."""
+    """Copy each parameter from its first context to the others."""
     for parameter in parameters:
         first, *others = parameter.list_data()
         for copy in others:

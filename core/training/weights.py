@@ -19,7 +19,7 @@ _PROBE_SHAPE = (1, 512, 512, 3)
 
 
 def initialise(detector: Detector, seed: int = 0) -> None:
-    """Draws, on the CPU, all weights that have no values yet. They depend on `seed` alone."""
+    """Draw, on the CPU, all weights that have no values yet. They depend on `seed` alone."""
     parameters = named_parameters(detector).values()
     fresh = [parameter for parameter in parameters if parameter._data is None]
     if any(not parameter.shape or 0 in parameter.shape for parameter in fresh):
@@ -39,7 +39,7 @@ def initialise(detector: Detector, seed: int = 0) -> None:
 
 
 def load_pretrained(backbone: gluon.Block, source: str, setting: str = "weights") -> None:
-    """Loads PyTorch's weights from a safetensors file, or a Hugging Face name."""
+    """Load PyTorch's weights from a safetensors file, or by a Hugging Face name."""
     advice = (
         f"Download its {HUB_FILE} elsewhere, and give it as --set model.backbone.{setting}=FILE"
     )
@@ -47,7 +47,7 @@ def load_pretrained(backbone: gluon.Block, source: str, setting: str = "weights"
 
 
 def read_pretrained(block: gluon.Block, source: str, advice: str) -> dict[str, np.ndarray]:
-    """Those of PyTorch's weights that `block` has, by its names. `advice` is for no network."""
+    """Return the weights that `block` has, by its names. `advice` is shown if a download fails."""
     path = find_weights(source, advice)
     try:
         tensors = load_file(path)
@@ -65,7 +65,7 @@ def read_pretrained(block: gluon.Block, source: str, advice: str) -> dict[str, n
 
 
 def set_weights(block: gluon.Block, weights: Mapping[str, np.ndarray], origin: str) -> None:
-    """Sets every parameter of `block`, or none if any is absent from `weights` or misshapen."""
+    """Set every parameter of `block`, or none if any is absent from `weights` or misshapen."""
     parameters = named_parameters(block)
     if misfits := [
         n for n, p in parameters.items() if n not in weights or weights[n].shape != p.shape
@@ -81,7 +81,7 @@ def transfer(
     weights: Mapping[str, np.ndarray],
     trained_classes: list[str],
 ) -> list[str]:
-    """Takes from trained `weights` all that fits, matching classes by name.
+    """Copy from trained `weights` all that fits, matching classes by name.
 
     Returns the names of the parameters that keep their fresh values.
     """

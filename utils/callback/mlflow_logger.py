@@ -24,7 +24,7 @@ class _State(msgspec.Struct):
 
 
 class MLflowLogger(Logger):
-    """The same values as the metrics of one MLflow run, which a resume goes on with.
+    """Sends the values as the metrics of one MLflow run, which a resume goes on with.
 
     `tracking_uri` and `experiment` default to MLflow's own, which its environment variables set.
     Values are sent in the background, so an outage neither delays nor fails the run.

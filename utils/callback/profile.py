@@ -51,7 +51,7 @@ class Profile:
             return self._evaluator(*arguments)
 
     def fit_arguments(self, callbacks: list[Any]) -> dict[str, Any]:
-        """`callbacks` ends with the checkpointer."""
+        """Return the arguments that make `fit` timed. The last callback is the checkpointer."""
         *others, saving = callbacks
         marks = [_Mark(self, phase) for phase in ("callbacks", "checkpoints", "updates")]
         return {

@@ -38,7 +38,7 @@ class RangeTest:
             param.locals["stop"]()
 
     def smoothed(self) -> list[float]:
-        """Over neighbours on both sides, so that it does not lag."""
+        """Return the losses averaged over neighbours on both sides, so that they do not lag."""
         powers = np.log10(self.rates)
         logs = np.log(np.maximum(self.losses, 1e-12))
         near = (np.exp(-0.5 * ((powers - power) / _WIDTH) ** 2) for power in powers)
