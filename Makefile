@@ -1,8 +1,9 @@
 # `make demo` and `make test` set up all that they need. PYTHON=... chooses the interpreter.
 VENV ?= .venv
 BIN = $(VENV)/bin
+USING ?= .venv-using
 
-.PHONY: demo test test-slow test-seeds lint install gpu peers
+.PHONY: demo test test-using test-slow test-seeds lint install gpu peers
 .DELETE_ON_ERROR:
 
 demo: install
@@ -11,6 +12,10 @@ demo: install
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n 2
 
+# The tests that need no MXNet, in an install that has none: Python 3.13 with NumPy 2.
+test-using: $(VENV)/.installed $(USING)/.installed
+	$(USING)/bin/python -m pytest tests/using --other-python $(abspath $(BIN))/python
+
 test-slow: $(VENV)/.dev
 	$(BIN)/python -m pytest -m slow
 
@@ -18,12 +23,13 @@ test-slow: $(VENV)/.dev
 test-seeds: $(VENV)/.dev
 	for seed in 1 2 3; do $(BIN)/python -m pytest -q -s -m learns --seed $$seed || exit; done
 
-# mypy finds the package through links, as the folders get the name `rexdet` only when installed.
+# The checkers find the package through links, as the folders are `rexdet` only when installed.
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/view && mkdir -p build/view/rexdet
 	ln -sr core utils config tools tools/top_level/__init__.py build/view/rexdet
+	PYTHONPATH=build/view $(BIN)/lint-imports --no-logo --no-cache
 	MYPYPATH=build/view $(BIN)/mypy -p rexdet
 
 install: $(VENV)/.installed
@@ -44,6 +50,11 @@ $(BIN)/pip:
 $(VENV)/.installed: pyproject.toml setup.py | $(BIN)/pip
 	$(BIN)/python -m pip install --disable-pip-version-check -e .
 	@$(BIN)/python -c 'from rexdet.core.runtime.startup import check_imports; check_imports()'
+	@touch $@
+
+$(USING)/.installed: pyproject.toml setup.py
+	sh .ci/make_newest_environment.sh "$(USING)"
+	$(USING)/bin/python -m pip install --disable-pip-version-check --no-compile -e '.[test]'
 	@touch $@
 
 $(VENV)/.dev: $(VENV)/.installed

@@ -11,6 +11,6 @@ inner = find_packages(
 )
 setup(
     packages=["rexdet", *(f"rexdet.{name}" for name in inner)],
-    package_data={"rexdet.utils.report": ["*.html"]},
+    package_data={"rexdet.utils.report": ["*.html"], "rexdet.core.storage": ["*.json"]},
     package_dir={"rexdet": TOP_LEVEL, **{f"rexdet.{folder}": folder for folder in FOLDERS}},
 )

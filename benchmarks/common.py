@@ -29,25 +29,19 @@ def parser_with_peers(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def add_earlier(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--earlier", type=Path, required=True, help="a checkout of the release to compare with"
-    )
-
-
 def as_it_comes() -> dict[str, str]:
-    """The environment without what importing rexdet has tuned, for a peer or another release."""
+    """Return the environment without what rexdet has tuned for MXNet, for a peer."""
     tuned = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "OPENBLAS_THREAD_TIMEOUT")
     return {name: value for name, value in os.environ.items() if name not in tuned}
 
 
 def with_cache(folder: Path) -> dict[str, str]:
-    """The environment with rexdet's cache in `folder`, and the downloaded weights still at hand."""
+    """Return an environment with rexdet's cache in `folder`, and the downloaded weights at hand."""
     return os.environ | {"XDG_CACHE_HOME": str(folder), "HF_HUB_CACHE": HF_HUB_CACHE}
 
 
 def command_seconds(*lines: list[object]) -> float:
-    """Until the last of these commands, which run side by side, has ended."""
+    """Run the commands side by side, and return the seconds until the last has ended."""
     began, quiet = time.perf_counter(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     running = [subprocess.Popen(list(map(str, line)), env=as_it_comes(), **quiet) for line in lines]
     if any([process.wait() for process in running]):  # noqa: C419  (all are waited for)
@@ -56,7 +50,7 @@ def command_seconds(*lines: list[object]) -> float:
 
 
 def run_peer(environment: Path, script: str, *arguments: object, **options: Any) -> Any:
-    """Runs a script of peers/ on all cores, with no network. Its last line is JSON."""
+    """Run a script of peers/ on all cores, with no network, and return its last line's JSON."""
     python = environment.absolute() / "bin/python"
     if not python.exists():
         sys.exit(f"{environment} is no environment: run `make peers`, or give --peers")
@@ -68,7 +62,7 @@ def run_peer(environment: Path, script: str, *arguments: object, **options: Any)
 
 
 def median_seconds(action: Callable[[], object], repeats: int) -> float:
-    """After two calls that are not timed."""
+    """Return the median time of a call, after two calls that are not timed."""
     times = []
     for _ in range(2 + repeats):
         began = time.perf_counter()
@@ -78,7 +72,7 @@ def median_seconds(action: Callable[[], object], repeats: int) -> float:
 
 
 def peak_memory(line: list[str], **options: Any) -> float:
-    """Runs a command, and gives the largest resident size in GB that one of its processes had."""
+    """Run a command, and return the largest resident size in GB that one of its processes had."""
     process = subprocess.Popen(line, **options)
     _, status, usage = os.wait4(process.pid, 0)
     if status:

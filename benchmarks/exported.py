@@ -1,8 +1,8 @@
 """A run's ONNX files: their AP in each runtime, and their speed in onnxruntime.
 
-python benchmarks/exported.py --earlier CHECKOUT RUN EARLIER_RUN
+python benchmarks/exported.py RUN
 
-EARLIER_RUN is the same recipe's, trained by that checkout. RUN has 4:3 pictures at 320 px.
+RUN has 4:3 pictures at 320 px.
 """
 
 import statistics
@@ -12,14 +12,14 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import ROOT, add_earlier, command_seconds, parser_with_peers, run_peer
+from common import ROOT, parser_with_peers, run_peer
 
 import rexdet
 from rexdet.core.data import load_dataset
 from rexdet.core.evaluation import Evaluator
 from rexdet.core.inference.plain import PlainNetwork
 from rexdet.core.media.images import read_image
-from rexdet.core.predictor import open_predictor
+from rexdet.core.predictor import Predictor
 from rexdet.core.runtime.sessions import open_session
 
 sys.path.append(str(ROOT / "tests"))
@@ -34,7 +34,7 @@ FORMS = {
 
 
 def print_speeds(files: dict[str, Path], images: list[np.ndarray]) -> None:
-    """In turns, picture by picture, as a machine's speed drifts."""
+    """Time the files in turns, picture by picture, as a machine's speed drifts."""
     sessions = {name: open_session(file.read_bytes()) for name, file in files.items()}
     network = PlainNetwork.of(sessions["plain"])
     times: dict[str, list[float]] = {name: [] for name in files}
@@ -46,24 +46,22 @@ def print_speeds(files: dict[str, Path], images: list[np.ndarray]) -> None:
             session.run(None, feed)
             times[name].append(time.perf_counter() - began)
     for name, each in times.items():
-        ratio = statistics.median(np.divide(times["earlier"], each))
-        print(f"{name}: {1000 * statistics.median(each):.1f} ms, {ratio:.2f} times as fast")
+        ratio = statistics.median(np.divide(times["usual"], each))
+        print(
+            f"{name}: {1000 * statistics.median(each):.1f} ms, {ratio:.2f} times as fast as usual"
+        )
 
 
 def main() -> None:
     parser = parser_with_peers(__doc__)
-    add_earlier(parser)
     parser.add_argument("run")
-    parser.add_argument("earlier_run")
     arguments = parser.parse_args()
-    predictor = open_predictor(arguments.run)
+    predictor = Predictor(arguments.run)
     dataset = load_dataset(predictor.settings["data"], "val")
     evaluator = Evaluator(dataset, 320)
     print(f"the checkpoint: AP {evaluator.run(predictor).headline:.4f}")
     with tempfile.TemporaryDirectory() as folder:
-        files = {"earlier": Path(folder, "earlier.onnx")}
-        export = [sys.executable, arguments.earlier / "tools/export.py", "--onnx", files["earlier"]]
-        command_seconds([*export, "--checkpoint", arguments.earlier_run])
+        files = {}
         for form, (options, runtimes) in FORMS.items():
             files[form] = rexdet.export(arguments.run, Path(folder, f"{form}.onnx"), **options)
             for runtime in runtimes:

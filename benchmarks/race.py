@@ -24,7 +24,6 @@ from pycocotools.cocoeval import COCOeval
 
 from rexdet.core.media.images import read_image
 from rexdet.core.predictor import Predictor
-from rexdet.core.storage.checkpoint import open_checkpoint
 
 PEERS = ["yolo11n", "fcos"]
 RECIPES = ["rexdet_dino", "rexdet_fast", "rexdet_r18"]
@@ -50,12 +49,12 @@ def coco_figures(truth: Path, found: list[Rows]) -> list[float]:
 
 
 def pictures_a_second(checkpoint: Path, pictures: list[Path]) -> float:
-    """From the files to the boxes."""
-    predictor = Predictor.of(open_checkpoint(checkpoint))
-    predictor(read_image(pictures[0]))
+    """Return the speed from the files to the boxes."""
+    predictor = Predictor(checkpoint)
+    predictor.best(read_image(pictures[0]))
     began = time.perf_counter()
     for picture in pictures:
-        predictor(read_image(picture))
+        predictor.best(read_image(picture))
     return len(pictures) / (time.perf_counter() - began)
 
 

@@ -11,10 +11,10 @@ from common import median_seconds, parser_with_peers, run_peer
 from huggingface_hub import hf_hub_download
 
 import rexdet
-from rexdet.core.backend.ready_detector import SOURCE
 from rexdet.core.media.images import read_image
 from rexdet.core.media.preprocessing import Preprocessing
 from rexdet.core.storage.checkpoint import read_checkpoint
+from rexdet.core.storage.ready_detector import SOURCE
 from rexdet.tools.workflows.ready import checkpoint_path
 
 

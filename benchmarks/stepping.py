@@ -18,7 +18,7 @@ from rexdet.tools.workflows.training.starting import build_module
 def step_seconds(
     config: Config, updates: int = 12, outlined: bool = False
 ) -> tuple[float, DetModule]:
-    """The median time of a whole update on 4:3 pictures, with loading left out."""
+    """Return the median time of a whole update on 4:3 pictures, with loading left out."""
     config = resolve(config)
     config.loader_workers, config.epochs = 0, 1
     with tempfile.TemporaryDirectory() as folder:

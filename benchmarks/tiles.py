@@ -20,7 +20,7 @@ from rexdet.core.data import Dataset, Record, load_dataset
 from rexdet.core.data.reading.formats.json_files.coco_writing import write_coco
 from rexdet.core.evaluation import score
 from rexdet.core.media.images import PAD_VALUE, read_image
-from rexdet.core.predictor import open_predictor
+from rexdet.core.predictor import Predictor
 from rexdet.core.structures.instances import Instances
 
 SIDE = 6  # pictures
@@ -49,7 +49,7 @@ def mosaic(records: list[Record], path: Path) -> Record:
         boxes = record.boxes + np.array([x, y, x, y], np.float32)
         parts.append(Instances(boxes, record.labels, ignore=record.ignore))
     objects = Instances.concatenate(parts)
-    return Record(save(path, pixels), width, height, objects.boxes, objects.labels, objects.ignore)
+    return objects.as_type(Record, image=save(path, pixels), width=width, height=height)
 
 
 def write_mosaics(dataset: Dataset, folder: Path) -> Dataset:
@@ -90,12 +90,11 @@ def sliced(detect: Detect, tile: int, **options: Any) -> Detect:
 
 
 def detector(run: Path, least: float, tile: int | None = None) -> Detect:
-    predictor = open_predictor(run, tile=tile, least_score=least)
-    return lambda image: predictor(image).above(least)
+    return Predictor(run, tile=tile, min_score=least, least_score=least)
 
 
 def compare_prediction(run: Path, pictures: Dataset, mosaics: Dataset, tile: int) -> None:
-    for least in (0.0, open_predictor(run).min_score):
+    for least in (0.0, Predictor(run).min_score):
         print(f"Detections that score {least:.2f} or more")
         plain = detector(run, least)
         entrants = {"the pictures, one by one": (plain, pictures)}

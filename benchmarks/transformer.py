@@ -9,7 +9,7 @@ from common import median_seconds, parser_with_peers, run_peer
 from rexdet.core.inference.features.encoder import Encoder
 from rexdet.core.media.preprocessing import GRAPH_INPUT
 from rexdet.core.models.backbones.dinov2 import DINOv2
-from rexdet.core.models.detector import named_parameters, plain_graph
+from rexdet.core.models.detector import as_graph, named_parameters
 
 SIZES = [(224, 280), (336, 448), (518, 518)]
 
@@ -23,7 +23,7 @@ def main() -> None:
     dino.hybridize()
     parameters = named_parameters(dino)
     [tokens] = dino(mx.sym.var(GRAPH_INPUT).transpose((0, 3, 1, 2)))
-    graph = plain_graph(tokens.astype("float16"), {p.name: n for n, p in parameters.items()})
+    graph = as_graph(tokens.astype("float16"), parameters)
     encoder = Encoder(graph, {name: parameter.data() for name, parameter in parameters.items()})
     for size, pytorch in zip(SIZES, theirs, strict=True):
         x = np.random.default_rng(0).standard_normal((1, 3, *size), np.float32)

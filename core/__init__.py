@@ -1,4 +1,4 @@
-"""Data, models, the training loop, evaluation and checkpoints."""
+"""Data, models, the training loop, prediction, evaluation and checkpoints."""
 
 from .runtime import startup
 

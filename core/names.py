@@ -10,13 +10,13 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 
 def as_utf8(name: str) -> str:
-    """Each byte that is not UTF-8 is written as in a URL, such as %E9."""
+    """Return the name with each byte that is not UTF-8 written as in a URL, such as %E9."""
     text = name.encode(errors="surrogateescape").decode(errors="surrogateescape")
     return _STRAY_BYTE.sub(lambda byte: f"%{ord(byte[0]) - 0xDC00:02X}", text)
 
 
 def from_utf8(text: str) -> str:
-    """The name that `as_utf8` would write as `text`."""
+    """Return the name that `as_utf8` would write as `text`."""
     if "%" not in text:
         return text
     name = re.sub("%([89A-F][0-9A-F])", lambda byte: chr(0xDC00 + int(byte[1], 16)), text)
@@ -24,7 +24,7 @@ def from_utf8(text: str) -> str:
 
 
 def printable(text: object, keep: str = "") -> str:
-    """With escapes in place of the control characters that are not in `keep`."""
+    """Return the text with escapes in place of the control characters that are not in `keep`."""
     return _CONTROL.sub(lambda one: one[0] if one[0] in keep else ascii(one[0])[1:-1], str(text))
 
 

@@ -28,6 +28,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--seed", default="0", help="of the runs that the tests marked `learns` train")
+    parser.addoption("--other-python", help="of another install, whose detections must be the same")
 
 
 @pytest.fixture(scope="session")
@@ -48,7 +49,7 @@ def own_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shapes(tmp_path_factory):
-    """18 pictures to train on, of mixed sizes: five updates an epoch, the last a short one."""
+    """18 pictures to train on, of mixed sizes: five updates an epoch."""
     sizes = [(64, 64), (96, 48), (50, 70)]
     return write_shapes(tmp_path_factory.mktemp("shapes"), {"train": 18, "val": 4}, sizes)
 
@@ -64,7 +65,7 @@ def tiny_config(tmp_path_factory):
 def trained(tmp_path_factory, shapes, tiny_config, seed):
     """A finished run that has learnt its pictures. Tests must not change it."""
     run = tmp_path_factory.mktemp("trained") / "run"
-    longer = [seed, "epochs=60", "eval_every=20", "optimizer.name=muon", "optimizer.lr=0.01"]
+    longer = [seed, "epochs=60", "eval_every=20", "optimizer.lr=0.01"]
     longer += ["model.channels=32", "model.backbone.width=8", "augment.mosaic=0", "augment.scale=0"]
     given = ["--config", tiny_config, "--data", shapes, "--out", run, "--set", *longer]
     finish(start("train", *given)).ok()
@@ -79,7 +80,7 @@ def own_schedules(monkeypatch):
 
 @pytest.fixture
 def rexdet(capsys, tmp_path, monkeypatch):
-    """Runs a command in this process, which saves importing MXNet, and in an empty folder."""
+    """Run a command in this process, which saves importing MXNet, and in an empty folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     root = logging.getLogger()

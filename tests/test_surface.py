@@ -1,10 +1,10 @@
-"""The public surface. A line of surface.txt is a promise: lines are added, and never removed."""
+"""The public surface. A line of surface.txt promises something that the manual shows."""
 
-import argparse
 import dataclasses
 import inspect
 import re
 from importlib import import_module
+from typing import get_args
 
 import rexdet
 from helpers import ROOT
@@ -13,7 +13,9 @@ from rexdet.config.settings.loading import shipped_configs
 from rexdet.config.settings.section import Section
 from rexdet.core.data import Batch
 from rexdet.core.detection_module import BatchEndParam
-from rexdet.tools.cli import COMMANDS
+from rexdet.tools.commands import COMMANDS
+from rexdet.tools.flags import command_signature
+from rexdet.tools.workflows.calling import named_parameters
 from rexdet.utils.lr_scheduler import get_registered_schedulers
 
 # Modules whose `__all__` is public, and single names that the manual offers.
@@ -25,7 +27,7 @@ rexdet.core.models.boxes.cell_centres rexdet.core.models.boxes.select_detections
 rexdet.core.models.rexdet.RexDet rexdet.core.models.detector.named_outputs
 rexdet.core.data.shapes.demo_pictures"""
 MEMBERS = {
-    "rexdet.Instances": "above draw masks names to_supervision",
+    "rexdet.Instances": "above draw masks names to_rows to_supervision",
     "rexdet.Run": "detector",
     "rexdet.TrainedDetector": "__call__",
     "rexdet.config.BackboneSettings": "build",
@@ -43,18 +45,23 @@ def find(path):
 
 
 def describe(path, thing):
-    """A line for the name, and one for each argument, with its position if it has one."""
+    """Yield a line for the name, and one for each argument, with its position if it has one."""
     yield path
     if isinstance(thing, type) and issubclass(thing, Section):
         yield from (f"{path} setting {key}" for key, _ in thing().leaves())
     elif inspect.isfunction(thing) or "__init__" in vars(thing if isinstance(thing, type) else int):
-        for position, one in enumerate(inspect.signature(thing).parameters.values()):
-            if one.name != "self" and not one.name.startswith("_"):
-                by_position = f" at {position}" * (one.kind == one.POSITIONAL_OR_KEYWORD)
-                required = one.default is one.empty and one.kind != one.VAR_KEYWORD
-                yield f"{path} takes {one.name}{by_position}{', required' * required}"
+        if "settings" in inspect.signature(thing).parameters:
+            yield f"{path} takes settings"
+        for position, one in enumerate(named_parameters(thing).values()):
+            if one.name != "self":
+                place = f" at {position}" if one.kind == one.POSITIONAL_OR_KEYWORD else ""
+                yield f"{path} takes {one.name}{place}{_required(one)}"
     if dataclasses.is_dataclass(thing):
         yield from (f"{path}.{f.name}" for f in dataclasses.fields(thing) if f.name[0] != "_")
+
+
+def _required(parameter):
+    return ", required" if parameter.default is parameter.empty else ""
 
 
 def surface():
@@ -66,25 +73,45 @@ def surface():
             yield from describe(f"{path}.{name}", getattr(find(path), name))
     for kind in (Batch, BatchEndParam):
         yield from (f"{kind.__name__} has {name} at {n}" for n, name in enumerate(kind._fields))
-    for command in COMMANDS:
-        parser = argparse.ArgumentParser(add_help=False)
-        import_module(f"rexdet.tools.{command}").add_arguments(parser)
-        yield f"command {command}"
-        for action in parser._actions:
-            for flag in action.option_strings or [action.metavar]:
-                yield f"command {command} {flag}{', required' * action.required}"
+    for name, command in COMMANDS.items():
+        yield f"command {name}"
+        signature = command_signature(name, getattr(rexdet, name), command.defaults)
+        for one in signature.parameters.values():
+            yield f"command {name} {get_args(one.annotation)[1].name[0]}{_required(one)}"
     yield from (f"config {name}" for name in shipped_configs())
     yield from (f"schedule {name}" for name in get_registered_schedulers())
 
 
 PINNED = set((ROOT / "tests/surface.txt").read_text().splitlines())
 MANUAL = "\n".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+CODE = " ".join(re.findall(r"(?ms)```.*?```|`[^`]+`|^    [^\n]+", MANUAL))
+CODE_WORDS = set(re.findall(r"--[\w-]+|\w+", CODE))
 
 
-def test_all_that_was_released_is_there_and_all_that_is_there_was_meant():
-    found = set(surface())
-    assert sorted(PINNED - found) == [], "released, so it must stay"
-    assert sorted(found - PINNED) == [], "if it is meant to be public, add it to surface.txt"
+def is_shown(line):
+    """Return whether the manual has the line's names, and for an argument a call to go with it."""
+    path, *rest = line.removesuffix(", required").split()
+    name = path.rpartition(".")[2]
+    if path in ("command", "config", "schedule"):
+        words = [word for word in rest if not word.isupper()]
+    elif rest:
+        words = [name.replace("__call__", "detector"), rest[1].rpartition(".")[2]]
+        if rest[0] == "takes" and name not in COMMANDS and f"{words[0]}(" not in MANUAL:
+            return False
+        if line.endswith(", required"):  # so the call shows it, if not by its name
+            words.pop()
+    else:
+        words = [word for word in path.split(".")[-2:] if word[0].isupper() or word == name]
+    unnamed = ("__call__", "Dataset", "Record")  # the last two are what `load_dataset` returns
+    return all(word in CODE_WORDS for word in words if word not in unnamed)
+
+
+def test_all_that_was_promised_is_there():
+    assert sorted(PINNED - set(surface())) == []
+
+
+def test_nothing_is_pinned_that_the_manual_does_not_show():
+    assert sorted(line for line in PINNED if not is_shown(line)) == []
 
 
 def test_every_import_and_function_in_the_manual_is_pinned():
@@ -96,6 +123,6 @@ def test_every_import_and_function_in_the_manual_is_pinned():
 
 
 def test_the_manual_names_every_flag_and_function():
-    flags = {word for line in PINNED for word in re.findall(r"--[\w-]+", line)}
+    flags = {word for line in surface() for word in re.findall(r"--[\w-]+", line)}
     names = {*flags, *rexdet.__all__, *config.__all__}
     assert {name for name in names if not re.search(rf"{name}\b", MANUAL)} == set()

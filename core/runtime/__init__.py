@@ -1,1 +1,1 @@
-"""MXNet's start-up and mending, devices and cards, and array helpers."""
+"""The process and its machine: the import hook, the environment, cards and sessions."""

@@ -23,7 +23,7 @@ def use_this_copy() -> None:
 
 
 def command(function: str, *arguments: object) -> list[str]:
-    """A command line that calls `module:function` with a list of `arguments`, in this copy."""
+    """Return a command line that calls `module:function` with its `arguments`, in this copy."""
     return [sys.executable, __file__, function, *map(str, arguments)]
 
 

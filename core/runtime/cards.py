@@ -14,7 +14,7 @@ class Card:
 
     @property
     def fault(self) -> str | None:
-        """Why the build cannot run on it."""
+        """Return why the CUDA build cannot run on this card, or None if it can."""
         major, minor = self.capability
         if _OLDEST <= major <= _NEWEST:
             return None
@@ -26,7 +26,7 @@ class Card:
 
 
 def list_cards() -> list[Card]:
-    """As the driver reports them; none if there is no driver, or it does not answer."""
+    """Return the cards that the driver reports: none if it is missing or does not answer."""
     import pynvml as nvml  # slow to import
 
     try:

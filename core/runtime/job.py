@@ -27,7 +27,7 @@ def is_server() -> bool:
 
 
 def serve_if_asked() -> None:
-    """In a server or a scheduler, does that work until the job ends, and then exits."""
+    """In a server or a scheduler, do that work until the job ends, and then exit."""
     if is_server():
         import_module("mxnet")  # whose import ends in `server.serve`
 
@@ -60,7 +60,7 @@ def _numbers(name: str, pattern: str) -> list[int]:
 
 @contextmanager
 def failing_alone() -> Iterator[None]:
-    """Lets a worker end after an error. MXNet would wait at exit for the others, for ever."""
+    """Let a worker end after an error. MXNet would wait at exit for the others, for ever."""
 
     def exit_now(status: int) -> None:
         with suppress(OSError):

@@ -23,12 +23,12 @@ def open_session(model: bytes, threads: int | None = None) -> Any:
 
 
 def enter_lane() -> None:
-    """Says that this thread is one of `LANES`, which run pictures side by side."""
+    """Mark this thread as one of the `LANES` threads that run pictures side by side."""
     _this_thread.is_lane = True
 
 
 class SharedSession:
-    """A session that takes all cores for a lone caller, and leaves a lane the others' cores.
+    """A session that uses all cores for a lone caller, and fewer for threads side by side.
 
     onnxruntime counts only one caller among its threads. One thread too many on two cores made
     a folder take a fifth longer.

@@ -1,4 +1,4 @@
-"""rexdet trains object detectors. Importing it also makes MXNet and GluonCV importable.
+"""rexdet trains and runs object detectors. Import it before MXNet or GluonCV, which it mends.
 
 run = rexdet.train(data="my_data")
 run.detector("photo.jpg").draw("photo.jpg")
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.0"
 
-# Each name is imported when it is first used, as most of them need MXNet.
+# Each name is imported when it is first used, so that `import rexdet` loads no library.
 _HOMES = {
     "train": "tools.workflows.training",
     "Run": "tools.workflows.training.results",

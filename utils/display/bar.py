@@ -46,7 +46,7 @@ class Bar:
             self._terminal.stop()
 
     def _draw(self, markup: str) -> None:
-        """rich's own bar would need ipywidgets, which many notebooks lack."""
+        """Draw the bar in a notebook. rich's own would need ipywidgets, which many lack."""
         from IPython.display import HTML, display
 
         if self._cell is None:

@@ -13,7 +13,7 @@ _OURS, _ROOT = logging.getLogger("rexdet"), logging.getLogger()
 
 
 class _Console(logging.Handler):
-    """Looks the streams up for each line, as the progress bar replaces them."""
+    """Prints each record. It looks the streams up each time, as the progress bar replaces them."""
 
     def emit(self, record: logging.LogRecord) -> None:
         urgent = record.levelno > logging.INFO
@@ -43,7 +43,7 @@ class _Relay(_Console):
 
 
 def log_to_console() -> None:
-    """For a command, which owns its process. MXNet's callbacks, and so users', log to the root."""
+    """Show all logging, for a command. MXNet's callbacks, and so users', log to the root."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     if not _is_shown(_ROOT):
@@ -56,7 +56,7 @@ def log_to_console() -> None:
 
 @contextmanager
 def showing_messages() -> Iterator[None]:
-    """For a call from Python: shows rexdet's messages meanwhile, and touches no other logger."""
+    """Show rexdet's messages during a call from Python, and touch no other logger."""
     if _is_shown(_ROOT) or _is_shown(_OURS):
         yield
         return
@@ -73,7 +73,7 @@ def showing_messages() -> Iterator[None]:
 
 
 def shown_logger() -> logging.Logger:
-    """The logger through which all that is shown passes."""
+    """Return the logger through which all that is shown passes."""
     return _ROOT if _is_shown(_ROOT) else _OURS
 
 

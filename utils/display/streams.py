@@ -36,7 +36,7 @@ class Tolerant:
 
 @contextmanager
 def tolerant_streams() -> Iterator[Tolerant]:
-    """For a command, which owns its process. Gives the standard output."""
+    """Make both standard streams tolerant for a command, and yield the standard output."""
     before = sys.stdout, sys.stderr
     with open(os.devnull, "w") as nowhere:
         both: list[Any] = [Tolerant(stream or nowhere) for stream in before]

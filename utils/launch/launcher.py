@@ -37,7 +37,7 @@ class Job:
 
 
 def launch(plan: Job, command: Sequence[str]) -> int:
-    """Runs `command` as every process. Returns the status of a job that has said why it ended."""
+    """Run `command` as every process. Return the status of a job that has said why it ended."""
     everyone: list[Process] = []
     workers: list[Process] = []
 
@@ -49,7 +49,8 @@ def launch(plan: Job, command: Sequence[str]) -> int:
         try:
             for name, env, cores, shown in _roles(plan, held):
                 everyone.append(Process(name, command, env, cores, shown))
-                workers += everyone[-1:] if env["DMLC_ROLE"] == "worker" else []
+                if env["DMLC_ROLE"] == "worker":
+                    workers.append(everyone[-1])
             fault = _watch(plan, everyone, workers, signals)
             refused = isinstance(fault, Process) and fault.status == InputError.exit_status
             for worker in () if refused else workers:  # after a refusal, the leader ends by itself
@@ -114,7 +115,7 @@ def _place(host: str, port: int, own: str) -> dict[str, str]:
 
 
 def _addresses(plan: Job) -> tuple[str, int, str]:
-    """The scheduler's address and port, and this machine's address on the way there."""
+    """Return the scheduler's address and port, and this machine's address on the way there."""
     assert plan.address
     name, port = plan.address
     try:
@@ -139,7 +140,7 @@ def _addresses(plan: Job) -> tuple[str, int, str]:
 def _watch(
     plan: Job, everyone: list[Process], workers: list[Process], signals: list[signal.Signals]
 ) -> Process | str | None:
-    """Returns the process that failed, or who fell silent; None once all workers are done."""
+    """Return the process that failed, or who fell silent; None once all workers are done."""
 
     def is_done(one: Process) -> bool:
         return one.status in (0, *(128 + number for number in signals))
@@ -172,7 +173,7 @@ def _suspects(plan: Job, everyone: list[Process], workers: list[Process]) -> str
 
 
 def _wind_down(workers: list[Process]) -> None:
-    """A worker that waits for the others can do nothing more. The rest may save the run."""
+    """Give the workers time to save the run, but for those that only wait for the others."""
     deadline = time.monotonic() + GRACE
     while time.monotonic() < deadline:
         for worker in workers:

@@ -16,7 +16,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 class Process:
-    """It dies with its launcher. Unless it is `shown`, its output is kept for `ending`."""
+    """A process that dies with its launcher. Unless `shown`, its output is kept for `ending`."""
 
     def __init__(
         self, name: str, command: Sequence[str], env: dict[str, str], cores: set[int], shown: bool
@@ -70,7 +70,7 @@ class Process:
         return time.monotonic() - self._running_at
 
     def ending(self) -> str:
-        """How it ended, with the end of its output if that was not shown."""
+        """Return how it ended, with the end of its output if that was not shown."""
         status = self.process.returncode
         how = (
             f"ended with status {status}"

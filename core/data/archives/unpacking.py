@@ -21,7 +21,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def unpack(path: Path) -> Path:
-    """The folder with the archive's files. It is named for their content, so edits are seen."""
+    """Return a folder with the archive's files, named for their content so that edits are seen."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
