@@ -19,7 +19,7 @@ from PIL import ExifTags, Image, ImageOps
 from .. import limits
 from ..errors import InputError
 from ..problems import DataError
-from .tiffs import Raster, decode_raster, read_raster
+from .tiffs import MOST_PREVIEWS, PREVIEW_OR_MASK, Raster, decode_raster, read_raster
 
 SUFFIXES = frozenset(
     {".bmp", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo", ".pgm", ".png", ".ppm"}
@@ -44,8 +44,6 @@ _TURNS = {
 }
 _UPRIGHT = (False, False, False)
 _UNSPECIFIED_BAND = 0  # in TIFF's tag ExtraSamples, where 1 and 2 mean transparency
-_PREVIEW_OR_MASK = 0b101  # in TIFF's tag NewSubfileType
-_MOST_PREVIEWS = 64
 _STRIP = 2**20  # pixels that are converted at a time
 _LARGE = 2**24  # pixels from which a picture is spared every copy that it can be
 _REDUCED = {
@@ -163,9 +161,9 @@ def _has_more_pages(picture: Image.Image) -> bool:
     with suppress(Exception):  # the last page was passed, or a later one is damaged
         if picture.format != "TIFF":
             return picture.format != "MPO" and getattr(picture, "is_animated", False)
-        for page in range(1, _MOST_PREVIEWS):
+        for page in range(1, MOST_PREVIEWS):
             picture.seek(page)
-            if not picture.getexif().get(ExifTags.Base.NewSubfileType, 0) & _PREVIEW_OR_MASK:
+            if not picture.getexif().get(ExifTags.Base.NewSubfileType, 0) & PREVIEW_OR_MASK:
                 return True
     return False
 

@@ -13,8 +13,8 @@ _SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _GREY, _RGB = 1, 2  # in the tag PhotometricInterpretation
 _UNSIGNED = 1  # in the tag SampleFormat
 _TRANSPARENCY = (1, 2)  # in the tag ExtraSamples
-_PREVIEW_OR_MASK = 0b101  # in the tag NewSubfileType
-_MOST_PREVIEWS = 64
+PREVIEW_OR_MASK = 0b101  # in the tag NewSubfileType
+MOST_PREVIEWS = 64
 
 # tifffile warns of GDAL's usual no-data value for floats each time that it opens such a file.
 logging.getLogger("tifffile").addFilter(lambda record: "GDAL_NODATA" not in record.getMessage())
@@ -90,6 +90,6 @@ def _nodata(page: Any) -> float | None:
 def _has_more_pages(tiff: Any) -> bool:
     """Tell whether a later page is a picture of its own, and no preview or mask."""
     with suppress(Exception):  # the last page was passed, or a later one is damaged
-        later = (tiff.pages[number] for number in range(1, _MOST_PREVIEWS))
-        return any(not page.subfiletype & _PREVIEW_OR_MASK for page in later)
+        later = (tiff.pages[number] for number in range(1, MOST_PREVIEWS))
+        return any(not page.subfiletype & PREVIEW_OR_MASK for page in later)
     return False

@@ -9,7 +9,7 @@ import shlex
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 from xml.etree.ElementTree import SubElement
 
 import numpy as np
@@ -92,7 +92,7 @@ def _for_label_studio(path: Path, dataset: Dataset, pictures: Path) -> None:
     tasks = [label_studio_writing.task(record, _MARK) for record in dataset.records]
     with_polygons = any(record.segmentations is not None for record in dataset.records)
     config = as_xml(label_studio_writing.labelling_config(dataset.classes, with_polygons))
-    write_json(path, [task | {"meta": {"sha256": _digest(task)}} for task in tasks])
+    write_json(path, [task | {"meta": {"sha256": coco_writing.digest(task)}} for task in tasks])
     write_output(_config_beside(path), _sealed(config))
     logger.info(
         "For Label Studio: start it with LOCAL_FILES_SERVING_ENABLED=true, make a project with the "
@@ -187,10 +187,6 @@ def _sealed(xml: str) -> bytes:
     return f"{xml}<!-- {_MARK}, sha256 {digest} -->\n".encode()
 
 
-def _digest(task: Any) -> str:
-    return hashlib.sha256(json.dumps(task, sort_keys=True).encode()).hexdigest()
-
-
 def _is_unedited(file: Path) -> bool:
     content = file.read_bytes()
     if _MARK.encode() not in content:
@@ -199,6 +195,6 @@ def _is_unedited(file: Path) -> bool:
         return hashlib.sha256(sealed[1]).hexdigest().encode() == sealed[2]
     with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         if isinstance(tasks := json.loads(content), list):
-            return all(task.pop("meta")["sha256"] == _digest(task) for task in tasks)
+            return all(task.pop("meta")["sha256"] == coco_writing.digest(task) for task in tasks)
         return coco_writing.is_unedited(file)
     return False

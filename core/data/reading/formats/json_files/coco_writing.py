@@ -44,7 +44,7 @@ def write_for_cvat(path: Path, dataset: Dataset, description: str, pictures: Pat
 
 
 def _write(path: Path, content: dict[str, Any], **info: str) -> None:
-    write_json(path, {"info": {**info, "sha256": _digest(content)}, **content})
+    write_json(path, {"info": {**info, "sha256": digest(content)}, **content})
 
 
 def _content(
@@ -108,10 +108,10 @@ def is_unedited(path: Path) -> bool:
     """Tell whether the file's labels are still those that rexdet wrote."""
     try:
         content = json.loads(path.read_bytes())
-        return bool(content.pop("info")["sha256"] == _digest(content))
+        return bool(content.pop("info")["sha256"] == digest(content))
     except (ValueError, LookupError, TypeError, AttributeError):
         return False
 
 
-def _digest(content: dict[str, Any]) -> str:
+def digest(content: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

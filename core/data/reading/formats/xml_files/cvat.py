@@ -20,11 +20,10 @@ from ...parsing import number, numbers, peek, read_xml, stated_size, truth
 from ...tree import Tree
 from ..common.files import add_frames, write_xml
 from ..common.geometry import ellipse, from_corner, painted, polygon, rectangle
-from .cvat_marks import is_untouched
+from .cvat_marks import CORNER_KEYS, is_untouched
 
 DESCRIPTION = "CVAT annotations.xml"
 PICTURES = "images/{split}"
-_CORNERS = ("xtl", "ytl", "xbr", "ybr")
 
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
@@ -141,7 +140,7 @@ def _shape(element: Any) -> Shape | None:
 
     degrees = number(element.get("rotation") or 0)
     if element.tag == "box":
-        return rectangle(values(*_CORNERS), degrees)
+        return rectangle(values(*CORNER_KEYS), degrees)
     if element.tag == "polygon":
         return polygon(numbers(re.split("[,;]", element.get("points", ""))))
     if element.tag == "ellipse":
@@ -221,4 +220,4 @@ def _drawn(record: Record, row: int) -> tuple[str, dict[str, str]]:
     if points := one_polygon(outline, record.width, record.height, tolerance=0):
         pairs = zip(points[::2], points[1::2], strict=True)
         return "polygon", {"points": ";".join(f"{x:.3f},{y:.3f}" for x, y in pairs)}
-    return "box", {tag: f"{x:.3f}" for tag, x in zip(_CORNERS, record.boxes[row], strict=True)}
+    return "box", {tag: f"{x:.3f}" for tag, x in zip(CORNER_KEYS, record.boxes[row], strict=True)}

@@ -17,7 +17,7 @@ import numpy as np
 from ....records import Record
 
 _Shape = tuple[str, Sequence[int]]  # a class, and x y x y ... in tenths of a pixel
-_CORNERS = ("xtl", "ytl", "xbr", "ybr")
+CORNER_KEYS = ("xtl", "ytl", "xbr", "ybr")
 
 
 def marked(record: Record) -> Record:
@@ -51,7 +51,7 @@ def is_untouched(elements: Iterable[tuple[Any, Any]]) -> bool:
     for element, owner in elements:
         if owner.get("source") != "file" or owner.get("group_id") or element.get("rotation"):
             return False
-        points = element.get("points") or ",".join(element.get(key, "") for key in _CORNERS)
+        points = element.get("points") or ",".join(element.get(key, "") for key in CORNER_KEYS)
         try:
             written.append([round(float(text) * 100) for text in re.split("[,;]", points)])
         except (ValueError, OverflowError):  # another kind of shape, or a fault that reading names
