@@ -39,6 +39,7 @@ from rexdet.core.storage.checkpoint import _checksum
 
 MOST_SECONDS, MOST_GB = 10, 4  # for one case
 STORED = sorted(Path(__file__).parent.glob("format_*/run/last.safetensors"))
+NEWEST = Path(__file__).parent / "format_3/run/best.safetensors"
 DATA = Path(__file__).parent / "format_1/data"
 
 NUMBERS = ["0", "-1", "0.5", "1e9", "1e39", "1e999", "-1e999", "NaN", "2147483648", "9" * 30]
@@ -117,7 +118,7 @@ def spoil_metadata(source, file, rng):
 
 
 def checkpoints(folder, rng):
-    source, file = rng.choice(STORED), folder / "a.safetensors"
+    source, file = rng.choice([*STORED, NEWEST]), folder / "a.safetensors"
     if rng.random() < 0.3:
         data = source.read_bytes()
         end = 8 + int.from_bytes(data[:8], "little")

@@ -63,7 +63,7 @@ def _infer_types(linked: LinkedNodes, weights: Shapes, side: int) -> None:
     internals = mx.sym.load_json(numbered.as_json()).get_internals()
     owners = [nodes[int(name.partition("_")[0])] for name in internals.list_outputs()]
     # An output that a node lacks would end the process in the inference.
-    for node, number, _ in linked.heads + [one for node in nodes for one in node.inputs]:
+    for node, number, _ in linked.heads + [one for user in nodes for one in user.inputs]:
         if number and number >= owners.count(node):
             raise ValueError(f"{node.name} has no output {number}")
     _, shapes, _ = internals.infer_shape_partial(**known)

@@ -70,8 +70,11 @@ def check_links(symbol: str, weights: Mapping[str, object]) -> int:
 def _check_types(graph: Graph, weights: Mapping[str, np.ndarray]) -> None:
     linked = graph.linked()
     nodes = linked.nodes()
-    for node, number, _ in linked.heads + [one for node in nodes for one in node.inputs]:
-        if node.types and number >= len(node.types):
+    used = linked.heads + [one for user in nodes for one in user.inputs]
+    for mark in ("boxes", "scores", "embedding"):
+        used += filter(None, [linked.marked(mark)])
+    for node, number, _ in used:
+        if node.types and not 0 <= number < len(node.types):
             raise ValueError(f"{node.name} has no output {number}")
     for node in nodes:
         if node.marks.cut and not (node.op in SIZE_ATTRIBUTES and node.inputs):

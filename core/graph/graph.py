@@ -9,7 +9,7 @@ import msgspec
 from ..errors import InputError
 from ..media.preprocessing import GRAPH_INPUT, GRAPH_OUTPUTS
 from .cuts import GROWING, SIZE_ATTRIBUTES, let_cuts_grow
-from .nodes import NMS, ArrayType, Cut, LinkedNodes, Marks, Node, Output, Selection
+from .nodes import NMS, ArrayType, Cut, LinkedNodes, Marks, Node, Selection
 
 
 class Halves(NamedTuple):
@@ -19,7 +19,7 @@ class Halves(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Graph(str):
+class Graph:
     """MXNet's symbol JSON, with all that only MXNet or the tracing could tell about it.
 
     `backend/symbols.py` makes one. No method changes it: each returns a new graph, which holds only
@@ -30,15 +30,22 @@ class Graph(str):
     types: list[list[ArrayType]]  # of each node's outputs; empty where MXNet could not infer them
     marks: dict[int, Marks]  # by the node's place in `symbol`
 
-    def __new__(cls, symbol: str = "", *rest: object, **more: object) -> "Graph":
-        return super().__new__(cls, symbol)
-
     @classmethod
     def of(cls, linked: LinkedNodes) -> "Graph":
         """Return the graph that these nodes now form."""
         nodes = linked.nodes()
         marks = {index: node.marks for index, node in enumerate(nodes) if node.marks != Marks()}
         return cls(linked.as_json(), [list(node.types) for node in nodes], marks)
+
+    @classmethod
+    def from_metadata(cls, entries: Mapping[str, str]) -> "Graph":
+        """Read what `as_metadata` gave. `checking.py` says whether its parts fit together."""
+        try:
+            types = msgspec.json.decode(entries["graph_types"], type=list[list[ArrayType]])
+            marks = msgspec.json.decode(entries["graph_marks"], type=dict[int, Marks])
+        except msgspec.DecodeError as error:
+            raise ValueError(f"graph_types or graph_marks: {error}") from None
+        return cls(entries["graph"], types, marks)
 
     def as_metadata(self) -> dict[str, str]:
         """Return the entries in which a checkpoint stores it."""
@@ -114,11 +121,10 @@ class Graph(str):
     def before_nms(self) -> tuple["Graph", Selection]:
         """Return the graph up to every anchor point's `boxes` and `scores`, and what followed."""
         linked = self.linked()
-        nodes = linked.nodes()
-        found = [node for node in nodes if node.op == NMS]
+        found = [node for node in linked.nodes() if node.op == NMS]
         if len(found) != 1:
             raise InputError("it has two stages" if found else "it has no NMS to leave out")
-        boxes, scores = _marked(nodes, "boxes"), _marked(nodes, "scores")
+        boxes, scores = linked.marked("boxes"), linked.marked("scores")
         if not (boxes and scores and (selection := found[0].marks.selection)):
             raise InputError("it does not choose its detections as RexDet does")
         linked.heads = [
@@ -132,7 +138,7 @@ class Graph(str):
         linked = self.linked()
         nodes = linked.nodes()
         images = next(node for node in nodes if (node.op, node.name) == ("null", GRAPH_INPUT))
-        found = _marked(nodes, "embedding")
+        found = linked.marked("embedding")
         found = found or linked.add("transpose", images.output, axes=(0, 3, 1, 2))
         linked.heads = [linked.add("_copy", found, name="embedding")]
         return Graph.of(linked)
@@ -146,8 +152,3 @@ def feature_name(node: Node) -> str | None:
 def _feature_nodes(linked: LinkedNodes) -> dict[str, Node]:
     nodes = sorted(linked.nodes(), key=lambda node: node.marks.feature_map or 0)
     return {name: node for node in nodes if (name := feature_name(node))}
-
-
-def _marked(nodes: list[Node], mark: str) -> Output | None:
-    outputs = (Output(node, getattr(node.marks, mark)) for node in nodes)
-    return next((one for one in outputs if one.number is not None), None)

@@ -119,6 +119,11 @@ class LinkedNodes:
                 found.add(other)
         return found
 
+    def marked(self, mark: str) -> Output | None:
+        """Return the output that is marked as `boxes`, `scores` or `embedding`, if there is one."""
+        outputs = (Output(node, getattr(node.marks, mark)) for node in self.nodes())
+        return next((one for one in outputs if one.number is not None), None)
+
     def add(self, op: str, *inputs: Output, name: str = "", **attrs: object) -> Output:
         """Make a node, and return its output, which is taken to be of its first input's type."""
         texts = {key: str(value) for key, value in attrs.items()}

@@ -10,7 +10,7 @@ import numpy as np
 from ..data import Dataset, Record
 from ..data.records import Repeats
 from ..evaluation.review import IGNORED, Matches, Review, chances_of
-from ..structures.boxes import box_overlaps
+from ..structures.boxes import box_areas, box_overlaps
 from ..structures.instances import Instances
 from .priors import ClassPrior
 
@@ -32,7 +32,7 @@ class Fault:
 
     @property
     def box(self) -> np.ndarray:
-        """The label's, or the missing one."""
+        """The label's box, or the box that is missing."""
         box = self.better_box if self.row is None else self.record.boxes[self.row]
         assert box is not None
         return box
@@ -55,7 +55,7 @@ class Fault:
 def find_faults(
     dataset: Dataset, detections: Sequence[Instances], known: np.ndarray, repeats: Repeats
 ) -> list[Fault]:
-    """The likeliest first. `known` is (classes,) bool: those that the detector can find."""
+    """List the faults, the likeliest first. `known` (classes,) marks those the detector has."""
     review = Review(dataset, detections)
     common = review.curve().best_threshold() or 0.5
     thresholds = [own or common for own in review.class_thresholds()]
@@ -64,13 +64,13 @@ def find_faults(
         record = picture.record
         written = np.bincount(repeats.get(record, []))
         faults += [Fault(record, "duplicate", 1.0, row) for row in np.flatnonzero(written > 1)]
-        faults += _Case(picture, thresholds, prior).faults(known)
+        faults += _PictureAudit(picture, thresholds, prior).faults(known)
     crowded = max(10, _CROWDED * dataset.class_counts().sum())
     return _ranked([fault for fault in faults if fault.score >= _LEAST_FINDING], crowded)
 
 
 def _ranked(faults: list[Fault], crowded: float) -> list[Fault]:
-    """A detector's own errors come in numbers, so no kind may bury the best of the others."""
+    """Sort the faults, discounting a numerous kind: the detector's own errors come in numbers."""
     better: Counter[Kind] = Counter()
     discounted = []
     for fault in sorted(faults, key=lambda fault: -fault.score):
@@ -79,8 +79,8 @@ def _ranked(faults: list[Fault], crowded: float) -> list[Fault]:
     return sorted(discounted, key=lambda fault: -fault.score)
 
 
-class _Case:
-    """One picture. Its matrices have a row for each detection, and a column for each label."""
+class _PictureAudit:
+    """Judges one picture. Its matrices have a row for each detection, a column for each label."""
 
     def __init__(self, picture: Matches, thresholds: Sequence[float], prior: ClassPrior) -> None:
         self.prior = prior
@@ -94,7 +94,7 @@ class _Case:
         self.unclaimed = 1 - _ramp(own.max(1, initial=0), 0.5, 0.75)
 
     def faults(self, known: np.ndarray) -> Iterator[Fault]:
-        """For each label its likeliest, and then the detections that none of those explains."""
+        """Yield each label's likeliest fault, then the detections that none of those explains."""
         explained = np.zeros(len(self.found))
         for row in np.flatnonzero(~self.record.ignore).tolist():
             options = [self._duplicate(row)]
@@ -111,7 +111,7 @@ class _Case:
             yield Fault(self.record, "missing", missing[n], None, label, box)
 
     def _duplicate(self, row: int) -> Fault:
-        """Of two boxes it is the one that fits the detections worse, or else the later."""
+        """Score a label as the twin of one that fits the detections better, or else is earlier."""
         record, fit = self.record, self.fit
         better = (fit > fit[row]) | (fit == fit[row]) & (np.arange(len(record)) < row)
         twins = box_overlaps(record.boxes[[row]], record.boxes)[0][0]
@@ -140,19 +140,15 @@ class _Case:
         return Fault(self.record, "loose", misfit.max(), row, None, box)
 
     def _misfit(self, row: int) -> np.ndarray:
-        """For each detection, how likely it is the object that this label misses."""
+        """Return for each detection how likely it is the object that this label misses."""
         iou = self.iou[:, row] * self.same[:, row]
         exact = (self.chances * _ramp(iou, 0.55, 0.7)).max()
         # One of a very different size is more likely a part of the object, or a neighbour.
-        areas, area = _areas(self.found.boxes), _areas(self.record.boxes[[row]])
+        areas, area = box_areas(self.found.boxes), box_areas(self.record.boxes[[row]])
         alike = np.sqrt(np.minimum(areas, area) / np.maximum(areas, area))
         return self.chances * self.unclaimed * _ramp(iou, 0.15, 0.3) * alike * (1 - exact)
 
 
-def _areas(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, 2:] - boxes[:, :2]).prod(1)
-
-
 def _ramp(values: Any, low: float, high: float) -> Any:
-    """0 up to `low`, and 1 from `high` on."""
+    """Return 0 up to `low`, and 1 from `high` on."""
     return np.interp(values, (low, high), (0, 1))

@@ -1,22 +1,26 @@
 """Which class a box probably has, judged by the data set's other labels and not by its pixels."""
 
+import cv2
 import numpy as np
-from scipy.spatial import KDTree
 
 from ..data import Dataset, Record
+from ..structures.boxes import box_sizes
 
 _NEIGHBOURS = 30
+_KD_TREE, _EXACT = {"algorithm": 4}, {"checks": -1}  # FLANN's single tree, searched in full
 
 
 class ClassPrior:
-    """From the classes of boxes with much the same size, and of those in the same picture."""
+    """Guesses a box's class from boxes of much the same size, and from those in its picture."""
 
     def __init__(self, dataset: Dataset) -> None:
         records = [record[~record.ignore] for record in dataset.records]
         self._labels = np.concatenate([record.labels for record in records])
         sizes = np.concatenate([_sizes(record) for record in records])
         # Or boxes of one size, as drawn around points, would all hear from the first pictures.
-        self._by_size = KDTree(sizes + np.random.default_rng(0).normal(0, 1e-3, sizes.shape))
+        sizes = sizes + np.random.default_rng(0).normal(0, 1e-3, sizes.shape)
+        if len(sizes):  # FLANN refuses an empty index, and then there is no label to judge
+            self._by_size = cv2.flann.Index(sizes.astype(np.float32), _KD_TREE)
         classes = len(dataset.classes)
         self._shares = (np.bincount(self._labels, minlength=classes) + 1) / (
             len(self._labels) + classes
@@ -30,9 +34,10 @@ class ClassPrior:
         self._beside = beside / beside.sum(1, keepdims=True)
 
     def __call__(self, record: Record, row: int) -> np.ndarray:
-        """(classes,), in proportion to their probabilities. The row's own label has no say."""
+        """Return (classes,) weights in proportion to probabilities. Its own label has no say."""
         count = min(_NEIGHBOURS + 1, len(self._labels))
-        _, near = self._by_size.query(_sizes(record)[row], np.arange(count) + 1)
+        size = _sizes(record)[[row]].astype(np.float32)
+        [near], _ = self._by_size.knnSearch(size, count, params=_EXACT)
         votes = np.bincount(self._labels[near], minlength=len(self._shares))
         votes[record.labels[row]] = max(0, votes[record.labels[row]] - 1)
         others = record.labels[~record.ignore & (np.arange(len(record)) != row)]
@@ -41,4 +46,4 @@ class ClassPrior:
 
 
 def _sizes(record: Record) -> np.ndarray:
-    return np.log((record.boxes[:, 2:] - record.boxes[:, :2]) / max(record.width, record.height))
+    return np.log(box_sizes(record.boxes) / max(record.width, record.height))

@@ -3,14 +3,14 @@
 from typing import Any
 
 from ..media.preprocessing import MIN_SCORE
-from .detector import Tensor
+from .detector import Outputs, Tensor, named_outputs
 
 _EPSILON = 1e-7
 _VOTED = 100  # only so many of the best detections are voted on, as each costs a row of IoUs
 
 
 def overlaps(F: Any, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """IoU and generalised IoU of boxes paired by broadcasting; the last axis is dropped."""
+    """Return the IoU and generalised IoU of boxes paired by broadcasting, less the last axis."""
     ax1, ay1, ax2, ay2 = F.split(a, axis=-1, num_outputs=4, squeeze_axis=True)
     bx1, by1, bx2, by2 = F.split(b, axis=-1, num_outputs=4, squeeze_axis=True)
     low, high = F.broadcast_minimum, F.broadcast_maximum
@@ -23,7 +23,7 @@ def overlaps(F: Any, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def cell_centres(F: Any, level: Tensor, stride: int) -> Tensor:
-    """(1, H * W, 2): x and y of the centre of each cell of a (B, C, H, W) map, row by row."""
+    """Return (1, H * W, 2): x and y of each cell's centre in a (B, C, H, W) map, row by row."""
     xs = (F.contrib.arange_like(level, axis=3).reshape((1, -1, 1)) + 0.5) * stride
     ys = (F.contrib.arange_like(level, axis=2).reshape((-1, 1, 1)) + 0.5) * stride
     grid = F.concat(F.broadcast_add(xs, ys * 0), F.broadcast_add(ys, xs * 0), dim=2)
@@ -31,13 +31,13 @@ def cell_centres(F: Any, level: Tensor, stride: int) -> Tensor:
 
 
 def gather(F: Any, rows: Tensor, indices: Tensor) -> Tensor:
-    """rows (B, A, K) and indices (B, N) into each image's own rows -> (B, N, K)."""
+    """Pick (B, N, K) from rows (B, A, K), by indices (B, N) into each image's own rows."""
     images = F.broadcast_like(F.contrib.arange_like(indices, axis=0).reshape((-1, 1)), indices)
     return F.gather_nd(rows, F.stack(images, indices))
 
 
 def top_rows(F: Any, scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The best of scores (B, A), and their int32 indices. An index with score 0 is padding."""
+    """Return the best of scores (B, A), and their int32 indices. One with score 0 is padding."""
     # topk refuses an input shorter than k, as a small picture's would be.
     filler = F.tile(F.slice_axis(scores, axis=1, begin=0, end=1) * 0, (1, count))
     best, index = F.topk(F.concat(scores, filler, dim=1), k=count, ret_typ="both", dtype="int32")
@@ -53,10 +53,12 @@ def select_detections(
     candidates: int = 1000,
     box_per_class: bool = False,
     voting: bool = False,
-) -> Tensor:
-    """Per-class NMS over the best `candidates` pairs of a box and a class.
+    most: int | None = None,
+) -> Outputs:
+    """Run per-class NMS over the best `candidates` pairs of a box and a class.
 
-    scores (B, A, C) and boxes (B, A, 4) -> (B, candidates, 6): class, score and box.
+    It takes scores (B, A, C) and boxes (B, A, 4), and returns what `Detector.predict` does, with
+    `candidates` rows, or only the best `most`.
     With `box_per_class`, boxes are (B, A * C, 4). With `voting`, a box that NMS keeps moves to
     the weighted mean of those that overlap it by `nms_iou` (arXiv 1505.01749).
     """
@@ -68,11 +70,16 @@ def select_detections(
     kept = F.contrib.box_nms(
         rows, overlap_thresh=nms_iou, valid_thresh=MIN_SCORE, id_index=0, force_suppress=False
     )
-    return _voted(F, kept, rows, nms_iou, candidates) if voting else kept
+    if voting:
+        kept = _voted(F, kept, rows, nms_iou, candidates)
+    return named_outputs(kept.slice_axis(axis=1, begin=0, end=most) if most else kept)
 
 
 def _voted(F: Any, kept: Tensor, voters: Tensor, least_iou: float, candidates: int) -> Tensor:
-    """Both are (B, candidates, 6). A vote counts by its IoU and the square of its score."""
+    """Move the best kept boxes to their voters' mean. Both are rows (B, candidates, 6).
+
+    A vote counts by its IoU and the square of its score.
+    """
 
     def columns(rows: Tensor, begin: int, end: int) -> Tensor:
         return F.slice_axis(rows, axis=2, begin=begin, end=end)

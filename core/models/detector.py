@@ -28,7 +28,7 @@ class Detector(gluon.Block):
     gives_masks = False  # whether it learns from `Batch.masks`, and `predict` gives `masks`
 
     def losses(self, batch: Batch) -> tuple[dict[str, NDArray], NDArray]:
-        """Named losses summed over the batch, and a gradient-free sum to divide them by.
+        """Return named losses summed over the batch, and a gradient-free sum to divide them by.
 
         The loop adds both up over slices and devices and divides once. A detector that divided
         for itself would make the result depend on how the batch was split.
@@ -36,18 +36,17 @@ class Detector(gluon.Block):
         raise NotImplementedError
 
     def predict(self, images: mx.sym.Symbol) -> Outputs:
-        """The whole inference graph, for any batch size and any multiple of 32 pixels.
+        """Build the whole inference graph, for any batch size and any multiple of 32 pixels.
 
         images: (B, H, W, 3) float32 RGB, 0 to 255.
         Returns the detections after NMS, by name: `boxes` (B, N, 4), x1 y1 x2 y2 in pixels, and
-        `labels` and `scores` (B, N), where a score of -1 pads. A single symbol is taken for the
-        rows that `named_outputs` splits. With `gives_masks` there is also `masks` (B, N, S, S):
-        scores from 0 to 1 on a grid that spans each box.
+        `labels` and `scores` (B, N), where a score of -1 pads. With `gives_masks` there is also
+        `masks` (B, N, S, S): scores from 0 to 1 on a grid that spans each box.
         """
         raise NotImplementedError
 
     def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
-        """For fine-tuning: which rows of which parameters belong to each of `num_classes`.
+        """Return which rows of which parameters belong to each class, for fine-tuning.
 
         Maps a parameter's name to (num_classes, K) indices into its first axis.
         """
@@ -55,7 +54,7 @@ class Detector(gluon.Block):
 
 
 def named_parameters(block: gluon.Block) -> dict[str, gluon.Parameter]:
-    """By structural name, as Gluon's own names depend on how many blocks were built before."""
+    """Return the parameters by structural name. Gluon's own depend on the blocks built before."""
     unique: dict[int, tuple[str, gluon.Parameter]] = {}
     for name, parameter in block._collect_params_with_prefix().items():
         unique.setdefault(id(parameter), (name, parameter))
@@ -63,17 +62,21 @@ def named_parameters(block: gluon.Block) -> dict[str, gluon.Parameter]:
 
 
 def named_outputs(rows: Tensor) -> Outputs:
-    """Of (B, N, 6) rows as NMS gives them: class, score, x1, y1, x2, y2."""
+    """Name the columns of rows (B, N, 6) as `box_nms` gives them: class, score, x1, y1, x2, y2."""
     labels, scores = (rows.slice_axis(axis=2, begin=n, end=n + 1).reshape((0, -1)) for n in (0, 1))
     return {"boxes": rows.slice_axis(axis=2, begin=2, end=6), "labels": labels, "scores": scores}
 
 
-def as_symbol(outputs: Outputs | mx.sym.Symbol) -> mx.sym.Symbol:
-    """What `predict` gave, as one symbol whose outputs bear their names."""
-    named = outputs if isinstance(outputs, Mapping) else named_outputs(outputs)
-    if missing := [name for name in GRAPH_OUTPUTS if name not in named]:
+def as_symbol(outputs: Outputs) -> mx.sym.Symbol:
+    """Return what `predict` gave as one symbol, whose outputs bear their names."""
+    if not isinstance(outputs, Mapping):
+        raise InputError(
+            "the detector's predict must give a dict of boxes, labels and scores. Rows (B, N, 6) "
+            "become one by `named_outputs`, in rexdet.core.models.detector"
+        )
+    if missing := [name for name in GRAPH_OUTPUTS if name not in outputs]:
         raise InputError(f"the detector's predict gives no {missing[0]!r}")
-    return mx.sym.Group([mx.sym.identity(values, name=name) for name, values in named.items()])
+    return mx.sym.Group([mx.sym.identity(values, name=name) for name, values in outputs.items()])
 
 
 def trace(detector: Detector) -> Graph:
@@ -88,10 +91,10 @@ def as_graph(symbol: mx.sym.Symbol, parameters: Mapping[str, gluon.Parameter]) -
     names = {parameter.name: name for name, parameter in parameters.items()}
     # Gluon leaves a shape open until the first batch. The inference then fills it in.
     shapes = {name: p.shape for name, p in parameters.items() if p.shape and 0 not in p.shape}
-    return make_graph(plain_graph(symbol, names), shapes)
+    return make_graph(symbol_json(symbol, names), shapes)
 
 
-def plain_graph(symbol: mx.sym.Symbol, names: Mapping[str, str]) -> str:
+def symbol_json(symbol: mx.sym.Symbol, names: Mapping[str, str]) -> str:
     """Return the symbol's JSON, with its variables renamed and its inner operators numbered."""
     graph = json.loads(symbol.tojson())
     outputs = {head[0] for head in graph["heads"]}

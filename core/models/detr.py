@@ -1,7 +1,6 @@
 """DETR (arXiv 2005.12872), for inference: a transformer turns a feature map into a set of boxes."""
 
 import math
-import re
 from typing import Any
 
 import mxnet as mx
@@ -10,32 +9,18 @@ from mxnet.gluon import nn
 
 from .backbones import Backbone
 from .boxes import select_detections
-from .detector import Detector, Outputs, Tensor, named_outputs
+from .detector import Detector, Outputs, Tensor
 from .parts.layers import conv, normalise, stack
 from .parts.transformer import MLP, Attention, linear
 
 _LONGEST_WAVE = 10_000  # times the picture's side
-_PRETRAINED_NAMES = {  # ours, and the transformers library's
-    r"^backbone": "model.backbone.conv_encoder.model",
-    r"^projection": "model.input_projection",
-    r"^decoder\.slots": "model.query_position_embeddings.weight",
-    r"^decoder\.layers": "model.decoder.layers",
-    r"^decoder\.norm": "model.decoder.layernorm",
-    r"^encoder": "model.encoder.layers",
-    r"^classifier": "class_labels_classifier",
-    r"^regressor\.(\d)": lambda found: f"bbox_predictor.layers.{int(found[1]) // 2}",
-    r"\.attention": ".self_attn",
-    r"\.cross": ".encoder_attn",
-    r"\.mlp_norm": ".final_norm",
-    r"_norm\.": "_layer_norm.",
-    r"\.mlp\.": ".",
-    r"\.(q|k|v|out)(?:uery|ey|alue|put)\.": r".\1_proj.",
-}
 
 
 class DETR(Detector):
-    """It has no `losses`. The classifier's first `num_classes` rows are the classes, and its
-    `other_rows` stand for no object: they take part in the softmax, and are never reported.
+    """DETR for prediction only: it has no `losses`.
+
+    The classifier's first `num_classes` rows are the classes. Its `other_rows` stand for no object:
+    they take part in the softmax, and are never reported.
     """
 
     def __init__(
@@ -59,7 +44,7 @@ class DETR(Detector):
         self.regressor = stack(*hidden, linear(width, 4))
 
     def predict(self, images: mx.sym.Symbol) -> Outputs:
-        """For pictures of any size. They must fill the input, as padding would be attended to."""
+        """Build the graph for any size. A picture must fill it, as padding would be attended to."""
         F = mx.sym
         features = self.projection(self.backbone(normalise(F, images))[-1])
         positions = _positions(F, features, self._width)
@@ -78,15 +63,7 @@ class DETR(Detector):
         size = F.concat(width, height, width, height, dim=0).reshape((1, 1, 4))
         boxes = F.broadcast_mul(corners, size)
         # It has learnt to give each object once, so nothing is suppressed.
-        return named_outputs(
-            select_detections(F, scores, boxes, self._num_classes, 1.0, self._count)
-        )
-
-    @staticmethod
-    def pretrained_name(name: str) -> str:
-        for ours, theirs in _PRETRAINED_NAMES.items():
-            name = re.sub(ours, theirs, name)  # type: ignore[call-overload]
-        return name
+        return select_detections(F, scores, boxes, self._num_classes, 1.0, self._count)
 
 
 class _EncoderLayer(gluon.HybridBlock):
@@ -117,8 +94,8 @@ class _DecoderLayer(_EncoderLayer):
         self, F: Any, objects: Tensor, slots: Tensor, keys: Tensor, values: Tensor
     ) -> Tensor:
         objects = self.attend(F, objects, slots)
-        seen = self.cross(F.broadcast_add(objects, slots), keys, values)
-        return self.feed_forward(self.cross_norm(objects + seen))
+        attended = self.cross(F.broadcast_add(objects, slots), keys, values)
+        return self.feed_forward(self.cross_norm(objects + attended))
 
 
 class _Decoder(gluon.HybridBlock):
@@ -143,12 +120,12 @@ def _relu() -> nn.Activation:
 
 
 def _ordinals(F: Any, x: Tensor, axis: int) -> Tensor:
-    """1, 2, 3 and so on, up to the length of that axis."""
+    """Return 1, 2, 3 and so on, up to the length of that axis."""
     return F.contrib.arange_like(x, axis=axis) + 1
 
 
 def _positions(F: Any, features: Tensor, width: int) -> Tensor:
-    """(1, H * W, width): sines and cosines in turn, of each cell's row and then of its column."""
+    """Return (1, H * W, width): sines and cosines in turn, of each cell's row, then its column."""
     count = width // 4
     frequencies = F.exp(F.arange(0, count) * (-math.log(_LONGEST_WAVE) / count)) * (2 * math.pi)
 

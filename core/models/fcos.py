@@ -10,7 +10,7 @@ from mxnet.ndarray import NDArray
 from ..data import Batch
 from .backbones.base import Backbone, feature_maps
 from .boxes import cell_centres, overlaps, select_detections
-from .detector import Detector, Outputs, Tensor, named_outputs
+from .detector import Detector, Outputs, Tensor
 from .parts.heads import PRIOR_LOGIT, Tower, output_conv, per_anchor
 from .parts.layers import normalise
 from .parts.losses import cross_entropy, focal_loss
@@ -100,8 +100,7 @@ class FCOS(Detector):
             self.neck(self.backbone(normalise(mx.sym, images)))
         )
         scores = mx.sym.sqrt(mx.sym.broadcast_mul(logits.sigmoid(), centreness.sigmoid()))
-        rows = select_detections(mx.sym, scores, boxes, self.num_classes, *self._nms)
-        return named_outputs(rows)
+        return select_detections(mx.sym, scores, boxes, self.num_classes, *self._nms)
 
     def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
         rows = np.arange(num_classes)[:, None]

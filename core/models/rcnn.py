@@ -14,7 +14,7 @@ from mxnet.ndarray import NDArray
 from ..data import Batch
 from .backbones.base import Backbone, feature_maps
 from .boxes import gather, select_detections
-from .detector import Detector, Outputs, Tensor, named_outputs
+from .detector import Detector, Outputs, Tensor
 from .parts.anchors import Anchors, BoxCoder
 from .parts.assigners import trained_labels
 from .parts.layers import normalise, stack
@@ -128,13 +128,15 @@ class RCNN(Detector):
             boxes = stage.coder.decode(F, deltas, regions.expand_dims(2))
             regions = clip(F, boxes.reshape((0, -1, 4)), extent)
         mean = F.broadcast_mul(sum(scores[1:], scores[0]) / len(scores), valid.expand_dims(2))
-        rows = select_detections(
-            F, mean, regions, self.num_classes, *self._nms, box_per_class=self._box_sets > 1
+        most = self._max_masks if self.gives_masks else None
+        per_class = self._box_sets > 1
+        found = select_detections(
+            F, mean, regions, self.num_classes, *self._nms, box_per_class=per_class, most=most
         )
         if not self.gives_masks:
-            return named_outputs(rows)
+            return found
         branch = partial(self._mask_logits, pyramid)
-        return with_masks(rows, self._max_masks, extent, MaskHead.size, branch)
+        return with_masks(found, self._max_masks, extent, MaskHead.size, branch)
 
     def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
         layers = {

@@ -10,7 +10,7 @@ from mxnet.ndarray import NDArray
 from ..data import Batch
 from .backbones.base import Backbone, feature_maps
 from .boxes import select_detections
-from .detector import Detector, Outputs, Tensor, named_outputs
+from .detector import Detector, Outputs, Tensor
 from .parts.anchors import Anchors, BoxCoder
 from .parts.heads import PRIOR_LOGIT, Tower, output_conv, per_anchor
 from .parts.layers import normalise
@@ -81,8 +81,7 @@ class RetinaNet(Detector):
     def predict(self, images: mx.sym.Symbol) -> Outputs:
         logits, deltas, anchors = self.head(self.neck(self.backbone(normalise(mx.sym, images))))
         boxes = _CODER.decode(mx.sym, deltas, anchors)
-        rows = select_detections(mx.sym, logits.sigmoid(), boxes, self.num_classes, *self._nms)
-        return named_outputs(rows)
+        return select_detections(mx.sym, logits.sigmoid(), boxes, self.num_classes, *self._nms)
 
     def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
         rows = np.arange(self._per_cell * num_classes).reshape(-1, num_classes).T

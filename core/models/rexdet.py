@@ -12,7 +12,7 @@ from ..backend.compiling import compiled
 from ..data import Batch
 from .backbones.base import Backbone, feature_maps
 from .boxes import cell_centres, gather, overlaps, select_detections
-from .detector import Detector, Outputs, Tensor, named_outputs
+from .detector import Detector, Outputs, Tensor
 from .parts.assigners import (
     POINTS_FOR_A_BOX,
     Assignment,
@@ -169,7 +169,7 @@ class RexDet(Detector):
     def predict(self, images: mx.sym.Symbol) -> Outputs:
         levels = self.neck(self.backbone(normalise(mx.sym, images)))
         logits, boxes, *_ = self.head(levels)
-        rows = select_detections(
+        found = select_detections(
             mx.sym,
             logits.sigmoid(),
             boxes,
@@ -177,16 +177,17 @@ class RexDet(Detector):
             self._nms_iou,
             self._candidates,
             voting=self._voting,
+            most=self._max_masks if self.gives_masks else None,
         )
         if not self.gives_masks:
-            return named_outputs(rows)
+            return found
         extent = image_extent(mx.sym, levels[0], self._strides[0])
         return with_masks(
-            rows,
+            found,
             self._max_masks,
             extent,
             self.mask.size,
-            lambda *found: self.mask(levels[0], *found),
+            lambda boxes, labels: self.mask(levels[0], boxes, labels),
         )
 
     def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:

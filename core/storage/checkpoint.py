@@ -19,7 +19,6 @@ from ..errors import InputError
 from ..files import absence, atomic_write, writing
 from ..graph import Graph
 from ..graph.checking import check_network
-from ..graph.nodes import ArrayType, Marks
 from ..media.preprocessing import Preprocessing
 from .migrations import FORMAT_VERSION, check_can_migrate, migrate
 from .provenance import Provenance
@@ -139,7 +138,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
 def _parse(metadata: Mapping[str, str], tensors: Mapping[str, np.ndarray]) -> Checkpoint:
     def entry(key: str, kind: Any) -> Any:
         try:
-            return msgspec.convert(json.loads(metadata.get(key, "null")), kind, str_keys=True)
+            return msgspec.convert(json.loads(metadata.get(key, "null")), kind)
         except ValueError as error:
             raise ValueError(f"{key}: {error}") from None
 
@@ -152,11 +151,7 @@ def _parse(metadata: Mapping[str, str], tensors: Mapping[str, np.ndarray]) -> Ch
         settings=entry("settings", dict),
         preprocessing=entry("preprocessing", dict),
         origin=entry("origin", dict),
-        graph=Graph(
-            metadata["graph"],
-            entry("graph_types", list[list[ArrayType]]),
-            entry("graph_marks", dict[int, Marks]),
-        ),
+        graph=Graph.from_metadata(metadata),
         snapshot=Snapshot(entry("state", TrainState), callbacks=entry("callbacks", dict), **arrays),
         min_score=entry("min_score", _Score | None),
         class_min_scores=entry("class_min_scores", list[_Score | None] | None),

@@ -36,8 +36,8 @@ def check_can_migrate(path: Path, version: int) -> None:
     """Raise an `InputError` if a checkpoint of this format needs MXNet, and there is none."""
     if version < 3 and not has_mxnet():
         raise InputError(
-            f"{path} has format {version}, which opens only where MXNet is installed, such as where "
-            f"it was trained. With this version of rexdet there, run\n"
+            f"{path} has format {version}, which opens only where MXNet is installed, such as "
+            "where it was trained. With this version of rexdet there, run\n"
             f"  rexdet convert {path.name} --out new.safetensors\n"
             "The new file opens anywhere"
         )

@@ -14,9 +14,10 @@ from gluoncv.data.transforms import presets
 from safetensors.numpy import load_file
 
 from helpers import manual_example
-from rexdet.core.backend.importing.exported import with_skipped_regions_zeroed
 from rexdet.core.data import load_dataset
+from rexdet.core.data.legacy.lists import _records
 from rexdet.core.data.shapes import CLASSES, draw_shapes
+from rexdet.core.importing.exported import with_skipped_regions_zeroed
 from rexdet.core.predictor import TrainedDetector
 from rexdet.core.storage.checkpoint import open_checkpoint
 
@@ -256,3 +257,14 @@ def test_an_old_gluoncv_script_works_after_one_import(tmp_path, shapes):
     result = run(script)
     assert result.stdout == "(1, 100, 4)\n", result.stderr
     assert (tmp_path / "tuned.params").exists()
+
+
+def test_records_are_read_as_mxnet_wrote_them_also_if_they_hold_its_magic_number(tmp_path):
+    magic = (0xCED7230A).to_bytes(4, "little")
+    written = [((2.0, 5.0, 0.5), b"abcde"), ((7.0,), magic * 2 + b"1234" + magic + b"5")]
+    writer = mx.recordio.MXRecordIO(str(tmp_path / "a.rec"), "w")
+    for label, content in written:
+        header = mx.recordio.IRHeader(0, label if label[1:] else label[0], 0, 0)
+        writer.write(mx.recordio.pack(header, content))
+    writer.close()
+    assert list(_records(tmp_path / "a.rec")) == written

@@ -13,8 +13,8 @@ from PIL import Image
 from helpers import ROOT
 from rexdet import suggest
 from rexdet.core.data.shapes import draw_shapes
-from rexdet.core.labelling.choosing import Seen, choose
-from rexdet.core.labelling.likeness import Album, thumbnail
+from rexdet.core.labelling.choosing import PictureSummary, choose
+from rexdet.core.labelling.likeness import DuplicateIndex, thumbnail
 from rexdet.tools.workflows.labelling.suggesting import _labelled_sets
 
 
@@ -24,7 +24,7 @@ def scene(seed, size=(320, 240)):
 
 def seen(seed, direction, doubts=(0, 0), objects=(0, 0)):
     features = np.eye(8)[direction] + np.random.default_rng(seed).normal(0, 0.02, 8)
-    return Seen(features, thumbnail(scene(seed)), np.float64(objects), np.float64(doubts))
+    return PictureSummary(features, thumbnail(scene(seed)), np.float64(objects), np.float64(doubts))
 
 
 def chosen(pool, labelled, count):
@@ -41,9 +41,9 @@ def test_among_alike_pictures_it_takes_the_unsure_and_of_those_the_rare_class():
     assert chosen(pool, [seen(99, 0, objects=(50, 1))], 2) == [2, 1]
 
 
-def test_an_album_knows_altered_copies_but_not_a_scene_in_which_something_has_changed():
+def test_the_index_knows_altered_copies_but_not_a_scene_in_which_something_has_changed():
     originals = [scene(seed) for seed in range(12)]
-    album = Album([thumbnail(one) for one in originals], 0)
+    index = DuplicateIndex([thumbnail(one) for one in originals], 0)
     for one in originals[:4]:
         jpeg = cv2.imdecode(cv2.imencode(".jpg", one, (cv2.IMWRITE_JPEG_QUALITY, 40))[1], 1)
         darker, shifted = (one * 0.8).astype(np.uint8), np.roll(one, (3, 7), (0, 1))
@@ -55,11 +55,11 @@ def test_an_album_knows_altered_copies_but_not_a_scene_in_which_something_has_ch
             one[:, ::-1],
             one[9:-9, 9:-9],
         ):
-            assert thumbnail(copy) in album
+            assert thumbnail(copy) in index
         changed = one.copy()
         changed[110:126, 150:166] += 128
-        assert thumbnail(changed) not in album
-    assert not any(thumbnail(scene(seed)) in album for seed in range(12, 24))
+        assert thumbnail(changed) not in index
+    assert not any(thumbnail(scene(seed)) in index for seed in range(12, 24))
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import pytest
 import rexdet
 from helpers import ROOT, SMALL_FAMILY
 from rexdet.config import load_config
-from rexdet.core.graph.nodes import Graph
+from rexdet.core.backend.symbols import make_graph
 from rexdet.core.inference import engines
 from rexdet.core.inference.engines import GraphNetwork
 from rexdet.core.inference.export import model as exporting
@@ -62,7 +62,7 @@ def eager(name, size, post_nms=None):
 
 def as_stored(checkpoint):
     """Return the scores that MXNet gives for the graph as it stands."""
-    symbol = mx.sym.load_json(checkpoint.graph)
+    symbol = mx.sym.load_json(checkpoint.graph.symbol)
     given = checkpoint.inference_weights() | {"images": PICTURE[None]}
     inputs = (mx.nd.array(given[name], dtype="float32") for name in symbol.list_inputs())
     outputs = dict(zip(symbol.list_outputs(), mx.nd.CachedOp(symbol)(*inputs), strict=True))
@@ -166,10 +166,11 @@ def test_only_a_runs_number_under_100_caps_prediction(crowded, stored, is_cap, t
 def test_a_cut_that_cannot_grow_is_said_when_it_is_full(caplog):
     """A detector of the user's own may go on to rely on the number of its candidates."""
     checkpoint = eager("fcos_r18_fpn", 12)
-    graph = Graph(checkpoint.graph)
+    graph = checkpoint.graph.linked()
     scores = graph.heads[2].node
     scores.inputs = [graph.add("elemwise_add", *scores.inputs, graph.add("_zeros", shape=(1, 12)))]
-    checkpoint.graph = graph.as_json()
+    shapes = {name: array.shape for name, array in checkpoint.snapshot.model.items()}
+    checkpoint.graph = make_graph(graph.as_json(), shapes)
     with caplog.at_level(logging.WARNING):
         assert 0 < len(Predictor(checkpoint)(PICTURE, 0.01)) <= 12
     assert "the limit of 12 boxes before NMS" in caplog.text

@@ -7,7 +7,7 @@ from helpers import load_from_hub
 from rexdet.core.inference.features.encoder import Encoder
 from rexdet.core.media.preprocessing import GRAPH_INPUT
 from rexdet.core.models.backbones.dinov2 import DINOv2
-from rexdet.core.models.detector import named_parameters, plain_graph
+from rexdet.core.models.detector import as_graph, named_parameters
 
 # transformers 5.27.1's Dinov2Model on the input below, by its height and width: seven evenly spaced
 # values of the patches' last tokens. The position embeddings were learnt at 518 x 518.
@@ -33,7 +33,7 @@ def dino():
 def encoder(dino):
     parameters = named_parameters(dino)
     [tokens] = dino(mx.sym.var(GRAPH_INPUT).transpose((0, 3, 1, 2)))
-    graph = plain_graph(tokens.astype("float16"), {p.name: n for n, p in parameters.items()})
+    graph = as_graph(tokens.astype("float16"), parameters)
     return Encoder(graph, {name: parameter.data() for name, parameter in parameters.items()})
 
 

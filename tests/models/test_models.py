@@ -90,10 +90,14 @@ def test_iou_and_giou_of_known_boxes():
     np.testing.assert_allclose(giou.asnumpy(), [1 / 7 - 2 / 9, -1 / 3], atol=1e-6)
 
 
+def as_rows(found):
+    return np.column_stack([found[name].asnumpy()[0] for name in ("labels", "scores", "boxes")])
+
+
 def test_nms_suppresses_within_a_class_only():
     boxes = nd.array([[[0, 0, 10, 10], [0, 0, 10, 9], [20, 20, 30, 30]]])
     scores = nd.array([[[0.9, 0], [0.8, 0.7], [0.6, 0]]])
-    rows = select_detections(mx.nd, scores, boxes, 2, 0.5, 10).asnumpy()[0]
+    rows = as_rows(select_detections(mx.nd, scores, boxes, 2, 0.5, 10))
     expected = [[0, 0.9, 0, 0, 10, 10], [1, 0.7, 0, 0, 10, 9], [0, 0.6, 20, 20, 30, 30]]
     np.testing.assert_allclose(rows[rows[:, 1] > 0], expected)
 
@@ -101,7 +105,7 @@ def test_nms_suppresses_within_a_class_only():
 def test_voting_moves_a_box_to_the_weighted_mean_of_its_classs_overlapping_boxes():
     boxes = nd.array([[[0, 0, 10, 10], [0, 0, 10, 8], [0, 0, 10, 9], [0, 0, 10, 4]]])
     scores = nd.array([[[0.8, 0], [0.4, 0], [0, 0.7], [0.6, 0]]])
-    rows = select_detections(mx.nd, scores, boxes, 2, 0.6, 120, voting=True).asnumpy()[0]
+    rows = as_rows(select_detections(mx.nd, scores, boxes, 2, 0.6, 120, voting=True))
     bottom = np.average([10, 8], weights=[0.8**2, 0.4**2 * 0.8])
     expected = [[0, 0.8, 0, 0, 10, bottom], [1, 0.7, 0, 0, 10, 9], [0, 0.6, 0, 0, 10, 4]]
     np.testing.assert_allclose(rows[rows[:, 1] > 0], expected, rtol=1e-5)

@@ -15,14 +15,14 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 from rexdet import load
-from rexdet.core.backend import ready_detector as coco
 from rexdet.core.data.shapes import CLASSES, draw_shapes
 from rexdet.core.errors import InputError
 from rexdet.core.media.preprocessing import Preprocessing
-from rexdet.core.models.backbones import Tiny
+from rexdet.core.models.backbones import ResNet, Tiny
 from rexdet.core.models.detector import named_parameters, trace
 from rexdet.core.models.detr import DETR
 from rexdet.core.predictor import Predictor
+from rexdet.core.storage import ready_detector as coco
 from rexdet.core.storage.checkpoint import Checkpoint, read_checkpoint
 from rexdet.core.storage.state import Snapshot, TrainState
 from rexdet.core.training.weights import initialise
@@ -86,6 +86,19 @@ def test_pictures_are_resized_nearly_as_pillow_does_it(tiny, size):
     [ours], fitted = Preprocessing.from_json(tiny.preprocessing)(picture)
     theirs = np.asarray(Image.fromarray(picture).resize(fitted, Image.Resampling.BILINEAR))
     assert abs(ours - theirs).mean() < 4  # of noise, which is the hardest
+
+
+def traced_anew():
+    from gluoncv.data import COCODetection
+
+    classes = list(COCODetection.CLASSES)
+    detector = DETR(len(classes), ResNet(50, finest=32), len(coco.OTHER_ROWS))
+    return {"classes": classes, **trace(detector).as_metadata()}
+
+
+def test_the_shipped_graph_is_that_of_a_fresh_trace():
+    is_same = json.loads(coco.TRACED.read_text()) == traced_anew()
+    assert is_same, f"run `python {__file__}`, and raise _EDITION in tools/workflows/ready.py"
 
 
 def test_the_commands_take_it(builds, rexdet, shapes):
@@ -210,3 +223,7 @@ def test_a_picture_that_uses_most_of_the_queries_is_said(builds, rexdet):
         given = ["predict", "--checkpoint", checkpoint, "a.png", "--min-score"]
         assert "limit of 6 objects" in rexdet(*given, 0).ok().err
         assert "limit" not in rexdet(*given, 1).ok().err
+
+
+if __name__ == "__main__":
+    coco.TRACED.write_text(json.dumps(traced_anew(), indent=1) + "\n")

@@ -8,9 +8,9 @@ import pytest
 
 from rexdet.config import load_config
 from rexdet.config.settings.loading import shipped_configs
-from rexdet.core.backend import ready_detector as coco
 from rexdet.core.errors import InputError
 from rexdet.core.storage import hub
+from rexdet.core.storage import ready_detector as coco
 
 NAME, CONTENT = "timm/resnet18.a1_in1k", b"weights"
 

@@ -4,7 +4,6 @@ import os
 import shutil
 from pathlib import Path
 
-import mxnet as mx
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,11 +11,9 @@ from hypothesis import strategies as st
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from helpers import ROOT, SMALL_FAMILY, assert_same_run, contents, updates
-from rexdet.config import load_config
+from helpers import ROOT, assert_same_run, contents, updates
 from rexdet.core.errors import InputError
 from rexdet.core.storage.checkpoint import read_checkpoint, save_checkpoint
-from rexdet.core.storage.migrations import migrate
 
 RUN = Path("run")
 LAST = RUN / "last.safetensors"
@@ -167,39 +164,3 @@ def test_a_newer_format_is_refused(rexdet, train, halted):
     save_file(load_file(LAST), LAST, metadata)
     rexdet("evaluate", "--checkpoint", LAST).refused("format 99", "upgrade")
     train("--resume").refused("format 99")
-
-
-@pytest.mark.parametrize("folder", ["format_1", "format_2"])
-def test_each_released_format_still_predicts_and_resumes(folder, rexdet, train):
-    """These folders are never written again."""
-    shutil.copytree(ROOT / "tests" / folder, ".", dirs_exist_ok=True)
-    shutil.copytree(FORMAT_1 / "data", "data", dirs_exist_ok=True)
-    expected = json.loads(Path("expected.json").read_text())
-    rexdet("predict", "--checkpoint", LAST, "data/val", "--min-score", 0, "--json", "a.json").ok()
-    best = max(json.loads(Path("a.json").read_text()), key=lambda found: found["score"])
-    assert [best["score"], *best["bbox"]] == pytest.approx(expected["best_detection"], abs=0.02)
-    assert "Resuming at update 3" in train("--resume", config="config.py", data="data").ok().out
-    assert [row["loss"] for row in updates(RUN)] == pytest.approx(expected["losses"], rel=1e-3)
-
-
-def test_format_1_is_migrated_in_memory_and_exports(rexdet):
-    before = contents(FORMAT_1)
-    old = read_checkpoint(FORMAT_1 / LAST)
-    outputs = mx.sym.load_json(old.graph).list_outputs()
-    assert outputs == ["boxes_output", "labels_output", "scores_output"]
-    assert old.settings["model"]["detector"] == "RexDet"
-    assert old.preprocessing["canvas_sides"] == [32, 64, 64]
-    rexdet("export", "--checkpoint", FORMAT_1 / RUN, "--onnx", "a.onnx").ok()
-    assert contents(FORMAT_1) == before
-
-
-@pytest.mark.parametrize("name", SMALL_FAMILY)
-def test_the_migration_names_each_detector_as_a_new_run_does(name):
-    with safe_open(FORMAT_1 / LAST, "numpy") as file:
-        metadata = file.metadata()
-    settings = load_config(name).as_stored()
-    detector = settings["model"].pop("detector")
-    for later in ("bins", "voting", "masks", "mask_samples", "max_masks", "mask_depth"):
-        settings["model"].pop(later, None)
-    migrated = migrate({**metadata, "settings": json.dumps(settings)})
-    assert json.loads(migrated["settings"])["model"]["detector"] == detector

@@ -37,11 +37,15 @@ def nothing(param): ...
 class Doubler:
     """An encoder that counts its calls."""
 
-    digest, calls = b"weights", 0
+    calls = 0
 
     def __call__(self, canvas):
         self.calls += 1
         return [2 * canvas.transpose(2, 0, 1).astype(np.float16)]
+
+
+def doubling_cache(folder, memory, disk, digest=b"weights"):
+    return FeatureCache(Doubler(), folder, memory, disk, digest)
 
 
 def visit(cache, count=4):
@@ -63,29 +67,27 @@ def visit(cache, count=4):
 def test_what_neither_memory_nor_disk_holds_is_recomputed(
     memory, disk, again, in_a_new_run, tmp_path
 ):
-    cache = FeatureCache(Doubler(), tmp_path, memory, disk)
+    cache = doubling_cache(tmp_path, memory, disk)
     assert [visit(cache), visit(cache)] == [4, again]
-    assert visit(FeatureCache(Doubler(), tmp_path, memory, disk)) == in_a_new_run
+    assert visit(doubling_cache(tmp_path, memory, disk)) == in_a_new_run
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) <= disk
 
 
 @pytest.mark.parametrize("kept", [0, 3, 500, None])
 def test_a_damaged_entry_is_computed_and_written_again(kept, tmp_path):
-    visit(FeatureCache(Doubler(), tmp_path, 0, 10**6))
+    visit(doubling_cache(tmp_path, 0, 10**6))
     file = min(tmp_path.iterdir())
     content = file.read_bytes()
     file.write_bytes(content[:900] + b"?" + content[901:] if kept is None else content[:kept])
-    assert visit(FeatureCache(Doubler(), tmp_path, 0, 10**6)) == 1
+    assert visit(doubling_cache(tmp_path, 0, 10**6)) == 1
     assert file.read_bytes() == content
 
 
 def test_entries_that_have_long_gone_unused_make_room(tmp_path):
-    other = Doubler()
-    other.digest = b"other weights"
-    visit(FeatureCache(other, tmp_path, 0, 40_000))
+    visit(doubling_cache(tmp_path, 0, 40_000, b"other weights"))
     for file in tmp_path.iterdir():
         os.utime(file, (time.time() - 86400,) * 2)
-    cache = FeatureCache(Doubler(), tmp_path, 0, 40_000)
+    cache = doubling_cache(tmp_path, 0, 40_000)
     assert [visit(cache), visit(cache)] == [4, 0]
     assert len(list(tmp_path.iterdir())) == 4
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,11 @@ import pytest
 
 from helpers import ROOT
 from rexdet import InputError
+from rexdet.core.graph.nodes import Cut, Marks
 from rexdet.core.inference.export.model import build_model
 from rexdet.core.inference.export.plain import build_plain_model
 from rexdet.core.predictor import Predictor
+from rexdet.core.storage import checkpoint as checkpoints
 from rexdet.core.storage.checkpoint import read_checkpoint, save_checkpoint
 from rexdet.core.storage.provenance import Provenance
 
@@ -26,10 +29,14 @@ def first(graph, operator):
 
 def in_graph(change):
     def spoil(checkpoint):
-        change(graph := json.loads(checkpoint.graph))
-        checkpoint.graph = json.dumps(graph)
+        change(graph := json.loads(checkpoint.graph.symbol))
+        checkpoint.graph = replace(checkpoint.graph, symbol=json.dumps(graph))
 
     return spoil
+
+
+def with_graph(**fields):
+    return lambda checkpoint: setattr(checkpoint, "graph", replace(checkpoint.graph, **fields))
 
 
 def in_weights(name, change):
@@ -42,8 +49,8 @@ def in_weights(name, change):
 
 
 FAULTS = {
-    "no JSON": (lambda one: setattr(one, "graph", one.graph[:500]), "graph is broken"),
-    "empty": (lambda one: setattr(one, "graph", "{}"), "graph is broken"),
+    "no JSON": (with_graph(symbol='{"nodes": ['), "graph is broken"),
+    "empty": (with_graph(symbol="{}"), "graph is broken"),
     "operator": (in_graph(lambda g: first(g, "sigmoid").update(op="Sigmund")), "Sigmund"),
     "attribute": (
         in_graph(lambda g: first(g, "topk")["attrs"].update(k="many")),
@@ -67,24 +74,38 @@ FAULTS = {
 }
 
 
-def broken(spoil):
+# Reading format 3 does not ask MXNet. Whatever runs the graph finds these.
+OF_OPERATORS = ("operator", "attribute", "no input")
+OF_FORMAT_3 = {
+    "few types": (with_graph(types=[]), "those of another graph"),
+    "far mark": (with_graph(marks={10**6: Marks(class_nms=True)}), "those of another graph"),
+    "false cut": (with_graph(marks={0: Marks(cut=Cut("a", "anchors", 1, None))}), "is none"),
+}
+
+
+def broken(spoil, version=3):
     shutil.copytree(RUN, "run")
     spoil(checkpoint := read_checkpoint(RUN / "last.safetensors"))
-    for name in ("last", "best"):
-        save_checkpoint(Path(f"run/{name}.safetensors"), checkpoint)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(checkpoints, "FORMAT_VERSION", version)
+        for name in ("last", "best"):
+            save_checkpoint(Path(f"run/{name}.safetensors"), checkpoint)
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_each_fault_of_a_checkpoint_is_named(fault, rexdet):
-    spoil, said = FAULTS[fault]
-    broken(spoil)
-    rexdet("predict", "--checkpoint", "run", DATA / "val").refused("best.safetensors", said)
+@pytest.mark.parametrize(
+    ("version", "fault"), [(2, one) for one in FAULTS] + [(3, one) for one in FAULTS | OF_FORMAT_3]
+)
+def test_each_fault_of_a_checkpoint_is_named(version, fault, rexdet):
+    spoil, said = (FAULTS | OF_FORMAT_3)[fault]
+    broken(spoil, version)
+    words = [] if version == 3 and fault in OF_OPERATORS else ["best.safetensors", said]
+    rexdet("predict", "--checkpoint", "run", DATA / "val").refused(*words)
 
 
 @pytest.mark.parametrize("fault", ["operator", "NaN", "tile"])
 def test_every_command_refuses_it(fault, rexdet):
     spoil, said = FAULTS[fault]
-    broken(spoil)
+    broken(spoil, version=2 if fault in OF_OPERATORS else 3)
     for command, *more in (
         ["evaluate", "--data", DATA],
         ["audit", "--data", DATA],

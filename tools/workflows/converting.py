@@ -1,4 +1,4 @@
-"""Data sets into other layouts, and the way in from old MXNet files."""
+"""`convert`: data sets into other layouts, old MXNet files into ours, and checkpoints anew."""
 
 import logging
 import os
@@ -9,6 +9,7 @@ from typing import Any
 
 from ...core.data.inputs import data_inputs, file_inputs
 from ...core.data.legacy.classes import ClassNames
+from ...core.data.legacy.datasets import convert_data, split_folder
 from ...core.data.reading.collection import Collection
 from ...core.data.reading.datasets import DataPaths, data_paths
 from ...core.data.reading.formats import TO_CONVERT
@@ -19,6 +20,9 @@ from ...core.errors import InputError, some_of
 from ...core.outputs import kinds
 from ...core.outputs.receipts import keep_receipt
 from ...core.outputs.rule import Output, check_outputs
+from ...core.runtime.availability import require_mxnet
+from ...core.storage.checkpoint import BEST, open_checkpoint, save_checkpoint
+from ...core.storage.migrations import FORMAT_VERSION
 from .calling import PathLike, as_path, check_range, workflow
 
 logger = logging.getLogger(__name__)
@@ -55,19 +59,26 @@ def convert(
     size_clash: SizeClash = "skip",
     overwrite: bool = False,
 ) -> Path:
-    """Turns data sets into one COCO file, or into a folder in the layout `to`.
+    """Turn data sets into one COCO file, or into a folder in the layout `to`.
 
     GluonCV's weights become a checkpoint, and MXNet's or SimpleDet's data a COCO folder.
+    A checkpoint is rewritten in the newest format, which opens without MXNet.
     """
     check_range("--image-size", image_size, 32, 8192)
     paths, out = [as_path(path) for path in data_paths(file)], as_path(out)
+    to = to and to.lower()
     options = ReadOptions(as_path(images), unlabelled, size_clash, verify=True)
     files = [*paths, as_path(classes)]
     places = [path and os.path.realpath(path) for path in (*files, options.images)]
     request = ascii(("convert", places, to, model, image_size, unlabelled, size_clash))
     conversion = _Conversion(request, files, overwrite)
     old = [path for path in paths if _is_old(path)]
-    if not old:
+    if checkpoints := [path for path in paths if path.suffix.lower() == ".safetensors"]:
+        others = [paths[1:], to, model, classes, images, image_size]
+        if any(others) or (unlabelled, size_clash) != ("auto", "skip"):
+            raise InputError(f"{checkpoints[0]} is a checkpoint: convert it alone, with only --out")
+        _convert_checkpoint(checkpoints[0], out, conversion)
+    elif not old:
         given = {"--model": model, "--classes": classes, "--image-size": image_size}
         if flags := [flag for flag, value in given.items() if value]:
             raise InputError(f"{flags[0]} is for old MXNet files, and {paths[0]} is none")
@@ -80,6 +91,16 @@ def convert(
     else:
         _convert_old(old[0], out, model, as_path(classes), options.images, image_size, conversion)
     return out
+
+
+def _convert_checkpoint(file: Path, out: Path, conversion: _Conversion) -> None:
+    if out.suffix != ".safetensors":
+        raise InputError(f"--out {out}: a checkpoint's name ends in .safetensors")
+    checkpoint = open_checkpoint(file)
+    conversion.check(out, is_folder=False)
+    save_checkpoint(out, checkpoint)
+    keep_receipt(out, conversion.request)
+    logger.info("%s is written in format %d, which opens without MXNet", out, FORMAT_VERSION)
 
 
 def _convert_dataset(
@@ -96,7 +117,7 @@ def _convert_dataset(
 
 
 def _is_old(path: Path) -> bool:
-    """A JSON is MXNet's graph only if it has `nodes`."""
+    """Return whether this is an old MXNet file. A JSON is a symbol only if it has `nodes`."""
     if path.suffix.lower() != ".json" or not path.is_file():
         return path.suffix.lower() in (".params", *TO_CONVERT) and not path.is_dir()
     return bool(re.match(rb'(?s)\{.*"nodes"', peek(path))) and "nodes" in read_json(
@@ -120,13 +141,11 @@ def _convert_old(
         raise InputError(f"{file} is empty")
     names = ClassNames.read(classes)
     if file.suffix.lower() in TO_CONVERT:
-        from ...core.data.legacy.datasets import convert_data, split_folder
-
         target = split_folder(file, out)
         convert_data(file, out, names, images, lambda data: conversion.check(target, True, data))
     else:
-        from ...core.backend.importing.detectors import convert_detector
-        from ...core.storage.checkpoint import BEST
+        require_mxnet(f"converting the old weights {file}")
+        from ...core.importing.detectors import convert_detector
 
         target = out if out.suffix == ".safetensors" else out / BEST
         conversion.check(target, is_folder=False)

@@ -1,4 +1,4 @@
-"""The way out to ONNX."""
+"""`export`: a checkpoint becomes an ONNX file."""
 
 import logging
 import re
@@ -16,8 +16,8 @@ from ...core.data.reading.collection import Collection
 from ...core.data.reading.datasets import DataPaths
 from ...core.errors import InputError, RexdetError
 from ...core.evaluation import Scores
+from ...core.evaluation.agreement import check_agreement
 from ...core.files import write_output
-from ...core.inference.export.checking import check_agreement
 from ...core.inference.export.int8 import quantise
 from ...core.inference.export.model import build_model
 from ...core.inference.export.plain import build_plain_model
@@ -28,6 +28,7 @@ from ...core.media.images import read_image
 from ...core.outputs import kinds
 from ...core.outputs.rule import Output, check_outputs
 from ...core.predictor import Predictor
+from ...core.runtime.availability import has_mxnet
 from ...core.runtime.sessions import open_session
 from ...core.storage.checkpoint import Checkpoint, open_checkpoint
 from ...utils.scoring import read_run_data, score_split
@@ -53,7 +54,7 @@ def export(
     images: PathLike | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Writes an ONNX file that takes a picture and gives boxes, once it agrees with MXNet.
+    """Write an ONNX file that takes a picture and gives boxes, once it agrees with the checkpoint.
 
     They are compared on generated pictures, and on those in `check`. `int8` is calibrated and
     scored on `data`, by default the run's own. `plain` is a height and a width, as in "256x320".
@@ -83,7 +84,9 @@ def export(
         before, model = model, quantise(model, _feeds(model, opened, pictures, bool(size)))
         _compare_scores(before, model, collection)
     write_output(path, model.SerializeToString())
-    logger.info("%s is written. %s%s", path, "Before rounding to int8, " * int8, verdict)
+    logger.info("%s is written. %s%s", path, "Before rounding to int8, " if int8 else "", verdict)
+    if not has_mxnet():
+        logger.info("It is not compared with MXNet, which is not installed here")
     if path.suffix.lower() != ".onnx":
         logger.warning("`predict` and `evaluate` take it only if its name ends in .onnx")
     if tile := opened.preprocessing.get("tile"):
@@ -111,9 +114,8 @@ def _build(checkpoint: Checkpoint, size: tuple[int, int] | None) -> Any:
         model = build_plain_model(checkpoint, *size) if size else build_model(checkpoint)
     except InputError as error:
         name = checkpoint.settings["model"].get("zoo") or "this detector"
-        raise InputError(
-            f"{name} cannot be exported{' with --plain' * bool(size)}: {error}"
-        ) from None
+        form = " with --plain" if size else ""
+        raise InputError(f"{name} cannot be exported{form}: {error}") from None
     if size and checkpoint.settings["model"].get("masks"):
         logger.warning("a plain file gives no masks")
     return model
@@ -122,7 +124,7 @@ def _build(checkpoint: Checkpoint, size: tuple[int, int] | None) -> Any:
 def _feeds(
     model: Any, checkpoint: Checkpoint, dataset: Dataset, plain: bool
 ) -> Iterator[dict[str, np.ndarray]]:
-    """Pictures from all over the data set, or its windows if the detector works by tiles."""
+    """Yield pictures from all over the data set, or its windows if the detector works by tiles."""
     network = PlainNetwork.of(open_session(model.SerializeToString())) if plain else None
     windows = Windows(dataset.records, checkpoint.preprocessing.get("tile")).all
     chosen = np.unique(np.linspace(0, len(windows) - 1, _CALIBRATION_PICTURES).astype(int))

@@ -1,14 +1,13 @@
 """`--checkpoint coco`: a detector that needs no training, made in the cache on first use."""
 
-import fcntl
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 from ...core.errors import InputError
-from ...core.files import cache_folder, writing
+from ...core.files import cache_folder, exclusive_lock, writing
+from ...core.storage import ready_detector
 from ...core.storage.checkpoint import (
     BEST,
     LAST,
@@ -27,7 +26,7 @@ _EDITION = 2  # rises whenever the checkpoint would come out differently
 
 
 def checkpoint_path(given: PathLike) -> Path:
-    """The path that was given, or the ready detector's if that is `coco` and does not exist."""
+    """Return the given path, or the ready detector's if that is `coco` and does not exist."""
     path = as_path(given)
     if _means_ready(path):
         return _ready()
@@ -41,6 +40,7 @@ def checkpoint_path(given: PathLike) -> Path:
 
 
 def refuse_as_start(given: PathLike) -> None:
+    """Raise an `InputError` if `--init` names the ready detector."""
     if _means_ready(as_path(given)):
         raise InputError(
             "--init coco: the ready detector cannot be trained. Leave --init out, and the config's "
@@ -60,18 +60,19 @@ def _ready() -> Path:
     path = cache_folder() / "ready" / f"coco-{_EDITION}-format-{FORMAT_VERSION}.safetensors"
     if _is_sound(path):
         return path
-    with _turn_to_write(path):
+    with ExitStack() as turn:
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            turn.enter_context(exclusive_lock(path.with_suffix(".lock")))
         if _is_sound(path):  # another process has made it meanwhile
             return path
-        from ...core.backend.ready_detector import build_coco_detector  # GluonCV is slow to import
-
         if os.path.exists(path):
             logger.warning("%s is damaged, and is made again", path)
         advice = (
             "`coco` needs the network once. Or use it on another machine, copy "
             f"{path.name} from the folder that is named there, and give that file as --checkpoint"
         )
-        save_checkpoint(path, build_coco_detector(advice))
+        save_checkpoint(path, ready_detector.build_coco_detector(advice))
     logger.info("The ready detector is stored in %s", path)
     return path
 
@@ -82,15 +83,3 @@ def _is_sound(path: Path) -> bool:
     except DamagedError:
         return False
     return True
-
-
-@contextmanager
-def _turn_to_write(path: Path) -> Iterator[None]:
-    """The system gives up the lock when its process ends, however that ends."""
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock = path.with_suffix(".lock").open("w")
-    with lock:
-        with writing(path):
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        yield

@@ -89,7 +89,7 @@ def _read(
 
 
 def _copied(records: list[Record], folder: Path) -> list[Record]:
-    """With their pictures in `folder`. Namesakes from different folders get a number."""
+    """Copy the records' pictures into `folder`. Namesakes from different folders get a number."""
     folder.mkdir(parents=True, exist_ok=True)
     copies = []
     for place, record in enumerate(records, 1):

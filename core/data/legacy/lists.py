@@ -20,6 +20,10 @@ from ..reading.labels import DIFFICULT, PLAIN, Labels, Picture
 from ..reading.parsing import number, read_lines
 from .classes import ClassNames
 
+# RecordIO. A frame has the magic number, 3 bits for its kind and 29 for its length.
+_MAGIC, _FRAME, _WHOLE, _LAST_PART = struct.pack("<I", 0xCED7230A), struct.Struct("<4sI"), 0, 3
+_HEADER = struct.Struct("<IfQQ")  # the label's length, or 0 and a single label; and two numbers
+
 
 def read_lst(file: Path, labels: Labels, names: ClassNames) -> None:
     entries = []
@@ -32,11 +36,11 @@ def read_lst(file: Path, labels: Labels, names: ClassNames) -> None:
 
 
 def read_rec(file: Path, labels: Labels, names: ClassNames, pictures: Path) -> None:
-    """Unpacks the pictures into that folder, as they were stored."""
+    """Read the labels, and unpack the pictures into that folder as they were stored."""
     entries = []
     for place, (label, content) in enumerate(_records(file), 1):
         try:
-            objects = _objects(np.atleast_1d(label).tolist())
+            objects = _objects(label)
             name = f"{file.stem}_{place:06}{_suffix(content)}"
         except ValueError as error:
             raise DataError(file, f"record {place}: {error}") from None
@@ -47,7 +51,7 @@ def read_rec(file: Path, labels: Labels, names: ClassNames, pictures: Path) -> N
 
 
 def _split(text: str) -> tuple[list[float], str]:
-    """A line's numbers, and the path after them, which may hold spaces."""
+    """Return a line's numbers, and the path after them, which may hold spaces."""
     if "\t" in text:
         *fields, name = (field.strip(' "') for field in text.split("\t") if field.strip())
     else:
@@ -59,18 +63,33 @@ def _split(text: str) -> tuple[list[float], str]:
     return [number(field) for field in fields], name
 
 
-def _records(file: Path) -> Iterator[tuple[np.ndarray | float, bytes]]:
-    import mxnet as mx  # slow to import, and a list does not need it
-
-    reader = mx.recordio.MXRecordIO(str(file), "r")
+def _records(file: Path) -> Iterator[tuple[Sequence[float], bytes]]:
+    """Yield each record's label and its picture's bytes."""
     try:
-        while (packed := reader.read()) is not None:
-            header, content = mx.recordio.unpack(packed)
-            yield header.label, content
-    except (mx.MXNetError, struct.error, ValueError):
+        for record in _unframed(file):
+            count, single, _, _ = _HEADER.unpack_from(record)
+            label = struct.unpack_from(f"<{count}f", record, _HEADER.size) or (single,)
+            yield label, record[_HEADER.size + 4 * count :]
+    except (struct.error, ValueError):
         raise DataError(file, "it is cut short, damaged or no RecordIO file") from None
-    finally:
-        reader.close()
+
+
+def _unframed(file: Path) -> Iterator[bytes]:
+    """Yield the records. The writer splits one into parts wherever it holds the magic number."""
+    parts = []
+    with file.open("rb") as stream:
+        while start := stream.read(_FRAME.size):
+            magic, word = _FRAME.unpack(start)
+            kind, length = divmod(word, 2**29)
+            padded = length + -length % 4
+            if magic != _MAGIC or len(content := stream.read(padded)) < padded:
+                raise ValueError
+            parts.append(content[:length])
+            if kind in (_WHOLE, _LAST_PART):
+                yield _MAGIC.join(parts)
+                parts = []
+    if parts:
+        raise ValueError
 
 
 def _suffix(content: bytes) -> str:

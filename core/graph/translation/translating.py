@@ -93,10 +93,6 @@ def add_graph(
     With `features_given`, the frozen features are not computed, but are inputs of their own names.
     `growths` has a tensor for each kind of cut, by which the growing ones follow the picture.
     """
-    if not isinstance(graph, Graph):
-        from ...backend.symbols import make_graph
-
-        graph = make_graph(graph, {k: v.shape for k, v in weights.items()})
     linked = graph.linked()
     nodes = linked.nodes()
     _refuse({node.op for node in nodes} - {"null", *TRANSLATIONS})

@@ -8,7 +8,7 @@ import onnxruntime
 
 
 def folded(model: onnx.ModelProto) -> onnx.ModelProto:
-    """The basic level keeps to standard operators, so the result runs anywhere."""
+    """Fold the model at the basic level, which keeps to standard operators that run anywhere."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.log_severity_level, options.intra_op_num_threads = 3, 1

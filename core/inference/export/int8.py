@@ -27,8 +27,8 @@ _QUIET = 0.02  # of the largest channel; one that stayed below it may not on oth
 Feeds = Iterable[Mapping[str, np.ndarray]]
 
 
-class Seen(NamedTuple):
-    """Of each of a value's channels."""
+class ChannelStatistics(NamedTuple):
+    """The range and mean of each of a value's channels, on the calibration pictures."""
 
     low: np.ndarray
     high: np.ndarray
@@ -36,7 +36,7 @@ class Seen(NamedTuple):
 
 
 def quantise(model: ModelProto, feeds: Feeds, frozen_part: bool = False) -> ModelProto:
-    """The ranges of the convolutions' values are those seen on `feeds`.
+    """Return the model in int8. The ranges of the convolutions' values are those on `feeds`.
 
     The layers that give scores and boxes stay as they are. A `frozen_part` has no such layers, and
     is for this machine, which must have VNNI.
@@ -44,11 +44,11 @@ def quantise(model: ModelProto, feeds: Feeds, frozen_part: bool = False) -> Mode
     model = folded(model)
     graph = _Graph(model, last_layers=frozen_part)
     names = {name for node in graph.chosen.values() for name in _values(node)}
-    seen = _observe(model, names, feeds)
+    statistics = _observe(model, names, feeds)
     for name in filter(graph.is_rectified, names):
-        seen[name].low[:] = 0
+        statistics[name].low[:] = 0
     largest = _LARGEST_WITH_VNNI if frozen_part else _LARGEST_WEIGHT
-    writer = _Writer(graph, seen, _equalising_factors(graph, seen), largest)
+    writer = _Writer(graph, statistics, _equalising_factors(graph, statistics), largest)
     for node in graph.nodes:
         writer.add(node)
     writer.g.constants += model.graph.initializer
@@ -58,7 +58,7 @@ def quantise(model: ModelProto, feeds: Feeds, frozen_part: bool = False) -> Mode
 
 
 def _values(node: NodeProto) -> list[str]:
-    """Its output, and the inputs that it computes on."""
+    """List a node's output, and the inputs that it computes on."""
     return [node.output[0], *node.input[: 2 if node.op_type == "Add" else 1]]
 
 
@@ -76,7 +76,7 @@ class _Graph:
         return numpy_helper.to_array(self._constants[name])
 
     def is_rectified(self, name: str) -> bool:
-        """Whether its negative values make no difference."""
+        """Return whether a value's negative numbers make no difference."""
         return bool(self.users[name]) and all(
             user.op_type == "Relu"
             or (user.op_type == "MaxPool" and self.is_rectified(user.output[0]))
@@ -90,7 +90,7 @@ class _Graph:
         return len(sides) == 2 and min(sides) >= _NARROWEST_MATRIX
 
     def _choose(self, last_layers: bool) -> dict[str, NodeProto]:
-        """Convolutions and what lies between them, by their outputs."""
+        """Return the convolutions to quantise and what lies between them, by their outputs."""
         inner: set[str] = set()  # the values from which a further convolution is reached
         for node in reversed(self.nodes):
             if node.op_type == "Conv" or (node.op_type != "Shape" and inner & set(node.output)):
@@ -110,8 +110,8 @@ class _Graph:
         return chosen
 
 
-def _observe(model: ModelProto, names: set[str], feeds: Feeds) -> dict[str, Seen]:
-    g, kinds = Builder("seen"), ("ReduceMin", "ReduceMax", "ReduceMean")
+def _observe(model: ModelProto, names: set[str], feeds: Feeds) -> dict[str, ChannelStatistics]:
+    g, kinds = Builder("observed"), ("ReduceMin", "ReduceMax", "ReduceMean")
     g.nodes, g.constants = list(model.graph.node), list(model.graph.initializer)
     ends = [g.node(kind, x, axes=[0, 2, 3], keepdims=0) for x in sorted(names) for kind in kinds]
     if not ends:
@@ -120,13 +120,17 @@ def _observe(model: ModelProto, names: set[str], feeds: Feeds) -> dict[str, Seen
     session = open_session(probe.SerializeToString())
     results = zip(*(session.run(ends, feed) for feed in feeds), strict=True)
     return {
-        name: Seen(np.min(next(results), 0), np.max(next(results), 0), np.mean(next(results), 0))
+        name: ChannelStatistics(
+            np.min(next(results), 0), np.max(next(results), 0), np.mean(next(results), 0)
+        )
         for name in sorted(names)
     }
 
 
-def _equalising_factors(graph: _Graph, seen: Mapping[str, Seen]) -> dict[str, np.ndarray]:
-    """What each channel of a value is divided by. The convolutions on either side undo it.
+def _equalising_factors(
+    graph: _Graph, statistics: Mapping[str, ChannelStatistics]
+) -> dict[str, np.ndarray]:
+    """Return what each channel of a value is divided by. The convolutions around it undo that.
 
     It gives a channel's values and the weights that read it the same share of their ranges.
     Values that a ReLU, a sum or a pooling links have the same factors.
@@ -136,11 +140,13 @@ def _equalising_factors(graph: _Graph, seen: Mapping[str, Seen]) -> dict[str, np
         if node.op_type != "Conv":
             together = frozenset().union(*(linked[name] for name in _values(node)))
             linked |= dict.fromkeys(together, together)
-    factors = {name: np.ones_like(one.high) for name, one in seen.items()}
+    factors = {name: np.ones_like(one.high) for name, one in statistics.items()}
     for names in set(linked.values()):
         readers = [user for name in names for user in graph.users[name] if user.op_type == "Conv"]
         weights = [abs(graph.constant(x.input[1])) for x in readers if x.output[0] in graph.chosen]
-        values = _largest_share([np.maximum(seen[name].high, -seen[name].low) for name in names])
+        values = _largest_share(
+            [np.maximum(statistics[name].high, -statistics[name].low) for name in names]
+        )
         reading = [(w.T / np.maximum(w.max((1, 2, 3)), 1e-12)).max((0, 1, 3)) for w in weights]
         factor = np.sqrt(values / _largest_share(reading)) if weights else values
         factors |= dict.fromkeys(names, factor.astype(np.float32))
@@ -157,12 +163,17 @@ class _Writer:
     def __init__(
         self,
         graph: _Graph,
-        seen: Mapping[str, Seen],
+        statistics: Mapping[str, ChannelStatistics],
         factors: Mapping[str, np.ndarray],
         largest: int,
     ) -> None:
         self._largest = largest  # of the weights' integers
-        self.g, self._graph, self._seen, self._factors = Builder("q"), graph, seen, factors
+        self.g, self._graph, self._statistics, self._factors = (
+            Builder("q"),
+            graph,
+            statistics,
+            factors,
+        )
         self._rounded: dict[str, str] = {}
         self._units: dict[str, tuple[np.float32, np.uint8]] = {}  # scale and zero point
 
@@ -190,7 +201,7 @@ class _Writer:
         g.Mul(self._rounded[result], self._factors[result][:, None, None], outputs=[result])
 
     def _round_off(self, name: str, value: str, like: str | None = None) -> None:
-        low, high, _ = (x / self._factors[name] for x in self._seen[name])
+        low, high, _ = (x / self._factors[name] for x in self._statistics[name])
         least = min(low.min(), 0)
         scale = max((max(high.max(), 0) - least) / 255, 1e-8)
         own = np.float32(scale), np.uint8(round(-least / scale))
@@ -198,14 +209,14 @@ class _Writer:
         self._rounded[name] = self.g.DequantizeLinear(self.g.QuantizeLinear(value, *unit), *unit)
 
     def _weights(self, node: NodeProto) -> list[str]:
-        """A convolution's weight and bias."""
+        """Return a convolution's quantised weight and bias."""
         g, (result, source) = self.g, _values(node)
         before, after = self._factors[source], self._factors[result]
         weight = self._graph.constant(node.input[1]) * (before / after[:, None])[:, :, None, None]
         bias = self._graph.constant(node.input[2]) / after if node.input[2:] else 0
         integers, scales = _as_integers(weight, self._largest)
         lost = (weight - integers * scales[:, None, None, None]).sum((2, 3))
-        bias = bias + (lost * (self._seen[source].mean / before)).sum(1)
+        bias = bias + (lost * (self._statistics[source].mean / before)).sum(1)
         steps = scales * self._units[source][0]
         whole = np.rint(bias / steps.astype(float)).clip(-(2**30), 2**30).astype(np.int32)
         return [
@@ -214,17 +225,15 @@ class _Writer:
         ]
 
     def _add_dense(self, node: NodeProto) -> None:
-        """A transformer's values vary too much between pictures, so each finds its own range."""
-        g, (integers, scales) = (
-            self.g,
-            _as_integers(self._graph.constant(node.input[1]).T, self._largest),
-        )
+        """Quantise a dense layer. A transformer's values vary, so each picture sets its range."""
+        g = self.g
+        integers, scales = _as_integers(self._graph.constant(node.input[1]).T, self._largest)
         x, scale, zero = g.DynamicQuantizeLinear(node.input[0], outputs=3)
         product = g.MatMulInteger(x, integers.T, zero, np.zeros(len(scales), np.int8))
         g.Mul(g.Cast(product, to=FLOAT), g.Mul(scale, scales), outputs=list(node.output))
 
 
 def _as_integers(weight: np.ndarray, largest: int) -> tuple[np.ndarray, np.ndarray]:
-    """With a scale for each row."""
+    """Round a weight to integers, and return them with a scale for each row."""
     scales = np.maximum(abs(weight).reshape(len(weight), -1).max(1) / largest, 1e-6)
     return np.rint((weight.T / scales).T).astype(np.int8), scales.astype(np.float32)

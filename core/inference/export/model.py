@@ -28,14 +28,14 @@ _OUTPUTS: dict[str, tuple[int, list[str | int]]] = {
 
 def build_model(checkpoint: Checkpoint) -> onnx.ModelProto:
     """Build the model that takes a picture of any size, and gives its detections."""
-    g, how = Builder(), Preprocessing.from_json(checkpoint.preprocessing)
+    g, preprocessing = Builder(), Preprocessing.from_json(checkpoint.preprocessing)
     size = g.part(g.Shape(INPUT), 0, 0, 2)  # height and width, as are all sizes here
-    fitted = fitted_size(g, size, how)
-    images = g.Unsqueeze(canvas(g, INPUT, fitted, how), [0])
+    fitted = fitted_size(g, size, preprocessing)
+    images = g.Unsqueeze(canvas(g, INPUT, fitted, preprocessing), [0])
     weights = checkpoint.inference_weights()
     thresholds = [checkpoint.suggested_min_score, *checkpoint.suggested_class_min_scores]
     # The file is given no threshold. Growing for every faint score would slow every picture.
-    reach = Reach.down_to(min(NOTABLE_SCORE, *thresholds), chosen_cap(how) or LIMIT)
+    reach = Reach.down_to(min(NOTABLE_SCORE, *thresholds), chosen_cap(preprocessing) or LIMIT)
     growths = {kind: np.array(rule, np.float32) for kind, rule in reach.growths().items()}
     graph, _ = checkpoint.graph.with_growing_cuts()
     batch = add_graph(g, graph, weights, images, growths=growths)

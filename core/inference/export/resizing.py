@@ -15,39 +15,44 @@ from ...media.preprocessing import Preprocessing
 _CUBIC_NEAR, _CUBIC_FAR = (1.25, -2.25, 0.0, 1.0), (-0.75, 3.75, -6.0, 3.0)
 
 
-def fitted_size(g: Builder, size: str, how: Preprocessing) -> Any:
+def fitted_size(g: Builder, size: str, preprocessing: Preprocessing) -> Any:
     # OpenVINO swaps the operands of a constant divided by a size, so the product comes first.
     sides = g.Cast(size, to=FLOAT)
-    fitted = g.Div(g.Mul(sides, float(how.longer_limit or how.image_size)), g.ReduceMax(sides))
-    if how.longer_limit:
-        fitted = g.Min(fitted, g.Div(g.Mul(sides, float(how.image_size)), g.ReduceMin(sides)))
+    fitted = g.Div(
+        g.Mul(sides, float(preprocessing.longer_limit or preprocessing.image_size)),
+        g.ReduceMax(sides),
+    )
+    if preprocessing.longer_limit:
+        fitted = g.Min(
+            fitted, g.Div(g.Mul(sides, float(preprocessing.image_size)), g.ReduceMin(sides))
+        )
     return g.Max(g.Cast(g.Round(fitted), to=INT), 1)
 
 
-def canvas(g: Builder, image: str, fitted: str, how: Preprocessing) -> Any:
-    """(H, W, 3) uint8 -> float32, resized and padded."""
-    taps = _cubic if how.longer_limit and not how.smooth else _area
+def canvas(g: Builder, image: str, fitted: str, preprocessing: Preprocessing) -> Any:
+    """Resize and pad an image (H, W, 3) of uint8, and return it as float32."""
+    taps = _cubic if preprocessing.longer_limit and not preprocessing.smooth else _area
     for axis in (0, 1):  # each pass resizes the rows, which are quick to gather, and then turns
         indices, weights = taps(g, g.length(image, 0), g.Gather(fitted, [axis]))
         rows = g.Cast(g.Gather(g.Flatten(image), indices), to=FLOAT)  # (new, taps, W * 3)
         mixed = g.MatMul(g.Unsqueeze(weights, [1]), rows)
         image = g.Transpose(g.Reshape(mixed, [0, -1, 3]), perm=[1, 0, 2])
     image = g.Clip(g.Floor(g.Add(image, 0.5)), 0.0, 255.0)
-    if how.longer_limit:
+    if preprocessing.longer_limit:
         return image
-    *smaller, padded = how.framing.canvas_sides
+    *smaller, padded = preprocessing.framing.canvas_sides
     for side in reversed(smaller):
         padded = g.Where(g.LessOrEqual(fitted, side), side, padded)
     return g.Pad(image, g.join([[0, 0, 0], g.Sub(padded, fitted), [0]]), float(PAD_VALUE))
 
 
 def _centres(g: Builder, old: str, new: str) -> Any:
-    """(new, 1): of the new pixels, in units of which an old pixel has 2 * new."""
+    """Return the new pixels' centres (new, 1), in units of which an old pixel has 2 * new."""
     return g.Unsqueeze(g.Mul(g.Range(1, g.Squeeze(g.Mul(new, 2)), 2), old), [1])
 
 
 def _area(g: Builder, old: str, new: str) -> tuple[Any, Any]:
-    """Each new pixel is the mean over its own width, or over one old pixel's if that is more.
+    """Return indices and weights for a mean over a new pixel's width, or an old one's if more.
 
     That is OpenCV's INTER_AREA in shrinking, which ONNX lacks, and its INTER_LINEAR in enlarging.
     """
@@ -63,7 +68,7 @@ def _area(g: Builder, old: str, new: str) -> tuple[Any, Any]:
 
 
 def _cubic(g: Builder, old: str, new: str) -> tuple[Any, Any]:
-    """OpenCV's INTER_CUBIC. onnxruntime's own refuses a picture whose width stays as it is."""
+    """Return those of OpenCV's INTER_CUBIC. onnxruntime's refuses a width that stays as it is."""
     pixel = g.Mul(new, 2)
     centres = g.Add(_centres(g, old, new), new)  # from the centre of pixel -1, so none is negative
     indices = g.Add(g.Div(centres, pixel), [-2, -1, 0, 1])

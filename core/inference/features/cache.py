@@ -32,18 +32,9 @@ class FeatureCache:
     """
 
     def __init__(
-        self,
-        encoder: Encoder,
-        folder: Path,
-        memory_bytes: int,
-        disk_bytes: int,
-        digest: bytes = b"",
+        self, encoder: Encoder, folder: Path, memory_bytes: int, disk_bytes: int, digest: bytes
     ) -> None:
         """`digest` stands for all that decides the encoder's outputs, but for the picture."""
-        if not digest:
-            from ...backend.symbols import encoder_digest
-
-            digest = getattr(encoder, "digest", None) or encoder_digest(encoder)
         self.encoder, self._digest = encoder, digest
         self._folder, self._disk_bytes = folder, disk_bytes
         # Entries are visited in random order, so the memory fills once and evicts nothing.

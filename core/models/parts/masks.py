@@ -10,7 +10,7 @@ from mxnet.ndarray import NDArray
 
 from ...backend.compiling import compiled
 from ...data import Batch
-from ..detector import Outputs, Tensor, named_outputs
+from ..detector import Outputs, Tensor
 from .assigners import trained_labels
 from .heads import output_conv
 from .layers import HE, ConvNormRelu, conv, stack
@@ -100,12 +100,11 @@ class MaskHead(gluon.HybridBlock):
         return F.gather_nd(self.logits(x), F.stop_gradient(own))
 
 
-def with_masks(rows: Tensor, count: int, extent: Tensor, size: int, branch: Any) -> Outputs:
-    """The best `count` of NMS's rows, and the masks that `branch(boxes, labels)` gives them."""
-    found = named_outputs(rows.slice_axis(axis=1, begin=0, end=count))
-    found["boxes"] = clip(mx.sym, found["boxes"], extent)
-    logits = branch(found["boxes"], found["labels"])
-    return found | {"masks": logits.sigmoid().reshape((-1, count, size, size))}
+def with_masks(found: Outputs, count: int, extent: Tensor, size: int, branch: Any) -> Outputs:
+    """Add to `count` detections the masks that `branch(boxes, labels)` gives them."""
+    boxes = clip(mx.sym, found["boxes"], extent)
+    logits = branch(boxes, found["labels"])
+    return found | {"boxes": boxes, "masks": logits.sigmoid().reshape((-1, count, size, size))}
 
 
 def sample_outlined(batch: Batch, count: int, size: int) -> Outlined:

@@ -17,6 +17,7 @@ from ....core.names import printable
 from ....core.outputs.kinds import is_audit_page, is_findings
 from ....core.outputs.rule import Output, check_outputs
 from ....core.predictor import Predictor
+from ....core.structures.boxes import to_xywh
 from ....core.structures.instances import Instances
 from ....utils.report.audit import verdict, where, write_audit
 from ....utils.scoring import read_run_data
@@ -40,9 +41,9 @@ def audit(
     out: PathLike | None = None,
     overwrite: bool = False,
 ) -> list[dict[str, Any]]:
-    """The labels that are probably wrong, the likeliest first, as rows of the command's JSON.
+    """Return the labels that are probably wrong, the likeliest first, as the command's JSON rows.
 
-    With no `data`, in the set that it trained on. `out` is a page of their crops.
+    With no `data`, it audits the set that it trained on. `out` is a page of their crops.
     """
     json, out, path = as_path(json), as_path(out), checkpoint_path(checkpoint)
     if out and out.suffix.lower() not in (".html", ".htm"):
@@ -72,7 +73,7 @@ def audit(
 
 
 def _detect(predictor: Predictor, dataset: Dataset) -> tuple[list[Instances], np.ndarray]:
-    """In the data set's classes, matched by name; and which of those the detector knows."""
+    """Return the detections in the data set's classes, and which of those the detector knows."""
     names, trained = dataset.classes, predictor.classes
     known = np.isin(names, trained)
     if not known[dataset.class_counts() > 0].any():
@@ -103,8 +104,7 @@ def _splits(collection: Collection) -> dict[Record, str]:
 
 def _row(fault: Fault, split: str) -> dict[str, Any]:
     def bbox(box: np.ndarray) -> list[float]:
-        x1, y1, x2, y2 = box.tolist()
-        return [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)]
+        return [round(value, 2) for value in to_xywh(box[None].astype(float))[0].tolist()]
 
     record = fault.record
     place = {(record.place_name or "line"): fault.place} if fault.place else {}

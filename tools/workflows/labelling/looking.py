@@ -23,7 +23,10 @@ _AT_ONCE = 32
 def look_at(
     paths: Sequence[Path], look: Callable[[np.ndarray], _Result], title: str, unreadable: list[Path]
 ) -> Iterator[tuple[Path, _Result]]:
-    """`look` runs in threads, but never while the caller does, which may thus use MXNet too."""
+    """Yield each path with what `look` makes of its picture, and note the `unreadable` ones.
+
+    `look` runs in threads, but never while the caller does, which may thus use MXNet too.
+    """
 
     def attempt(path: Path) -> _Result | DataError:
         try:

@@ -13,8 +13,8 @@ from ....core.data.inputs import data_inputs, file_inputs, run_inputs
 from ....core.data.reading.datasets import Collection, DataPaths, data_paths
 from ....core.errors import InputError, some_of
 from ....core.files import absence, write_json, write_output
-from ....core.labelling.choosing import LEAST_SCORE, Seen, choose, objects_and_doubts
-from ....core.labelling.likeness import Describer, squeezed, thumbnail
+from ....core.labelling.choosing import LEAST_SCORE, PictureSummary, choose, objects_and_doubts
+from ....core.labelling.likeness import Embedder, squeezed, thumbnail
 from ....core.names import printable
 from ....core.outputs.kinds import is_suggestions
 from ....core.outputs.rule import Output, check_outputs
@@ -41,7 +41,7 @@ def suggest(
     images: PathLike | None = None,
     overwrite: bool = False,
 ) -> list[dict[str, Any]]:
-    """The `count` pictures that are most worth labelling, the best first: `image` and `why`.
+    """Return the `count` pictures most worth labelling, the best first: `image` and `why`.
 
     None is one that a person has labelled in the run's data or in `data`, or a near-duplicate.
     If a picture is unreadable, the files are written for the rest before that is raised.
@@ -64,14 +64,14 @@ def suggest(
     check_outputs([Output("--json", json, is_suggestions)], inputs, overwrite)
     records = {r.image: r for one in sets for r in one.records if r.labelled_by == "person"}
     predictor = Predictor(opened, min_score=LEAST_SCORE, least_score=LEAST_SCORE, masks=False)
-    describe = Describer(opened.graph, opened.inference_weights())
+    embed = Embedder(opened.graph, opened.inference_weights())
     classes, thresholds = opened.classes, opened.suggested_class_min_scores
 
     labelled = []
     for one, square in look_at(list(records), squeezed, "Labelled pictures", unreadable):
         names = records[one][~records[one].ignore].names
         objects = np.array([(names == name).sum() for name in classes], float)
-        labelled.append(Seen(describe(square), thumbnail(square), objects, 0 * objects))
+        labelled.append(PictureSummary(embed(square), thumbnail(square), objects, 0 * objects))
 
     def examine(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return squeezed(image), *objects_and_doubts(predictor(image), thresholds)
@@ -79,19 +79,21 @@ def suggest(
     done = set(map(os.path.realpath, records))
     waiting = [one for one in pictures if os.path.realpath(one) not in done]
     logger.info("Choosing among %d pictures; %d are labelled", len(waiting), len(records))
-    seen = {
-        one: Seen(describe(square), thumbnail(square), *counts)
+    summaries = {
+        one: PictureSummary(embed(square), thumbnail(square), *counts)
         for one, (square, *counts) in look_at(waiting, examine, "The pool", unreadable)
     }
-    paths = list(seen)
-    chosen = {paths[n]: why for n, why in choose(list(seen.values()), labelled, classes, count)}
+    paths = list(summaries)
+    chosen = {
+        paths[n]: why for n, why in choose(list(summaries.values()), labelled, classes, count)
+    }
     for one, why in chosen.items():
         logger.info("%s: %s", printable(one), printable(why))
     if len(chosen) < count:
         rest = "the rest are labelled, or near-duplicates"
         logger.warning("there are only %d pictures to suggest: %s", len(chosen), rest)
     rows = [{"image": str(one), "why": why} for one, why in chosen.items()]
-    if json and (seen or not unreadable):
+    if json and (summaries or not unreadable):
         write_json(json, rows)
     if copy and chosen:
         _copy(list(chosen), copy)
@@ -102,7 +104,7 @@ def suggest(
 
 
 def _without_copies(pictures: list[Path], copies: Path | None, pool: list[Path]) -> list[Path]:
-    """An earlier call may have put its copies inside the pool."""
+    """Leave out the copies that an earlier call has put inside the pool."""
     if copies and any(folder.resolve() in copies.resolve().parents for folder in pool):
         return [one for one in pictures if not one.resolve().is_relative_to(copies.resolve())]
     return pictures
@@ -127,7 +129,7 @@ def _labelled_sets(
 
 
 def _copy(pictures: list[Path], folder: Path) -> None:
-    """Under their own names. No other file is replaced: a taken name gets a number."""
+    """Copy the pictures under their own names. No file is replaced: a taken name gets a number."""
     for picture in pictures:
         target, number = folder / picture.name, 1
         while os.path.lexists(target) and not _is_copy(target, picture):

@@ -8,16 +8,16 @@ from pathlib import Path
 import mxnet as mx
 import numpy as np
 
-from ...data.legacy.classes import ClassNames
-from ...media.preprocessing import GRAPH_INPUT, Preprocessing
-from ...models.detector import named_parameters, plain_graph, trace
-from ...models.wrapped import zoo
-from ...models.wrapped.base import class_names
-from ...problems import DataError
-from ...storage.checkpoint import Checkpoint, save_checkpoint
-from ...storage.state import Snapshot, TrainState
-from ...training.weights import initialise
-from ..symbols import make_graph
+from ..backend.symbols import make_graph
+from ..data.legacy.classes import ClassNames
+from ..media.preprocessing import Preprocessing
+from ..models.detector import named_parameters, symbol_json, trace
+from ..models.wrapped import zoo
+from ..models.wrapped.base import class_names
+from ..problems import DataError
+from ..storage.checkpoint import Checkpoint, save_checkpoint
+from ..storage.state import Snapshot, TrainState
+from ..training.weights import initialise
 from . import exported
 
 logger = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ _PREPROCESSING = 2  # arrays that export_block puts in front: a mean and a scale
 
 @dataclass
 class _Converted:
-    graph: str
+    symbol: str
     weights: dict[str, np.ndarray]
     classes: list[str]
     zoo: str | None  # the zoo network whose parameter names these weights have
@@ -50,20 +50,20 @@ def convert_detector(
         result = _from_params(file, name, names.listed)
 
     shorter, longer = zoo.prediction_sizes(name) if name else _UNKNOWN_SIZES
-    how = Preprocessing(image_size or shorter, longer_limit=max(longer, image_size or 0))
+    preprocessing = Preprocessing(image_size or shorter, longer_limit=max(longer, image_size or 0))
     snapshot = Snapshot(TrainState(), result.weights)
     settings = {"model": {"detector": "GluonCV", "zoo": result.zoo}}
-    origin, symbol = {"converted": file.name}, exported.with_skipped_regions_zeroed(result.graph)
+    origin, symbol = {"converted": file.name}, exported.with_skipped_regions_zeroed(result.symbol)
     graph = make_graph(symbol, {name: array.shape for name, array in result.weights.items()})
     save_checkpoint(
-        path, Checkpoint(result.classes, settings, how.as_json(), origin, graph, snapshot)
+        path, Checkpoint(result.classes, settings, preprocessing.as_json(), origin, graph, snapshot)
     )
     logger.info(
         "%s is in %s: %d classes, and pictures resized to a shorter side of %d",
         name or "The detector",
         path,
         len(result.classes),
-        how.image_size,
+        preprocessing.image_size,
     )
 
 
@@ -109,22 +109,20 @@ def _from_pair(
     if not classes and own[0] == "0":
         logger.warning("the classes are named by their numbers; --classes FILE gives them names")
     used = {renamed.get(key, key): weights[key] for key in graph.list_inputs() if key in weights}
-    return _Converted(plain_graph(graph, renamed), used, classes or own, name if renamed else None)
+    return _Converted(symbol_json(graph, renamed), used, classes or own, name if renamed else None)
 
 
 def _as_in_zoo(
     graph: mx.sym.Symbol, weights: dict[str, np.ndarray], name: str, count: int
 ) -> tuple[list[str], dict[str, str]]:
-    """That network's classes, and its names for the weights if it is built the same way.
+    """Return that network's classes, and its names for the weights if it is built the same way.
 
     Exported names count the blocks that the exporting process had made, so the order decides.
     """
     detector = zoo.from_zoo(name, count)
     initialise(detector)
     parameters = named_parameters(detector)
-    ours = [
-        key for key in mx.sym.load_json(trace(detector).symbol).list_inputs() if key != GRAPH_INPUT
-    ]
+    ours = trace(detector).weight_names
     theirs = [key for key in graph.list_inputs() if key in weights]
     if len(theirs) == len(ours) + _PREPROCESSING:
         theirs = theirs[_PREPROCESSING:]

@@ -9,13 +9,14 @@ from typing import Any
 import mxnet as mx
 import numpy as np
 
-from ...data.reading.parsing import read_json
-from ...errors import gist, some_of
-from ...media.preprocessing import GRAPH_INPUT
-from ...models.detector import as_symbol, plain_graph
-from ...models.parts.layers import normalise
-from ...models.wrapped.base import from_gluoncv
-from ...problems import DataError
+from ..data.reading.parsing import read_json
+from ..errors import gist, some_of
+from ..graph.nodes import LinkedNodes, Output
+from ..media.preprocessing import GRAPH_INPUT
+from ..models.detector import as_symbol, symbol_json
+from ..models.parts.layers import normalise
+from ..models.wrapped.base import from_gluoncv
+from ..problems import DataError
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ def read_params(file: Path) -> dict[str, np.ndarray]:
 
 
 def params_beside(symbol_file: Path) -> Path:
-    """That of the latest epoch."""
+    """Return the weights file of the latest epoch beside a symbol file."""
     stem = glob.escape(symbol_file.name.removesuffix(SYMBOL).removesuffix(".json"))
     found = sorted(symbol_file.parent.glob(f"{stem}-[0-9][0-9][0-9][0-9].params"))
     if not found:
@@ -60,7 +61,7 @@ def read_symbol(file: Path) -> mx.sym.Symbol:
 
 
 def as_detector(file: Path, symbol: mx.sym.Symbol, weights: dict[str, np.ndarray]) -> mx.sym.Symbol:
-    """As `Detector.predict` gives it, whether it was exported with preprocessing or without."""
+    """Give the symbol our input and outputs, whether it was exported with preprocessing or not."""
     inputs = [name for name in symbol.list_inputs() if name not in weights]
     if len(inputs) != 1 or len(symbol) != 3:
         raise DataError(
@@ -84,22 +85,15 @@ def as_detector(file: Path, symbol: mx.sym.Symbol, weights: dict[str, np.ndarray
 
 
 def count_classes(graph: mx.sym.Symbol, weights: dict[str, np.ndarray]) -> int | None:
-    """Most of GluonCV's decoders number the classes with a range; CenterNet has a heat map."""
-    nodes = json.loads(graph.tojson())["nodes"]
-
-    def source(node: dict[str, Any], position: int) -> dict[str, Any]:
-        return nodes[node["inputs"][position][0]]
-
-    for node in nodes:
-        added = source(node, 1) if node["op"] == "broadcast_add" else node
-        if added is not node and added["op"] == "Reshape" and source(added, 0)["op"] == "_arange":
-            limits = source(added, 0)["attrs"]
-            return int(
-                float(limits["start"] if limits.get("stop", "None") == "None" else limits["stop"])
-            )
-    for node in nodes:
-        if node["op"] == "Pooling" and source(node, 0)["op"] == "sigmoid":
-            return int(weights[source(source(source(node, 0), 0), 1)["name"]].shape[0])
+    """Count the classes, by the range that numbers them in a decoder, or by a heat map."""
+    nodes = LinkedNodes(graph.tojson()).nodes()
+    for added in (node.inputs[1].node for node in nodes if node.op == "broadcast_add"):
+        if added.op == "Reshape" and (numbers := added.inputs[0].node).op == "_arange":
+            stop = numbers.attrs.get("stop", "None")
+            return int(float(numbers.attrs["start"] if stop == "None" else stop))
+    for pooled in (node.inputs[0].node for node in nodes if node.op == "Pooling"):
+        if pooled.op == "sigmoid":  # CenterNet's heat map, which its last convolution gives
+            return int(weights[pooled.inputs[0].node.inputs[1].node.name].shape[0])
     return None
 
 
@@ -114,35 +108,23 @@ def _operator(node: dict[str, Any]) -> str:
     return f"Custom ({attributes.get('op_type')})" if node["op"] == "Custom" else node["op"]
 
 
-def with_skipped_regions_zeroed(graph: str) -> str:
-    """GluonCV's pyramid has ROIAlign skip a region by an image number of -1, and expects zeros.
+def with_skipped_regions_zeroed(symbol: str) -> str:
+    """Make each ROIAlign give zeros for a region whose image number is -1, as GluonCV expects.
 
     On a CPU the operator leaves whatever was in that memory, and zeroes a value of another region.
     """
-    parsed = json.loads(graph)
-    nodes: list[dict[str, Any]] = []
-    moved: dict[int, int] = {}
+    linked = LinkedNodes(symbol)
 
-    def add(op: str, *inputs: list[int], **attrs: str) -> list[int]:
-        nodes.append({"op": op, "name": "", "inputs": inputs, "attrs": attrs})
-        return [len(nodes) - 1, 0, 0]
+    def or_zeros(wanted: Output, values: Output) -> list[Output]:
+        return [wanted, values, linked.add("zeros_like", values)]
 
-    for number, node in enumerate(parsed["nodes"]):
-        inputs = [[moved[index], *rest] for index, *rest in node["inputs"]]
-        if node["op"] == "_contrib_ROIAlign" and node["attrs"].get("aligned") != "True":
-            features, rois = inputs
-            images = add("slice_axis", rois, axis="1", begin="0", end="1")
-            wanted = add("_greater_equal_scalar", add("Reshape", images, shape="(-1,)"), scalar="0")
-            harmless = add("where", wanted, rois, add("zeros_like", rois))
-            pooled = add(node["op"], features, harmless, **node["attrs"])
-            add("where", wanted, pooled, add("zeros_like", pooled))
-        else:
-            nodes.append({**node, "inputs": inputs})
-        moved[number] = len(nodes) - 1
-    mended = {
-        "nodes": nodes,
-        "arg_nodes": [moved[index] for index in parsed["arg_nodes"]],
-        "heads": [[moved[index], *rest] for index, *rest in parsed["heads"]],
-        "attrs": parsed["attrs"],
-    }
-    return plain_graph(mx.sym.load_json(json.dumps(mended)), {})
+    for node in linked.nodes():
+        if node.op == "_contrib_ROIAlign" and node.attrs.get("aligned") != "True":
+            features, rois = node.inputs
+            images = linked.add("slice_axis", rois, axis=1, begin=0, end=1)
+            images = linked.add("Reshape", images, shape=(-1,))
+            wanted = linked.add("_greater_equal_scalar", images, scalar=0)
+            harmless = linked.add("where", *or_zeros(wanted, rois))
+            pooled = linked.add(node.op, features, harmless, **node.attrs)
+            node.op, node.attrs, node.inputs = "where", {}, or_zeros(wanted, pooled)
+    return symbol_json(mx.sym.load_json(linked.as_json()), {})

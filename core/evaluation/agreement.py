@@ -1,4 +1,8 @@
-"""Whether onnxruntime finds in a model what MXNet finds."""
+"""Whether an exported model finds what its checkpoint finds.
+
+MXNet runs the checkpoint where it is installed. Elsewhere onnxruntime runs both, which tests the
+file's resizing and decoding, but not the translation.
+"""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -7,16 +11,18 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from ...data.shapes import draw_shapes
-from ...errors import RexdetError
-from ...media.images import read_image
-from ...predictor import Predictor
-from ...runtime.sessions import open_session
-from ...storage.checkpoint import Checkpoint
-from ...structures.instances import Instances
-from ..engines import GraphNetwork, open_runner
-from ..exported import OnnxNetwork
-from ..plain import PlainNetwork
+from ..data.shapes import draw_shapes
+from ..errors import RexdetError
+from ..inference.engines import GraphNetwork, open_runner
+from ..inference.exported import OnnxNetwork
+from ..inference.plain import PlainNetwork
+from ..media.images import read_image
+from ..predictor import Predictor
+from ..runtime.availability import has_mxnet
+from ..runtime.sessions import open_session
+from ..storage.checkpoint import Checkpoint
+from ..structures.boxes import box_sizes
+from ..structures.instances import Instances
 
 logger = logging.getLogger(__name__)
 
@@ -30,42 +36,44 @@ _TIED = 1e-5
 def check_agreement(
     model: onnx.ModelProto, checkpoint: Checkpoint, pictures: Sequence[Path], plain: bool
 ) -> str:
-    """Raises, or says how well they agree. `pictures` are compared on as well as generated ones."""
+    """Say how well they agree on generated pictures and on `pictures`, or raise if they do not."""
     session = open_session(model.SerializeToString())
     images = list(_pictures(checkpoint.preprocessing["image_size"], pictures))
     if plain:
         return _check_plain(PlainNetwork.of(session), checkpoint, images)
     exported = Predictor(OnnxNetwork.of(session), tile=0)
-    predictor = Predictor(GraphNetwork.of(checkpoint, translate=False), tile=0)
+    predictor = Predictor(GraphNetwork.of(checkpoint, translate=not has_mxnet()), tile=0)
     agreeing = compared = 0
     for image in images:
         ours, theirs = predictor.best(image), exported.best(image)
         for verdicts in (_reappear(ours, theirs), _reappear(theirs, ours)):
             agreeing, compared = agreeing + verdicts.sum(), compared + len(verdicts)
     if agreeing < _LEAST_SHARE * compared:
-        raise RexdetError(
-            f"onnxruntime and MXNet agree on only {agreeing} of {compared} detections"
-        )
+        raise RexdetError(f"{_sides()} agree on only {agreeing} of {compared} detections")
     if not compared:
         logger.warning(
-            "neither MXNet nor onnxruntime finds anything in the test pictures, which shows "
-            "little: give --check with a picture in which the detector finds something"
+            "the detector finds nothing in the test pictures, so the comparison shows little: "
+            "give --check with a picture in which the detector finds something"
         )
-    return f"onnxruntime and MXNet agree on {agreeing} of {compared} detections"
+    return f"{_sides()} agree on {agreeing} of {compared} detections"
 
 
 def _check_plain(network: PlainNetwork, checkpoint: Checkpoint, images: list[np.ndarray]) -> str:
-    """As one batch, against MXNet on each alone."""
+    """Compare the file on all pictures as one batch with the checkpoint on each alone."""
     graph, _ = checkpoint.graph.before_nms()
-    engine = open_runner(graph, checkpoint.inference_weights(), translate=False)
+    engine = open_runner(graph, checkpoint.inference_weights(), translate=not has_mxnet())
     batch = np.concatenate([network.fit(image)[0] for image in images])
     for canvas, boxes, scores in zip(batch, *network.run(batch), strict=True):
         expected = engine(canvas.transpose(1, 2, 0)[None], {})
         if not np.allclose(scores, expected["scores"], atol=_SCORE_TOLERANCE):
-            raise RexdetError("onnxruntime and MXNet do not agree on the scores")
+            raise RexdetError(f"{_sides()} do not agree on the scores")
         if not np.allclose(boxes, expected["boxes"], rtol=_BOX_TOLERANCE, atol=1):
-            raise RexdetError("onnxruntime and MXNet do not agree on the boxes")
-    return f"onnxruntime and MXNet agree on every box and score of {len(images)} pictures"
+            raise RexdetError(f"{_sides()} do not agree on the boxes")
+    return f"{_sides()} agree on every box and score of {len(images)} pictures"
+
+
+def _sides() -> str:
+    return "onnxruntime and MXNet" if has_mxnet() else "this file and its checkpoint"
 
 
 def _pictures(image_size: int, given: Sequence[Path]) -> Iterator[np.ndarray]:
@@ -76,7 +84,7 @@ def _pictures(image_size: int, given: Sequence[Path]) -> Iterator[np.ndarray]:
 
 
 def _reappear(found: Instances, among: Instances) -> np.ndarray:
-    """Whether each of the best is also among the others.
+    """Return whether each of the best is also among the others.
 
     Which of several boxes of equal score are kept is arbitrary, so of those only the score counts.
     """
@@ -84,7 +92,7 @@ def _reappear(found: Instances, among: Instances) -> np.ndarray:
     alike = (
         abs(best.scores[:, None] - among.scores) <= _SCORE_TOLERANCE * best.scores[:, None] ** 0.5
     )
-    reach = 1 + _BOX_TOLERANCE * (best.boxes[:, 2:] - best.boxes[:, :2]).max(1, initial=0)
+    reach = 1 + _BOX_TOLERANCE * box_sizes(best.boxes).max(1, initial=0)
     near = abs(best.boxes[:, None] - among.boxes).max(2) <= reach[:, None]
     tied = (abs(best.scores[:, None] - found.scores) <= _TIED * best.scores[:, None]).sum(1) > 1
     return (alike & (tied[:, None] | (near & (best.labels[:, None] == among.labels)))).any(1)

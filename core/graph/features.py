@@ -1,2 +1,0 @@
-def cut(graph):  # type: ignore
-    return graph.split_features()

@@ -1,0 +1,76 @@
+"""A graph's marks, and what is cut from it by them."""
+
+import mxnet as mx
+import numpy as np
+import pytest
+
+from helpers import ROOT
+from rexdet import InputError
+from rexdet.core.backend.symbols import make_graph
+from rexdet.core.graph import Graph
+from rexdet.core.graph.translation.networks import build_network
+from rexdet.core.labelling.likeness import Embedder
+from rexdet.core.models import Detector
+from rexdet.core.models.detector import trace
+from rexdet.core.storage.checkpoint import open_checkpoint
+
+
+@pytest.fixture(scope="module")
+def stored():
+    """A mask detector whose first layer is frozen."""
+    return open_checkpoint(ROOT / "tests/format_3/run")
+
+
+def test_no_method_changes_the_graph_that_it_is_called_on(stored):
+    graph, before = stored.graph, stored.graph.as_metadata()
+    growing, cuts = graph.with_nms(0.1, 0.5).with_growing_cuts()
+    assert growing.outputs == [*graph.outputs, *(cut.name for cut in cuts)]
+    assert [(cut.kind, cut.size) for cut in cuts] == [("candidates", 30), ("detections", 30)]
+    assert graph.before_nms()[1].iou == 0.55
+    assert graph.split_features().names == ["features0"]
+    assert graph == Graph.from_metadata(before)
+
+
+def test_a_part_holds_only_the_weights_that_it_needs(stored):
+    names, halves = set(stored.graph.weight_names), stored.graph.split_features()
+    frozen = {"backbone.first.weight", "backbone.first.bias"}
+    assert set(halves.frozen.weight_names) == frozen
+    assert set(halves.trained.weight_names) == names - frozen | {"features0"}
+    of_masks = {name for name in names if name.startswith("mask.")}
+    assert set(stored.graph.without_masks().weight_names) == names - of_masks != names
+
+
+def test_a_part_keeps_the_types_that_mxnet_infers_for_it(stored):
+    part = stored.graph.without_masks()
+    shapes = {name: array.shape for name, array in stored.snapshot.model.items()}
+    assert make_graph(part.symbol, shapes) == part
+
+
+def test_the_embedding_is_the_mean_of_a_map_of_the_picture_as_mxnet_computes_it(stored):
+    graph, weights = stored.graph.embedding(), stored.inference_weights()
+    assert not any(name.startswith("mask.") for name in graph.weight_names)
+    picture = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
+    symbol, given = mx.sym.load_json(graph.symbol), weights | {"images": picture[None]}
+    inputs = (mx.nd.array(given[name], dtype="float32") for name in symbol.list_inputs())
+    expected = mx.nd.CachedOp(symbol)(*inputs).asnumpy()[0].mean((1, 2))
+    np.testing.assert_allclose(Embedder(stored.graph, weights)(picture), expected, atol=1e-3)
+
+
+def test_a_graph_with_no_convolution_embeds_a_picture_by_its_mean_colour():
+    graph = make_graph(mx.sym.var("images").relu().tojson(), {})
+    assert Embedder(graph, {})(np.full((4, 4, 3), (1, 2, 3))).tolist() == [1, 2, 3]
+
+
+def test_a_graph_for_one_size_of_picture_is_stored_but_not_translated():
+    graph = make_graph((mx.sym.var("images") + mx.sym.var("w")).tojson(), {"w": (1, 64, 64, 3)})
+    with pytest.raises(InputError, match="pictures of any size"):
+        build_network(graph, {"w": np.zeros((1, 64, 64, 3), np.float32)})
+
+
+def test_a_predict_that_gives_rows_is_told_how_to_name_them():
+    class Rows(Detector):
+        def predict(self, images):
+            return images.reshape((0, -1, 6))
+
+    with pytest.raises(InputError, match="named_outputs"):
+        trace(Rows())
