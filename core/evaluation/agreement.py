@@ -73,7 +73,7 @@ def _check_plain(network: PlainNetwork, checkpoint: Checkpoint, images: list[np.
 
 
 def _sides() -> str:
-    return "onnxruntime and MXNet" if has_mxnet() else "this file and its checkpoint"
+    return "onnxruntime and MXNet" if has_mxnet() else "ONNX file and checkpoint"
 
 
 def _pictures(image_size: int, given: Sequence[Path]) -> Iterator[np.ndarray]:

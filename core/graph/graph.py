@@ -102,7 +102,7 @@ class Graph:
         """Give the growing cuts these sizes, by their names."""
         linked = self.linked()
         for node in linked.nodes():
-            if (name := node.attrs.get(GROWING)) in sizes:
+            if (name := node.attrs.get(GROWING, "")) in sizes:
                 node.attrs[SIZE_ATTRIBUTES[node.op]] = str(sizes[name])
         return Graph.of(linked)
 

@@ -67,7 +67,7 @@ class DETR(Detector):
 
 
 class _EncoderLayer(gluon.HybridBlock):
-    """Positions are added to queries and keys in every layer, and never to values."""
+    """An encoder layer. Positions are added to its queries and keys, and never to values."""
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()

@@ -32,7 +32,7 @@ class Head(gluon.HybridBlock):
         self.scales = self.params.get("scales", shape=(len(neck.strides),), init="ones")
 
     def hybrid_forward(self, F: Any, levels: list[Tensor], scales: Tensor) -> tuple[Tensor, ...]:
-        """Logits (B, A, C) and (B, A, 1), boxes (B, A, 4), points (1, A, 2), strides (1, A, 1)."""
+        """Return logits (B, A, C) and (B, A, 1), boxes (B, A, 4), and the points and strides."""
         towered = self.box_tower(levels)
         boxes, points, strides = [], [], []
         for number, (x, stride) in enumerate(zip(towered, self._strides, strict=True)):
@@ -52,7 +52,7 @@ class Head(gluon.HybridBlock):
 
 
 class FCOS(Detector):
-    """A level takes the boxes whose furthest side is from `reach` / 2 to `reach` strides away."""
+    """FCOS. A level takes the boxes whose furthest side is `reach` / 2 to `reach` strides away."""
 
     def __init__(
         self,
@@ -108,7 +108,7 @@ class FCOS(Detector):
 
 
 def _centreness(points: NDArray, boxes: NDArray) -> NDArray:
-    """(B, A): 1 at a box's centre, falling to 0 at its edge and outside."""
+    """Return centreness (B, A): 1 at a box's centre, falling to 0 at its edge and outside."""
     before, after = points - boxes[:, :, :2], boxes[:, :, 2:] - points
     balance = nd.relu(nd.minimum(before, after)) / nd.maximum(nd.maximum(before, after), 1e-6)
     return nd.sqrt(balance.prod(2))

@@ -49,7 +49,7 @@ _STAGES = (
 
 
 class RCNN(Detector):
-    """One stage has a box for each class. A cascade's stages have one box, which they hand on."""
+    """Faster or Cascade R-CNN. One stage has a box for each class; a cascade hands on one box."""
 
     def __init__(
         self,
@@ -91,7 +91,7 @@ class RCNN(Detector):
             self.mask = MaskHead(channels, mask_depth, num_classes)
 
     def losses(self, batch: Batch) -> tuple[dict[str, NDArray], NDArray]:
-        """Every loss is a mean within an image, so the normaliser counts images."""
+        """Return the losses. Each is a mean within an image, so the normaliser counts images."""
         pyramid, outputs, extent = self._first_stage(nd, feature_maps(self.backbone, batch))
         losses = proposal_losses(batch, outputs, self.num_classes)
         with autograd.pause():
@@ -162,7 +162,7 @@ class RCNN(Detector):
     def _run_head(
         self, head: RegionHead, pyramid: Pyramid, regions: Tensor, count: int
     ) -> tuple[Tensor, Tensor]:
-        """Logits (B, R, C + 1) and deltas (B, R, sets, 4)."""
+        """Return a stage's logits (B, R, C + 1) and deltas (B, R, sets, 4)."""
         logits, deltas = head(pyramid.pool(regions))
         return (
             logits.reshape((-1, count, self.num_classes + 1)),
@@ -183,7 +183,7 @@ class RCNN(Detector):
     def _sample_regions(
         self, batch: Batch, outputs: tuple[NDArray, ...], extent: NDArray
     ) -> tuple[NDArray, NDArray]:
-        """The true boxes are among the choices, so there are objects from the first update on."""
+        """Sample regions to train on. The true boxes are among them, so some always match."""
         count = max(self._proposals, self._regions)
         regions, valid = propose(nd, outputs, extent, self._proposal_candidates, count)
         regions = nd.concat(regions, batch.boxes, dim=1)

@@ -32,7 +32,7 @@ class Head(gluon.HybridBlock):
         self.boxes = output_conv(neck.channels, len(anchors) * 4)
 
     def hybrid_forward(self, F: Any, levels: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        """Logits (B, A, C), deltas (B, A, 4) and the anchors (1, A, 4)."""
+        """Return logits (B, A, C), deltas (B, A, 4) and the anchors (1, A, 4)."""
         return (
             per_anchor(F, self.scores, self.score_tower(levels), self._num_classes),
             per_anchor(F, self.boxes, self.box_tower(levels), 4),

@@ -34,7 +34,7 @@ _MASK_WEIGHT = 2.0
 
 
 class Dense(NamedTuple):
-    """For each of A anchor points, level by level and row by row. Lengths are in pixels."""
+    """The head's outputs for A anchor points, by level and row. Lengths are in pixels."""
 
     logits: Tensor  # (B, A, C)
     boxes: Tensor  # (B, A, 4)
@@ -44,7 +44,7 @@ class Dense(NamedTuple):
 
 
 class _FallingLogits(mx.init.Initializer):
-    """For the four sides' bins. MXNet's `Constant` can initialise an array only once."""
+    """Initialises the four sides' bins. MXNet's `Constant` can initialise an array only once."""
 
     def _init_weight(self, name: str, array: NDArray) -> None:
         array[:] = np.tile(np.arange(array.size // 4), 4) * -_PRIOR_SLOPE
@@ -73,7 +73,7 @@ class Head(gluon.HybridBlock):
             self.boxes.weight.orthogonalised = False  # Muon's steps are a share of its small norm
 
     def hybrid_forward(self, F: Any, levels: list[Tensor]) -> list[Tensor]:
-        """The fields of `Dense`."""
+        """Return the fields of `Dense`."""
         each = []
         for x, norms, stride in zip(levels, self.norms, self._strides, strict=True):
             for conv, norm in zip(self.convs, norms, strict=True):
@@ -198,7 +198,7 @@ class RexDet(Detector):
 
 @compiled
 def _losses(F: Any, *arrays: Tensor, num_classes: int, bins: int, most: int) -> list[Tensor]:
-    """The normaliser, and the losses of the classes, the boxes and, with `bins`, their sides.
+    """Return the normaliser, and the losses of classes, boxes and, with `bins`, the boxes' sides.
 
     `arrays` are the fields of `Dense` and of `Assignment`, each box's weight (B, M), and whether
     each score counts as background (B, A, C). At `most` so many points of an image have a box.

@@ -40,7 +40,7 @@ class _Array:
     values = np.zeros(0)
 
     def __init__(self, *unused: object) -> None:
-        """The state follows."""
+        """Take no values: the pickle's state follows."""
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         *_, shape, kind, fortran, content = state

@@ -46,7 +46,7 @@ def _mark_features(F: Any, maps: list[Tensor]) -> list[Tensor]:
 
 
 def feature_maps(backbone: gluon.Block, batch: Batch) -> list[Tensor]:
-    """In training: from the batch's cached features if it has them, and else from its images."""
+    """Return a training batch's maps, from its cached features if it has any, else its images."""
     if isinstance(backbone, Backbone) and batch.features:
         return backbone.trained_part(nd, list(batch.features))
     if isinstance(backbone, Backbone) and backbone.encode:

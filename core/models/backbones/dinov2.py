@@ -91,7 +91,7 @@ class DINOv2(gluon.HybridBlock):
         return maps
 
     def _positions(self, F: Any, embeddings: Tensor, grid: Tensor) -> Tensor:
-        """(1, N, width): the patches' learnt embeddings, resized to `grid`."""
+        """Return the patches' learnt embeddings, resized to `grid`, as (1, N, width)."""
         learnt = embeddings.slice_axis(axis=1, begin=1, end=None).reshape((1, _GRID, -1))
         down, across = (_bicubic_weights(F, grid, axis, learnt) for axis in (2, 3))
         rows = F.batch_dot(down, learnt).reshape((-1, _GRID, self._width))
@@ -100,7 +100,7 @@ class DINOv2(gluon.HybridBlock):
 
 
 def _bicubic_weights(F: Any, grid: Tensor, axis: int, learnt: Tensor) -> Tensor:
-    """(1, n, 37): resizes to the length n of that axis as PyTorch does. MXNet has no bicubic."""
+    """Return weights (1, n, 37) for PyTorch's bicubic resizing to that axis; MXNet has none."""
     targets = F.contrib.arange_like(grid, axis=axis).reshape((1, -1, 1))
     length = targets.slice_axis(axis=1, begin=-1, end=None) + 1
     centres = F.broadcast_div((targets + 0.5) * _GRID, length) - 0.5

@@ -34,7 +34,7 @@ class ResNet(Backbone):
         return self._frozen_stages() > 0
 
     def frozen_part(self, F: Any, x: Tensor) -> list[Tensor]:
-        """The stem and the frozen stages after it: their outputs that are needed later."""
+        """Run the stem and the frozen stages, and return the outputs that are needed later."""
         # Pooling before the ReLU gives the same result for a quarter of the ReLU's work.
         maps = [F.Activation(self.maxpool(self.bn1(self.conv1(x))), "relu")]
         frozen = self._frozen_stages()

@@ -14,7 +14,7 @@ _LEAST_SIDE = 1e-3
 
 @dataclass(frozen=True)
 class Anchors:
-    """In each cell, every ratio at `sizes` sizes, from `scale` strides up to twice that."""
+    """A cell's anchor boxes: each ratio at `sizes` sizes, from `scale` strides to twice that."""
 
     scale: float
     sizes: int
@@ -24,7 +24,7 @@ class Anchors:
         return self.sizes * len(self.ratios)
 
     def __call__(self, F: Any, levels: Sequence[Tensor], strides: Sequence[int]) -> Tensor:
-        """(1, A, 4) in pixels, level by level, row by row, and then within the cell."""
+        """Return anchors (1, A, 4) in pixels: level by level, row by row, then within the cell."""
         centres = [cell_centres(F, x, stride) for x, stride in zip(levels, strides, strict=True)]
         one = F.ones_like(F.slice(centres[0], begin=(0, 0, 0), end=(1, 1, 1)))
         sides = [self.scale * 2 ** (step / self.sizes) for step in range(self.sizes)]
@@ -42,7 +42,7 @@ class Anchors:
 
 @dataclass(frozen=True)
 class BoxCoder:
-    """A box as its centre's shift in the reference's sides, and the logarithm of its growth.
+    """Codes a box as deltas: its centre's shift in a reference's sides, and its log growth.
 
     Each is divided by its expected spread. Boxes and references are paired by broadcasting.
     """
@@ -68,6 +68,6 @@ class BoxCoder:
 
 
 def centres_and_sizes(F: Any, boxes: Tensor) -> tuple[Tensor, Tensor]:
-    """No size is zero, so padding gives no NaN."""
+    """Return the boxes' centres and sizes. No size is zero, so padding gives no NaN."""
     low, high = F.split(boxes, axis=-1, num_outputs=2)
     return (low + high) / 2, F.maximum(high - low, _LEAST_SIDE)

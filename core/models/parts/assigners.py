@@ -31,7 +31,7 @@ def assign_task_aligned(
     size: tuple[int, int],
     strides: Sequence[int],
 ) -> Assignment:
-    """Gives each box to the anchor points that already predict it best (TOOD, arXiv 2108.07755).
+    """Give each box to the anchor points that already predict it best (TOOD, arXiv 2108.07755).
 
     Only the points near a box's centre are candidates. That is far cheaper than comparing every box
     with every point, and even the smallest box has a candidate.
@@ -56,7 +56,7 @@ def _assign(
     size: tuple[int, int],
     strides: Sequence[int],
 ) -> list[Tensor]:
-    """`shape` is (B, A, M)."""
+    """Compute the task-aligned assignment as one graph. `shape` is (B, A, M)."""
     batch, points, count = shape
     candidates, allowed = _candidates(F, boxes, size, strides)  # (B, M, K)
     allowed = F.broadcast_mul(allowed, (labels >= 0).expand_dims(2))
@@ -93,7 +93,7 @@ def _assign(
 def _candidates(
     F: Any, boxes: Tensor, size: tuple[int, int], strides: Sequence[int]
 ) -> tuple[Tensor, Tensor]:
-    """(B, M, K): the points around each box's centre, and whether each may learn that box."""
+    """Return the points (B, M, K) around each box's centre, and whether each may learn that box."""
     steps = F.arange(_WINDOW).reshape((1, 1, -1)) - _WINDOW // 2
     x1, y1, x2, y2 = F.split(boxes, axis=2, num_outputs=4)
 
@@ -119,14 +119,14 @@ def _candidates(
 
 
 def trained_labels(batch: Batch) -> NDArray:
-    """(B, M): -1 for an ignored box, as for padding."""
+    """Return the labels (B, M), with -1 for an ignored box as for padding."""
     return nd.where(batch.ignore, -nd.ones_like(batch.labels), batch.labels)
 
 
 def inside_ignored(
     centres: NDArray, boxes: NDArray, labels: NDArray, ignore: NDArray, num_classes: int
 ) -> NDArray:
-    """(B, A, C): 1 where a point of `centres` (1 or B, A, 2) is in that class's ignored box."""
+    """Return (B, A, C): 1 where one of `centres` (1 or B, A, 2) is in that class's ignored box."""
     x, y = nd.split(centres, axis=2, num_outputs=2)
     x1, y1, x2, y2 = nd.split(boxes.transpose((0, 2, 1)), axis=1, num_outputs=4)
     inside = (x >= x1) * (x <= x2) * (y >= y1) * (y <= y2)  # (B, A, M)

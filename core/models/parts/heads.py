@@ -38,7 +38,7 @@ class Tower(gluon.HybridBlock):
 
 
 def output_conv(in_channels: int, channels: int, kernel: int = 3, bias: float = 0.0) -> nn.Conv2D:
-    """A head's last layer, which starts near `bias` everywhere."""
+    """Return a head's last layer, which starts near `bias` everywhere."""
     return nn.Conv2D(
         channels,
         kernel,
@@ -50,6 +50,6 @@ def output_conv(in_channels: int, channels: int, kernel: int = 3, bias: float = 
 
 
 def per_anchor(F: Any, layer: gluon.HybridBlock, levels: list[Tensor], width: int) -> Tensor:
-    """`layer` on each level, as (B, A, width): level by level, row by row, then within the cell."""
+    """Run `layer` on each level, and return (B, A, width): by level, row and place in the cell."""
     rows = (layer(x).transpose((0, 2, 3, 1)).reshape((0, -1, width)) for x in levels)
     return F.concat(*rows, dim=1)

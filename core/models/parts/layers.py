@@ -17,7 +17,7 @@ HE = mx.init.Xavier(rnd_type="gaussian", factor_type="in", magnitude=2)
 
 
 def normalise(F: Any, images: Tensor) -> Tensor:
-    """(B, H, W, 3) RGB from 0 to 255 -> (B, 3, H, W) with zero mean and unit variance."""
+    """Turn (B, H, W, 3) RGB from 0 to 255 into (B, 3, H, W) with zero mean and unit variance."""
     # Plane by plane, as picking or broadcasting along the last axis is several times slower.
     planes = F.cast(images, "float32").transpose((0, 3, 1, 2))
     each = (F.slice_axis(planes.reshape((0, 0, -1)), axis=1, begin=i, end=i + 1) for i in range(3))
@@ -37,14 +37,14 @@ class ConvNormRelu(gluon.HybridBlock):
 
 
 def bare_conv(in_channels: int, channels: int, kernel: int = 3, stride: int = 1) -> nn.Conv2D:
-    """With no bias, since a norm follows."""
+    """Return a convolution with no bias, for a norm to follow."""
     return conv(in_channels, channels, kernel, stride, bias=False)
 
 
 def conv(
     in_channels: int, channels: int, kernel: int = 3, stride: int = 1, bias: bool = True
 ) -> nn.Conv2D:
-    """A convolution that keeps the size, but for its stride."""
+    """Return a convolution that keeps the size, but for its stride."""
     return nn.Conv2D(
         channels,
         kernel,
@@ -57,7 +57,7 @@ def conv(
 
 
 def stack(*blocks: gluon.HybridBlock) -> nn.HybridSequential:
-    """A sequence, or simply a list whose members' parameters Gluon finds."""
+    """Return a sequence of blocks, which also serves as a list whose parameters Gluon finds."""
     sequence = nn.HybridSequential()
     sequence.add(*blocks)
     return sequence

@@ -62,7 +62,7 @@ class PrototypeBranch(gluon.HybridBlock):
     def hybrid_forward(
         self, F: Any, level: Tensor, boxes: Tensor, labels: Tensor, classes: Tensor
     ) -> Tensor:
-        """level (B, C, H, W), boxes (B, N, 4) and labels (B, N) -> logits (B * N, 1, S, S)"""
+        """Return logits (B * N, 1, S, S) for a level (B, C, H, W), boxes (B, N, 4) and labels."""
         crops = align(F, self.prototypes(level), well_formed(F, boxes) / self._stride, _CROP, 1)
         window = (_CROP // _SUMMARY_CELLS,) * 2
         coarse = F.Pooling(crops, kernel=window, stride=window, pool_type="avg")
@@ -78,7 +78,7 @@ class PrototypeBranch(gluon.HybridBlock):
 
 
 class MaskHead(gluon.HybridBlock):
-    """Mask R-CNN's (arXiv 1703.06870): convolutions on a pooled region, and a mask for a class."""
+    """Mask R-CNN's head (arXiv 1703.06870): convolutions on a pooled region, a mask for a class."""
 
     bins, size = 14, 28
 
@@ -92,7 +92,7 @@ class MaskHead(gluon.HybridBlock):
         self.logits.weight.orthogonalised = False
 
     def hybrid_forward(self, F: Any, x: Tensor, labels: Tensor) -> Tensor:
-        """x (B * N, C, 14, 14) and labels (B, N) -> logits (B * N, S, S)"""
+        """Return logits (B * N, S, S) for pooled regions (B * N, C, 14, 14) and labels (B, N)."""
         for layer in self.convs:
             x = F.Activation(layer(x), "relu")
         labels = F.relu(labels.reshape((-1,)))
@@ -108,7 +108,7 @@ def with_masks(found: Outputs, count: int, extent: Tensor, size: int, branch: An
 
 
 def sample_outlined(batch: Batch, count: int, size: int) -> Outlined:
-    """Up to `count` of each image's outlined objects, with their boxes moved a little."""
+    """Draw up to `count` of each image's outlined objects, and move their boxes a little."""
     usable = _is_outlined(batch)
     rows, shifts = np.zeros((len(usable), count), int), np.zeros((len(usable), count, 4))
     weights = np.zeros(rows.shape)
@@ -128,7 +128,7 @@ def sample_outlined(batch: Batch, count: int, size: int) -> Outlined:
 def match_outlined(
     batch: Batch, regions: NDArray, valid: NDArray, least_iou: float, count: int, size: int
 ) -> Outlined:
-    """The first `count` of the `valid` regions (B, R, 4) that show an outlined object.
+    """Return the first `count` of the `valid` regions (B, R, 4) that show an outlined object.
 
     They come in a random order already.
     """
@@ -141,14 +141,14 @@ def match_outlined(
 
 
 def _is_outlined(batch: Batch) -> np.ndarray:
-    """(B, M): 1 for an object whose mask can be learnt."""
+    """Return (B, M): 1 for an object whose mask can be learnt."""
     if batch.outlined is None:
         return np.zeros(batch.labels.shape)
     return batch.outlined.asnumpy() * (batch.labels.asnumpy() >= 0) * (1 - batch.ignore.asnumpy())
 
 
 def mask_loss(logits: NDArray, objects: Outlined, shares: NDArray | None = None) -> NDArray:
-    """Each image's mean cross-entropy over its objects' cells, times its share (B,), summed."""
+    """Sum each image's mean cross-entropy over its objects' cells, times its share (B,)."""
     weights = objects.weights if shares is None else objects.weights * shares.expand_dims(1)
     return _weighted_cross_entropy(logits, objects.targets, weights)
 
@@ -174,11 +174,11 @@ def _outlined(
 
 
 def resample(masks: np.ndarray, boxes: np.ndarray, regions: np.ndarray, size: int) -> np.ndarray:
-    """masks (..., K, K), which span `boxes` (..., 4), as (..., size, size) spanning `regions`."""
+    """Resample masks (..., K, K) over `boxes` (..., 4) to (..., size, size) over `regions`."""
     cells, centres = masks.shape[-1], (np.arange(size, dtype=np.float32) + 0.5) / size
 
     def blend(axis: int) -> np.ndarray:
-        """(..., size, K): linear interpolation, with nothing outside the box."""
+        """Return weights (..., size, K) for linear interpolation, with nothing outside the box."""
         (low, high), (start, end) = (
             (x[..., axis, None], x[..., axis + 2, None]) for x in (boxes, regions)
         )

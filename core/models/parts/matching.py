@@ -28,12 +28,12 @@ class Match(NamedTuple):
     ignored: NDArray | None = None
 
     def class_weights(self) -> NDArray:
-        """(B, A, 1 or C), for one sigmoid for each class."""
+        """Return the loss's weights (B, A, 1 or C), for a head with one sigmoid for each class."""
         weights = (self.positive * self.weights + self.negative).expand_dims(2)
         return weights if self.ignored is None else weights * (1 - self.ignored)
 
     def for_objectness(self) -> "Match":
-        """Drops the negatives that may show any class, unless that is most of their picture's.
+        """Drop the negatives that may show any class, unless that is most of their picture's.
 
         Proposals need some negatives, and an object that is one now and then still ranks high.
         """
@@ -47,7 +47,7 @@ class Match(NamedTuple):
 def match_by_overlap(
     batch: Batch, anchors: NDArray, low: float, high: float, best_too: bool, num_classes: int
 ) -> Match:
-    """Anchors or proposals (1 or B, A, 4) are positive from IoU `high` on, negative under `low`.
+    """Match anchors or proposals (1 or B, A, 4): positive from IoU `high`, negative under `low`.
 
     With `best_too`, each ground-truth box's best anchors are positive at any IoU.
     """
@@ -70,7 +70,7 @@ def match_by_overlap(
 def match_by_distance(
     batch: Batch, points: NDArray, strides: NDArray, reach: NDArray, num_classes: int
 ) -> Match:
-    """Gives a point the smallest box that it is near the centre of (FCOS, arXiv 2006.09214).
+    """Give a point the smallest box that it is near the centre of (FCOS, arXiv 2006.09214).
 
     points (1, A, 2); strides (1, A, 1); reach (1, A, 2): the range in which the distance to the
     box's furthest side must lie.
@@ -91,7 +91,7 @@ def match_by_distance(
 
 
 def sample(match: Match, count: int, share: float, noise: NDArray) -> tuple[NDArray, NDArray]:
-    """Up to `count` anchors, of which up to `share` are positive, chosen by `noise` (B, A).
+    """Choose up to `count` anchors by `noise` (B, A), of which up to `share` are positive.
 
     Returns their indices (B, count), and which of them are not mere padding.
     """
@@ -105,14 +105,14 @@ def sample(match: Match, count: int, share: float, noise: NDArray) -> tuple[NDAr
 
 
 def draw_noise(batch: Batch, count: int, stream: int) -> NDArray:
-    """(B, count) above 0 and up to 1. A value depends on its image's seed and its index alone."""
+    """Return noise (B, count) in (0, 1]. A value depends only on its image's seed and its index."""
     seeds: Sequence[int] = [0] * len(batch.images) if batch.seeds is None else batch.seeds
     rows = [1 - np.random.default_rng([seed, stream]).random(count) for seed in seeds]
     return nd.array(np.stack(rows), ctx=batch.images.context)
 
 
 def take(match: Match, indices: NDArray, valid: NDArray) -> Match:
-    """The anchors of a `sample`."""
+    """Return the match of only the anchors that `sample` chose."""
     columns = nd.stack(match.positive, match.negative, match.labels, match.weights, axis=2)
     positive, negative, labels, weights = nd.split(
         gather(nd, columns, indices), axis=2, num_outputs=4, squeeze_axis=True

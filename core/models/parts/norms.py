@@ -32,7 +32,7 @@ def batch_norms(block: gluon.Block) -> list[Norm]:
 
 
 def freeze_statistics(block: gluon.Block, which: Callable[[Norm], bool]) -> None:
-    """Makes the chosen BatchNorm layers use, and keep, their running statistics in training."""
+    """Make the chosen BatchNorm layers use, and keep, their running statistics in training."""
     for norm in filter(which, batch_norms(block)):
         norm.freeze()
 

@@ -37,7 +37,7 @@ class ProposalNetwork(gluon.HybridBlock):
         self.boxes = output_conv(neck.channels, len(anchors) * 4, kernel=1)
 
     def hybrid_forward(self, F: Any, levels: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        """Logits (B, A, 1), deltas (B, A, 4) and the anchors (1, A, 4)."""
+        """Return logits (B, A, 1), deltas (B, A, 4) and the anchors (1, A, 4)."""
         hidden = [F.Activation(self.conv(x), "relu") for x in levels]
         return (
             per_anchor(F, self.scores, hidden, 1),
@@ -49,7 +49,7 @@ class ProposalNetwork(gluon.HybridBlock):
 def proposal_losses(
     batch: Batch, outputs: Sequence[NDArray], num_classes: int
 ) -> dict[str, NDArray]:
-    """Each image's mean over a sample of its anchors, summed over the images."""
+    """Return the RPN's losses: each image's mean over a sample of anchors, summed over images."""
     logits, deltas, anchors = outputs
     with autograd.pause():
         match = match_by_overlap(batch, anchors, _BACKGROUND_IOU, _OBJECT_IOU, True, num_classes)
@@ -69,7 +69,7 @@ def proposal_losses(
 def propose(
     F: Any, outputs: Sequence[Tensor], extent: Tensor, candidates: int, count: int
 ) -> tuple[Tensor, Tensor]:
-    """The best regions after NMS (B, count, 4), and which of them are not padding (B, count)."""
+    """Return the best regions after NMS (B, count, 4), and which are not padding (B, count)."""
     logits, deltas, anchors = outputs
     scores, indices = top_rows(F, logits.sigmoid().reshape((0, -1)), max(candidates, count))
     indices = F.cast(indices, "float32") * (scores > 0)
@@ -88,7 +88,7 @@ def propose(
 
 
 def image_extent(F: Any, level: Tensor, stride: int) -> Tensor:
-    """(1, 1, 4): width, height, width, height."""
+    """Return the image's width, height, width and height, as (1, 1, 4)."""
     width, height = (_cells(F, level, axis) * stride for axis in (3, 2))
     return F.concat(width, height, width, height, dim=2)
 
@@ -98,7 +98,7 @@ def clip(F: Any, boxes: Tensor, extent: Tensor) -> Tensor:
 
 
 def well_formed(F: Any, regions: Tensor) -> Tensor:
-    """ROIAlign ends the whole process at a region that is empty or NaN."""
+    """Return regions that are neither empty nor NaN, at which ROIAlign would end the process."""
     low, high = F.split(
         F.where(regions >= 0, regions, F.zeros_like(regions)), axis=2, num_outputs=2
     )
@@ -106,7 +106,7 @@ def well_formed(F: Any, regions: Tensor) -> Tensor:
 
 
 def align(F: Any, level: Tensor, cells: Tensor, bins: int, samples: int) -> Tensor:
-    """ROIAlign: well-formed regions (B, R, 4), in the level's cells -> (B * R, C, bins, bins)"""
+    """ROIAlign well-formed regions (B, R, 4), in the level's cells, to (B * R, C, bins, bins)."""
     column = F.slice_axis(cells, axis=2, begin=0, end=1)
     images = F.broadcast_like(F.contrib.arange_like(column, axis=0).reshape((-1, 1, 1)), column)
     rois = F.stop_gradient(F.concat(images, cells, dim=2).reshape((-1, 5)))
@@ -134,7 +134,7 @@ class Pyramid:
         self._stacked = F.concat(*rows, dim=2)
 
     def pool(self, regions: Tensor, bins: int = _BINS) -> Tensor:
-        """(B, R, 4) in pixels -> (B * R, C, bins, bins)"""
+        """Pool regions (B, R, 4), in pixels, to (B * R, C, bins, bins)."""
         F = self._F
         regions = well_formed(F, regions)
         side = F.sqrt(centres_and_sizes(F, regions)[1].prod(axis=2, keepdims=True))
@@ -167,6 +167,6 @@ class RegionHead(gluon.HybridBlock):
 
 
 def _cells(F: Any, level: Tensor, axis: int) -> Tensor:
-    """(1, 1, 1): the length of that axis."""
+    """Return the length of that axis, as (1, 1, 1)."""
     indices = F.contrib.arange_like(level, axis=axis)
     return F.stop_gradient(F.slice_axis(indices, axis=0, begin=-1, end=None).reshape((1, 1, 1)) + 1)

@@ -25,7 +25,7 @@ class Attention(gluon.HybridBlock):
 
     def hybrid_forward(self, F: Any, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         def by_head(tokens: Tensor) -> Tensor:
-            """(B, heads, N, head's width)"""
+            """Split tokens by head, into (B, heads, N, a head's width)."""
             return tokens.reshape((0, 0, self._heads, -1)).transpose((0, 2, 1, 3))
 
         queries = by_head(self.query(queries) * self._head_width**-0.5)

@@ -15,7 +15,7 @@ from ..parts.layers import normalise
 
 
 class Wrapped(Detector):
-    """`net` is GluonCV's. `backbone`, if one of ours is inside, gives its weights our names."""
+    """Wraps GluonCV's `net`. A `backbone` of ours inside it gives its weights our names."""
 
     def __init__(self, net: gluon.HybridBlock, backbone: Backbone | None = None) -> None:
         super().__init__()
@@ -34,15 +34,15 @@ class Wrapped(Detector):
         self._raw[0].hybridize()
 
     def keep(self, candidates: int, nms_iou: float) -> None:
-        """How many of the best boxes go into NMS, and its threshold."""
+        """Set how many of the best boxes go into NMS, and its threshold."""
         self.net.set_nms(nms_iou, candidates, post_nms=-1)  # a limit fails on a small picture
 
     def raw_outputs(self, images: NDArray) -> Any:
-        """What the network gives in training, before decoding and NMS."""
+        """Return what the network gives in training, before decoding and NMS."""
         return self._raw[0](images)
 
     def ignored(self, batch: Batch, centres: NDArray) -> NDArray | None:
-        """(B, A, C): where `centres` lie in an ignored box. None if the batch has no such box."""
+        """Return (B, A, C): where `centres` lie in an ignored box; None if the batch has none."""
         if not batch.ignore.sum().asscalar():
             return None
         return inside_ignored(centres, batch.boxes, batch.labels, batch.ignore, self.num_classes)
@@ -60,24 +60,24 @@ class _Raw(gluon.HybridBlock):
 
 
 def from_gluoncv(outputs: Sequence[mx.sym.Symbol]) -> Outputs:
-    """GluonCV's classes, scores and boxes, as `Detector.predict` gives them."""
+    """Return GluonCV's classes, scores and boxes as `Detector.predict` gives them."""
     labels, scores, boxes = outputs
     return {"boxes": boxes, "labels": labels.reshape((0, -1)), "scores": scores.reshape((0, -1))}
 
 
 def truth_on_host(batch: Batch) -> list[tuple[Any, Any]]:
-    """Each image's boxes and labels to train on, for the target makers that work in NumPy."""
+    """Return each image's boxes and labels to train on, for target makers that work in NumPy."""
     pairs = zip(batch.boxes.asnumpy(), trained_labels(batch).asnumpy(), strict=True)
     return [(boxes[labels >= 0], labels[labels >= 0]) for boxes, labels in pairs]
 
 
 def class_names(num_classes: int) -> list[str]:
-    """GluonCV wants names, and only counts them."""
+    """Return numbers as names: GluonCV wants names, and only counts them."""
     return [str(number) for number in range(num_classes)]
 
 
 def padded_far_away(batch: Batch) -> NDArray:
-    """The boxes, with one that overlaps nothing in place of each that is not trained on."""
+    """Return the boxes, with one that overlaps nothing in place of each that is not trained on."""
     real = (trained_labels(batch) >= 0).expand_dims(2)
     far = nd.array([[[-2e4, -2e4, -1e4, -1e4]]], ctx=real.context)
     return batch.boxes * real + far * (1 - real)

@@ -62,7 +62,7 @@ class CenterNet(Wrapped):
         return cls(net, backbone)
 
     def keep(self, candidates: int, nms_iou: float) -> None:
-        """It has no NMS: every peak of the heat map is a box."""
+        """Set the number of peaks to keep. There is no NMS: every peak of the heat map is a box."""
         del self.net.decoder  # Gluon lets no attribute change its type
         self.net.decoder = _Decoder(candidates, self.net.scale)
 

@@ -109,7 +109,7 @@ class YOLOv3(Wrapped):
         }
 
     def _fixed_targets(self, batch: Batch, maps: list[NDArray]) -> Any:
-        """The targets that depend on the labels alone. GluonCV makes them on the host."""
+        """Return the targets that depend on the labels alone. GluonCV makes them on the host."""
         table = np.full((*batch.labels.shape, 5), -1, np.float32)  # it stops at the first -1
         for rows, (boxes, labels) in zip(table, truth_on_host(batch), strict=True):
             rows[: len(boxes)] = np.column_stack([boxes.clip(0), labels])

@@ -31,7 +31,7 @@ def wrapper_of(name: str) -> type[Wrapped]:
 
 
 def from_zoo(name: str, num_classes: int | None) -> Wrapped:
-    """With random weights. With no `num_classes`, it has its own data set's classes."""
+    """Build a zoo detector with random weights, for `num_classes` or else its own data set's."""
     wrapper = wrapper_of(name)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # GluonCV initialises some layers twice
@@ -51,7 +51,7 @@ def _network(name: str, num_classes: int | None) -> gluon.HybridBlock:
 
 
 def prediction_sizes(name: str) -> tuple[int, int]:
-    """The shorter side that GluonCV's own examples resize to, and the limit on the longer."""
+    """Return the shorter side that GluonCV's examples resize to, and the limit on the longer."""
     if name.startswith("faster_rcnn_"):
         return (800, 1333) if name.endswith("_coco") else (600, 1000)
     stated = re.match(r"ssd_(\d+)_", name)
