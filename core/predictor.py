@@ -232,9 +232,6 @@ class Predictor:
             )
 
 
-Predictor.of = lambda checkpoint, context, cache: Predictor(  # type: ignore[attr-defined]
-    GraphNetwork.of(checkpoint, context, cache)
-)
 TrainedDetector = Predictor  # the name under which `import rexdet` has it
 
 

@@ -10,7 +10,7 @@ from ..errors import InputError, gist
 from ..graph import Cut, Graph
 from ..inference.network import Arrays
 from ..inference.reach import Growth
-from .devices import device_names, usable_gpus
+from .devices import device_names, parse_devices, usable_gpus
 from .failures import drain
 
 
@@ -25,8 +25,7 @@ class MXNetRunner:
     def __init__(
         self, graph: Graph, weights: Mapping[str, Any], device: str, cuts: Sequence[Cut]
     ) -> None:
-        kind, _, number = device.partition(":")
-        self._graph, self._context = graph, mx.Context(kind, int(number or 0))
+        self._graph, [self._context] = graph, parse_devices(device)
         try:
             symbol = mx.sym.load_json(graph.symbol)
         except mx.MXNetError as error:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -10,6 +11,8 @@ import hotcoco
 import numpy as np
 
 from ..data import Dataset, Record
+from ..inference.pipeline import in_order
+from ..media.images import read_image
 from ..structures.instances import Instances
 from ..structures.outlines import as_rle
 from .interval import Resampler
@@ -107,6 +110,25 @@ def score(
         masks = _scores(dataset, detections, max_detections, "segm")
         masks = masks if masks.figures["AP"] >= 0 else None  # no object has an outline
     return replace(boxes, review=Review(dataset, detections), mask=masks)
+
+
+def score_callable(
+    dataset: Dataset,
+    detect: Callable[[np.ndarray], Instances],
+    max_detections: int | None = None,
+    cancelled: Callable[[], bool] = lambda: False,
+) -> Scores | None:
+    """Score what `detect` finds in each RGB picture. It is called from several threads.
+
+    Return None if `cancelled`, which is asked before each picture, says so.
+    """
+    detections = []
+    with closing(in_order(lambda one: detect(read_image(one.image)), dataset.records)) as results:
+        for _ in dataset.records:
+            if cancelled():
+                return None
+            detections.append(next(results))
+    return score(dataset, detections, max_detections)
 
 
 def _scores(dataset: Dataset, detections: Sequence[Instances], most: int, kind: _Kind) -> Scores:

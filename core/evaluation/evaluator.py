@@ -2,18 +2,16 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from functools import partial
 from typing import Any
 
 from ..data import Dataset
 from ..graph import Graph
 from ..inference.engines import Context, GraphNetwork
 from ..inference.features.cache import FeatureCache
-from ..inference.pipeline import in_order
-from ..media.images import read_image
 from ..media.preprocessing import Preprocessing
 from ..predictor import Predictor
-from .coco import Scores, detections_to_score, most_objects, score
+from .coco import Scores, detections_to_score, most_objects, score_callable
 
 logger = logging.getLogger(__name__)
 
@@ -65,13 +63,7 @@ class Evaluator:
     def run(
         self, predictor: Predictor, cancelled: Callable[[], bool] = lambda: False
     ) -> Scores | None:
-        """Score the predictor. Return None if `cancelled`, asked before each picture, says so."""
-        records, count, detections = self.dataset.records, self.max_detections, []
-        results = in_order(lambda record: predictor.best(read_image(record.image), count), records)
-        with closing(results):
-            for _ in records:
-                if cancelled():
-                    return None
-                detections.append(next(results))
-        caps = (predictor.cap(record.width, record.height, count) for record in records)
-        return score(self.dataset, detections, max(caps, default=count))
+        """Score the predictor, as `score_callable` does."""
+        records, count = self.dataset.records, self.max_detections
+        most = max((predictor.cap(one.width, one.height, count) for one in records), default=count)
+        return score_callable(self.dataset, partial(predictor.best, count=count), most, cancelled)

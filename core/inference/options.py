@@ -4,12 +4,12 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any, Literal, TypedDict
+from typing import Any, Final, Literal, TypedDict
 
 from ..errors import InputError, nearest, some_of
 from ..media.preprocessing import LARGEST_TILE, SMALLEST_TILE, Preprocessing
 
-PER_CLASS = "per-class"
+PER_CLASS: Final = "per-class"
 MinScore = float | Literal["per-class"]
 
 _WHOLE_NUMBERS = {

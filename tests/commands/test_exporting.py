@@ -73,7 +73,9 @@ def test_the_manuals_lines_for_opencv_find_the_objects(trained, shapes, rexdet):
     names = {}
     exec(manual_example("deploying.md", "readNetFromONNX").replace("256, 320", "64, 64"), names)
     best = library.load(trained)("photo.jpg", min_score=0)[0]
-    np.testing.assert_allclose(names["boxes"][names["kept"][0]], best.boxes[0], atol=0.05)
+    kept = names["kept"][0]
+    assert names["scores"][kept] == pytest.approx(best.scores[0], abs=1e-3)
+    np.testing.assert_allclose(names["boxes"][kept], best.boxes[0], atol=2)  # it does not vote
 
 
 def test_the_manuals_lines_for_openvino_find_the_objects(files, trained, squares):

@@ -178,12 +178,12 @@ def test_the_file_resizes_as_opencv_does(resizing, width, height):
 
 def test_a_wrong_or_unknown_translation_writes_no_file(trained, rexdet, tmp_path, monkeypatch):
     given = ["export", "--checkpoint", trained, "--onnx", "a.onnx"]
-    monkeypatch.setitem(graph.TRANSLATIONS, "exp", lambda g, node: g.Softplus(node.x))
+    monkeypatch.setitem(graph.TRANSLATIONS, "sigmoid", lambda g, node: g.Softplus(node.x))
     result = rexdet(*given)
     assert result.status == 1
     assert "agree on only" in result.err
-    monkeypatch.delitem(graph.TRANSLATIONS, "exp")
-    rexdet(*given).refused("cannot be exported", "exp")
+    monkeypatch.delitem(graph.TRANSLATIONS, "sigmoid")
+    rexdet(*given).refused("cannot be exported", "sigmoid")
     assert not (tmp_path / "a.onnx").exists()
 
 

@@ -175,6 +175,12 @@ def test_what_only_mxnet_can_run_says_so_where_that_is_missing(trained, monkeypa
         Predictor(checkpoint)
 
 
+def test_a_device_that_is_not_there_is_named(trained):
+    for context, said in (("gpu:63", "there is no gpu:63"), ("cuda", "none of 'cpu'")):
+        with pytest.raises(rexdet.InputError, match=said):
+            Predictor(trained, context)
+
+
 def test_a_picture_far_larger_than_those_trained_on_gets_one_warning(trained, picture, caplog):
     large = np.tile(picture, (5, 5, 1))
     with caplog.at_level(logging.WARNING):

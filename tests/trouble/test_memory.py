@@ -97,7 +97,7 @@ def test_predict_names_its_own_flag():
 import sys
 from rexdet.core.predictor import Predictor
 from rexdet.tools.cli import main
-starve(Predictor, "_all_in_window", 0)
+starve(Predictor, "_down_to", 0)
 sys.exit(main(["predict", "--checkpoint", "format_2/run", "format_1/data/val"]))"""
     result = run(sys.executable, "-c", program, cwd=ROOT / "tests", check=False)
     assert result.returncode == 1, result.stderr

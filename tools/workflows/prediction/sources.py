@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ....core.data.reading.tree import Tree
 from ....core.errors import InputError, some_of
-from ....core.media import video
+from ....core.media.images import VIDEO_SUFFIXES
 from ....core.media.video.numbered import Series, find_series
 from ....core.names import printable
 from ....core.problems import DataError
@@ -18,7 +18,7 @@ _LABEL_SUFFIXES = (".txt", ".xml", ".json")
 
 
 def is_video(path: Path) -> bool:
-    return path.suffix.lower() in video.SUFFIXES
+    return path.suffix.lower() in VIDEO_SUFFIXES
 
 
 class Sources:
@@ -81,7 +81,7 @@ class Sources:
 
     def _list(self, folder: Path, outputs: list[Path], with_videos: bool) -> list[Path]:
         tree = Tree(folder)
-        pictures, videos = list(map(Path, tree.pictures)), sorted(tree.files(*video.SUFFIXES))
+        pictures, videos = list(map(Path, tree.pictures)), sorted(tree.files(*VIDEO_SUFFIXES))
         for output in (one for one in outputs if folder.resolve() in one.parents):
             pictures, videos = (
                 [one for one in files if not one.resolve().is_relative_to(output)]
@@ -107,7 +107,7 @@ def _name_skipped(tree: Tree) -> None:
     for suffix, files in tree.others.items():
         if suffix in _LABEL_SUFFIXES:
             logger.info("Skipped, as they are no pictures: %s", printable(some_of(files)))
-        elif suffix not in video.SUFFIXES:
+        elif suffix not in VIDEO_SUFFIXES:
             for file in files:
                 logger.warning("%s is skipped: it is no picture of a known type", printable(file))
 
