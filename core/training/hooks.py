@@ -182,5 +182,8 @@ def _blame(callback: Callback, cause: Exception) -> CallbackError:
     return error
 
 
-def _as_list(callbacks: Callbacks) -> list[Callback]:
-    return [callbacks] if is_callback(callbacks) else list(callbacks or ())
+def _as_list(given: Any) -> list[Callback]:
+    callbacks = [given] if is_callback(given) else list(given or ())
+    if idle := [one for one in callbacks if not is_callback(one)]:
+        raise InputError(f"{idle[0]!r} cannot be called, and has no method such as epoch_end")
+    return callbacks

@@ -1,6 +1,6 @@
 """What the loop asks of a loader and of a callback. This module does not need MXNet."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 
@@ -73,7 +73,7 @@ EVENTS = (
     "train_end",  # after the last update, also when an exception ends the run
     "after_train_end",  # after the last checkpoint, for work that may be slow
 )
-Callback = Callable[..., Any] | Any
+Callback = Any  # as a typing.Protocol cannot have optional methods
 Callbacks = Callback | Iterable[Callback] | None
 
 

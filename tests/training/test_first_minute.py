@@ -48,8 +48,15 @@ def test_a_resume_with_no_config_goes_on_with_a_run_of_the_earlier_default(out, 
 def test_init_with_no_config_takes_that_runs_recipe(name, tmp_path):
     stored = load_config(name, ["epochs=3", "image_size=640"]).as_stored()
     (tmp_path / "config.json").write_text(json.dumps(stored))
-    assert choose_recipe([], {}, init=tmp_path) == name
-    assert choose_recipe([f"init={tmp_path}"], {}) == name
+    assert choose_recipe([], {}, init=tmp_path)[0] == name
+    assert choose_recipe([f"init={tmp_path}"], {})[0] == name
+
+
+def test_init_with_no_config_builds_that_runs_own_detector(train, rexdet, shapes):
+    train("updates=1").ok()
+    given = ["--init", "run", "--out", "next", "--set", "updates=1", "image_size=64"]
+    assert "Made anew" not in rexdet("train", "--data", shapes, *given).ok().out
+    assert settings_of("next")["model"] == settings_of("run")["model"]
 
 
 def test_a_bare_config_has_the_head_and_the_optimiser_of_the_recipes():

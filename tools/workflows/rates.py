@@ -88,7 +88,7 @@ def find_lr(
         plot_format(plot)
     overrides = as_texts(overrides)
     if config is None:
-        config = choose_recipe(overrides, settings, init=init)
+        _, config = choose_recipe(overrides, settings, init=init)
     given = configure(config, overrides, settings, data=data, init=init)
     test = RangeTest(updates)
     setup = range_test.prepare(given, updates)

@@ -35,7 +35,7 @@ def train(
     """Train a detector.
 
     `config` is a shipped recipe's name, a file or a `Config`. By default it is `rexdet_dino`, or
-    with `resume` or `init` the earlier run's recipe. Every setting is a keyword, and a group of
+    with `resume` or `init` the earlier run's own. Every setting is a keyword, and a group of
     them a dict: `epochs=30, optimizer={"lr": 0.01}`. `overrides` are texts as for `--set`.
     After Ctrl-C or a notebook's interrupt the run is saved, and `resume=True` goes on with it.
     """
@@ -43,11 +43,14 @@ def train(
     require_mxnet("training")
     job.serve_if_asked()
     overrides = as_texts(overrides)
+    source: ConfigSource  # which gives the default folder its name
     if config is None:
-        config = choose_recipe(overrides, settings, resume, data=data, out=out, init=init)
+        source, config = choose_recipe(overrides, settings, resume, data=data, out=out, init=init)
+    else:
+        source = config
     request = Request.of(config, overrides, settings, data=data, out=out, init=init)
     given = request.config()
-    folder = Path(os.path.abspath((given.out or default_folder(given, config)).expanduser()))
+    folder = Path(os.path.abspath((given.out or default_folder(given, source)).expanduser()))
     request = replace(request, values={**request.values, "out": folder})
     try:
         with job.failing_alone():

@@ -24,29 +24,33 @@ _PATHS = ("data", "out", "init")
 
 def choose_recipe(
     overrides: Iterable[str], values: Mapping[str, Any], resume: bool = False, **paths: Any
-) -> str:
-    """Return the default recipe, or that of the run which is resumed or which `init` names."""
+) -> tuple[str, Config]:
+    """Return the name and settings of the default recipe, or of one that suits an earlier run.
+
+    That is the run which is resumed, or else the one that `init` names.
+    """
     request = Request.of(Config(), overrides, values, **paths)
     given = replace(  # the other settings may suit only the recipe that is yet to be found
         request,
         overrides=[text for text in request.overrides if key_of(text) in _PATHS],
         values={key: value for key, value in request.values.items() if key in _PATHS},
     ).config()
-    recipe = (resume and _recipe_of(given.out)) or _recipe_of(given.init) or DEFAULT_RECIPE
+    if resume and (stored := _stored_settings(given.out)):
+        return (name := _nearest_recipe(stored)), load_config(name)
+    start = _stored_settings(given.init)
+    name = _nearest_recipe(start) if start else DEFAULT_RECIPE
     if resume and not given.out:
-        for name in (recipe, *EARLIER_DEFAULT_RECIPES):
-            if any((default_folder(given, name) / file).exists() for file in (SETTINGS, LAST)):
-                recipe = name
-                break
-    if recipe != DEFAULT_RECIPE:
-        logger.info("No config is given, so the recipe is the earlier run's: %s", recipe)
-    return recipe
+        for earlier in (name, *EARLIER_DEFAULT_RECIPES):
+            if any((default_folder(given, earlier) / file).exists() for file in (SETTINGS, LAST)):
+                return earlier, load_config(earlier)
+    if start:
+        logger.info("No config is given, so the detector of %s trains as in %s", given.init, name)
+    detector = {key: start[key] for key in start if key.startswith(("model.", "freeze"))}
+    return name, Request.of(name, [], {}).config(detector)
 
 
-def _recipe_of(run_or_file: Path | None) -> str | None:
-    """Return the shipped recipe that is nearest to a run's settings, if those can be read."""
-    if not run_or_file or not (stored := dict(flatten(_stored_settings(run_or_file.expanduser())))):
-        return None
+def _nearest_recipe(stored: Mapping[str, Any]) -> str:
+    """Return the shipped recipe that differs least from a run's settings."""
 
     def distance(name: str) -> tuple[bool, bool, int]:
         own = dict(flatten(resolve(load_config(name)).as_stored()))
@@ -58,9 +62,11 @@ def _recipe_of(run_or_file: Path | None) -> str | None:
     return min([*EARLIER_DEFAULT_RECIPES, *others], key=distance)
 
 
-def _stored_settings(path: Path) -> Mapping[str, Any]:
-    with suppress(OSError, ValueError, TypeError):
-        return dict(json.loads((path / SETTINGS).read_bytes()))
-    with suppress(InputError):  # which the run itself will report
-        return open_checkpoint(path).settings
+def _stored_settings(run_or_file: Path | None) -> dict[str, Any]:
+    """Return a run's settings by dotted key, or none if they cannot be read."""
+    if run_or_file:
+        with suppress(OSError, ValueError, AttributeError):
+            return dict(flatten(json.loads((run_or_file.expanduser() / SETTINGS).read_bytes())))
+        with suppress(InputError):  # which the run itself will report
+            return dict(flatten(open_checkpoint(run_or_file).settings))
     return {}
