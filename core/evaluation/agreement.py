@@ -16,6 +16,7 @@ from ..errors import RexdetError
 from ..inference.engines import GraphNetwork, open_runner
 from ..inference.exported import OnnxNetwork
 from ..inference.plain import PlainNetwork
+from ..inference.reach import NOTABLE_SCORE
 from ..media.images import read_image
 from ..predictor import Predictor
 from ..runtime.availability import has_mxnet
@@ -45,7 +46,7 @@ def check_agreement(
     predictor = Predictor(GraphNetwork.of(checkpoint, translate=not has_mxnet()), tile=0)
     agreeing = compared = 0
     for image in images:
-        ours, theirs = predictor.best(image), exported.best(image)
+        ours, theirs = _best_as_exported(predictor, checkpoint, image), exported.best(image)
         for verdicts in (_reappear(ours, theirs), _reappear(theirs, ours)):
             agreeing, compared = agreeing + verdicts.sum(), compared + len(verdicts)
     if agreeing < _LEAST_SHARE * compared:
@@ -56,6 +57,17 @@ def check_agreement(
             "give --check with a picture in which the detector finds something"
         )
     return f"{_sides()} agree on {agreeing} of {compared} detections"
+
+
+def _best_as_exported(predictor: Predictor, checkpoint: Checkpoint, image: np.ndarray) -> Instances:
+    """Return the checkpoint's best detections, out of as many candidates as the file takes.
+
+    With a very low threshold the file takes more than `best` does, and they all vote on the boxes.
+    """
+    least = min(checkpoint.suggested_min_score, *checkpoint.suggested_class_min_scores)
+    if least < NOTABLE_SCORE and len(found := predictor(image, least)) >= _COMPARED:
+        return found
+    return predictor.best(image)
 
 
 def _check_plain(network: PlainNetwork, checkpoint: Checkpoint, images: list[np.ndarray]) -> str:

@@ -14,7 +14,7 @@ from helpers import ROOT, SMALL_FAMILY, contents, updates
 from rexdet import load
 from rexdet.config import load_config
 from rexdet.core.storage import migrations
-from rexdet.core.storage.checkpoint import read_checkpoint
+from rexdet.core.storage.checkpoint import read_checkpoint, save_checkpoint
 
 RUN = Path("run")
 LAST = RUN / "last.safetensors"
@@ -117,3 +117,10 @@ def test_the_migration_names_each_detector_as_a_new_run_does(name):
     stored = {**metadata(FORMAT_1 / LAST), "settings": json.dumps(settings)}
     migrated = migrations.migrate(stored, load_file(FORMAT_1 / LAST))
     assert json.loads(migrated["settings"])["model"]["detector"] == detector
+
+
+def test_a_faint_detector_with_voting_and_a_low_threshold_agrees_with_its_export(rexdet):
+    checkpoint = read_checkpoint(ROOT / "tests/format_2" / LAST)
+    faint = replace(checkpoint, min_score=0.002, class_min_scores=None)
+    save_checkpoint(Path("a.safetensors"), faint)
+    rexdet("export", "--checkpoint", "a.safetensors", "--onnx", "a.onnx").ok()
