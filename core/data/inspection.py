@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import some_of
+from ..structures.boxes import box_sizes
 from .reading.collection import Collection
 from .records import Dataset, Record
 from .splits import folders_like_validation, split_named
@@ -86,7 +87,7 @@ def _shorter_sides(records: list[Record], image_size: int, tile: int | None) -> 
     records = [record.as_labelled() for record in records]
     boxes = np.concatenate([np.zeros((0, 4)), *(record.boxes for record in records)])
     scales = [image_size / min(max(r.width, r.height), tile or np.inf) for r in records]
-    return (boxes[:, 2:] - boxes[:, :2]).min(1) * np.repeat(scales, [len(r.boxes) for r in records])
+    return box_sizes(boxes).min(1) * np.repeat(scales, [len(r.boxes) for r in records])
 
 
 def _share_under(side: float, records: list[Record], image_size: int, tile: int | None) -> float:

@@ -12,6 +12,7 @@ from itertools import product
 import cv2
 import numpy as np
 
+from ...structures.boxes import box_centres, box_sizes
 from ..records import Record
 from .appearance import THUMBNAIL_SIDE, Appearances
 from .descriptors import LENGTH, MIRROR, describe, directions, nearest
@@ -141,7 +142,7 @@ def _describe_boxes(
     for row, record in enumerate(records):
         if len(boxes := record.as_labelled().boxes / ((record.width, record.height) * 2)):
             boxes = 0.5 + zoom * (boxes - 0.5)
-            shapes = np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]])
+            shapes = np.hstack([box_centres(boxes), box_sizes(boxes)])
             if mirrored:
                 shapes[:, 0] = 1 - shapes[:, 0]
             layouts[row] = np.cos(shapes @ _WAVES).sum(0)

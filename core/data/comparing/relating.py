@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...structures.boxes import box_centres, box_sizes
 from ..records import Record
 from ..splits import original_name
 from .appearance import Appearances
@@ -240,6 +241,6 @@ def _objects(records: Sequence[Record]) -> tuple[np.ndarray, np.ndarray]:
     labels = np.concatenate([np.zeros(0), *(record.labels for record in labelled)])
     owners = np.repeat(np.arange(len(records)), counts)
     sizes = np.array([(record.width, record.height) for record in records]).reshape(-1, 2)[owners]
-    centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
+    centres, sides = box_centres(boxes), box_sizes(boxes)
     objects = np.c_[labels, centres / sizes, sides / sizes]
     return objects[np.lexsort((-sides.prod(1), owners))], counts
