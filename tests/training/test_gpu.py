@@ -73,13 +73,14 @@ def test_predictions_are_the_cpus(other, trained, shapes):
 @pytest.mark.parametrize("classes", [41, 61])
 def test_a_score_keeps_its_own_box_in_a_compiled_graph(classes, other):
     assert os.environ["MXNET_USE_FUSION"] == "0"  # only on a GPU would the rest show its harm
-    graph = select_detections(mx.sym, mx.sym.var("scores"), mx.sym.var("boxes"), classes, 0.5, 64)
+    named = select_detections(mx.sym, mx.sym.var("scores"), mx.sym.var("boxes"), classes, 0.5, 64)
+    graph = named["boxes"]
     scores = np.zeros((1, 64, classes))
     scores[0, :, 0] = np.linspace(0.9, 0.1, 64)
     boxes = np.arange(64).reshape(1, 64, 1) * 10 + [0, 0, 5, 5]
     given = {"scores": scores, "boxes": boxes}
     found = mx.nd.CachedOp(graph)(*(mx.nd.array(given[n], other) for n in graph.list_inputs()))
-    np.testing.assert_array_equal(found.asnumpy()[..., 2:], boxes)
+    np.testing.assert_array_equal(found.asnumpy(), boxes)
 
 
 @pytest.mark.parametrize("devices", ["cpu:0", "gpu:0"])
