@@ -161,7 +161,7 @@ def test_mxnet_is_installed_only_where_it_runs(place, trains):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("python", ["3.10", "3.13"])
+@pytest.mark.parametrize("python", ["3.11", "3.13"])
 @pytest.mark.parametrize(
     ("system", "machine", "tags"),
     [

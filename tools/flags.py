@@ -96,6 +96,7 @@ FLAGS = {
 # Settings that have a flag of their own in `train`.
 SHORT_FORMS = {"epochs": int, "minutes": float, "image_size": int, "batch_size": int}
 _POSITIONAL = ("file", "pictures", "pool", "runs", "train")
+_HAS_METAVARS = "metavar" in inspect.signature(Parameter).parameters
 _PYTHON_ONLY = ("return_rows",)
 
 
@@ -151,15 +152,17 @@ def _as_flag(command: str, parameter: inspect.Parameter) -> inspect.Parameter:
     is_path = any(os.PathLike in (kind, get_origin(kind)) for kind in kinds + items)
     is_list = bool(items) and (is_path or str not in kinds)  # `--classes A,B` is one word
     spelling = flag.metavar if name in _POSITIONAL else _spelling(name)
+    # Python 3.10 gets cyclopts 4, whose help shows no word for a flag's value.
+    metavar: dict[str, Any] = {"metavar": flag.metavar or None} if _HAS_METAVARS else {}
     options = Parameter(
         name=spelling,
         help=flag.help,
-        metavar=flag.metavar or None,
         show_default=parameter.default not in (None, False, (), parameter.empty),
         consume_multiple=1 if flag.takes_several else None,
         allow_repeating=True,  # a list grows, and otherwise the last one counts
         json_list=False,  # a file's name may begin with a bracket
         negative=(),
+        **metavar,
     )
     annotation: Any = Annotated[bool, options]
     if bool not in kinds:

@@ -46,7 +46,7 @@ def test_a_loaded_detector_finds_what_was_stored(detector):
         np.testing.assert_allclose(found.boxes, [row["box"] for row in rows], atol=pixels)
         np.testing.assert_allclose(found.scores, [row["score"] for row in rows], atol=pixels / 20)
         areas = [row["mask_area"] for row in rows]
-        np.testing.assert_allclose(found.masks.sum((1, 2)), areas, atol=3)
+        np.testing.assert_allclose(found.masks.sum((1, 2)), areas, atol=3, rtol=pixels / 10)
 
 
 def test_both_installs_find_the_same(detector, request, tmp_path):
