@@ -17,7 +17,6 @@ import numpy as np
 from ..media.images import size_of
 from ..structures.boxes import box_centres, box_overlaps, box_sizes
 from ..structures.instances import Instances
-from ..structures.outlines import Grid
 from ..structures.transform import Transform
 from .masks import as_column
 from .pipeline import in_order
@@ -72,10 +71,6 @@ def starts(length: int, tile: int) -> list[int]:
     """Return the starts of the fewest evenly spread windows that cover `length` and overlap."""
     count = 1 + max(0, math.ceil((length - tile) / (tile * (1 - _OVERLAP))))
     return np.linspace(0, max(length - tile, 0), count).round().astype(int).tolist()
-
-
-def _grids(found: Instances) -> list[list[Grid]]:
-    return [] if found.segmentations is None else list(found.segmentations)
 
 
 def _in_window(detect: Detect, image: np.ndarray, window: tuple[int, ...]) -> Instances:
@@ -142,7 +137,7 @@ def _joined(
 
     An object that some window saw whole is taken from there. Others are their pieces' union.
     """
-    boxes, scores, grids = every.boxes.copy(), every.scores.tolist(), _grids(every)
+    boxes, scores, grids = every.boxes.copy(), every.scores.tolist(), every.outlines()
     chosen = []
     for group in groups:
         group.sort(key=scores.__getitem__, reverse=True)
@@ -150,7 +145,7 @@ def _joined(
         chosen.append(best := next((row for row in credible if not is_cut[row]), credible[0]))
         if is_cut[best] and len(credible) > 1:
             boxes[best] = [*boxes[credible, :2].min(0), *boxes[credible, 2:].max(0)]
-            if grids:
+            if grids[best]:
                 grids[best] = [grid for row in credible for grid in grids[row]]
     masks = None if every.segmentations is None else as_column(grids)
     rows = np.array(chosen, int)
