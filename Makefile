@@ -10,7 +10,7 @@ demo: install
 	$(BIN)/python tools/train.py --config config/demo.py --out runs/demo --resume
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 --ignore tests/using
 
 # The tests that need no MXNet, in an install that has none: Python 3.13 with NumPy 2.
 test-using: $(VENV)/.installed $(USING)/.installed
