@@ -36,6 +36,7 @@ from rexdet.core.distributed.workers import round_for_exact_sums
 from rexdet.core.storage.checkpoint import read_checkpoint
 
 SGD = ["epochs=4", "eval_every=4", "optimizer.name=sgd", "optimizer.lr=0.01", "log_every=1"]
+SGD += ["fill_last_batch=false"]
 PLUGINS = """
 import os, pathlib, time
 

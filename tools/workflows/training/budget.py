@@ -97,7 +97,7 @@ class Forecast:
 
     def say_before_features(self) -> None:
         """Time a short trial if the run's own updates have to wait for features."""
-        if self._is_due and self._setup.views_to_fill():
+        if self._is_due and self._setup.views_to_fill:
             update = _time_trial(self._setup, _TIMED_FOR_A_FORECAST, 0)
             self._say(update, self._setup.plan.start.iter)
 

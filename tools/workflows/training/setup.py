@@ -88,8 +88,9 @@ class Setup:
         evaluator.cache = self.cache
         return evaluator
 
+    @cached_property
     def views_to_fill(self) -> list[View]:
-        """Return the views whose features are to be computed before the first update.
+        """The views whose features are to be computed before the first update.
 
         A run that does not see every picture has none: it computes features as it comes to them.
         """
@@ -100,7 +101,7 @@ class Setup:
 
     def fill_cache(self) -> None:
         if self.cache and (maker := self.loading[1]):
-            fill(self.cache, maker, self.views_to_fill())
+            fill(self.cache, maker, self.views_to_fill)
 
     def fit(self, **arguments: Any) -> None:
         """Call `DetModule.fit` as the plan says, with `arguments` in addition or instead."""
