@@ -6,9 +6,11 @@ import pytest
 
 from helpers import ROOT
 from rexdet import InputError
+from rexdet.core.backend import symbols
 from rexdet.core.backend.symbols import make_graph
 from rexdet.core.graph import Graph
 from rexdet.core.graph.translation.networks import build_network
+from rexdet.core.inference.features.encoder import Encoder
 from rexdet.core.labelling.likeness import Embedder
 from rexdet.core.models import Detector
 from rexdet.core.models.detector import trace
@@ -74,3 +76,10 @@ def test_a_predict_that_gives_rows_is_told_how_to_name_them():
 
     with pytest.raises(InputError, match="named_outputs"):
         trace(Rows())
+
+
+def test_frozen_features_keep_the_cache_key_that_the_release_gave_them(stored, monkeypatch):
+    monkeypatch.setattr(symbols, "arithmetic", dict)
+    monkeypatch.setattr(symbols.onnxruntime, "__version__", "1")
+    encoder = Encoder(stored.graph.split_features().frozen, stored.inference_weights())
+    assert symbols.encoder_digest(encoder).hex().startswith("7ae6ced8be9042e6")
