@@ -129,7 +129,7 @@ def _prepare_for_mxnet(mxnet: ModuleType) -> None:
     for builtin in (bool, float, int, object):
         vars(numpy).setdefault(builtin.__name__, builtin)
     # MXNet's CUDA build does not look in NVIDIA's wheels, so load their libraries before it.
-    packages = Path(mxnet.__path__[0]).parent
+    packages = Path(mxnet.__file__ or "").parent.parent
     if any(packages.glob("mxnet_cu*.dist-info")):
         for name in _CUDA_LIBRARIES:
             for library in packages.glob(f"nvidia/*/lib/{name}"):
