@@ -136,7 +136,8 @@ def test_slices_devices_and_workers_give_the_same_weights(seed, train, launch, d
 
 
 def test_synchronised_batch_norm_is_that_of_the_whole_batch(train, launch, data, tmp_path):
-    short = ["epochs=1", "optimizer.lr=0.0001"]  # or rounding grows until assignments differ
+    # Or rounding grows until assignments differ. The next test has the head with bins.
+    short = ["epochs=1", "optimizer.lr=0.0001", "model.bins=0"]
     job = launch("norm=sync", "devices=cpu:0,cpu:1", *short)
     train(*SGD, *short, data=data, out="one").ok()
     train(*SGD, *short, "devices=cpu:0,cpu:1", data=data, out="local").ok()
