@@ -239,7 +239,7 @@ def _is_later_speed(line: bytes, state: TrainState) -> bool:
 
 
 def _is_after(line: bytes, state: TrainState) -> bool:
-    """Return whether the line tells of an update, or an epoch's end, that `state` has yet to reach."""
+    """Return whether the line tells of an update or an epoch's end that comes after `state`."""
     if match := _EPOCH_LINE.match(line):
         return int(match[1]) > state.epoch
     match = _BATCH_LINE.match(line)
