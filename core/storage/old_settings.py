@@ -22,7 +22,7 @@ _BEFORE_THEY_EXISTED = {
     "augment.dropout": 0.0,
     "augment.focus": 0.0,
 }
-_OF_DETECTORS = {
+_OF_DETECTORS: dict[str, dict[str, Any]] = {
     "RexDet": {"model.bins": 0, "model.voting": False, "model.masks": False},
     "RCNN": {"model.masks": False},
 }
