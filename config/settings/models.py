@@ -95,6 +95,7 @@ class RexDetSettings(MaskSettings):
     candidates: PositiveInt = 1000  # the best boxes, which go into NMS; a crowd gets more
     bins: int = Field(16, ge=0, le=64)  # of each side's distribution; 0 regresses the box directly
     voting: bool = True
+    exclusive_classes: bool = True
 
     @field_validator("bins")
     @classmethod

@@ -16,7 +16,7 @@ from ..media.images import read_image
 from ..structures.instances import Instances
 from ..structures.outlines import as_rle
 from .interval import Resampler
-from .review import Review
+from .review import Review, contradicted
 
 _SIZES = {"small": 1, "medium": 2, "large": 3}  # positions among COCO's area ranges; 0 is all
 _IOU_50, _IOU_75 = 0, 5  # positions among COCO's thresholds
@@ -201,6 +201,11 @@ def _evaluation(
             if kind == "segm":
                 rle = _rle(result, row) or _filled(found[-1]["bbox"], record)
                 found[-1] |= {"segmentation": rle, "area": float(hotcoco.mask.area(rle))}
+        # COCO excuses all that lies in a crowd region, so these are moved out of the picture.
+        for row in np.flatnonzero(contradicted(record, result)):
+            (wrong := found[row - len(result)])["bbox"][0] += record.width
+            if kind == "segm":
+                wrong["segmentation"] = _filled([0, 0, 0, 0], record)
 
     categories = [{"id": index + 1, "name": str(index)} for index in range(len(dataset.classes))]
     both = [

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data import Dataset, Record
-from ..structures.boxes import box_overlaps
+from ..structures.boxes import box_areas, box_overlaps
 from ..structures.instances import Instances
 
 IOU = 0.5
@@ -136,7 +136,21 @@ def match(record: Record, found: Instances) -> Matches:
     same = found.labels[:, None] == record.labels
     hits = _match_greedily(iou * (same & ~record.ignore))
     ignored = (np.where(record.crowd, inside, iou) * (same & record.ignore) >= IOU).any(1)
+    ignored &= ~contradicted(record, found)
     return Matches(record, found, np.where((hits == FALSE_POSITIVE) & ignored, IGNORED, hits))
+
+
+def contradicted(record: Record, found: Instances) -> np.ndarray:
+    """Mark the detections of a class that is not labelled here, which lie on a labelled object.
+
+    No region excuses those, as the object is known to be of another class.
+    """
+    if record.implied is None:
+        return np.zeros(len(found), bool)
+    is_everywhere = record.implied & (box_areas(record.boxes) >= record.width * record.height)
+    iou, _ = box_overlaps(found.boxes, record.boxes[~record.ignore])
+    unlabelled = np.setdiff1d(record.labels[is_everywhere], record.labels[~record.ignore])
+    return np.isin(found.labels, unlabelled) & (iou >= IOU).any(1)
 
 
 def chances_of(found: Instances, thresholds: Sequence[float]) -> np.ndarray:

@@ -115,6 +115,7 @@ class RexDet(Detector):
         candidates: int = 1000,
         bins: int = 0,
         voting: bool = False,
+        exclusive_classes: bool = True,
         masks: bool = False,
         mask_samples: int = 8,
         max_masks: int = 100,
@@ -123,7 +124,7 @@ class RexDet(Detector):
         self.num_classes = num_classes
         self._nms_iou = nms_iou
         self._candidates = candidates
-        self._bins, self._voting = bins, voting
+        self._bins, self._voting, self._exclusive_classes = bins, voting, exclusive_classes
         self._strides = (*backbone.strides, *(s for s in (16, 32) if s > backbone.strides[-1]))
         self.backbone = backbone
         self.neck = TopDown(backbone.channels, channels, len(self._strides))
@@ -154,6 +155,8 @@ class RexDet(Detector):
                 counted = 1 - inside_ignored(
                     dense.centres, batch.boxes, batch.labels, batch.ignore, self.num_classes
                 )
+                if self._exclusive_classes:  # a labelled cat is no rabbit, labelled or not
+                    counted = nd.broadcast_maximum(counted, (assigned.labels >= 0).expand_dims(2))
             box_weights = nd.ones_like(batch.labels) if batch.weights is None else batch.weights
         most = min(POINTS_FOR_A_BOX * batch.boxes.shape[1], dense.logits.shape[1])
         constants = {"num_classes": self.num_classes, "bins": self._bins, "most": most}

@@ -23,7 +23,12 @@ _BEFORE_THEY_EXISTED = {
     "augment.focus": 0.0,
 }
 _OF_DETECTORS: dict[str, dict[str, Any]] = {
-    "RexDet": {"model.bins": 0, "model.voting": False, "model.masks": False},
+    "RexDet": {
+        "model.bins": 0,
+        "model.voting": False,
+        "model.masks": False,
+        "model.exclusive_classes": False,
+    },
     "RCNN": {"model.masks": False},
 }
 

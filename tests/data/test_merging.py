@@ -136,6 +136,10 @@ def test_a_class_that_a_set_does_not_label_is_ignored_in_its_pictures(tmp_path):
     assert score(both, [sure[record] for record in both.records]).per_class["dog"] == pytest.approx(
         1
     )
+    on_the_cat = Instances(found.boxes[[0, 0]], found.labels, np.array([1, 0.9]))
+    mistaken = score(both, [(sure | {first: on_the_cat})[record] for record in both.records])
+    assert mistaken.per_class["dog"] == pytest.approx(0.5)
+    assert mistaken.review.precision_and_recall(0) == (3 / 4, 1)
     counts = describe(read_collection([a, b], ReadOptions()), 416)["splits"].values()
     assert [sum(one[key] for one in counts) for key in ("boxes", "ignored_boxes")] == [3, 0]
 

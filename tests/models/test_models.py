@@ -68,6 +68,11 @@ def test_an_ignored_box_is_neither_object_nor_background_for_its_class():
     assert gradient[1] == 0
 
 
+def test_a_labelled_object_is_background_for_a_class_that_is_ignored_around_it():
+    _, _, gradient = losses([[0, 0, 64, 64], [8, 8, 40, 40]], [1, 0], ignore=[1, 0])
+    assert gradient[1] > 0
+
+
 def test_each_of_300_boxes_is_learnt_by_some_anchor_point_however_small():
     corners = np.array([(x, y) for x in range(20) for y in range(15)]) * 16.0 + 1
     boxes = np.hstack([corners, corners + np.linspace(0.5, 14, 300)[:, None]]).astype(np.float32)

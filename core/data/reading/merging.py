@@ -160,8 +160,8 @@ def _unlabelled_classes(one: Collection, classes: list[str], problems: Problems)
     with_boxes = {name for record in one.records for name in record.as_labelled().names}
     if unknown := [name for name in classes if name not in known]:
         message = (
-            f"it does not label {some_of(map(repr, unknown), 20)}, so in its pictures that is "
-            "neither taught as background nor scored. If they show none, add it to its classes"
+            f"it does not label {some_of(map(repr, unknown), 20)}, so its background is neither "
+            "taught nor scored for that. If they show none, add it to its classes"
         )
         problems.warn("different-classes", one.name, message)
     if absent := [name for name in classes if name in known - with_boxes]:
