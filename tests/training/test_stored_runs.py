@@ -76,6 +76,13 @@ def test_it_resumes_with_the_losses_of_its_release(folder, is_converted, rexdet,
 
 
 @pytest.mark.parametrize("folder", OLD_RUNS)
+def test_it_resumes_with_no_config(folder, rexdet):
+    expected = copy_here(folder)
+    rexdet("train", "--data", "data", "--out", RUN, "--resume").ok()
+    assert [row["loss"] for row in updates(RUN)] == pytest.approx(expected["losses"], rel=1e-3)
+
+
+@pytest.mark.parametrize("folder", OLD_RUNS)
 def test_without_mxnet_it_opens_only_once_it_is_converted(folder, rexdet, monkeypatch):
     old, new = ROOT / "tests" / folder / LAST, Path("new.safetensors")
     rexdet("convert", old, "--out", new).ok()
@@ -112,7 +119,15 @@ def test_format_1_gains_what_it_lacked():
 def test_the_migration_names_each_detector_as_a_new_run_does(name):
     settings = load_config(name).as_stored()
     detector = settings["model"].pop("detector")
-    for later in ("bins", "voting", "masks", "mask_samples", "max_masks", "mask_depth"):
+    for later in (
+        "bins",
+        "voting",
+        "exclusive_classes",
+        "masks",
+        "mask_samples",
+        "max_masks",
+        "mask_depth",
+    ):
         settings["model"].pop(later, None)
     stored = {**metadata(FORMAT_1 / LAST), "settings": json.dumps(settings)}
     migrated = migrations.migrate(stored, load_file(FORMAT_1 / LAST))

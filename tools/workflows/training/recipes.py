@@ -40,12 +40,14 @@ def choose_recipe(
     start = _stored_settings(given.init)
     name = _nearest_recipe(start) if start else DEFAULT_RECIPE
     if resume and not given.out:
-        for earlier in (name, *EARLIER_DEFAULT_RECIPES):
+        for earlier in (name, *EARLIER_DEFAULT_RECIPES, *shipped_configs()):
             if any((default_folder(given, earlier) / file).exists() for file in (SETTINGS, LAST)):
                 return earlier, load_config(earlier)
     if start:
         logger.info("No config is given, so the detector of %s trains as in %s", given.init, name)
     detector = {key: start[key] for key in start if key.startswith(("model.", "freeze"))}
+    if start.get("image_size") and not start.get("object_size"):
+        detector["image_size"] = start["image_size"]
     return name, Request.of(name, [], {}).config(detector)
 
 
@@ -66,7 +68,9 @@ def _stored_settings(run_or_file: Path | None) -> dict[str, Any]:
     """Return a run's settings by dotted key, or none if they cannot be read."""
     if run_or_file:
         with suppress(OSError, ValueError, AttributeError):
-            return dict(flatten(json.loads((run_or_file.expanduser() / SETTINGS).read_bytes())))
+            stored = dict(flatten(json.loads((run_or_file.expanduser() / SETTINGS).read_bytes())))
+            if "model.detector" in stored:  # which format 1 gains only in a migrated checkpoint
+                return stored
         with suppress(InputError):  # which the run itself will report
             return dict(flatten(open_checkpoint(run_or_file).settings))
     return {}
