@@ -58,17 +58,21 @@ def check_options(options: Mapping[str, Any], min_score: MinScore | None) -> Non
             raise InputError(f"--{flag}: {value!r} is not a whole number from {low} to {high}")
     if min_score is not None:
         check_min_score(min_score)
-    shares = {"--nms-iou": options.get("nms_iou")}
-    shares["--min-score"] = None if isinstance(min_score, str) else min_score
-    for flag, value in shares.items():
-        if value is not None and not (isinstance(value, Real) and 0 <= float(value) <= 1):
-            raise InputError(f"{flag}: {value!r} is not from 0 to 1")
+    if (iou := options.get("nms_iou")) is not None:
+        _check_share("--nms-iou", iou)
 
 
 def check_min_score(min_score: Any) -> None:
-    """Raise an `InputError` unless this is a number or "per-class"."""
+    """Raise an `InputError` unless this is a number from 0 to 1, or "per-class"."""
     if not isinstance(min_score, Real) and str(min_score) != PER_CLASS:
         raise InputError(f"--min-score: {min_score!r} is neither a number nor {PER_CLASS!r}")
+    if not isinstance(min_score, str):
+        _check_share("--min-score", min_score)
+
+
+def _check_share(flag: str, value: Any) -> None:
+    if not (isinstance(value, Real) and 0 <= float(value) <= 1):
+        raise InputError(f"{flag}: {value!r} is not from 0 to 1")
 
 
 def changed_preprocessing(stored: Preprocessing, options: Options) -> Preprocessing:

@@ -27,12 +27,12 @@ _OPACITY = 110  # of a mask, out of 255
 _HUE_STEP = 0.618034  # the golden ratio keeps the colours of neighbouring classes far apart
 
 
-def draw_instances(image: PictureLike, instances: Instances) -> Image.Image:
+def draw_instances(image: PictureLike, instances: Instances, bgr: bool = False) -> Image.Image:
     """Return a copy of the picture with the objects' boxes, masks and captions.
 
     Captions lie over all lines, and the first object's lies over the others'.
     """
-    picture = Image.fromarray(as_pixels(image))
+    picture = Image.fromarray(as_pixels(image, bgr=bgr))
     pen, scale = ImageDraw.Draw(picture), max(picture.size) / 640
     if len(instances):  # or the captions would bury the small objects of a large picture
         usual_side = np.median(box_sizes(instances.boxes).max(1))

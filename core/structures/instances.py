@@ -121,11 +121,11 @@ class Instances:
             for name, score, ignored in rows
         ]
 
-    def draw(self, picture: Any) -> "Image.Image":
+    def draw(self, picture: Any, *, bgr: bool = False) -> "Image.Image":
         """Return a copy of the picture with the objects on it. It takes what a detector takes."""
         from ..media.drawing import draw_instances  # which imports this module
 
-        return draw_instances(picture, self)
+        return draw_instances(picture, self, bgr)
 
     def to_rows(self, image: object = None, frame: int | None = None) -> list[dict[str, Any]]:
         """Return the rows that `predict --json` writes. They name `image` and `frame` if given."""
