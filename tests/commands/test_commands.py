@@ -194,6 +194,7 @@ def test_a_terminal_gets_a_bar_and_a_pipe_plain_lines(train, shapes, tiny_config
     assert b"epoch 2/2" in shown
 
 
+@pytest.mark.slow
 def test_profile_says_where_the_time_goes_and_changes_no_result(train, shapes, tiny_config):
     given = ["--config", tiny_config, "--data", shapes, "--out", "timed", "--profile"]
     said = finish(start("train", *given)).ok().out

@@ -172,7 +172,7 @@ def test_precision_and_recall_are_those_of_what_predict_gives(trained, shapes, r
         return scores
 
     assert check(api.evaluate(trained, split="train"))["min_score"] == detector.min_score
-    assert check(api.evaluate(trained, split="train", min_score=0.11))["min_score"] == 0.11
+    assert check(api.evaluate(trained, split="train", min_score=0.3))["min_score"] == 0.3
     half = check(api.evaluate(trained, split="train", recall=0.5))
     above = api.evaluate(trained, split="train", min_score=half["min_score"] + 0.0001)
     assert above["recall"] < 0.5 <= half["recall"]

@@ -60,7 +60,15 @@ def few(tmp_path_factory):
     return write_shapes(tmp_path_factory.mktemp("few"), {"train": 4, "val": 1}, [(64, 64)])
 
 
-@each_detector
+@pytest.mark.parametrize(
+    "name",
+    [
+        name
+        if name in ("rexdet_r18", "faster_rcnn_r18_fpn")
+        else pytest.param(name, marks=pytest.mark.slow)
+        for name in SMALL_FAMILY
+    ],
+)
 @pytest.mark.learns
 def test_it_overfits_and_is_saved_loaded_and_exported_whole(
     name, train, rexdet, few, tmp_path, seed

@@ -16,7 +16,7 @@ class ClassNames:
         if file is None:
             return cls(None)
         names = read_class_list(file)
-        if names[0] == "__background__":  # as SimpleDet and py-faster-rcnn begin their lists
+        if names[0] == "__background__":  # as SimpleDet begins its lists
             del names[0]
         if len(set(names)) < len(names) or not names:
             raise DataError(file, "it must name each class once, a line each")

@@ -57,8 +57,8 @@ WRITERS = {"coco": coco_writing, "voc": voc, "yolo": yolo, "cvat": cvat}
 TO_CONVERT = (".rec", ".lst", ".roidb")
 _DESCRIBING = (".json", ".xml", ".yaml", ".yml", ".csv", ".jsonl", ".manifest")
 _HOW_TO_LABEL = """A data set needs a box around each object.
-  To find everyday objects with no labels:  rexdet predict --checkpoint coco PHOTOS --draw found
-  To choose the first pictures to label:    rexdet suggest --checkpoint coco PHOTOS --copy round1
+  To find everyday objects:  rexdet predict --checkpoint coco PHOTOS --draw found
+  To choose what to label:   rexdet suggest --checkpoint coco PHOTOS --count 20 --copy round1
 The guide docs/labelling.md goes from unlabelled photos to a detector."""
 
 
