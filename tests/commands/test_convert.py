@@ -25,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 IM2REC = Path(mx.__file__).parent / "tools/im2rec.py"
 NETWORKS = [
-    ("ssd_300_mobilenet0.25_voc", "ssd_r18"),
+    pytest.param("ssd_300_mobilenet0.25_voc", "ssd_r18", marks=pytest.mark.slow),
     ("yolo3_mobilenet0.25_voc", "yolov3_r18"),
     pytest.param("center_net_resnet18_v1b_voc", "centernet_r18", marks=pytest.mark.slow),
     pytest.param("ssd_300_vgg16_atrous_voc", None, marks=pytest.mark.slow),

@@ -184,7 +184,9 @@ def test_the_log_and_the_report_count_epochs_alike(fit):
 def test_a_run_on_the_cpu_takes_no_gpu_for_its_results(fit, monkeypatch):
     monkeypatch.setattr(engines, "_usable_gpus", lambda: ["gpu:63"])  # using it would raise
     result = fit(devices="cpu")
-    assert result.detector(np.zeros((9, 9, 3), np.uint8), min_score=2).names.tolist() == []
+    assert result.detector(np.zeros((9, 9, 3), np.uint8), min_score=1).names.tolist() == []
+    with pytest.raises(ValueError, match="25 is not from 0 to 1"):
+        result.detector(np.zeros((9, 9, 3), np.uint8), min_score=25)
     assert 'id="mistakes"' in api.report(result, "again.html").read_text()
 
 

@@ -136,6 +136,7 @@ def test_the_checkpoint_predicts_and_exports_with_no_cache(dino, rexdet, shapes,
     assert not (tmp_path / "cache/rexdet/features").exists()
 
 
+@pytest.mark.slow
 def test_workers_share_the_work_and_train_as_one_process_does(dino, shapes, tmp_path):
     given = ["--config", "rexdet_dino", "--data", shapes, "--out", "job", "--set", *SMALL_DINO]
     same = ["norm=frozen", "epochs=1", "optimizer.name=sgd"]

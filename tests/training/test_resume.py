@@ -127,6 +127,7 @@ def test_sigkill_in_the_warm_up_in_mid_epoch_in_a_save_and_in_evaluation(
     assert not list(run.glob(".*"))
 
 
+@pytest.mark.slow
 def test_signals_save_and_leave_no_process_and_the_folder_is_locked_meanwhile(
     launch, unbroken, tmp_path
 ):

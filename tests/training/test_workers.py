@@ -182,7 +182,8 @@ def test_rounded_gradients_add_up_alike_in_any_order(seed, power):
     np.testing.assert_allclose(rounded, values, rtol=0, atol=bound * 1e-6)
 
 
-@pytest.mark.parametrize("workers", [2, pytest.param(3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("workers", [2, 3])
+@pytest.mark.slow
 def test_a_killed_worker_ends_the_job_which_then_resumes_exactly(
     workers, launch, train, data, tmp_path
 ):
