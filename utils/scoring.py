@@ -28,11 +28,11 @@ Trained = Checkpoint | Predictor  # Each has its run's `settings` and `provenanc
 def read_run_data(detector: Trained, data: DataPaths | None, images: Path | None) -> Collection:
     """Read `data` by the rules of the detector's run, or else that run's own data and split."""
     provenance = detector.provenance or Provenance()
-    if is_own := data is None:
+    is_own = data is None
+    if data is None:
         data, images = _own_data(detector.settings, images)
     else:
         provenance = replace(provenance, edition=EDITION)
-    assert data is not None
     collection = read_collection(data, provenance.own_reading(images))
     collection.problems.raise_errors()
     if not is_own:  # It is not trained on, so its hold-out is of no concern.

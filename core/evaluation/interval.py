@@ -59,14 +59,14 @@ class Resampler:
         each = np.ma.masked_invalid([one.average_precision(weights) for one in self._rankings])
         return each.mean(0).filled(np.nan)
 
-    def interval(self, records: Sequence[Record] = ()) -> tuple[float, float]:
+    def interval(self, records: Sequence[Record]) -> tuple[float, float]:
         """Return Student's interval of AP, with the bias and the spread that resampling shows.
 
         The resamples' percentiles would be too close together for few pictures, and too high, as
         COCO's interpolation flatters few pictures. Copies among the `records`, and the frames of a
         clip, are drawn together, since they tell no more than one picture does.
         """
-        groups = _group_numbers(records) if records else np.arange(self._pictures)
+        groups = _group_numbers(records)
         if (count := groups.max() + 1) < 2:
             return 0.0, 1.0
         random, chances = np.random.default_rng(0), np.full(count, 1 / count)
@@ -97,8 +97,7 @@ def _student_factor(freedom: int) -> float:
 def _group_numbers(records: Sequence[Record]) -> np.ndarray:
     appearances = by_record(records, read_appearances(records))
     readable = list(appearances)
-    groups, numbers = Groups(Relations(readable, appearances).links(readable)), dict[Record, int]()
-    return np.array([numbers.setdefault(groups.root(record), len(numbers)) for record in records])
+    return Groups(Relations(readable, appearances).links(readable)).numbers(records)
 
 
 def _rank(matches: list[Mapping[str, Any]], pictures: int) -> _Ranking:

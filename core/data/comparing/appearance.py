@@ -60,3 +60,8 @@ def read_appearances(records: Iterable[Record]) -> dict[str, Appearance]:
 
 def by_record(records: Iterable[Record], by_path: Mapping[str, Appearance]) -> Appearances:
     return {record: found for record in records if (found := by_path.get(str(record.image)))}
+
+
+def recognisable(records: Iterable[Record], appearances: Appearances) -> list[Record]:
+    """Return the records whose pictures can be read and are not blank."""
+    return [r for r in records if (one := appearances.get(r)) and not one.is_blank]

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...structures.boxes import box_centres, box_sizes
 from ..records import Record
-from .appearance import THUMBNAIL_SIDE, Appearances
+from .appearance import THUMBNAIL_SIDE, Appearances, recognisable
 from .descriptors import LENGTH, MIRROR, describe, directions, nearest
 
 _SKETCH, _LAYOUT = 32, 8
@@ -61,7 +61,9 @@ class Fingerprints:
         None of them will match one of `held_out`, which are known to differ. The `spare` pictures,
         which are too like the trained ones to be scored, are known only by their exact pixels.
         """
-        trained, held_out, spare = (_legible(x, appearances) for x in (trained, held_out, spare))
+        trained, held_out, spare = (
+            recognisable(x, appearances) for x in (trained, held_out, spare)
+        )
         digests = [appearances[record].digest for record in (*trained, *spare)]
         distinct = list({appearances[record].digest: record for record in trained}.values())
         rows = np.zeros(len(distinct), _ROW)
@@ -85,7 +87,7 @@ class Fingerprints:
 
     def find(self, records: Sequence[Record], appearances: Appearances) -> set[Record]:
         """Return those records whose picture is one of these, or a copy of one."""
-        records = _legible(records, appearances)
+        records = recognisable(records, appearances)
         digests = np.array([appearances[record].digest for record in records], _DIGEST)
         is_known = np.isin(digests, self.digests)
         if records and len(self.rows):
@@ -117,10 +119,6 @@ class Fingerprints:
         if not np.isfinite(np.frombuffer(rows, "<f2")).all():
             raise ValueError("a fingerprint is not finite")
         return cls(np.frombuffer(digests, _DIGEST), np.frombuffer(rows, _ROW))
-
-
-def _legible(records: Sequence[Record], appearances: Appearances) -> list[Record]:
-    return [r for r in records if (one := appearances.get(r)) and not one.is_blank]
 
 
 def _descriptors(

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from ..records import Record
 
 # A clip is a chain with two ends. Look-alikes by chance form a bush, of which a fifth or more
@@ -31,6 +33,11 @@ class Groups:
             self._parents[record] = self._parents.get(parent, parent)
             record = self._parents[record]
         return record
+
+    def numbers(self, records: Iterable[Record]) -> np.ndarray:
+        """Return the number of each record's group, counted from 0 as they first appear."""
+        numbers: dict[Record, int] = {}
+        return np.array([numbers.setdefault(self.root(record), len(numbers)) for record in records])
 
     def are_joined(self, first: Record, second: Record) -> bool:
         return self.root(first) is self.root(second)

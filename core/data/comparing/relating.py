@@ -10,7 +10,7 @@ import numpy as np
 from ...structures.boxes import box_centres, box_sizes
 from ..records import Record
 from ..splits import original_name
-from .appearance import Appearances
+from .appearance import Appearances, recognisable
 from .descriptors import MIRROR, describe, nearest
 from .groups import Groups, Link, without_chance_links
 from .pairs import Shot, colours_of, copy_test, may_follow, mirror, objects_follow
@@ -51,7 +51,7 @@ class Relations:
     """Compares records by their pixels and labels. Blank and unreadable pictures have no kin."""
 
     def __init__(self, records: Sequence[Record], appearances: Appearances) -> None:
-        known = [r for r in records if (one := appearances.get(r)) and not one.is_blank]
+        known = recognisable(records, appearances)
         self._objects, self._counts = _objects(known)
         self._starts = self._counts.cumsum() - self._counts
         bounds = zip(self._starts.tolist(), self._counts.tolist(), strict=True)
@@ -152,11 +152,7 @@ class Relations:
         rows, columns = (self._rows_by_content(some) for some in (records, others))
         if not len(rows) or not len(columns):
             return
-        groups = np.arange(len(self._shots))
-        if joined:
-            numbers: dict[Record, int] = {}
-            roots = (joined.root(shot.record) for shot in self._shots)
-            groups = np.array([numbers.setdefault(root, len(numbers)) for root in roots])
+        groups = joined.numbers(self._rows) if joined else np.arange(len(self._rows))
         references = self._descriptors[columns]
         found = nearest(
             self._descriptors[rows],

@@ -36,8 +36,7 @@ class Origin:
 @dataclass
 class HoldOut:
     groups: list[list[Record]] = field(default_factory=list)  # those that are held out whole
-    # The clips that are cut, each in three parts.
-    beginnings: list[Record] = field(default_factory=list)
+    # These are of the clips that are cut, whose other frames stay in training.
     gaps: list[Record] = field(default_factory=list)
     ends: list[Record] = field(default_factory=list)
     group_count: int = 0  # of all the pictures
@@ -112,7 +111,6 @@ def _choose(groups: list[_Group], total: int, must_choose: bool) -> list[list[Re
 def _cut(frames: list[Record], seen: Collection[Record], result: HoldOut) -> None:
     end = len(frames) - max(1, round(SHARE * len(frames)))
     gap = end - math.ceil(_GAP * len(frames))
-    result.beginnings += frames[:gap] + [frame for frame in frames[end:] if frame in seen]
     result.gaps += frames[gap:end]
     result.ends += [frame for frame in frames[end:] if frame not in seen]
 
