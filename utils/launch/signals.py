@@ -19,7 +19,8 @@ def on_stop_signals(action: Callable[[], None]) -> Iterator[list[signal.Signals]
         action()
 
     stopping = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+    # Windows has no SIGHUP, and under nohup it is ignored.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         stopping.append(signal.SIGHUP)
     # Python gives signals to the main thread alone.
     is_main = threading.current_thread() is threading.main_thread()

@@ -1,0 +1,1 @@
+"""What rexdet's HTTP servers share: a site to listen on, its guard and limits, and its answers."""
