@@ -25,6 +25,7 @@ DOORS = {
     ("tools.workflows.diagnosis", "core.backend.devices"),
     ("tools.workflows.rates", "tools.workflows.training.range_test"),
     ("tools.workflows.training", "tools.workflows.training.leading"),
+    ("tools.workflows.training", "tools.workflows.training.stages"),
     ("core.structures.instances", "core.media.drawing"),  # for `Instances.draw`
 }
 

@@ -5,8 +5,8 @@ import logging
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
@@ -34,7 +34,8 @@ logger = logging.getLogger(__name__)
 SETTINGS, LOG, METRICS = "config.json", "log.txt", "metrics.jsonl"
 SPEED, TENSORBOARD, INVENTORY = "speed.jsonl", "tensorboard", "inventory.json"
 PREDICTIONS, REPORT, LATENCY = "predictions", "report.html", "latency.json"
-_OURS = (LAST, BEST, PREVIOUS, SETTINGS, LOG, METRICS, SPEED, INVENTORY, TENSORBOARD)
+STAGES = "stages.json"  # the settings of a run with earlier stages, before any were adapted
+_OURS = (LAST, BEST, PREVIOUS, SETTINGS, LOG, METRICS, SPEED, INVENTORY, TENSORBOARD, STAGES)
 _RESULTS = (PREDICTIONS, REPORT, LATENCY)
 _BATCH_LINE = re.compile(rb"[-\d]+ [:\d]+ Epoch\[(\d+)\] (?:Batch \[(\d+)\])?")  # counts from 0
 _EPOCH_LINE = re.compile(rb"[-\d]+ [:\d]+ Epoch (\d+) of ")  # counts from 1
@@ -47,9 +48,12 @@ class RunFolder:
     Nothing is written, and the folder is not made, before `claim`.
     """
 
-    def __init__(self, path: Path, resume: bool) -> None:
+    def __init__(
+        self, path: Path, resume: bool, before_claim: Callable[[], None] = lambda: None
+    ) -> None:
         self.path = path
         self.resume = resume
+        self._before_claim = before_claim
         self._lock: int | None = None
         self._damaged: list[Path] = []
         self._log = _Log()
@@ -65,6 +69,39 @@ class RunFolder:
         if error:
             self._log.handle(logging.makeLogRecord({"msg": f"Ended: {error}"}))
         self._release()
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return any((self.path / name).exists() for name in (LAST, PREVIOUS))
+
+    def first_settings(self) -> dict[str, Any] | None:
+        """Return the settings that the run began with, if it has any work to go on from."""
+        for name in [STAGES, SETTINGS] if self.has_checkpoint else [STAGES]:
+            with suppress(OSError, ValueError):
+                stored = json.loads((self.path / name).read_bytes())
+                msgspec.convert(stored, _RunSettings)
+                return stored
+        return None
+
+    def begin_stages(self, settings: Mapping[str, Any]) -> None:
+        """Mark the folder as a run's before an earlier stage writes into it."""
+        if self._lock is None:
+            self._take(resume=False)
+        for name in (SETTINGS, STAGES):
+            if not (self.path / name).exists():
+                write_output(self.path / name, _as_json(settings))
+
+    @contextmanager
+    def stage(self, name: str, settings: Mapping[str, Any]) -> Iterator["RunFolder"]:
+        """Open an earlier stage's folder, which has its own log. `settings` are this run's."""
+        shown_logger().removeHandler(self._log)
+        try:
+            with RunFolder(
+                self.path / name, self.resume, lambda: self.begin_stages(settings)
+            ) as folder:
+                yield folder
+        finally:
+            shown_logger().addHandler(self._log)
 
     def checkpoint_to_resume(self) -> Checkpoint | None:
         if found := first_sound([self.path / LAST, self.path / PREVIOUS]):
@@ -87,12 +124,13 @@ class RunFolder:
 
     def claim(self, settings: Mapping[str, Any], start: TrainState) -> None:
         """Write the settings, and cut our own lines in the logs back to where the run starts."""
+        self._before_claim()
         if self._lock is None:
             self._take(resume=False)  # a run that has appeared here meanwhile is somebody else's
         for path in self._damaged:  # else the next save would put it in the place of a sound one
             path.replace(f"{path}.damaged")
         with atomic_write(self.path / SETTINGS) as file:
-            file.write(json.dumps(settings, indent=2).encode() + b"\n")
+            file.write(_as_json(settings))
         speeds = whole_lines(self.path / SPEED) or [
             json.dumps(row).encode() + b"\n" for row in _speeds_in_log(self.path)
         ]
@@ -174,6 +212,10 @@ class _RunSettings(TypedDict):
     epochs: int
     devices: str
     model: dict[str, Any]
+
+
+def _as_json(settings: Mapping[str, Any]) -> bytes:
+    return json.dumps(settings, indent=2).encode() + b"\n"
 
 
 def _check_resumable(path: Path, checkpoint: Checkpoint) -> None:

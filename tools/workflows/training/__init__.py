@@ -65,7 +65,9 @@ def _train(request: Request, out: Path, resume: bool, profile: bool, began: floa
     if job.is_worker() and not _leading().is_leader():
         return _leading().follow(request, out, began)
     with RunFolder(out, resume) as folder:
-        return _leading().lead(request, folder, profile, began)
+        from .stages import train_in_stages  # and with it MXNet
+
+        return train_in_stages(request, folder, profile, began)
 
 
 def _leading() -> ModuleType:

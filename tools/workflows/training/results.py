@@ -18,6 +18,7 @@ class Run:
     history: list[dict[str, Any]]  # the rows of metrics.jsonl
     _device: str | None = None  # the first that it was trained on
     test_scores: dict[str, Any] = field(default_factory=dict)  # the same on the test split, if any
+    stages: dict[str, "Run"] = field(default_factory=dict)  # the runs trained first, by name
 
     @cached_property
     def detector(self) -> Predictor:

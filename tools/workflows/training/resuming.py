@@ -3,7 +3,7 @@
 import logging
 import shlex
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +75,18 @@ def settings_to_resume(config: Config, stored: Mapping[str, Any]) -> dict[str, A
     return {key: value for key, value in before.items() if key not in _FREE - _REMEMBERED}
 
 
+def changed_settings(
+    stored: Mapping[str, Any], config: Config, passed_over: Set[str] = frozenset()
+) -> list[str]:
+    """Describe each setting that decides the weights, and is no longer as stored."""
+    before, now = settings_to_resume(config, stored), dict(flatten(config.as_stored()))
+    return [
+        f"{key} was {before[key]}, and is now {now.get(key, 'absent')}"
+        for key in before
+        if key not in _FREE | passed_over and before[key] != now.get(key)
+    ]
+
+
 def _added_updates(checkpoint: Checkpoint, plan: Plan) -> int:
     """Return how many updates longer the run is to be than the stored one."""
     stored = checkpoint.settings
@@ -95,16 +107,11 @@ def check_same_run(
 ) -> None:
     """Refuse a resume that differs from the stored run in more than being longer."""
     config = plan.config
-    folder, now = Path(str(config.out)), dict(flatten(config.as_stored()))
-    before = settings_to_resume(config, checkpoint.settings)
-    passed_over = _FREE | _RULES | (set() if config.minutes else {"minutes"})
+    folder = Path(str(config.out))
+    passed_over = _RULES | (set() if config.minutes else {"minutes"})
     if _added_updates(checkpoint, plan) >= 0:
         passed_over |= {"epochs", "updates"}
-    changes = [
-        f"{key} was {before[key]}, and is now {now.get(key, 'absent')}"
-        for key in before
-        if key not in passed_over and before[key] != now.get(key)
-    ]
+    changes = changed_settings(checkpoint.settings, config, passed_over)
     if checkpoint.classes != inventory.classes:
         old, new = (some_of(map(repr, one.classes), 20) for one in (checkpoint, inventory))
         changes.append(f"the classes were {old}, and are now {new}")
@@ -122,7 +129,7 @@ def check_same_run(
             )
     if changes:
         advice = ""
-        if "minutes" not in passed_over and before["minutes"] != now["minutes"]:
+        if config.minutes and checkpoint.settings.get("minutes") != config.minutes:
             advice = ". To extend this run, give more epochs or updates in place of minutes"
         raise InputError(
             f"cannot resume {folder}, as the result would differ: {'; '.join(changes)}.\n"
