@@ -1,8 +1,10 @@
 """Finding objects in pictures with a trained detector. It needs no MXNet."""
 
+import copy
 import logging
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -118,6 +120,20 @@ class Predictor:
             return self._down_to(pixels, min_score)
         return self.select(self._down_to(pixels, min(self.class_min_scores)), PER_CLASS)
 
+    @property
+    def wanted_classes(self) -> list[str]:
+        """The classes that it looks for: all, unless the option `classes` chose some."""
+        labels = range(len(self.classes)) if self._labels is None else sorted(set(self._labels))
+        return [self.classes[label] for label in labels]
+
+    def only(self, classes: str | Sequence[str] | None) -> "Predictor":
+        """Return a predictor that shares this one's engine, and looks for fewer classes."""
+        if (places := wanted_labels(classes, wanted := self.wanted_classes)) is None:
+            return self
+        narrowed = copy.copy(self)
+        narrowed._labels = [self.classes.index(wanted[place]) for place in places]
+        return narrowed
+
     def thresholds(self, min_score: MinScore | None = None) -> np.ndarray:
         """Return each class's threshold under `min_score`, which is by default its own."""
         min_score = self.min_score if min_score is None else min_score
@@ -219,8 +235,8 @@ class Predictor:
         stored = self.preprocessing
         seen, trained = stored.longer_limit or stored.image_size, stored.largest_trained
         limit = _FAR_LARGER * max(seen, trained) if trained else _FAR_LARGER_THAN_INPUT * seen
-        if self._may_warn_of_size and max(width, height) > limit:
-            self._may_warn_of_size = False
+        if self._may_warn_of_size and max(width, height) > limit and "size" not in self._warnings:
+            self._warnings.add("size")
             logger.warning(
                 "a picture of %d x %d is shrunk to %d pixels%s, so small objects are lost. If it "
                 "shows a wider field, give --tile %s (in Python, tile=); --tile 0 silences this",

@@ -59,8 +59,12 @@ _PNG_SIGNATURE, _PNG_CHECKSUM = 8, 4  # bytes
 PictureLike = str | os.PathLike[str] | bytes | BinaryIO | np.ndarray | Image.Image
 
 
+class TooLargeError(DataError):
+    """A picture would decode to more than the limit."""
+
+
 @dataclass(frozen=True)
-class _InMemory:
+class InMemory:
     """The content of a picture file. It stands in for a `Path`, so both are read by one code."""
 
     content: bytes
@@ -76,7 +80,7 @@ class _InMemory:
         return self.content
 
 
-_Source = Path | _InMemory
+_Source = Path | InMemory
 
 
 @dataclass(frozen=True)
@@ -98,16 +102,20 @@ def open_unguarded(file: BinaryIO) -> Image.Image:
     """
     Image.init()
     start = file.read(16)
-    for factory, recognises in list(Image.OPEN.values()):
-        if recognises and start[8:] and recognises(start) is True:
+    for kind, (factory, recognises) in list(Image.OPEN.items()):
+        # Pillow decodes an icon as it opens it, before its size can be checked.
+        if kind != "ICO" and recognises and start[8:] and recognises(start) is True:
             file.seek(0)
             with suppress(SyntaxError):  # a plugin's way to say that the file is not its kind
                 return factory(file, "")
     raise OSError("not a picture")
 
 
-def read_header(path: _Source) -> Header:
-    """Read a picture's size without decoding it, and refuse one that is over the limits."""
+def read_header(path: _Source, most_pixels: int | None = None) -> Header:
+    """Read a picture's size without decoding it, and refuse one that is over the limits.
+
+    `most_pixels` replaces the usual limit, and changes that on a TIFF's bands in proportion.
+    """
     try:
         length = path.stat().st_size if isinstance(path, Path) else len(path.content)
         if length > limits.PICTURE_BYTES:
@@ -125,12 +133,14 @@ def read_header(path: _Source) -> Header:
         if Path(path.name).suffix.lower() in VIDEO_SUFFIXES and os.path.isfile(str(path)):
             cause = "it is a video, which `predict` and `rexdet.predict_video` take"
         raise DataError(path, f"cannot read the picture: {cause}") from error
-    if header.width * header.height > limits.PICTURE_PIXELS:
+    most_pixels = most_pixels or limits.PICTURE_PIXELS
+    if header.width * header.height > most_pixels:
         size = f"{header.width} x {header.height}"
-        raise DataError(path, f"{size} pixels are over the limit of {limits.PICTURE_PIXELS:,}")
-    if raster and raster.decoded_bytes > limits.DECODED_BYTES:
-        size = limits.over(raster.decoded_bytes, limits.DECODED_BYTES)
-        raise DataError(path, f"its bands decode to {size}")
+        raise TooLargeError(path, f"{size} pixels are over the limit of {most_pixels:,}")
+    most_bytes = limits.DECODED_BYTES * most_pixels // limits.PICTURE_PIXELS
+    if raster and raster.decoded_bytes > most_bytes:
+        size = limits.over(raster.decoded_bytes, most_bytes)
+        raise TooLargeError(path, f"its bands decode to {size}")
     return header
 
 
@@ -202,7 +212,7 @@ def as_pixels(picture: PictureLike, bgr: bool = False) -> np.ndarray:
     if isinstance(picture, str | os.PathLike):
         return read_image(Path(picture).expanduser())
     if isinstance(picture, bytes | bytearray | memoryview):
-        return read_image(_InMemory(bytes(picture), "<bytes>"))
+        return read_image(InMemory(bytes(picture), "<bytes>"))
     if hasattr(picture, "read"):
         return read_image(_read_to_end(picture))
     if isinstance(picture, Image.Image):
@@ -221,7 +231,7 @@ def as_pixels(picture: PictureLike, bgr: bool = False) -> np.ndarray:
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if bgr else pixels
 
 
-def _read_to_end(file: Any) -> _InMemory:
+def _read_to_end(file: Any) -> InMemory:
     """Read an open file from where it stands. It may be a stream that never ends."""
     name = file.name if isinstance(getattr(file, "name", None), str) else "<file>"
     if isinstance(file, io.TextIOBase):
@@ -237,7 +247,7 @@ def _read_to_end(file: Any) -> _InMemory:
         raise
     except (OSError, ValueError) as error:  # the latter if it is closed
         raise DataError(name, f"cannot read the picture: {error}") from error
-    return _InMemory(content.getvalue(), name)
+    return InMemory(content.getvalue(), name)
 
 
 def size_of(image: np.ndarray) -> tuple[int, int]:
