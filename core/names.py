@@ -28,6 +28,18 @@ def printable(text: object, keep: str = "") -> str:
     return _CONTROL.sub(lambda one: one[0] if one[0] in keep else ascii(one[0])[1:-1], str(text))
 
 
+def without_secrets(url: str) -> str:
+    """Return a URL without its user, its password and its arguments, which may be either.
+
+    Some cameras take arguments in the path, as in /user=admin&password=x.
+    """
+    scheme, slashes, rest = url.partition("://")
+    login, _, place = rest.rpartition("@")
+    if re.search("[/?#]", login):  # so there is no telling where the password ends
+        return f"{scheme}{slashes}…"
+    return scheme + slashes + re.sub(r"(?s)[?#].*|[^/?#]*[=&;].*", "", place, count=1)
+
+
 def distinct_names(paths: Sequence[Path]) -> list[str]:
     """Return the files' names, or if two share one, their paths from the folder that has all."""
     whole = [Path(os.path.abspath(path)) for path in paths]

@@ -2,9 +2,11 @@
 
 import inspect
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from cyclopts import (
     App,
@@ -17,7 +19,7 @@ from cyclopts import (
 import rexdet
 
 from ..core.errors import YOLO_NAMES, InputError, RexdetError, nearest
-from ..core.names import printable
+from ..core.names import printable, without_secrets
 from ..core.runtime.startup import explain_import_failure, keep_freed_memory
 from ..utils.display.console import log_to_console
 from ..utils.display.streams import tolerant_streams
@@ -108,6 +110,14 @@ def _explain(error: CycloptsError, words: Sequence[str], signature: inspect.Sign
     return str(error)
 
 
+def _hide_secrets(message: str, words: Sequence[str]) -> str:
+    """Take the passwords out of the addresses that a message repeats from the command line."""
+    for url in re.findall(r"\w+://.*", "\n".join(words)):
+        for written in (url, repr(url)[1:-1], str(Path(url))):
+            message = message.replace(written, without_secrets(url))
+    return message
+
+
 def _exit_status(words: Sequence[str]) -> int:
     try:
         if (arguments := parse(words)) is not None:
@@ -115,7 +125,7 @@ def _exit_status(words: Sequence[str]) -> int:
             if show := COMMANDS[words[0]].show:
                 show(result, arguments)
     except RexdetError as error:
-        print("error:", printable(error, keep="\n\t"), file=sys.stderr)
+        print("error:", printable(_hide_secrets(str(error), words), keep="\n\t"), file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt as stop:
         if stop.args:

@@ -54,7 +54,9 @@ def _end_with(status: int, arguments: Arguments) -> None:
 
 COMMANDS = {
     "train": Command("Train a detector."),
-    "predict": Command("Detect objects in pictures and videos.", defaults={"return_rows": False}),
+    "predict": Command(
+        "Detect objects in pictures, videos and live streams.", defaults={"return_rows": False}
+    ),
     "evaluate": Command(
         "Score a detector on pictures that it has not seen: AP, precision and recall.",
         lambda scores, arguments: print_scores(scores),

@@ -43,12 +43,35 @@ def draw_instances(image: PictureLike, instances: Instances, bgr: bool = False) 
     for box, colour, _ in reversed(rows):
         pen.rectangle(box, outline=colour, width=max(1, round(2 * scale)))
     for box, colour, (text, font_file) in reversed(rows):
-        font = _font(font_file, max(9, round(13 * scale)))
-        _, _, width, height = font.getbbox(text)
-        x, y = max(0, min(box[0], picture.width - width)), max(0, box[1] - height)
-        pen.rectangle((x, y, x + width, y + height), fill=colour)
-        pen.text((x, y), text, fill="black", font=font)
+        _write_above(picture, box[:2], text, font_file, scale, colour)
     return picture
+
+
+def draw_border(
+    picture: Image.Image,
+    points: np.ndarray,
+    name: str,
+    number: int,
+    counts: str,
+    inwards: np.ndarray | None = None,
+) -> None:
+    """Draw a zone or a line into the picture, with its name or else its number, and its counts.
+
+    A line gets an arrowhead that points `inwards`.
+    """
+    pen, scale = ImageDraw.Draw(picture), max(picture.size) / 640
+    path = np.vstack([points, points[:1]]).ravel().tolist()
+    for colour, width in (("black", 4), ("white", 2)):  # so that it shows on any ground
+        pen.line(path, colour, max(width // 2, round(width * scale)))
+    place = points[points[:, 1].argmin()]
+    if inwards is not None:
+        middle, ahead = points.mean(0), inwards * max(6, 14 * scale)
+        aside = ahead[::-1] * (0.6, -0.6)
+        arrow = np.hstack([middle - aside, middle + ahead, middle + aside])
+        pen.polygon(arrow.tolist(), "white", "black")
+    font_file = _font_that_writes(name)
+    text = " ".join(f"{name if font_file else number}: {counts}".split())
+    _write_above(picture, place.tolist(), text, font_file or _usual_font(), scale, (255, 255, 255))
 
 
 def draw_thumbnail(image: np.ndarray, instances: Instances) -> Image.Image:
@@ -67,6 +90,22 @@ def save_picture(picture: Image.Image, path: Path, command: str = "predict") -> 
     else:
         picture.save(encoded, "JPEG", quality=90, comment=signature(command))
     write_output(path, encoded.getvalue())
+
+
+def _write_above(
+    picture: Image.Image,
+    corner: list[float],
+    text: str,
+    font_file: str,
+    scale: float,
+    colour: tuple[int, ...],
+) -> None:
+    """Write a caption whose lower left corner is `corner`, or as near as the picture allows."""
+    pen, font = ImageDraw.Draw(picture), _font(font_file, max(9, round(13 * scale)))
+    _, _, width, height = font.getbbox(text)
+    x, y = max(0, min(corner[0], picture.width - width)), max(0, corner[1] - height)
+    pen.rectangle((x, y, x + width, y + height), fill=colour)
+    pen.text((x, y), text, fill="black", font=font)
 
 
 def _fill_masks(picture: Image.Image, instances: Instances) -> None:

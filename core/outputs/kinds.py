@@ -65,6 +65,16 @@ def is_detections(path: Path) -> bool:
     return has_receipt(path, "predict")
 
 
+def is_counts(path: Path) -> bool:
+    """Return whether this is the file of `predict --counts`."""
+    return _is_object_with(path, "lines", "zones") and all(
+        isinstance(counts, dict) and counts.keys() in ({"in", "out"}, {"entered", "mean_seconds"})
+        for borders in _values(_read_json(path))
+        for classes in _values(borders)
+        for counts in _values(classes)
+    )
+
+
 def is_report(path: Path) -> bool:
     """Return whether this is a page of `report`, or the one that a run wrote."""
     ends = _ends(path)
@@ -154,6 +164,11 @@ def _read_json(path: Path) -> Any:
 def _is_object_with(path: Path, *keys: str) -> bool:
     content = _read_json(path) if _ends(path).startswith(b"{") else None
     return isinstance(content, dict) and content.keys() >= set(keys)
+
+
+def _values(content: Any) -> list[Any]:
+    """Return an object's values, and for anything else what is no object either."""
+    return list(content.values()) if isinstance(content, dict) else [None]
 
 
 def _is_list_of(path: Path, fits: Callable[[set[str]], bool]) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rexdet import Instances
-from rexdet.core.inference.tracking import Tracker
+from rexdet.core.inference.tracking.tracker import Tracker
 from rexdet.core.media.video.frames import Frame
 
 SIZE = 400

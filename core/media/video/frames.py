@@ -1,6 +1,7 @@
 """One frame of a video."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -17,3 +18,4 @@ class Frame:
         default_factory=lambda: Instances(np.zeros((0, 4), np.float32), np.zeros(0, np.int64))
     )
     file: Path | None = None  # its own, in a video that is kept as numbered pictures
+    time: datetime | None = None  # when it came, from a camera or a stream

@@ -10,7 +10,6 @@ from contextlib import suppress
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import av
 import cv2
@@ -21,35 +20,40 @@ from ... import limits
 from ...names import printable
 from ...problems import DataError
 from . import USUAL_RATE
+from .addresses import Address
 from .colours import is_approximated, to_rgb
 from .frames import Frame
 
 logger = logging.getLogger(__name__)
 
 # FFmpeg goes by a file's content, and some of its formats are lists of other files or addresses.
-_FORMATS = "mov,matroska,avi,asf,flv,ogg,mpeg,mpegvideo,mpegts,mxf,h264,hevc,mjpeg,jpeg_pipe"
-_LIKELY_RATE = 240  # at most. Where a file states no rate, FFmpeg gives its clock's, such as 1000
+FORMATS = "mov,matroska,avi,asf,flv,ogg,mpeg,mpegvideo,mpegts,mxf,h264,hevc,mjpeg,jpeg_pipe"
+LIKELY_RATE = 240  # at most. Where a file states no rate, FFmpeg gives its clock's, such as 1000
 _TIMED_FRAMES = 50
-# Before PyAV 19, which has no such argument, a tag that is not UTF-8 made a file unreadable.
-_LENIENT: Any = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 class Video:
-    """A video file, to be iterated once. `damage` then says what could not be read."""
+    """A recorded video, to be iterated once. `damage` then says what could not be read."""
 
-    def __init__(self, path: Path, every: int = 1) -> None:
+    def __init__(
+        self,
+        path: Path | Address,
+        every: int = 1,
+        container: av.container.InputContainer | None = None,
+    ) -> None:
+        """Open a file, or take over the `container` that was opened at an address."""
         self.path, self.every = path, every
         self.damage: str | None = None
         self.frames_read = 0
-        self._container = _open(path)
+        self._container = container or _open(Path(str(path)))
         try:
-            self._stream = self._moving_pictures()
+            self._stream = moving_pictures(self._container, path)
         except DataError:
             self.close()
             raise
         self._stream.thread_type = "AUTO"
         self.rate = Fraction(self._stream.guessed_rate or self._stream.average_rate or USUAL_RATE)
-        if self.rate > _LIKELY_RATE and path.is_file():
+        if self.rate > LIKELY_RATE and isinstance(path, Path) and path.is_file():
             self.rate = _measured_rate(path, self._stream.index) or self.rate
         self.stated_frames = self._stream.frames or round(self._stated_seconds() * self.rate)
         self._faults = 0
@@ -70,13 +74,8 @@ class Video:
             # Not `frame.time`: the frames that the decoder held back may lack a time base.
             time = None if frame.pts is None else float(frame.pts * (self._stream.time_base or 0))
             if display is None:
-                display = _Display(frame, self._stream.sample_aspect_ratio)
+                display = Display(frame, self._stream.sample_aspect_ratio, self.path)
                 start = time or 0.0
-                if is_approximated(frame):
-                    name = printable(self.path)
-                    logger.warning(
-                        "%s: its colour matrix is a rare one, so colours may be off", name
-                    )
             elif time is not None and time - start > seconds:
                 seconds = time - start
             else:  # a bare stream has no clock, and that of joined recordings goes back
@@ -85,12 +84,7 @@ class Video:
             self.frames_read += 1
             self._faults += frame.is_corrupt
             if number % self.every == 0:
-                try:
-                    image = display(frame)
-                except av.FFmpegError as error:
-                    cause = f"its pixels ({frame.format.name}) cannot be made RGB: {error.strerror}"
-                    raise DataError(self.path, f"cannot read the video: {cause}") from None
-                yield Frame(number, seconds, image)
+                yield Frame(number, seconds, display(frame))
         if not self.frames_read:
             raise DataError(self.path, "cannot read the video: none of its frames can be decoded")
         self.damage = self._describe_damage(seconds)
@@ -119,20 +113,6 @@ class Video:
             self._faults += 1
         yield None
 
-    def _moving_pictures(self) -> av.VideoStream:
-        for stream in self._container.streams.video:
-            if stream.disposition & av.stream.Disposition.attached_pic:  # a cover
-                continue
-            if (codec := stream.codec_context) is None:
-                raise DataError(self.path, "cannot read the video: its codec is not a known one")
-            if codec.width * codec.height > limits.PICTURE_PIXELS:
-                size = f"{codec.width} x {codec.height} pixels"
-                raise DataError(
-                    self.path, f"{size} are over the limit of {limits.PICTURE_PIXELS:,}"
-                )
-            return stream
-        raise DataError(self.path, "cannot read the video: it has no pictures")
-
     def _stated_seconds(self) -> float:
         stream = self._stream
         if self._container.format.name == "avi":  # FFmpeg shortens its duration to fit the file
@@ -152,12 +132,26 @@ class Video:
         return None
 
 
+def moving_pictures(container: av.container.InputContainer, name: object) -> av.VideoStream:
+    """Return the container's video, or raise a `DataError` about `name`."""
+    for stream in container.streams.video:
+        if stream.disposition & av.stream.Disposition.attached_pic:  # a cover
+            continue
+        if (codec := stream.codec_context) is None:
+            raise DataError(name, "cannot read the video: its codec is not a known one")
+        if codec.width * codec.height > limits.PICTURE_PIXELS:
+            size = f"{codec.width} x {codec.height} pixels"
+            raise DataError(name, f"{size} are over the limit of {limits.PICTURE_PIXELS:,}")
+        return stream
+    raise DataError(name, "cannot read the video: it has no pictures")
+
+
 def _open(path: Path) -> av.container.InputContainer:
     try:
         return av.open(
             f"file:{os.path.abspath(path)}",  # or a name with a colon would be an address
-            container_options={"format_whitelist": _FORMATS},
-            **_LENIENT,
+            container_options={"format_whitelist": FORMATS},
+            metadata_errors="replace",  # or a tag that is not UTF-8 would make it unreadable
         )
     except OSError as error:
         raise DataError(path, f"cannot read the video: {error.strerror}") from None
@@ -179,11 +173,13 @@ def _measured_rate(path: Path, stream: int) -> Fraction | None:
     return (len(times) - 1) / (max(times) - min(times)) if len(times) > 1 else None
 
 
-class _Display:
+class Display:
     """Makes pixels square and pictures upright. All frames get the first one's size."""
 
-    def __init__(self, first: av.VideoFrame, pixel_shape: Fraction | None) -> None:
-        self._reformatter = VideoReformatter()
+    def __init__(self, first: av.VideoFrame, pixel_shape: Fraction | None, name: object) -> None:
+        self._reformatter, self._name = VideoReformatter(), printable(name)
+        if is_approximated(first):
+            logger.warning("%s: its colour matrix is a rare one, so colours may be off", self._name)
         stretch = pixel_shape if pixel_shape and 0.25 <= pixel_shape <= 4 else 1
         self._size = max(1, round(first.width * stretch)), first.height
         matrix = first.side_data.get("DISPLAYMATRIX")
@@ -193,7 +189,11 @@ class _Display:
         self._signs = (c, b) if self._transposed else (a, d)
 
     def __call__(self, frame: av.VideoFrame) -> np.ndarray:
-        pixels = to_rgb(frame, self._size, self._reformatter)
+        try:
+            pixels = to_rgb(frame, self._size, self._reformatter)
+        except av.FFmpegError as error:
+            cause = f"its pixels ({frame.format.name}) cannot be made RGB: {error.strerror}"
+            raise DataError(self._name, f"cannot read the video: {cause}") from None
         if self._transposed:
             pixels = cv2.transpose(pixels)
         for sign, flip_code in zip(self._signs, (1, 0), strict=True):

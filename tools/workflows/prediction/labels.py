@@ -37,5 +37,6 @@ class LabelFiles:
             for result in self._results:
                 assert result.candidates is not None  # only pictures get labels
                 found = predictor.select(result.candidates, None if tool == "coco" else min_score)
-                records.append(found.as_type(Record, image=result.path, areas=found.mask_areas))
+                image = Path(result.path)
+                records.append(found.as_type(Record, image=image, areas=found.mask_areas))
             write_to_correct(tool, path, Dataset(predictor.classes, records))

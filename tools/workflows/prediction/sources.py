@@ -2,15 +2,18 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import cast
 
 from ....core.data.reading.tree import Tree
 from ....core.errors import InputError, some_of
 from ....core.media.images import VIDEO_SUFFIXES
+from ....core.media.video.addresses import Address, as_address
 from ....core.media.video.numbered import Series, find_series
 from ....core.names import printable
 from ....core.problems import DataError
+from ..calling import PathLike, as_path
 
 logger = logging.getLogger(__name__)
 
@@ -21,6 +24,12 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
+def as_sources(given: PathLike | int | Iterable[PathLike | int]) -> list[Path | Address]:
+    """Return each as a camera, a stream or a path."""
+    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return [as_address(one) or as_path(cast(PathLike, one)) for one in several]
+
+
 class Sources:
     """The files to look at.
 
@@ -29,7 +38,11 @@ class Sources:
     """
 
     def __init__(
-        self, given: Iterable[Path], draw: Path | None, yolo: Path | None, with_videos: bool
+        self,
+        given: Sequence[Path | Address],
+        draw: Path | None,
+        yolo: Path | None,
+        with_videos: bool,
     ) -> None:
         """List the files, less those that an earlier call left in the folders `draw` and `yolo`."""
         outputs = [folder.resolve() for folder in (draw, yolo) if folder]
@@ -38,15 +51,21 @@ class Sources:
         self.series: dict[Path, Series] = {}  # by the pattern that stands for each in `files`
         named: list[Path] = []
         maybe_frames: list[Path] = []
+        self.address: Address | None = None  # if a camera or a stream was given
         for path in given:
-            if os.path.isdir(path):
+            if isinstance(path, Address):
+                if len(given) > 1:
+                    raise InputError(f"{path} may never end, so give it a command of its own")
+                self.address = path
+                self.files[Path(path.name)] = Path(path.file_name)
+            elif os.path.isdir(path):
                 inside = self._list(path, outputs, with_videos)
                 self.files |= {file: file.relative_to(path) for file in inside}
                 maybe_frames += [] if any(map(is_video, inside)) else inside
             else:
                 self.files.setdefault(path, Path(path.name))
                 named.append(path)
-        self.inputs = list(self.files)
+        self.inputs = [] if self.address else list(self.files)
         if with_videos:
             maybe_frames += [] if any(map(is_video, self.files)) else named
             self._gather_frames(list(dict.fromkeys(maybe_frames)))

@@ -1,22 +1,53 @@
-"""The JSON and the CSV. Each is written row by row, and replaces the earlier file once whole."""
+"""The JSON and the CSV, which are written row by row.
+
+Each replaces the earlier file once it is whole, but for JSON Lines, which are read as they come.
+"""
 
 import csv
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from ....core.files import replacing, staged_output
+from ....core.files import replacing, staged_output, writing
 from ....core.names import as_utf8
 from ....core.outputs.receipts import keep_receipt
 from ....core.predictor import Predictor
 from .results import Result, count_classes
 
 Row = dict[str, Any]
+
+
+def is_json_lines(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() in (".jsonl", ".ndjson")
+
+
+@contextmanager
+def json_lines(path: Path) -> Iterator[Callable[[list[Row]], None]]:
+    """Yield a function that adds rows, a line each. The earlier file lasts until its first call."""
+    file = None
+
+    def add(rows: list[Row]) -> None:
+        nonlocal file
+        if file is None:
+            with replacing(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                file = stack.enter_context(path.open("wb", buffering=0))
+        left = "".join(json.dumps(row) + "\n" for row in rows).encode()
+        with writing(path):
+            while left:  # one write as a rule, so that a reader sees whole frames
+                left = left[file.write(left) :]
+
+    try:
+        with ExitStack() as stack:
+            yield add
+    finally:
+        if file:
+            keep_receipt(path, "predict")
 
 
 @contextmanager

@@ -11,20 +11,27 @@ from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
 
 import numpy as np
+from rich.markup import escape
 
 from ....core.data.reading.tree import Tree
 from ....core.errors import InputError, some_of
 from ....core.files import replacing, staged_output, writing
 from ....core.inference.pipeline import in_order
-from ....core.inference.tracking import Tracker
+from ....core.inference.tracking.tracker import Tracker
+from ....core.media.video.addresses import Address
+from ....core.media.video.connecting import connect, is_recording
 from ....core.media.video.frames import Frame
+from ....core.media.video.given import GivenFrames
+from ....core.media.video.live import LiveVideo
 from ....core.media.video.numbered import NumberedFrames, Series, find_series
 from ....core.media.video.reading import Video
 from ....core.media.video.writing import VideoWriter
 from ....core.names import printable
 from ....core.predictor import Predictor
+from ....core.problems import DataError
 from ....utils.display.bar import Bar
 from ..calling import workflow
+from .borders import Borders
 from .results import Result, count_classes, describe_counts
 
 logger = logging.getLogger(__name__)
@@ -32,13 +39,21 @@ logger = logging.getLogger(__name__)
 _MANY_STRAYS = 0.25  # the share of the detections that are in no track, past which that is said
 
 
+Source = Video | NumberedFrames | LiveVideo | GivenFrames
+
+
 def check_every(every: int) -> None:
     if not isinstance(every, Integral) or every < 1:
         raise InputError(f"--every: {every!r} is not a whole number of 1 or more")
 
 
-def _open(video: Path | Series, every: int) -> Video | NumberedFrames:
-    """Open a file, a series of pictures, or a folder that holds one series."""
+def open_video(video: Path | Series | Address, every: int) -> Source:
+    """Open a file, a series of pictures, a folder that holds one series, a camera or a stream."""
+    if isinstance(video, Address):
+        container = connect(video)
+        if is_recording(container):
+            return Video(video, every, container)
+        return LiveVideo(video, container, every)
     if isinstance(video, Series):
         return NumberedFrames(video, every)
     if video.is_dir():
@@ -53,20 +68,27 @@ def _open(video: Path | Series, every: int) -> Video | NumberedFrames:
 
 
 class VideoPredictions(Iterator[Frame]):
-    """A video's frames with their detections. It reads a few ahead, and keeps none."""
+    """A video's frames with their detections. It keeps none, and reads ahead unless it is live."""
 
     def __init__(
         self,
         predictor: Predictor,
-        video: Path | Series,
-        every: int,
+        source: Source,
         track: bool,
+        borders: Borders,
         first_track: int = 1,
     ) -> None:
-        self.classes = predictor.classes
-        self.source = _open(video, every)
-        self.tracker = Tracker(predictor.thresholds(), first_track) if track else None
+        self.classes, self.source, self.borders = predictor.classes, source, borders
+        self.lines, self.zones = borders.lines, borders.zones
+        self.is_live = isinstance(source, LiveVideo)
+        self.tracker = Tracker(predictor.thresholds(), first_number=first_track) if track else None
         self._frames = self._detect(predictor)
+
+    def __enter__(self) -> "VideoPredictions":
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self.close()
 
     @workflow
     def __next__(self) -> Frame:
@@ -99,8 +121,12 @@ class VideoPredictions(Iterator[Frame]):
             return replace(frame, found=found if tracker else predictor.select(found))
 
         tracker, name = self.tracker, printable(self.source.path)
-        with closing(self.source), closing(in_order(detect, self.source)) as frames:
-            yield from tracker.follow(frames) if tracker else frames
+        # A live frame waits for no later one: neither beside it in a thread, nor in the tracker.
+        one_by_one = (detect(frame) for frame in self.source) if self.is_live else None
+        with closing(self.source), closing(one_by_one or in_order(detect, self.source)) as frames:
+            for frame in tracker.follow(frames, look_ahead=not self.is_live) if tracker else frames:
+                self.borders.update(frame)
+                yield frame
         if self.damage:
             logger.warning("%s: %s", name, self.damage)
         if tracker and tracker.strays > _MANY_STRAYS * tracker.detections:
@@ -114,10 +140,16 @@ class VideoPredictions(Iterator[Frame]):
             )
 
 
-def detect_in_video(video: VideoPredictions, drawing: Path | None) -> Iterator[Result]:
-    """Yield each frame's result, and draw the video into `drawing` if that is given."""
-    with closing(video), closing(_watch(video, drawing)) as results:
-        yield from _with_final_classes(results, video) if video.tracker else results
+def detect_in_video(
+    video: VideoPredictions, drawing: Path | None, at_once: bool
+) -> Generator[Result, None, None]:
+    """Yield each frame's result, and draw the video into `drawing` if that is given.
+
+    Results that are wanted `at_once` have each track's class as it was voted so far.
+    """
+    with video, closing(_watch(video, drawing)) as results:
+        may_wait = video.tracker and not (at_once or video.is_live)
+        yield from _with_final_classes(results, video) if may_wait else results
 
 
 def _watch(video: VideoPredictions, drawing: Path | None) -> Generator[Result, None, None]:
@@ -131,20 +163,30 @@ def _watch(video: VideoPredictions, drawing: Path | None) -> Generator[Result, N
             writer = stack.enter_context(closing(VideoWriter(staged, source.rate / source.every)))
         for frame in video:
             if drawing:
+                picture = frame.found.draw(frame.image)
+                video.borders.draw(picture)
                 with replacing(drawing):
-                    writer.write(np.asarray(frame.found.draw(frame.image)), frame.seconds)
-            looked_at, most = looked_at + 1, np.maximum(most, count_classes(frame.found))
-            bar.show("frames", frame.number + 1, max(source.stated_frames, frame.number + 1))
-            yield Result(
-                frame.file or source.path, frame.found, frame=frame.number, seconds=frame.seconds
-            )
+                    writer.write(np.asarray(picture), frame.seconds)
+            counts = count_classes(frame.found)
+            looked_at, most = looked_at + 1, np.maximum(most, counts)
+            done = frame.number + 1
+            now = describe_counts(video.classes, counts) if video.is_live else ""
+            bar.show("frames", done, max(source.stated_frames, done), escape(printable(now)))
+            image = frame.file or str(source.path)
+            yield Result(image, frame.found, None, frame.number, frame.seconds, frame.time)
+        if not looked_at:
+            raise DataError(name, "it was stopped before its first frame")
         if drawing:
             with replacing(drawing):
                 writer.finish()
-    frames = f"{looked_at} of {source.frames_read}" if source.every > 1 else looked_at
+    frames = (
+        f"{looked_at} of {source.frames_read}" if source.every > 1 or video.is_live else looked_at
+    )
     what = "distinct objects" if video.counts else "the most in one frame"
     seen = describe_counts(video.classes, video.counts.values() if video.counts else most)
     logger.info("%s: %s frames; %s: %s", name, frames, what, seen)
+    for text in video.borders.describe():
+        logger.info("%s: %s", name, text)
 
 
 def _with_final_classes(results: Iterable[Result], video: VideoPredictions) -> Iterator[Result]:

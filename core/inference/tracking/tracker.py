@@ -13,10 +13,10 @@ from dataclasses import replace
 import lap
 import numpy as np
 
-from ..media.video import WEAK_SCORE
-from ..media.video.frames import Frame
-from ..structures.boxes import box_areas, box_centres, box_overlaps, box_sizes
-from ..structures.instances import Instances
+from ...media.video import WEAK_SCORE
+from ...media.video.frames import Frame
+from ...structures.boxes import box_areas, box_centres, box_overlaps, box_sizes
+from ...structures.instances import Instances
 
 _PROOF_SECONDS = 0.15  # for which an object must be seen
 _LEAST_PROOF, _MOST_PROOF = 2, 5  # in frames; a new track has twice as many for its proof
@@ -98,12 +98,12 @@ class Tracker:
         self.labels: dict[int, int] = {}  # each object's class by its number, as voted so far
         self.detections = self.strays = 0  # that reach the threshold; those of them in no track
 
-    def follow(self, frames: Iterable[Frame]) -> Iterator[Frame]:
+    def follow(self, frames: Iterable[Frame], look_ahead: bool = True) -> Iterator[Frame]:
         """Yield the frames with only the tracked detections that reach the threshold."""
         waiting: deque[tuple[Frame, dict[int, _Track]]] = deque()
         for frame in frames:
             waiting.append((frame, self._update(frame.found, frame.seconds)))
-            if len(waiting) == 2 * _MOST_PROOF:
+            if len(waiting) == 2 * _MOST_PROOF or not look_ahead:
                 yield self._settle(*waiting.popleft())
         while waiting:
             yield self._settle(*waiting.popleft())
