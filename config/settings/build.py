@@ -68,6 +68,7 @@ def build_loader(config: Config, dataset: Dataset) -> TrainLoader:
         tile=config.tile,
         masks=config.model.gives_masks,
         disk_cache_gb=config.disk_cache_gb,
+        labelled_share=config.labelled_share,
     )
 
 

@@ -98,7 +98,7 @@ def configure(
 
 def default_folder(config: Config, source: ConfigSource) -> Path:
     name = "rexdet" if isinstance(source, Config) else Path(source).stem
-    data = Path(os.path.abspath(data_paths(config.data or name)[0])).stem
+    data = Path(os.path.abspath(data_paths(config.data or config.pool or name)[0])).stem
     return Path("runs", name if data.startswith(name) else f"{name}-{data}")
 
 
@@ -107,6 +107,7 @@ def resolve(given: Config) -> Config:
     config = given.duplicate()
     if config.data:
         config.data = [Path(os.path.abspath(path.expanduser())) for path in data_paths(config.data)]
+    config.pool = [Path(os.path.abspath(path.expanduser())) for path in config.pool]
     for key in ("images", "out", "init"):
         if path := getattr(config, key):
             setattr(config, key, Path(os.path.abspath(path.expanduser())))

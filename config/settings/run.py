@@ -1,5 +1,6 @@
 """Every setting, with its type and default. docs/settings.md says what each does."""
 
+import os
 import sys
 from enum import Enum
 from pathlib import Path
@@ -28,6 +29,7 @@ from .section import Section
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Decay = Annotated[float, Field(ge=0, lt=1)]
+_POOL_TEACHERS = ("rexdet_dino", "owlvit")
 
 
 class OptimizerSettings(Section):
@@ -100,6 +102,10 @@ class Config(Section):
     size_clash: SizeClash = "skip"
     out: Path | None = None
     init: Path | None = None
+    pool: list[Path] = Field(default_factory=list)  # unlabelled pictures, or folders of them
+    # Each is `owlvit`, a recipe, a config file, or `own` for the run's own settings.
+    pool_teachers: list[str] = Field(default_factory=lambda: [*_POOL_TEACHERS], min_length=1)
+    classes: list[str] = Field(default_factory=list)  # NAME or NAME=words, as `owlvit` takes them
 
     model: SerializeAsAny[ModelSettings] = Field(default_factory=RexDetSettings)
     freeze: list[str] = Field(default_factory=list)
@@ -123,6 +129,7 @@ class Config(Section):
     ema_decay: Decay = 0.999
     repeat_threshold: Share = 0.0
     class_balance: Share = 0.5
+    labelled_share: Decay = 0.3  # of the samples, at least, beside model-labelled pictures
     optimizer: OptimizerSettings = Field(default_factory=OptimizerSettings)
     schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
     spectral: SpectralSettings = Field(default_factory=SpectralSettings)
@@ -159,6 +166,16 @@ class Config(Section):
     @classmethod
     def _one_is_no_list(cls, data: Path | list[Path] | None) -> Path | list[Path] | None:
         return (data[0] if data else None) if isinstance(data, list) and len(data) < 2 else data
+
+    @field_validator("pool", "pool_teachers", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str | os.PathLike) else given
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _split_at_commas(cls, given: Any) -> Any:
+        return [one.strip() for one in given.split(",")] if isinstance(given, str) else given
 
     @field_validator("callbacks")
     @classmethod

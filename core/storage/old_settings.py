@@ -18,6 +18,7 @@ _BEFORE_THEY_EXISTED = {
     "minutes": None,
     "fill_last_batch": False,
     "mixed_precision": False,
+    "labelled_share": 0.0,
     "augment.views": 0,
     "augment.dropout": 0.0,
     "augment.focus": 0.0,

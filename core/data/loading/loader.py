@@ -27,6 +27,7 @@ class TrainLoader:
     that all workers together keep. `repeat_threshold` shows more often the classes that are in a
     smaller share of the pictures than it. `class_balance`, from 0 to 1, makes the boxes of rare
     classes count for more. `fill_last_batch` repeats some pictures so that every batch is whole.
+    `labelled_share` is the least share of the samples that model-labelled pictures leave to others.
 
     With `tile`, a sample is a window of so many pixels of the original picture, resized as a
     picture is. Decoded pictures beyond `cache_mb` then wait on the disk, up to `disk_cache_gb`.
@@ -50,6 +51,7 @@ class TrainLoader:
         tile: int | None = None,
         masks: bool = False,
         disk_cache_gb: float = 20,
+        labelled_share: float = 0.0,
     ) -> None:
         if not dataset.records:
             raise InputError("there are no pictures to train on")
@@ -64,7 +66,7 @@ class TrainLoader:
         self.image_size, self.tile = image_size, tile
         self.share = (0, 1)  # it makes part i of n of each batch; `fit` sets this
         framing = Framing.of(image_size, canvas_size)
-        self.windows = windows = Windows(dataset.records, tile, masks)
+        self.windows = windows = Windows(dataset.records, tile, masks, labelled_share)
         self._sampler = Sampler(
             windows, batch_size, framing, seed, repeat_threshold, fill_last_batch
         )

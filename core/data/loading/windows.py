@@ -38,9 +38,16 @@ class Windows:
     """A grid of windows that covers each picture, and how often an epoch shows each of them.
 
     Without `tile`, each picture is one window. With `masks` or `tile`, objects are `Pieces`.
+    Beside model-labelled pictures, the others get at least `labelled_share` of the showings.
     """
 
-    def __init__(self, records: list[Record], tile: int | None = None, masks: bool = False) -> None:
+    def __init__(
+        self,
+        records: list[Record],
+        tile: int | None = None,
+        masks: bool = False,
+        labelled_share: float = 0.0,
+    ) -> None:
         self.records, self._tile, self._as_pieces = records, tile, masks or bool(tile)
         self.all: list[Window] = []
         self._rows: list[np.ndarray] = []  # for each window, the objects that it is there to show
@@ -52,7 +59,9 @@ class Windows:
                 shares.append(share)
         self.factors = np.array(shares)
         if tile:
-            _favour_objects(self.factors, np.array([len(rows) > 0 for rows in self._rows]))
+            _favour(self.factors, np.array([len(rows) > 0 for rows in self._rows]), _ON_OBJECTS)
+        by_people = np.array([records[one.picture].labelled_by != "model" for one in self.all])
+        self._is_even = not (_favour(self.factors, by_people, labelled_share) or tile)
         self._running_total = self.factors.cumsum()
 
     def __len__(self) -> int:
@@ -72,7 +81,7 @@ class Windows:
 
     def draw(self, count: int, rng: np.random.Generator) -> list[int]:
         """Choose `count` windows at random, and return their numbers."""
-        if not self._tile:
+        if self._is_even:
             return rng.integers(len(self), size=count).tolist()
         marks = rng.random(count) * self._running_total[-1]
         return np.searchsorted(self._running_total, marks).tolist()
@@ -136,8 +145,12 @@ def _cover(index: int, record: Record, tile: int | None) -> list[tuple[Window, n
     return [*cover, (whole, large, 1.0)] if len(large) else cover
 
 
-def _favour_objects(factors: np.ndarray, on_objects: np.ndarray) -> None:
-    """Show windows with objects more often where they are few. The factors' sum stays."""
-    share = factors[on_objects].sum() / factors.sum()
-    if 0 < share < _ON_OBJECTS:
-        factors *= np.where(on_objects, _ON_OBJECTS / share, (1 - _ON_OBJECTS) / (1 - share))
+def _favour(factors: np.ndarray, chosen: np.ndarray, least: float) -> bool:
+    """Raise the `chosen` windows' share of the factors to `least`, and say if that was needed.
+
+    The factors' sum stays.
+    """
+    share = factors[chosen].sum() / factors.sum() if chosen.any() else 0
+    if is_low := bool(0 < share < least):
+        factors *= np.where(chosen, least / share, (1 - least) / (1 - share))
+    return is_low
