@@ -19,11 +19,11 @@ from ....core.outputs.rule import Output, check_outputs
 from ....core.predictor import Predictor
 from ....core.structures.boxes import to_xywh
 from ....core.structures.instances import Instances
+from ....utils.looking import look_at
 from ....utils.report.audit import verdict, where, write_audit
 from ....utils.scoring import read_run_data
 from ..calling import PathLike, as_path, workflow
 from ..ready import checkpoint_path
-from .looking import look_at
 
 logger = logging.getLogger(__name__)
 

@@ -20,11 +20,11 @@ from ....core.outputs.kinds import is_suggestions
 from ....core.outputs.rule import Output, check_outputs
 from ....core.predictor import Predictor
 from ....core.storage.checkpoint import Checkpoint, open_checkpoint
+from ....utils.looking import look_at
 from ....utils.scoring import moved_data, read_run_data
 from ..calling import PathLike, as_path, as_paths, workflow
 from ..prediction.sources import Sources
 from ..ready import checkpoint_path
-from .looking import look_at
 
 logger = logging.getLogger(__name__)
 
