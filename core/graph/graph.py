@@ -13,7 +13,7 @@ from .nodes import NMS, ArrayType, Cut, LinkedNodes, Marks, Node, Selection
 
 
 class Halves(NamedTuple):
-    frozen: "Graph"  # from the images to the features, as float16
+    frozen: "Graph"  # from the images to the features, as they are cached
     trained: "Graph"  # from the features, as float32 variables, to the detections
     names: list[str]  # of the features in both
 

@@ -9,6 +9,7 @@ import cv2
 import msgspec
 import numpy as np
 
+from ..errors import InputError
 from .framing import Framing
 from .images import PAD_VALUE, fit_image
 
@@ -17,7 +18,7 @@ GRAPH_OUTPUTS = ("boxes", "labels", "scores")
 MIN_SCORE = 0.001  # of a detection
 USUAL_DETECTIONS = 100  # that are scored in a picture, as in COCO
 SMALLEST_TILE, LARGEST_TILE = 32, 16384
-_OPTIONAL = ("longer_limit", "tile", "largest_trained", "smooth")
+_OPTIONAL = ("longer_limit", "tile", "largest_trained", "smooth", "stretched")
 _Count = Annotated[int, msgspec.Meta(ge=1, le=sys.maxsize)]
 _Side = Annotated[int, msgspec.Meta(ge=1, le=32768)]
 _Tile = Annotated[int, msgspec.Meta(ge=SMALLEST_TILE, le=LARGEST_TILE)]
@@ -28,7 +29,8 @@ class Preprocessing:
     """Resizes a picture's longer side to `image_size`, and pads it as in training.
 
     With `longer_limit` it is GluonCV's way instead: the shorter side becomes `image_size`, unless
-    the longer would pass that limit, by cubic interpolation and with no padding.
+    the longer would pass that limit, by cubic interpolation and with no padding. With `stretched`
+    both sides become `image_size`, which is then the only size that the network takes.
     """
 
     image_size: _Side
@@ -38,6 +40,7 @@ class Preprocessing:
     tile: _Tile | None = None  # pictures are cut into windows of this size, and those are resized
     largest_trained: _Count | None = None  # the longest side among the pictures trained on
     smooth: bool | None = None  # with `longer_limit`: interpolated as it is without
+    stretched: bool | None = None
 
     @property
     def framing(self) -> Framing:
@@ -60,6 +63,11 @@ class Preprocessing:
         return read
 
     def resized(self, image_size: int) -> "Preprocessing":
+        if self.stretched and image_size != self.image_size:
+            raise InputError(
+                f"--image-size: this detector sees every picture at {self.image_size} x "
+                f"{self.image_size} pixels. For small objects, give --tile"
+            )
         limit = self.longer_limit and round(self.longer_limit * image_size / self.image_size)
         return replace(self, image_size=image_size, longer_limit=limit, canvas_sides=())
 
@@ -79,6 +87,12 @@ class Preprocessing:
     def __call__(self, image: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
         """Return the input (1, H, W, 3), and the size of the picture in its top left corner."""
         height, width = image.shape[:2]
+        if self.stretched:
+            side = self.image_size
+            # OpenCV averages areas only where neither side grows, so the two are separate steps.
+            shrunk = (min(width, side), min(height, side))
+            image = cv2.resize(image, shrunk, interpolation=cv2.INTER_AREA)
+            return cv2.resize(image, (side, side))[None].astype(np.float32), (side, side)
         if self.longer_limit:
             scale = min(
                 self.image_size / min(width, height), self.longer_limit / max(width, height)

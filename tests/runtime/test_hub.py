@@ -9,6 +9,7 @@ import pytest
 from rexdet.config import load_config
 from rexdet.config.settings.loading import shipped_configs
 from rexdet.core.errors import InputError
+from rexdet.core.owl import model as owl
 from rexdet.core.storage import hub
 from rexdet.core.storage import ready_detector as coco
 
@@ -47,4 +48,5 @@ def test_all_weights_that_rexdet_names_are_pinned():
         for key, leaf in load_config(config).leaves()
         if key.endswith("weights")
     }
-    assert named - {None} | {coco.SOURCE} == set(hub.CHECKSUMS)
+    of_owl = {owl.SOURCE, f"{owl.SOURCE}/vocab.json", f"{owl.SOURCE}/merges.txt"}
+    assert named - {None} | {coco.SOURCE} | of_owl == set(hub.CHECKSUMS)

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import get_args
 
 import numpy as np
-from onnx import ModelProto, TensorProto
+from onnx import ModelProto
 from onnx.helper import make_empty_tensor_value_info
 from onnx.helper import make_tensor_value_info as describe
 
 from ...media.preprocessing import GRAPH_INPUT
-from ..graph import Graph
+from ..graph import Graph, feature_name
 from ..nodes import CutKind
+from .arithmetic import onnx_type
 from .builder import FLOAT, Builder
 from .translating import add_graph
 
@@ -35,6 +36,10 @@ def build_network(
     outputs = add_graph(g, graph, weights, GRAPH_INPUT, bool(features), growths)
     for name, values in outputs.items():
         g.Identity(values, outputs=[name])
-    given = [describe(name, TensorProto.FLOAT16, [1, None, None, None]) for name in features]
+    stored = {feature_name(node): node.inputs for node in graph.linked().nodes()}
+    given = [
+        describe(name, onnx_type(stored[name][0].type.dtype), [1, None, None, None])
+        for name in features
+    ]
     given += [describe(kind, FLOAT, [3]) for kind in growths]
     return g.model([_IMAGES, *given], list(map(make_empty_tensor_value_info, outputs)))

@@ -16,6 +16,8 @@ _CUBIC_NEAR, _CUBIC_FAR = (1.25, -2.25, 0.0, 1.0), (-0.75, 3.75, -6.0, 3.0)
 
 
 def fitted_size(g: Builder, size: str, preprocessing: Preprocessing) -> Any:
+    if preprocessing.stretched:
+        return g.constant([preprocessing.image_size] * 2)
     # OpenVINO swaps the operands of a constant divided by a size, so the product comes first.
     sides = g.Cast(size, to=FLOAT)
     fitted = g.Div(
@@ -38,7 +40,7 @@ def canvas(g: Builder, image: str, fitted: str, preprocessing: Preprocessing) ->
         mixed = g.MatMul(g.Unsqueeze(weights, [1]), rows)
         image = g.Transpose(g.Reshape(mixed, [0, -1, 3]), perm=[1, 0, 2])
     image = g.Clip(g.Floor(g.Add(image, 0.5)), 0.0, 255.0)
-    if preprocessing.longer_limit:
+    if preprocessing.longer_limit or preprocessing.stretched:
         return image
     *smaller, padded = preprocessing.framing.canvas_sides
     for side in reversed(smaller):

@@ -1,0 +1,137 @@
+"""The few layers that turn OWL-ViT's features into detections, in NumPy and as a graph."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ..evaluation import Scores
+from ..graph import Graph
+from ..graph.nodes import NMS, Output
+from ..graph.writing import GraphWriter
+from ..media.preprocessing import MIN_SCORE
+from ..structures.boxes import box_sizes, to_xywh
+from ..structures.instances import Instances
+from .encoding import Features, sigmoid
+from .vision import Weights, add_frozen_part, picture_side
+
+NAMES_MIN_SCORE = 0.2
+_NMS_IOU = 0.5
+_CANDIDATES = 1000
+
+
+class Linear(NamedTuple):
+    weight: np.ndarray  # (outputs, inputs)
+    bias: np.ndarray
+
+    @classmethod
+    def zeros(cls, outputs: int, inputs: int) -> "Linear":
+        return cls(np.zeros((outputs, inputs), np.float32), np.zeros(outputs, np.float32))
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return x.astype(np.float32, copy=False) @ self.weight.T + self.bias
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """Scores each token for each class, and corrects its box. `Owl.fit` makes one."""
+
+    classes: Sequence[str]
+    names: Linear  # from a token to its embedding's dot product with each prompt's
+    rescoring: Linear  # from a token to what the labels add to each class's logit
+    refining: Linear  # from a box token to the shift of its centre and the log of its growth
+    min_score: float = NAMES_MIN_SCORE
+    class_min_scores: Sequence[float] = ()
+    # Of the pictures that it was fitted on, each by a fit that left it out. None if too few.
+    held_out: Scores | None = field(default=None, repr=False)
+
+    def name_logits(self, features: Features) -> np.ndarray:
+        """Return (N, C): the published model's logits for the prompts."""
+        return features.gain * self.names(features.tokens) + features.offset
+
+    def scores(self, features: Features) -> np.ndarray:
+        """Return (N, C), from 0 to 1."""
+        return sigmoid(self.name_logits(features) + self.rescoring(features.tokens))
+
+    def boxes(self, features: Features) -> np.ndarray:
+        """Return (N, 4): x1 y1 x2 y2, in the picture's pixels."""
+        return features.in_pixels(moved(features.boxes, self.refining(features.box_tokens)))
+
+    def detect(self, features: Features, most: int = 300) -> Instances:
+        """Return the picture's `most` best detections, however low they score."""
+        return self.suppress(features, self.scores(features), self.boxes(features))[0][:most]
+
+    def select(self, found: Instances) -> Instances:
+        """Return the detections that reach their class's threshold."""
+        return found[found.scores.astype(float) >= np.array(self.class_min_scores)[found.labels]]
+
+    def objects(self, features: Features, count: int = 20) -> tuple[Instances, np.ndarray]:
+        """Return the `count` best detections, and their tokens as unit vectors (count, D)."""
+        found, rows = self.suppress(features, self.scores(features), self.boxes(features))
+        tokens = features.tokens[rows[:count]].astype(np.float32)
+        return found[:count], tokens / np.linalg.norm(tokens, axis=1, keepdims=True)
+
+    def suppress(
+        self, features: Features, scores: np.ndarray, boxes: np.ndarray
+    ) -> tuple[Instances, np.ndarray]:
+        """Run NMS for each class, as the graph does. Return what it keeps, and each one's token."""
+        flat = scores.ravel()
+        pairs = np.flatnonzero(flat >= MIN_SCORE)
+        pairs = pairs[np.argsort(-flat[pairs], kind="stable")[:_CANDIDATES]]
+        rows, labels = np.divmod(pairs, len(self.classes))
+        size = {"width": features.width, "height": features.height}
+        found = Instances(boxes[rows], labels, flat[pairs], classes=self.classes, **size)
+        kept = cv2.dnn.NMSBoxesBatched(to_xywh(found.boxes), found.scores, labels, 0, _NMS_IOU)
+        kept = np.sort(np.array(kept, int))
+        kept = kept[(box_sizes(found.boxes[kept]) > 0).all(1)]
+        return found[kept], rows[kept]
+
+    def as_graph(self, frozen: Weights) -> tuple[Graph, dict[str, np.ndarray]]:
+        """Return the whole detector's graph, and the weights that it needs."""
+        layers = {"names": self.names, "rescoring": self.rescoring, "refining": self.refining}
+        own = {
+            f"head.{name}.{part}": array.astype(np.float32)
+            for name, layer in layers.items()
+            for part, array in layer._asdict().items()
+        }
+        g = GraphWriter({**frozen, **own})
+        tokens, box_tokens, heads = (g.reshape(x, *x.type.shape[2:]) for x in add_frozen_part(g))
+        logits = g.add("broadcast_mul", g.linear(tokens, "head.names"), g.part(heads, 2, 4, 5))
+        logits = g.add("broadcast_add", logits, g.part(heads, 2, 5, 6))
+        scores = g.add("sigmoid", g.add("elemwise_add", logits, g.linear(tokens, "head.rescoring")))
+        boxes = _add_boxes(g, g.part(heads, 2, 0, 4), g.linear(box_tokens, "head.refining"))
+        graph = g.graph(_add_nms(g, scores, boxes))
+        return graph, {name: g.weights[name] for name in graph.weight_names}
+
+
+def moved(boxes: np.ndarray, deltas: np.ndarray) -> np.ndarray:
+    """Shift the centres by shares of the sides, and scale the sides by exponentials. All (N, 4)."""
+    centres, sides = boxes[:, :2], boxes[:, 2:]
+    return np.hstack([centres + deltas[:, :2] * sides, sides * np.exp(deltas[:, 2:])])
+
+
+def _add_boxes(g: GraphWriter, logits: Output, deltas: Output) -> Output:
+    boxes = g.add("sigmoid", logits)
+    centres, sides = g.part(boxes, 2, 0, 2), g.part(boxes, 2, 2, 4)
+    centres = g.add("elemwise_add", centres, g.add("elemwise_mul", g.part(deltas, 2, 0, 2), sides))
+    half = g.times(g.add("elemwise_mul", sides, g.add("exp", g.part(deltas, 2, 2, 4))), 0.5)
+    corners = g.join(2, g.add("elemwise_sub", centres, half), g.add("elemwise_add", centres, half))
+    return g.times(g.add("clip", corners, a_min=0, a_max=1), picture_side(g.weights))
+
+
+def _add_nms(g: GraphWriter, scores: Output, boxes: Output) -> dict[str, Output]:
+    """Make a row of class, score and box for each pair of a token and a class, and suppress."""
+    _, tokens, classes = scores.type.shape
+    scores = g.reshape(scores, tokens, classes, 1)
+    labels = g.add("_contrib_arange_like", scores, axis=2, gives=(classes,))
+    labels = g.add("Reshape", labels, shape=(1, 1, -1, 1), gives=(1, 1, classes, 1))
+    labels = g.add("broadcast_like", labels, scores, gives=scores.type.shape)
+    boxes = g.reshape(boxes, tokens, 1, 4)
+    boxes = g.add("tile", boxes, reps=(1, 1, classes, 1), gives=(1, tokens, classes, 4))
+    rows = g.reshape(g.join(3, labels, scores, boxes), -1, 6)
+    rules = {"overlap_thresh": _NMS_IOU, "valid_thresh": MIN_SCORE, "topk": _CANDIDATES}
+    kept = g.add(NMS, rows, id_index=0, force_suppress=False, **rules)
+    labels, scores = (g.reshape(g.part(kept, 2, column, column + 1), -1) for column in (0, 1))
+    return {"boxes": g.part(kept, 2, 2, 6), "labels": labels, "scores": scores}

@@ -1,0 +1,39 @@
+"""The words by which OWL-ViT looks for each class."""
+
+from collections.abc import Iterable, Sequence
+
+from ..errors import InputError
+
+MOST_CLASSES = 2000
+_LONGEST = 1000  # characters; it reads only the first dozen words
+
+
+def parse_classes(given: str | Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Return the names, and the words of those that are written as `NAME=words`.
+
+    One text is a list with commas.
+    """
+    if not isinstance(given, Iterable):
+        raise InputError(f"--classes: {given!r} is neither a name nor a list of names")
+    names: list[str] = []
+    words = {}
+    for entry in given.split(",") if isinstance(given, str) else map(str, given):
+        name, equals, own = (part.strip() for part in entry.partition("="))
+        if equals and not (name and own):
+            raise InputError(f"--classes: write {entry.strip()!r} as NAME or as NAME=words")
+        if name in names:
+            raise InputError(f"--classes: {name!r} is given twice")
+        if len(names) == MOST_CLASSES and name:
+            raise InputError(f"--classes: there are over {MOST_CLASSES:,} names")
+        if name:
+            names.append(name)
+        if own:
+            words[name] = own
+    if not names:
+        raise InputError('--classes: give the names of what to find, such as "fish,shark"')
+    return names, words
+
+
+def prompt_for(words: str) -> str:
+    """Return the sentence that the text tower reads for a class's name, or for its own words."""
+    return f"a photo of a {words[:_LONGEST].replace('_', ' ')}"
