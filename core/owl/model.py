@@ -31,11 +31,18 @@ from .tokens import Tokeniser
 
 SOURCE = "google/owlvit-base-patch32"
 FOLDER_VARIABLE = "REXDET_OWLVIT"
+_FILES = ("model.safetensors", "vocab.json", "merges.txt")
 _ADVICE = (
     f"OWL-ViT needs the network once. Or copy model.safetensors, vocab.json and merges.txt of "
     f"{SOURCE} into a folder, and set {FOLDER_VARIABLE} to that folder"
 )
 _REMEMBERED = 256  # pictures, at 1.8 MB each
+
+
+def local_files() -> list[Path]:
+    """List the user's own copies of the published files, if `FOLDER_VARIABLE` names any."""
+    folder = os.environ.get(FOLDER_VARIABLE)
+    return [Path(folder, name).expanduser() for name in _FILES] if folder else []
 
 
 class Owl:
@@ -55,8 +62,7 @@ class Owl:
     def open(cls, source: str | os.PathLike[str] | None = None, disk_cache_gb: float = 20) -> "Owl":
         """Read the weights from a folder, or by default from the Hub, which downloads them once."""
         source = os.fspath(source or os.environ.get(FOLDER_VARIABLE) or SOURCE)
-        path = find_weights(source, _ADVICE)
-        files = (find_weights(source, _ADVICE, name) for name in ("vocab.json", "merges.txt"))
+        path, *files = (find_weights(source, _ADVICE, name) for name in _FILES)
         try:
             is_pinned = source == SOURCE and not os.path.exists(source)
             checksum = CHECKSUMS[SOURCE] if is_pinned else file_sha256(path)

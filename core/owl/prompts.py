@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from ..errors import InputError
+from ..errors import InputError, nearest, some_of
 
 MOST_CLASSES = 2000
 _LONGEST = 1000  # characters; it reads only the first dozen words
@@ -32,6 +32,15 @@ def parse_classes(given: str | Sequence[str]) -> tuple[list[str], dict[str, str]
     if not names:
         raise InputError('--classes: give the names of what to find, such as "fish,shark"')
     return names, words
+
+
+def prompts_of(given: str | Sequence[str] | None, classes: Sequence[str]) -> dict[str, str]:
+    """Return the words that `given` has for some of a data set's classes."""
+    names, words = parse_classes(given) if given else ([], {})
+    for name in (name for name in names if name not in classes):
+        hint = nearest(name, classes) or f"; it has {some_of(map(repr, classes), 20)}"
+        raise InputError(f"--classes: the data set has no class {name!r}{hint}")
+    return words
 
 
 def prompt_for(words: str) -> str:

@@ -1,17 +1,25 @@
-"""`--checkpoint coco`: a detector that needs no training, made in the cache on first use."""
+"""The ready detectors, which need no training: `coco`, which is kept in the cache, and `owlvit`."""
 
 import logging
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
+from ...core.data.inputs import file_inputs, run_inputs
 from ...core.errors import InputError
 from ...core.files import cache_folder, exclusive_lock, writing
+from ...core.outputs.rule import Inputs
+from ...core.owl.model import Owl, local_files
+from ...core.owl.prompts import parse_classes
+from ...core.predictor import Predictor
 from ...core.storage import ready_detector
 from ...core.storage.checkpoint import (
     BEST,
     LAST,
     PREVIOUS,
+    Checkpoint,
     DamagedError,
     read_checkpoint,
     save_checkpoint,
@@ -21,17 +29,40 @@ from .calling import PathLike, as_path
 
 logger = logging.getLogger(__name__)
 
-_NAME = Path("coco")
-_EDITION = 2  # rises whenever the checkpoint would come out differently
+_COCO, _OWL = Path("coco"), Path("owlvit")
+_EDITION = 2  # rises whenever `coco`'s checkpoint would come out differently
+
+
+def open_predictor(checkpoint: PathLike, **arguments: Any) -> Predictor:
+    """Open any `--checkpoint`, with `Predictor`'s arguments. `owlvit` looks for their `classes`."""
+    if not means_owl(checkpoint):
+        return Predictor(checkpoint_path(checkpoint), **arguments)
+    return Predictor(owl_checkpoint(arguments.pop("classes", None)), **arguments)
+
+
+def owl_checkpoint(classes: str | Sequence[str] | None) -> Checkpoint:
+    """Return `owlvit` for these classes, each of which is a name or `NAME=words`."""
+    names, prompts = parse_classes(classes or "")
+    owl = Owl.open()
+    return owl.checkpoint(owl.fit([], names, prompts))
+
+
+def means_owl(given: PathLike) -> bool:
+    return as_path(given) == _OWL and _means_ready(_OWL)
 
 
 def checkpoint_path(given: PathLike) -> Path:
     """Return the given path, or the ready detector's if that is `coco` and does not exist."""
     path = as_path(given)
+    if means_owl(path):
+        raise InputError(
+            "this command does not take `owlvit`. Fix its classes first, with `rexdet export "
+            "--checkpoint owlvit --classes ...` or `rexdet train --config rexdet_owl`"
+        )
     if _means_ready(path):
         return _ready()
     # A data set may well have that name.
-    if path == _NAME and path.is_dir() and not _holds_checkpoint(path):
+    if path in (_COCO, _OWL) and path.is_dir() and not _holds_checkpoint(path):
         raise InputError(
             f"the folder {path.absolute()} holds no checkpoint, and it hides the ready detector "
             "of that name. To use that detector, work in another folder"
@@ -39,8 +70,19 @@ def checkpoint_path(given: PathLike) -> Path:
     return path
 
 
+def checkpoint_inputs(given: PathLike) -> Inputs:
+    """Return the files that any `--checkpoint` stands for, which no output may replace."""
+    if means_owl(given):
+        return file_inputs(local_files())
+    return run_inputs(_coco_path() if _means_ready(as_path(given)) else as_path(given))
+
+
 def refuse_as_start(given: PathLike) -> None:
-    """Raise an `InputError` if `--init` names the ready detector."""
+    """Raise an `InputError` if `--init` names a ready detector."""
+    if means_owl(given):
+        raise InputError(
+            "--init owlvit: to fit it on your labels, give --config rexdet_owl instead"
+        )
     if _means_ready(as_path(given)):
         raise InputError(
             "--init coco: the ready detector cannot be trained. Leave --init out, and the config's "
@@ -49,15 +91,19 @@ def refuse_as_start(given: PathLike) -> None:
 
 
 def _means_ready(path: Path) -> bool:
-    return path == _NAME and not os.path.lexists(path)
+    return path in (_COCO, _OWL) and not os.path.lexists(path)
 
 
 def _holds_checkpoint(folder: Path) -> bool:
     return any(os.path.exists(folder / name) for name in (BEST, LAST, PREVIOUS))
 
 
+def _coco_path() -> Path:
+    return cache_folder() / "ready" / f"coco-{_EDITION}-format-{FORMAT_VERSION}.safetensors"
+
+
 def _ready() -> Path:
-    path = cache_folder() / "ready" / f"coco-{_EDITION}-format-{FORMAT_VERSION}.safetensors"
+    path = _coco_path()
     if _is_sound(path):
         return path
     with ExitStack() as turn:
