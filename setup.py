@@ -11,6 +11,10 @@ inner = find_packages(
 )
 setup(
     packages=["rexdet", *(f"rexdet.{name}" for name in inner)],
-    package_data={"rexdet.utils.report": ["*.html"], "rexdet.core.storage": ["*.json"]},
+    package_data={
+        "rexdet.core.storage": ["*.json"],
+        "rexdet.utils.report": ["*.html"],
+        "rexdet.utils.serving": ["page/*"],
+    },
     package_dir={"rexdet": TOP_LEVEL, **{f"rexdet.{folder}": folder for folder in FOLDERS}},
 )

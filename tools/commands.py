@@ -62,6 +62,7 @@ COMMANDS = {
         lambda scores, arguments: print_scores(scores),
     ),
     "export": Command("Write an ONNX file that takes a picture and gives boxes."),
+    "serve": Command("Put a detector behind HTTP, with a page to try it on."),
     "check": Command("Show what a data set holds, and what is wrong with it.", _show_findings),
     "convert": Command("Write a data set in another layout, or bring in old weights and data."),
     "suggest": Command("Choose the pictures that are most worth labelling next."),

@@ -45,6 +45,7 @@ FLAGS = {
     "file": Flag(
         "FILE", "data sets, a checkpoint, or a .params, -symbol.json, .rec, .lst or .roidb"
     ),
+    "host": Flag("ADDRESS", "where to listen; off loopback, callers need a token"),
     "image_size": Flag("N", "the longer side that the detector sees; default: as in training"),
     "images": Flag("DIR", "the pictures, if they are not beside the labels"),
     "init": Flag("RUN_OR_FILE", "start from these weights"),
@@ -56,6 +57,8 @@ FLAGS = {
     "machine": Flag("I", "this machine's number; 0 writes the run"),
     "machines": Flag("N", "how many machines take part"),
     "max_detections": Flag("N", "the most in one picture; default: enough for any, up to 3,000"),
+    "max_megabytes": Flag("N", "the largest request that is taken"),
+    "max_megapixels": Flag("N", "the largest picture that is decoded"),
     "min_score": Flag("S", "the lowest score that counts; default: the checkpoint's"),
     "minutes": Flag("M", "train for about this long; short for --set minutes=M"),
     "model": Flag("NAME", "the model's name in GluonCV's zoo"),
@@ -70,7 +73,9 @@ FLAGS = {
     ),
     "plot": Flag("FILE", "draw the curve here", "out"),
     "pool": Flag("POOL", "unlabelled pictures, or folders of them"),
+    "port": Flag("N", "the port to listen on; 0 takes any free one"),
     "profile": Flag("", "print where the time goes"),
+    "queue": Flag("N", "the most pictures that wait or are in work; more get 503"),
     "recall": Flag("R", "find the highest threshold that gives this recall"),
     "resume": Flag("", "go on from the run's last checkpoint, if it has one"),
     "runs": Flag("RUN", "one run folder, or several to compare"),
@@ -94,6 +99,7 @@ FLAGS = {
     "predict.json": Flag("FILE", "write the detections here; to a .jsonl file, as they come"),
     "predict.min_score": Flag("S", "the lowest score, or per-class; default: the checkpoint's"),
     "report.out": Flag("FILE", "the page; default: report.html, in the run or else here"),
+    "serve.min_score": Flag("S", "for requests that give none; default: the checkpoint's"),
     "train.image_size": Flag("N", "a picture's longer side; short for --set image_size=N"),
     "train.out": Flag("RUN", "the run folder; default: runs/CONFIG-DATA"),
 }

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from rexdet.tools.workflows.prediction import predict_video as predict_video
     from rexdet.tools.workflows.rates import find_lr as find_lr
     from rexdet.tools.workflows.rates import schedule as schedule
+    from rexdet.tools.workflows.serving import serve as serve
     from rexdet.tools.workflows.training import train as train
     from rexdet.tools.workflows.training.results import Run as Run
 
@@ -43,6 +44,7 @@ _HOMES = {
     "load": "tools.workflows.prediction",
     "predict": "tools.workflows.prediction",
     "predict_video": "tools.workflows.prediction",
+    "serve": "tools.workflows.serving",
     "check": "tools.workflows.checking",
     "export": "tools.workflows.exporting",
     "convert": "tools.workflows.converting",

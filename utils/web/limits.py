@@ -15,7 +15,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from ...core.limits import over
 
 PATIENCE = 10.0  # seconds for which a caller may send nothing
-LEAST_RATE = 16_000  # bytes a second that a body must average after that much grace
+LEAST_RATE = 16_000  # bytes a second that a body must bring, or it uses that patience up
 
 
 @dataclass
@@ -39,16 +39,16 @@ class _Exchange:
         self._receive, self._send, self._most_bytes = receive, send, most_bytes
         self._stated, self._received = int(headers.get("content-length", 0)), 0
         self._is_coming = bool(self._stated) or "transfer-encoding" in headers
-        self._start = time.monotonic()
+        self._deadline = 0.0  # for the next part of the body, once the app has begun to read
 
     async def receive(self) -> Message:
         if not self._is_coming:
             return await self._receive()
         if self._stated > self._most_bytes:
             raise HTTPException(413, f"the request has {over(self._stated, self._most_bytes)}")
-        behind = time.monotonic() - self._start - self._received / LEAST_RATE
+        self._deadline = self._deadline or time.monotonic() + PATIENCE
         try:
-            message = await asyncio.wait_for(self._next(), PATIENCE - max(behind, 0))
+            message = await asyncio.wait_for(self._next(), self._deadline - time.monotonic())
         except asyncio.TimeoutError:
             self._is_coming = False
             raise HTTPException(408, "the body came too slowly", {"connection": "close"}) from None
@@ -73,7 +73,9 @@ class _Exchange:
 
     async def _next(self) -> Message:
         message = await self._receive()
-        self._received += len(message.get("body", b""))
+        size = len(message.get("body", b""))
+        self._received += size
+        self._deadline = min(self._deadline + size / LEAST_RATE, time.monotonic() + PATIENCE)
         self._is_coming = message.get("more_body", False)
         return message
 

@@ -1,0 +1,107 @@
+"""The server's page, in Chromium."""
+
+import io
+import os
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from helpers import ROOT
+from rexdet.core.limits import MB
+from rexdet.core.predictor import Predictor
+from rexdet.utils.serving.app import DetectorServer
+from rexdet.utils.serving.schema import Limits
+from rexdet.utils.web.site import Site
+from sites import in_thread
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
+MARKUP = "<img src=x>"
+DROP = """([name, bytes]) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
+    document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));
+}"""
+PIXEL = """([across, down]) => {
+    const canvas = document.querySelector("canvas");
+    const [x, y] = [across * canvas.width, down * canvas.height];
+    return [...canvas.getContext("2d").getImageData(x, y, 1, 1).data].slice(0, 3);
+}"""
+COLOURS = [(255, 102, 102), (102, 147, 255), (191, 255, 102)]  # of the three classes
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("there is no chromium on the PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=chromium, args=QUIET, chromium_sandbox=os.geteuid() != 0
+        )
+        yield browser.new_page(viewport={"width": 1000, "height": 700})
+        browser.close()
+
+
+def test_a_dropped_picture_is_drawn_and_the_slider_thins_its_objects(page, tmp_path):
+    def listed():
+        return dict(text.rsplit(" ", 1) for text in page.locator("li").all_text_contents())
+
+    def counted(min_score):
+        return {name: str(n) for name, n in Counter(predictor(turned, min_score).names).items()}
+
+    def drawn_at(x, y):
+        return page.evaluate(PIXEL, [x / upright.width, y / upright.height])
+
+    upright = Image.open(ROOT / "tests/format_3/data/train/train_0000.png").crop((0, 0, 64, 56))
+    (exif := Image.Exif())[0x0112] = 6
+    upright.rotate(90, expand=True).save(file := io.BytesIO(), "JPEG", quality=98, exif=exif)
+    turned, predictor = file.getvalue(), Predictor(ROOT / "tests/format_3/run")
+    predictor.classes[0] = MARKUP
+    best = predictor(turned)[0]
+    left, top, _, bottom = best.boxes[0].tolist()
+    inside = np.argwhere(best.masks[0] & np.roll(best.masks[0], 2, 0))[-1][::-1] + np.array(
+        [0.5, -0.5]
+    )
+
+    server, site = DetectorServer(predictor, MARKUP, Limits(MB, MB, 4)), Site(token="s3cret")
+    requests, errors = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("pageerror", lambda error: errors.append(error))
+    with in_thread(site, lambda: server.run(site, "")):
+        page.goto(site.page_url)
+        page.get_by_text(MARKUP).wait_for()
+        assert page.locator("output").text_content() == f"{predictor.min_score:.2f}"
+        page.evaluate(DROP, [MARKUP, list(turned)])
+        page.get_by_text("64 × 56").wait_for()  # noqa: RUF001
+        assert listed() == counted(None)
+        colour = COLOURS[best.labels[0]]
+        np.testing.assert_allclose(drawn_at(left, (top + bottom) / 2), colour, atol=3)
+        tinted = drawn_at(*inside)
+
+        page.get_by_role("slider").press("Home")
+        assert listed() == counted(0.01) != counted(None)
+        assert MARKUP in listed()
+        page.get_by_role("slider").press("End")
+        assert page.locator("li").text_content() == "Nothing reaches this threshold."
+        plain = np.array(drawn_at(*inside))
+        np.testing.assert_allclose(plain, upright.getpixel(tuple(inside.astype(int)))[:3], atol=40)
+        np.testing.assert_allclose(tinted, 0.6 * plain + 0.4 * np.array(colour), atol=5)
+        assert len([url for url in requests if "/predict" in url]) == 1
+
+        upright.save(tmp_path / "a.tif")
+        (tmp_path / "notes.txt").write_text("This is no picture.")
+        for name, said in [("a.tif", "cannot show such a file"), ("notes.txt", "known format")]:
+            with page.expect_file_chooser() as chooser:
+                page.get_by_role("button", name="Choose a picture").click()
+            chooser.value.set_files(tmp_path / name)
+            page.get_by_text(said).wait_for()
+        assert page.locator("canvas").is_hidden()
+    page.evaluate(DROP, ["a.jpg", list(turned)])
+    page.get_by_text("the server does not answer").wait_for()
+    assert not errors
+    assert page.locator("img").count() == 0
+    assert [url for url in requests if not url.startswith(site.url)] == []

@@ -1,0 +1,1 @@
+"""`rexdet serve`: a detector behind HTTP."""
