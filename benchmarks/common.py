@@ -49,16 +49,23 @@ def command_seconds(*lines: list[object]) -> float:
     return time.perf_counter() - began
 
 
-def run_peer(environment: Path, script: str, *arguments: object, **options: Any) -> Any:
-    """Run a script of peers/ on all cores, with no network, and return its last line's JSON."""
+def peer_command(
+    environment: Path, script: str, *arguments: object
+) -> tuple[list[str], dict[str, str]]:
+    """Return the line and the variables that run a script of peers/ on all cores, offline."""
     python = environment.absolute() / "bin/python"
     if not python.exists():
         sys.exit(f"{environment} is no environment: run `make peers`, or give --peers")
     isolated = ["unshare", "--map-root-user", "--net", python]
     line = [*isolated, ROOT / "benchmarks/peers" / script, *arguments]
     env = as_it_comes() | {"OMP_NUM_THREADS": str(cpu_count()), "YOLO_OFFLINE": "1"}
-    output = subprocess.check_output(list(map(str, line)), env=env, **options)
-    return json.loads(output.splitlines()[-1])
+    return list(map(str, line)), env
+
+
+def run_peer(environment: Path, script: str, *arguments: object, **options: Any) -> Any:
+    """Run a script of peers/, and return its last line's JSON."""
+    line, env = peer_command(environment, script, *arguments)
+    return json.loads(subprocess.check_output(line, env=env, **options).splitlines()[-1])
 
 
 def median_seconds(action: Callable[[], object], repeats: int) -> float:
