@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 USING ?= .venv-using
 
-.PHONY: demo test test-using test-slow test-seeds lint install gpu peers
+.PHONY: demo test test-using test-slow test-seeds lint lint-pages install gpu peers
 .DELETE_ON_ERROR:
 
 demo: install
@@ -24,13 +24,18 @@ test-seeds: $(VENV)/.dev
 	for seed in 1 2 3; do $(BIN)/python -m pytest -q -s -m learns --seed $$seed || exit; done
 
 # The checkers find the package through links, as the folders are `rexdet` only when installed.
-lint: $(VENV)/.dev
+lint: $(VENV)/.dev lint-pages
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/view && mkdir -p build/view/rexdet
 	ln -sr core utils config tools tools/top_level/__init__.py build/view/rexdet
 	PYTHONPATH=build/view $(BIN)/lint-imports --no-logo --no-cache
 	MYPYPATH=build/view $(BIN)/mypy -p rexdet
+
+# The pages' JavaScript, with its types in JSDoc. It needs Node 18 or later.
+lint-pages: node_modules/.package-lock.json
+	node_modules/.bin/biome ci --error-on-warnings
+	node_modules/.bin/tsc
 
 install: $(VENV)/.installed
 
@@ -56,6 +61,9 @@ $(USING)/.installed: pyproject.toml setup.py
 	sh .ci/make_newest_environment.sh "$(USING)"
 	$(USING)/bin/python -m pip install --disable-pip-version-check --no-compile -e '.[test]'
 	@touch $@
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --ignore-scripts --no-audit --no-fund
 
 $(VENV)/.dev: $(VENV)/.installed
 	$(BIN)/python -m pip install --disable-pip-version-check -e '.[dev]'
