@@ -47,6 +47,7 @@ class Picture:
     size: tuple[float, float] | None = None  # width and height, if the labels state them
     relative: bool = False  # its boxes are in shares of its size, not in pixels
     labelled: bool = True  # False if there is no label file for it
+    unfinished: bool = False  # a person has only begun it, so it is never background
     line: int | None = None
     by_model: bool = False  # its labels are marked as a model's
     untouched: bool = False  # a tool gave it back with no sign of a person's work on our labels

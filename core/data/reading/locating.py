@@ -77,6 +77,10 @@ def locate(
     located: list[Located | None] = [None] * len(paths)
     to_open = {}
     for index, (picture, path) in enumerate(zip(labels.pictures, paths, strict=True)):
+        if picture.unfinished:
+            message = "it is not finished in `rexdet label`, and is left out"
+            labels.problems.note("unfinished", path or picture.source, message)
+            continue
         if path and not picture.labelled:
             fate = "used as background" if background else "left out"
             message = f"it has no labels and is {fate} (the setting `unlabelled` decides)"

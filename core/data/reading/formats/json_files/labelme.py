@@ -19,6 +19,9 @@ from ..common.files import candidates, picture_files
 from ..common.geometry import ellipse, painted, polygon
 
 DESCRIPTION = "LabelMe's JSON"
+# What `rexdet label` adds: a picture's flag, and the box of a shape whose bounds are not its box.
+UNFINISHED, OWN_BOX = "rexdet_unfinished", "rexdet_box"
+BACKGROUND, ANY_NAME = "_background_", "__ignore__"  # labels that are no classes
 _Object = dict[str, Any]
 
 
@@ -44,25 +47,46 @@ def _read_file(content: _Object, file: Path, split: str | None, labels: Labels) 
     names = [written] if Path(written).stem == file.stem else [file.stem, *filter(None, [written])]
     size = stated_size(content.get("imageWidth"), content.get("imageHeight"))
     picture = labels.add_picture(Picture(names, str(file), split, [str(file.parent)], size))
+    if is_unfinished(content):
+        labels.pictures[picture].labelled, labels.pictures[picture].unfinished = False, True
+        return
     objects: dict[object, tuple[str, Shape, int, int]] = {}
     for place, one in enumerate(content["shapes"], 1):
         with labels.reading_entry(file, f"shape {place}"):
-            name, shape = class_name(one["label"]), _shape(one)
+            name, shape = class_name(one["label"]), shape_of(one)
             kind = labels.kind_from({**(one.get("flags") or {}), "difficult": one.get("difficult")})
-            if not shape or name == "_background_":
+            if not shape or name == BACKGROUND:
                 labels.leave_out(file, f"shape {place}, a {one.get('shape_type')} of {name!r},")
                 continue
-            # The polygons of one class and group are the visible parts of one object.
-            is_part = one.get("group_id") is not None and isinstance(shape.outline, list)
-            key = (name, one["group_id"]) if is_part else place
-            if key in objects:
-                shape = polygon(*objects[key][1].outline, *shape.outline)
-            objects[key] = name, shape, place, ANY_CLASS if name == "__ignore__" else kind
+            key = object_key(one, shape, place)
+            shape = extended(objects[key][1] if key in objects else None, shape, one)
+            objects[key] = name, shape, place, ANY_CLASS if name == ANY_NAME else kind
     for name, shape, place, kind in objects.values():
         labels.add_shape(picture, name, shape, place, kind)
 
 
-def _shape(one: _Object) -> Shape | None:
+def is_unfinished(content: _Object) -> bool:
+    """Tell whether a person has begun to label this file's picture, and not finished."""
+    flags = content.get("flags")
+    return isinstance(flags, dict) and flags.get(UNFINISHED) is True
+
+
+def object_key(one: _Object, shape: Shape, place: int) -> object:
+    """Return what the visible parts of one object share: polygons of one class and group."""
+    is_part = one.get("group_id") is not None and isinstance(shape.outline, list)
+    return (class_name(one["label"]), one["group_id"]) if is_part else place
+
+
+def extended(earlier: Shape | None, part: Shape, written: _Object) -> Shape:
+    """Return an object's shape with one more part, and with the box that this part states."""
+    shape = polygon(*earlier.outline, *part.outline) if earlier else part
+    if OWN_BOX not in written:
+        return shape
+    return shape._replace(corners=polygon(numbers(written[OWN_BOX])).corners)
+
+
+def shape_of(one: _Object) -> Shape | None:
+    """Return the box and the outline of an entry of `shapes`, or None for a point or a line."""
     kind = one.get("shape_type") or "polygon"
     points = numbers([value for point in one["points"] for value in point])
     if kind in ("polygon", "rotation", "oriented_rectangle"):
