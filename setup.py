@@ -13,6 +13,7 @@ setup(
     packages=["rexdet", *(f"rexdet.{name}" for name in inner)],
     package_data={
         "rexdet.core.storage": ["*.json"],
+        "rexdet.tools.workflows.label": ["page/*"],
         "rexdet.utils.report": ["*.html"],
         "rexdet.utils.serving": ["page/*"],
     },

@@ -65,6 +65,7 @@ COMMANDS = {
     "serve": Command("Put a detector behind HTTP, with a page to try it on."),
     "check": Command("Show what a data set holds, and what is wrong with it.", _show_findings),
     "convert": Command("Write a data set in another layout, or bring in old weights and data."),
+    "label": Command("Label photos in a page that learns to propose the boxes, and train there."),
     "suggest": Command("Choose the pictures that are most worth labelling next."),
     "audit": Command(
         "List the labels that are probably wrong, the likeliest first.",

@@ -45,6 +45,7 @@ FLAGS = {
     "file": Flag(
         "FILE", "data sets, a checkpoint, or a .params, -symbol.json, .rec, .lst or .roidb"
     ),
+    "folds": Flag("N", "judge learnt pictures by N detectors that are trained without them; or 0"),
     "host": Flag("ADDRESS", "where to listen; off loopback, callers need a token"),
     "image_size": Flag("N", "the longer side that the detector sees; default: as in training"),
     "images": Flag("DIR", "the pictures, if they are not beside the labels"),
@@ -63,9 +64,11 @@ FLAGS = {
     "minutes": Flag("M", "train for about this long; short for --set minutes=M"),
     "model": Flag("NAME", "the model's name in GluonCV's zoo"),
     "nms_iou": Flag("X", "of two boxes that overlap more, one is kept; default: as in training"),
+    "no_browser": Flag("", "only print the address, and open no browser"),
     "onnx": Flag("FILE", "the file to write"),
     "overrides": Flag("KEY=VALUE", "change settings; may be repeated", "set", takes_several=True),
     "overwrite": Flag("", "let an output replace a file of yours; never an input"),
+    "photos": Flag("PHOTOS", "the folder of pictures to label; they are only read"),
     "pictures": Flag("IMAGE_OR_FOLDER", "pictures, videos and folders; or a camera or a stream"),
     "plain": Flag(
         "HEIGHTxWIDTH",
@@ -92,20 +95,32 @@ FLAGS = {
     "workers": Flag("N", "processes on each machine"),
     "yolo": Flag("DIR", "write labels to correct, as YOLO tools import them"),
     "zone": Flag("NAME=X1,Y1,X2,Y2,...", "count what enters this polygon; may be repeated"),
+    "audit.config": Flag("FILE_OR_NAME", "for the folds; default: the checkpoint's, or rexdet_dino"),
     "audit.out": Flag("PAGE", "write the page of findings here"),
     "convert.classes": Flag("FILE", "the classes' names, a line each"),
     "convert.image_size": Flag("N", "the shorter side to predict at; default: GluonCV's"),
     "convert.out": Flag("PATH", "a folder, or a .json or .safetensors file"),
     "predict.json": Flag("FILE", "write the detections here; to a .jsonl file, as they come"),
+    "label.checkpoint": Flag("RUN_OR_FILE", "propose with this detector from the start"),
+    "label.classes": Flag("A,B", "what to label; NAME=words gives the model other words for one"),
+    "label.config": Flag("FILE_OR_NAME", "the recipe that the page trains; default: train's"),
+    "label.data": Flag("PATH", "a data set of any format to correct or extend; it is only read"),
+    "label.out": Flag("DIR", "keep the labels here, for --data; default: labels/NAME"),
+    "label.port": Flag("N", "the port to listen on; default: the last one, or any free one"),
     "predict.min_score": Flag("S", "the lowest score, or per-class; default: the checkpoint's"),
     "report.out": Flag("FILE", "the page; default: report.html, in the run or else here"),
     "serve.min_score": Flag("S", "for requests that give none; default: the checkpoint's"),
+    "suggest.checkpoint": Flag("RUN_OR_FILE", "pass over the pictures of this run's data"),
+    "suggest.every": Flag("N", "look at every Nth frame of a video; default: one a second"),
+    "suggest.pool": Flag("POOL", "unlabelled pictures and videos, or folders of them"),
+    "train.classes": Flag("A,B", "what to find in the pool, if there is no --data"),
     "train.image_size": Flag("N", "a picture's longer side; short for --set image_size=N"),
     "train.out": Flag("RUN", "the run folder; default: runs/CONFIG-DATA"),
+    "train.pool": Flag("PHOTOS", "unlabelled pictures to learn from as well; may be repeated"),
 }
 # Settings that have a flag of their own in `train`.
 SHORT_FORMS = {"epochs": int, "minutes": float, "image_size": int, "batch_size": int}
-_POSITIONAL = ("file", "pictures", "pool", "runs", "train")
+_POSITIONAL = ("file", "photos", "pictures", "pool", "runs", "train")
 _HAS_METAVARS = "metavar" in inspect.signature(Parameter).parameters
 _PYTHON_ONLY = ("return_rows",)
 
@@ -123,7 +138,11 @@ def command_signature(
             name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind
         )
     flags = [
-        _as_flag(command, one.replace(default=defaults.get(name, one.default)))
+        _as_flag(
+            command,
+            one.replace(default=defaults.get(name, one.default)),
+            _is_positional(name, parameters),
+        )
         for name, one in parameters.items()
         if name not in _PYTHON_ONLY
     ]
@@ -134,17 +153,22 @@ def pointer(word: str, parameters: Collection[str]) -> str:
     """Return `; did you mean --x?` for an unknown flag or a YOLO user's KEY=VALUE, or ""."""
     key = word.lstrip("-").partition("=")[0].replace("-", "_")
     for name in (key, *YOLO_NAMES.get(key, ())):
-        if name in parameters and name in _POSITIONAL:
+        if name in parameters and _is_positional(name, parameters):
             return f"; give {FLAGS[name].metavar} with no flag"
         if name in parameters:
             return f"; did you mean {_spelling(name)}?"
     for name in (key, *YOLO_NAMES.get(key, ())) if "overrides" in parameters else ():
         if name in SHORT_FORMS or (name != key and name not in FLAGS):
             return f"; did you mean --set {name}=VALUE?"
-    flags = [_spelling(name)[2:] for name in parameters if name not in _POSITIONAL]
+    flags = [_spelling(name)[2:] for name in parameters if not _is_positional(name, parameters)]
     if near := nearest(key, flags):
         return near.replace("'", "--", 1).replace("'", "")
     return "; a setting is changed with --set KEY=VALUE" if "overrides" in parameters else ""
+
+
+def _is_positional(name: str, parameters: Collection[str]) -> bool:
+    """Say so of a command's parameter. Where a command takes settings, the pool is one of them."""
+    return name in _POSITIONAL and not (name == "pool" and "overrides" in parameters)
 
 
 def _spelling(name: str) -> str:
@@ -152,7 +176,7 @@ def _spelling(name: str) -> str:
     return "--" + (renamed or name.replace("_", "-"))
 
 
-def _as_flag(command: str, parameter: inspect.Parameter) -> inspect.Parameter:
+def _as_flag(command: str, parameter: inspect.Parameter, is_positional: bool) -> inspect.Parameter:
     name = parameter.name
     flag = FLAGS.get(f"{command}.{name}") or FLAGS[name]
     kinds = _alternatives(parameter.annotation)
@@ -161,7 +185,7 @@ def _as_flag(command: str, parameter: inspect.Parameter) -> inspect.Parameter:
     ]
     is_path = any(os.PathLike in (kind, get_origin(kind)) for kind in kinds + items)
     is_list = bool(items) and (is_path or str not in kinds)  # `--classes A,B` is one word
-    spelling = flag.metavar if name in _POSITIONAL else _spelling(name)
+    spelling = flag.metavar if is_positional else _spelling(name)
     # Python 3.10 gets cyclopts 4, whose help shows no word for a flag's value.
     metavar: dict[str, Any] = {"metavar": flag.metavar or None} if _HAS_METAVARS else {}
     options = Parameter(
@@ -184,7 +208,7 @@ def _as_flag(command: str, parameter: inspect.Parameter) -> inspect.Parameter:
         annotation = Annotated[
             list[Any] | None if is_list else Any, options, Parameter(converter=convert)
         ]
-    place = parameter.POSITIONAL_ONLY if name in _POSITIONAL else parameter.KEYWORD_ONLY
+    place = parameter.POSITIONAL_ONLY if is_positional else parameter.KEYWORD_ONLY
     return parameter.replace(kind=place, annotation=annotation)
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rexdet.tools.workflows.evaluation import evaluate as evaluate
     from rexdet.tools.workflows.evaluation import report as report
     from rexdet.tools.workflows.exporting import export as export
+    from rexdet.tools.workflows.label import label as label
     from rexdet.tools.workflows.labelling.auditing import audit as audit
     from rexdet.tools.workflows.labelling.suggesting import suggest as suggest
     from rexdet.tools.workflows.launching import launch as launch
@@ -52,6 +53,7 @@ _HOMES = {
     "schedule": "tools.workflows.rates",
     "launch": "tools.workflows.launching",
     "doctor": "tools.workflows.diagnosis",
+    "label": "tools.workflows.label",
     "suggest": "tools.workflows.labelling.suggesting",
     "audit": "tools.workflows.labelling.auditing",
     "Instances": "core.structures.instances",

@@ -1,0 +1,233 @@
+"""The models that propose boxes, and which of them does best on pictures it has not learned from.
+
+They are OWL-ViT, by the classes' names and then refitted to the finished pictures; the checkpoint
+that the user gave; and the trials of a stronger recipe. A proposal's score is one half where
+showing it begins to save work, whichever model made it, so the page's slider keeps its meaning.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ....core.data import Dataset, Record
+from ....core.data.comparing.appearance import by_record, read_appearances
+from ....core.evaluation import Scores, score
+from ....core.evaluation.review import LEAST_BOXES, chances_of
+from ....core.owl import Head, Owl
+from ....core.predictor import Predictor
+from ....core.structures.boxes import box_overlaps
+from ....core.structures.instances import Instances
+from ..ready import open_predictor
+from .annotations import Shape, shapes_of
+
+# A proposal is good at this IoU. It then saves drawing a box, which is the unit of work; deleting
+# one, or changing its class, is a key's work. One that overlaps less is adjusted for a box's work.
+GOOD_IOU, ADJUSTABLE_IOU, KEY_WORK = 0.7, 0.5, 0.3
+LEAST_COMPARED = 4  # pictures with boxes, on which two models are compared
+_LEAST_SCORE, _LEAST_SHOWN, _MOST_SHOWN = 0.005, 0.02, 300
+_HeldOut = dict[Path, Instances]  # a model's detections in pictures that it has not learned from
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How good the proposing model is, and what the labels since an earlier model have gained."""
+
+    ap: float
+    low: float
+    high: float
+    pictures: int  # that it was scored on
+    gain: float | None = None  # of AP
+    earlier_pictures: int | None = None  # that the earlier model learned from
+
+
+@dataclass(eq=False)
+class _Trained:
+    """A checkpoint, with what it has found in the finished pictures."""
+
+    name: str
+    predictor: Predictor
+    learned: int | None  # how many pictures; None for the user's own
+    found: dict[Path, Instances | None]  # None for one that it was trained on, or a copy
+
+
+@dataclass
+class _Candidate:
+    model: Head | _Trained
+    learned: int | None
+    held_out: _HeldOut
+
+
+class Models:
+    """All the models of one labelling session. It is slow, so the server keeps it in a `Remote`."""
+
+    def __init__(self) -> None:
+        self._owl: Owl | None = None
+        self._head: Head | None = None
+        self._trained: list[_Trained] = []
+        self._chosen: _Trained | None = None  # None for OWL-ViT
+        self._records: dict[Path, Record] = {}
+        self._prompts: dict[str, str] = {}
+        self._renamed: Mapping[str, str] = {}
+        self._thresholds: list[float] = []
+
+    def open_owl(self) -> None:
+        self._owl = Owl.open()
+
+    def add_checkpoint(self, path: Path, name: str, learned: int | None = None) -> list[str]:
+        """Let a trained detector compete, and return its classes. Of the trials, two are kept."""
+        predictor = open_predictor(
+            path, min_score=_LEAST_SCORE, least_score=_LEAST_SCORE, masks=False
+        )
+        trials = [one for one in self._trained if one.learned is not None]
+        self._trained = [one for one in self._trained if one not in trials[:-1]]
+        self._trained.append(added := _Trained(name, predictor, learned, {}))
+        if learned is None:
+            self._chosen = added
+        return predictor.classes
+
+    def study(self, record: Record) -> None:
+        """Do the slow work on one finished picture, so that `refit` is quick."""
+        if self._owl:
+            self._owl.features(record.image)
+        for model in self._trained:
+            if record.image not in model.found:
+                seen = model.predictor.provenance.seen
+                appearances = read_appearances([record]) if seen else []
+                is_seen = seen and seen.find([record], by_record([record], appearances))
+                model.found[record.image] = None if is_seen else model.predictor(record.image)
+
+    def refit(
+        self, records: Sequence[Record], prompts: dict[str, str], renamed: Mapping[str, str]
+    ) -> str:
+        """Learn from the finished pictures, choose the best model, and return its name.
+
+        `prompts` are the classes, with their words. `renamed` maps earlier names to today's.
+        """
+        self._records = {record.image: record for record in records}
+        self._prompts, self._renamed = prompts, renamed
+        for record in records:
+            self.study(record)
+        self._head = self._fitted(records)
+        candidates = self._candidates()
+        best = next((one for one in candidates if one.model is self._chosen), candidates[0])
+        for other in candidates:
+            if other is not best and (self._gain(other.held_out, best.held_out) or 0) > 0:
+                best = other
+        self._chosen = best.model if isinstance(best.model, _Trained) else None
+        self._thresholds = self._least_work(best)
+        if self._chosen:
+            return self._chosen.name
+        return f"OWL-ViT, refitted to {len(records)}" if records else "OWL-ViT, by the names"
+
+    def propose(self, image: Path) -> list[Shape]:
+        """Return the proposals for a picture, the best first."""
+        if self._chosen:
+            found = self._in_our_classes(self._chosen.predictor(image))
+        else:
+            assert self._owl
+            assert self._head
+            found = self._head.detect(self._owl.features(image))
+        found = replace(found, scores=chances_of(found, self._thresholds)).above(_LEAST_SHOWN)
+        return shapes_of(_one_class_each(found[np.argsort(-found.scores)[:_MOST_SHOWN]]))
+
+    def standing(self) -> Standing | None:
+        """Score the chosen model, and compare it with the best that had far fewer pictures."""
+        candidates = self._candidates()
+        best = next(one for one in candidates if one.model is (self._chosen or self._head))
+        if not (scores := self._scores(best.held_out, list(best.held_out))):
+            return None
+        standing = Standing(scores.figures["AP"], *scores.interval, len(best.held_out))
+        if not best.learned:
+            return standing
+        earlier = [one for one in candidates if one.learned and one.learned < 0.75 * best.learned]
+        records = list(self._records.values())
+        if (half := self._fitted(records[: len(records) // 2])) and self._owl:
+            rest = [record.image for record in records[len(records) // 2 :]]
+            found = {image: half.detect(self._owl.features(image)) for image in rest}
+            earlier.append(_Candidate(half, len(records) // 2, found))
+        gains = [(self._gain(best.held_out, one.held_out), one.learned) for one in earlier]
+        known = [pair for pair in gains if pair[0] is not None]
+        gain, pictures = min(known, default=(None, None))
+        return replace(standing, gain=gain, earlier_pictures=pictures)
+
+    def _fitted(self, records: Sequence[Record]) -> Head | None:
+        prompts = {name: words for name, words in self._prompts.items() if words}
+        return self._owl.fit(records, list(self._prompts), prompts=prompts) if self._owl else None
+
+    def _candidates(self) -> list[_Candidate]:
+        candidates = []
+        if self._head:
+            folds = self._head.held_out
+            pictures = folds.review.pictures if folds and folds.review else []
+            held_out = {one.record.image: one.found for one in pictures}
+            candidates.append(_Candidate(self._head, len(self._records), held_out))
+        for model in self._trained:
+            pairs = ((image, model.found.get(image)) for image in self._records)
+            held_out = {image: self._in_our_classes(one) for image, one in pairs if one is not None}
+            candidates.append(_Candidate(model, model.learned, held_out))
+        return candidates
+
+    def _numbers(self, names: Sequence[str]) -> np.ndarray:
+        """Return our number for each of a checkpoint's classes, or -1."""
+        ours = {name: number for number, name in enumerate(self._prompts)}
+        return np.array([ours.get(n, ours.get(self._renamed.get(n, n), -1)) for n in names], int)
+
+    def _in_our_classes(self, found: Instances) -> Instances:
+        labels = self._numbers(found.classes)[found.labels]
+        return replace(found, labels=labels, classes=list(self._prompts))[labels >= 0]
+
+    def _scores(self, found: _HeldOut, images: list[Path]) -> Scores | None:
+        records = [self._records[image] for image in images]
+        if sum((~record.ignore).any() for record in records) < LEAST_COMPARED:
+            return None
+        return score(Dataset(list(self._prompts), records), [found[image] for image in images])
+
+    def _gain(self, one: _HeldOut, other: _HeldOut) -> float | None:
+        """Return how far one model's AP is ahead, on the pictures that neither learned from."""
+        images = [image for image in one if image in other]
+        ahead, behind = self._scores(one, images), self._scores(other, images)
+        return ahead.figures["AP"] - behind.figures["AP"] if ahead and behind else None
+
+    def _least_work(self, candidate: _Candidate) -> list[float]:
+        """Return each class's threshold that would have left the least to correct."""
+        if isinstance(model := candidate.model, Head):
+            thresholds = list(model.class_min_scores)
+        else:
+            numbers = self._numbers(model.predictor.classes).tolist()
+            own = dict(zip(numbers, model.predictor.class_min_scores, strict=True))
+            thresholds = [own.get(number, 0.5) for number in range(len(self._prompts))]
+        pairs = [(self._records[image], found) for image, found in candidate.held_out.items()]
+        if not pairs:
+            return thresholds
+        saved = np.concatenate([_work_saved(record, found) for record, found in pairs])
+        scores = np.concatenate([found.scores for _, found in pairs])
+        labels = np.concatenate([found.labels for _, found in pairs])
+        for label in range(len(thresholds)):
+            rows = np.flatnonzero(labels == label)
+            rows = rows[np.argsort(-scores[rows])]
+            total = saved[rows].cumsum()
+            if (saved[rows] > 0).sum() >= LEAST_BOXES and total.max() > 0:
+                last = total.argmax()
+                thresholds[label] = float(scores[rows[last : last + 2]].mean())
+        return thresholds
+
+
+def _work_saved(record: Record, found: Instances) -> np.ndarray:
+    """Return the work that showing each detection saves. They come with the best first."""
+    wanted = record[~record.ignore]
+    iou, _ = box_overlaps(found.boxes, wanted.boxes)
+    saved = np.full(len(found), -KEY_WORK)
+    for row in np.flatnonzero((iou >= ADJUSTABLE_IOU).any(1)):
+        if (overlap := iou[row, column := iou[row].argmax()]) >= ADJUSTABLE_IOU:
+            is_reclassed = found.labels[row] != wanted.labels[column]
+            saved[row] = (overlap >= GOOD_IOU) - KEY_WORK * is_reclassed
+            iou[:, column] = 0
+    return saved
+
+
+def _one_class_each(found: Instances) -> Instances:
+    """Drop each detection that has nearly the box of a better one, which the page would hide."""
+    iou, _ = box_overlaps(found.boxes, found.boxes)
+    return found[~np.tril(iou >= GOOD_IOU, -1).any(1)]

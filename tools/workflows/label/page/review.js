@@ -1,0 +1,156 @@
+// The queue of `audit`'s findings: each is shown on its picture, to accept or to dismiss.
+
+import { overlap } from "./box.js";
+import { counted, find, make, part, refill, say, toast } from "./dom.js";
+import { keyed } from "./sheet.js";
+
+/** @import { Desk } from "./desk.js" */
+/** @import { Editor } from "./editor.js" */
+/** @import { Finding } from "./types.js" */
+/** @import { Project } from "./project.js" */
+/** @import { Saver } from "./saver.js" */
+/** @import { Sheet } from "./sheet.js" */
+
+const SAME_BOX = 0.9; // IoU
+
+/** @type {Record<Finding["kind"], (finding: Finding) => [string, string]>} what is wrong; the cure */
+const WORDS = {
+  wrong_class: ({ label, suggested }) => [`This ${label} looks like ${suggested}`, "Change it"],
+  missing: ({ suggested }) => [`This ${suggested} has no box`, "Add it"],
+  loose: ({ label }) => [`This box of ${label} fits badly`, "Move it"],
+  duplicate: ({ label }) => [`This ${label} has two boxes`, "Delete one"],
+  spurious: ({ label }) => [`There seems to be no ${label} here`, "Delete it"],
+};
+
+export class Review {
+  /** @type {Finding | null} the one that is shown */
+  current = null;
+  #isSettling = false;
+  #project;
+  #editor;
+  #desk;
+  #saver;
+
+  /**
+   * @param {Project} project
+   * @param {Editor} editor
+   * @param {Desk} desk
+   * @param {Saver} saver
+   */
+  constructor(project, editor, desk, saver) {
+    this.#project = project;
+    this.#editor = editor;
+    this.#desk = desk;
+    this.#saver = saver;
+    project.addEventListener("change", () => this.render());
+    desk.addEventListener("change", () => {
+      if (this.current && this.current.picture !== desk.id) this.leave();
+    });
+    part("audit-quickly").onclick = () => this.#audit(false);
+    part("audit").onclick = () => this.#audit(true);
+  }
+
+  /** @param {Finding | undefined} finding */
+  async show(finding = this.#project.state.review.first[0]) {
+    this.leave();
+    if (!finding) return toast("There is no finding to review.");
+    await this.#desk.open(finding.picture);
+    if (this.#desk.id !== finding.picture) return;
+    this.current = finding;
+    const suggested = finding.kind === "duplicate" ? null : finding.suggested_box;
+    this.#editor.spotlight = { box: finding.box, suggested };
+    this.#editor.view.focus(finding.box);
+    this.#editor.redraw();
+    this.render();
+  }
+
+  leave() {
+    this.current = this.#editor.spotlight = null;
+    this.#editor.redraw();
+    this.render();
+  }
+
+  /** @param {boolean} isAccepted */
+  async settle(isAccepted) {
+    const finding = this.current;
+    if (!finding || this.#isSettling) return;
+    this.#isSettling = true;
+    try {
+      const { sheet } = this.#desk;
+      if (isAccepted && sheet && !mend(sheet, finding)) toast("That box has been changed already.");
+      if (!(await this.#saver.settled())) return; // the finding stays until its change is on disk
+      await this.#project.request("review/settle", { finding: finding.id });
+      await this.show();
+    } catch (error) {
+      toast(error);
+    } finally {
+      this.#isSettling = false;
+    }
+  }
+
+  render() {
+    const { review, training } = this.#project.state;
+    const { running, count, first } = review;
+    const canTrain = !training.impossible;
+    say("review-count", count ? `${count}` : null);
+    const left = count
+      ? `${counted(count, "finding")}, the likeliest first.`
+      : "No finding is left.";
+    const intro = "A detector can point out labels that are probably wrong.";
+    const need =
+      canTrain || review.has_checkpoint ? "" : " Without MXNet, that needs --checkpoint.";
+    say("review-intro", running ? review.line : count === null ? intro + need : left);
+    say("review-failure", [review.failure, ...review.warnings].filter(Boolean).join("\n\n"));
+    part("review-bar").hidden = !running;
+    part("begin-review").hidden = !count || !!this.current;
+    part("audit").hidden = part("audit-note").hidden = running || !canTrain;
+    part("audit-quickly").hidden = running || !review.has_checkpoint;
+    refill(part("findings"), [first, this.current?.id], () =>
+      first.map((finding) => {
+        const properties = {
+          onclick: () => this.show(finding),
+          ariaCurrent: `${finding.id === this.current?.id}`,
+        };
+        const name = this.#project.pictures.get(finding.picture)?.name;
+        const words = WORDS[finding.kind](finding)[0];
+        return make("li", {}, make("button", properties, words, make("small", {}, name)));
+      }),
+    );
+    part("finding").hidden = !this.current;
+    if (this.current) {
+      const [fault, cure] = WORDS[this.current.kind](this.current);
+      say("finding-text", fault);
+      say("finding-cure", cure);
+      find("accept-finding", HTMLButtonElement).disabled = !this.#desk.sheet;
+    }
+  }
+
+  /** @param {boolean} folds */
+  async #audit(folds) {
+    if (!(await this.#saver.settled())) return toast("An audit starts only when all is saved.");
+    await this.#project.request("review/start", { folds }).catch(toast);
+  }
+}
+
+/**
+ * Makes the change that a finding suggests. Returns false if its box is no longer as it was.
+ * @param {Sheet} sheet
+ * @param {Finding} finding
+ */
+function mend(sheet, { kind, box, label, suggested, suggested_box: better }) {
+  const near = sheet.now.shapes
+    .filter((shape) => shape.label === (label ?? suggested) && overlap(shape.box, box) >= 0.5)
+    .sort((a, b) => overlap(b.box, box) - overlap(a.box, box));
+  const [shape] = near;
+  if (kind === "missing") {
+    if (shape || !suggested) return false;
+    sheet.add([keyed({ kind: "box", label: suggested, box, score: null })]);
+    return true;
+  }
+  if (!shape || overlap(shape.box, box) < SAME_BOX) return false;
+  if (kind === "duplicate" && near.length < 2) return false;
+  if (kind === "wrong_class") sheet.replace([{ ...shape, label: suggested ?? shape.label }]);
+  else if (kind === "loose") sheet.replace([{ ...shape, box: better ?? shape.box }]);
+  else sheet.remove([shape]);
+  return true;
+}
