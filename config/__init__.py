@@ -10,7 +10,13 @@ from .settings.family import (
     YOLOv3Settings,
 )
 from .settings.loading import based_on, load_config
-from .settings.models import BackboneSettings, DinoSettings, ModelSettings, RexDetSettings
+from .settings.models import (
+    BackboneSettings,
+    DinoSettings,
+    ModelSettings,
+    OwlSettings,
+    RexDetSettings,
+)
 from .settings.run import Config
 
 __all__ = [
@@ -21,6 +27,7 @@ __all__ = [
     "DinoSettings",
     "FCOSSettings",
     "ModelSettings",
+    "OwlSettings",
     "RCNNSettings",
     "RetinaNetSettings",
     "RexDetSettings",

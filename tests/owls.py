@@ -54,7 +54,7 @@ def tiny_owl(folder, seed=0):
     linear("box_head.dense0", WIDTH)
     linear("box_head.dense1", WIDTH)
     linear("box_head.dense2", 4, spread=0.02)
-    weights["box_head.dense2.bias"][:] = (-0.3, -0.3, 0.9, 0.9)  # over a quarter of each side
+    weights["box_head.dense2.bias"][:] = (-0.3, -0.3, 0.9, 0.9)  # near a patch's centre, and larger
     save_file(weights, folder / "model.safetensors")
     return folder
 

@@ -25,12 +25,12 @@ logger = logging.getLogger(__name__)
 Trained = Checkpoint | Predictor  # Each has its run's `settings` and `provenance`.
 
 
-def read_run_data(detector: Trained, data: DataPaths | None, images: Path | None) -> Collection:
+def read_run_data(detector: Trained | None, data: DataPaths | None, images: Path | None) -> Collection:
     """Read `data` by the rules of the detector's run, or else that run's own data and split."""
-    provenance = detector.provenance or Provenance()
+    provenance = (detector and detector.provenance) or Provenance()
     is_own = data is None
     if data is None:
-        data, images = _own_data(detector.settings, images)
+        data, images = _own_data(detector.settings if detector else {}, images)
     else:
         provenance = replace(provenance, edition=EDITION)
     collection = read_collection(data, provenance.own_reading(images))

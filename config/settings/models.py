@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny, field_validator
 
+from ...core.errors import InputError
 from ...core.runtime.availability import require_mxnet
 from .section import Section
 
@@ -74,6 +75,17 @@ class ModelSettings(Section):
 
     def adopt(self, stored: Mapping[str, Any]) -> None:
         """Take over those model settings of a stored run without which its weights do not fit."""
+
+
+class OwlSettings(ModelSettings):
+    """A few layers on frozen OWL-ViT. `train` fits them in one step, so no network is built."""
+
+    max_pictures: PositiveInt = 500  # or with `tile` windows; of more, a varied choice is taken
+
+    def build(self, num_classes: int) -> "Detector":
+        raise InputError(
+            "this detector is fitted in one step, by `rexdet train`: it has no updates"
+        )
 
 
 class MaskSettings(ModelSettings):

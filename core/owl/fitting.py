@@ -17,11 +17,9 @@ _LEAST_IOU = 0.45
 _PENALTY = 100
 
 
-def fit_head(by_names: Head, records: Sequence[Record], features: Sequence[Features]) -> Head:
+def fit_head(by_names: Head, pairs: Sequence[tuple[Record, Features]]) -> Head:
     """Return the head that these pictures teach, starting from the one that has only the names."""
-    if not records:
-        return by_names
-    pairs = list(zip(records, features, strict=True))
+    records, features = zip(*pairs, strict=True)
     head = _fit(by_names, pairs)
     if (folds := min(_FOLDS, len(pairs))) < 2:
         return head

@@ -1,8 +1,9 @@
 """`Owl`: the published weights, with all that is done with them."""
 
+import logging
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -23,11 +24,14 @@ from ..storage.hub import CHECKSUMS, file_sha256, find_weights
 from ..storage.state import Snapshot, TrainState
 from . import vision
 from .encoding import Features, open_cache
+from .examples import Examples
 from .fitting import fit_head
 from .head import NAMES_MIN_SCORE, Head, Linear
 from .prompts import MOST_CLASSES, prompt_for
 from .text import TextEncoder
 from .tokens import Tokeniser
+
+logger = logging.getLogger(__name__)
 
 SOURCE = "google/owlvit-base-patch32"
 FOLDER_VARIABLE = "REXDET_OWLVIT"
@@ -84,10 +88,16 @@ class Owl:
         records: Sequence[Record],
         classes: Sequence[str],
         prompts: Mapping[str, str] | None = None,
+        *,
+        tile: int | None = None,
+        most: int = 500,
+        progress: Callable[[int, int], None] = lambda done, total: None,
     ) -> Head:
         """Return a head that is fitted on the records, or with none goes by the names alone.
 
         `prompts` has the words for those classes that are not to be looked for by their names.
+        With `tile` it is fitted on windows. It takes up to `most` pictures or windows, as their
+        features are all held in memory, and tells `progress` of each one's.
         """
         if not 0 < len(classes) <= MOST_CLASSES:
             raise InputError(f"OWL-ViT takes 1 to {MOST_CLASSES:,} classes, not {len(classes):,}")
@@ -100,7 +110,15 @@ class Owl:
             Linear.zeros(4, weight.shape[1]),
             class_min_scores=[NAMES_MIN_SCORE] * len(classes),
         )
-        return fit_head(by_names, records, [self.features(record.image) for record in records])
+        if not records:
+            return by_names
+        examples, pairs = Examples(records, tile, most), []
+        if examples.left_out:
+            logger.info("Fitting on %d of %d pictures or tiles", most, most + examples.left_out)
+        for record, picture in examples:
+            pairs.append((record, self.features(picture)))
+            progress(len(pairs), len(examples))
+        return fit_head(by_names, pairs)
 
     def checkpoint(self, head: Head) -> Checkpoint:
         """Return the frozen weights and the head as one ordinary checkpoint."""

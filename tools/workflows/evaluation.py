@@ -1,12 +1,12 @@
 """How good a trained detector is: its figures, and the report."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from typing_extensions import Unpack
 
-from ...core.data.inputs import data_inputs, run_inputs
+from ...core.data.inputs import data_inputs
 from ...core.data.reading.datasets import DataPaths
 from ...core.errors import InputError
 from ...core.evaluation import Scores
@@ -14,11 +14,13 @@ from ...core.files import write_json
 from ...core.inference.options import ScoringOptions
 from ...core.outputs import kinds
 from ...core.outputs.rule import Output, check_outputs
+from ...core.owl import Owl
+from ...core.owl.prompts import prompts_of
 from ...core.predictor import Predictor
 from ...utils.report import write_report
 from ...utils.scoring import read_run_data, score_split
 from .calling import PathLike, as_path, as_paths, check_range, workflow
-from .ready import checkpoint_path
+from .ready import checkpoint_inputs, checkpoint_path, means_owl
 
 
 @workflow
@@ -28,6 +30,7 @@ def evaluate(
     split: str = "val",
     *,
     images: PathLike | None = None,
+    classes: str | Sequence[str] | None = None,
     min_score: float | None = None,
     recall: float | None = None,
     json: PathLike | None = None,
@@ -38,17 +41,27 @@ def evaluate(
 
     With no `data` it scores the run's own validation split. Pictures that the detector was trained
     on are left out, unless `split` is `train` or `all`. Precision and recall are at the detector's
-    threshold, at `min_score`, or at the highest threshold that gives `recall`.
+    threshold, at `min_score`, or at the highest threshold that gives `recall`. `owlvit` looks for
+    the data set's classes, and `classes` gives some of them other words, as `NAME=words`.
     """
     if isinstance(min_score, str):
         raise InputError(f"--min-score: {min_score!r} is no number; evaluate takes one threshold")
     check_range("--recall", recall, 0, 1)
     if min_score is not None and recall is not None:
         raise InputError("--recall finds the threshold, so give it or --min-score, but not both")
-    path, json, images = checkpoint_path(checkpoint), as_path(json), as_path(images)
-    predictor = Predictor(path, min_score=min_score, **options)
-    collection = read_run_data(predictor, data, images)
-    inputs = [run_inputs(path), data_inputs(collection)]
+    json, images = as_path(json), as_path(images)
+    if means_owl(checkpoint):
+        collection = read_run_data(None, data, images)
+        prompts = prompts_of(classes, collection.classes)
+        owl = Owl.open()
+        head = owl.fit([], collection.classes, prompts)
+        predictor = owl.predictor(head, min_score=min_score, **options)
+    elif classes is not None:
+        raise InputError("--classes gives `owlvit` its words. Other detectors need none")
+    else:
+        predictor = Predictor(checkpoint_path(checkpoint), min_score=min_score, **options)
+        collection = read_run_data(predictor, data, images)
+    inputs = [checkpoint_inputs(checkpoint), data_inputs(collection)]
     check_outputs([Output("--json", json, kinds.is_scores)], inputs, overwrite)
     scores = score_split(
         predictor,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...core.data import Dataset
-from ...core.data.inputs import data_inputs, file_inputs, run_inputs
+from ...core.data.inputs import data_inputs, file_inputs
 from ...core.data.loading.windows import Windows
 from ...core.data.reading.collection import Collection
 from ...core.data.reading.datasets import DataPaths
@@ -33,7 +33,7 @@ from ...core.runtime.sessions import open_session
 from ...core.storage.checkpoint import Checkpoint, open_checkpoint
 from ...utils.scoring import read_run_data, score_split
 from .calling import PathLike, as_path, as_paths, workflow
-from .ready import checkpoint_path
+from .ready import checkpoint_inputs, checkpoint_path, means_owl, owl_checkpoint
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +47,7 @@ def export(
     checkpoint: PathLike,
     onnx: PathLike,
     *,
+    classes: str | Sequence[str] | None = None,
     check: Iterable[PathLike] = (),
     int8: bool = False,
     plain: str | Sequence[int] | None = None,
@@ -58,18 +59,17 @@ def export(
 
     They are compared on generated pictures, and on those in `check`. `int8` is calibrated and
     scored on `data`, by default the run's own. `plain` is a height and a width, as in "256x320".
+    `classes` are those that `owlvit` is to find.
     """
     path, size = as_path(onnx), None if plain is None else _plain_size(plain)
     if path.suffix.lower() == ".safetensors":
         raise InputError(f"--onnx {path} names a checkpoint: end it in .onnx")
     if (data or images) and not int8:
         raise InputError("--data and --images are only for --int8")
-    if (source := checkpoint_path(checkpoint)).suffix.lower() == ".onnx":
-        raise InputError(f"{source} is exported already: give the run or checkpoint")
-    opened = open_checkpoint(source)
+    opened = _open(checkpoint, classes)
     collection = read_run_data(opened, data, as_path(images)) if int8 else None
     samples = as_paths(check)
-    inputs = [run_inputs(source), file_inputs(samples)]
+    inputs = [checkpoint_inputs(checkpoint), file_inputs(samples)]
     inputs += [data_inputs(collection)] if collection else []
     check_outputs([Output("--onnx", path, kinds.is_exported)], inputs, overwrite)
     model = _build(opened, size)
@@ -92,6 +92,18 @@ def export(
     if tile := opened.preprocessing.get("tile"):
         logger.info("Give it windows of %d pixels, as `predict` and `evaluate` do", tile)
     return path
+
+
+def _open(checkpoint: PathLike, classes: str | Sequence[str] | None) -> Checkpoint:
+    if means_owl(checkpoint):
+        return owl_checkpoint(classes)
+    if classes is not None:
+        raise InputError(
+            "--classes is for `owlvit`. Other detectors are exported with all of theirs"
+        )
+    if (source := checkpoint_path(checkpoint)).suffix.lower() == ".onnx":
+        raise InputError(f"{source} is exported already: give the run or checkpoint")
+    return open_checkpoint(source)
 
 
 def _plain_size(given: str | Sequence[int]) -> tuple[int, int]:

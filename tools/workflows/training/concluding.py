@@ -4,26 +4,18 @@ import logging
 from pathlib import Path
 
 from ....core.backend.devices import device_names
-from ....core.data import Dataset
 from ....core.data.reading.locating import FIRST_EDITION
 from ....core.errors import InputError
 from ....core.evaluation import Evaluator, Scores
 from ....core.inference.engines import GraphNetwork
-from ....core.media.drawing import draw_thumbnail, save_picture
-from ....core.media.images import read_image
 from ....core.predictor import Predictor
 from ....core.storage.checkpoint import BEST, open_checkpoint
 from ....utils.callback.checkpoints import Checkpointer
-from ....utils.display.tables import summarise_scores
-from ....utils.report import report_run
-from ....utils.run_folder import METRICS, PREDICTIONS, read_rows
-from ....utils.scoring import score_split, score_test_split
-from .results import Run
+from ....utils.scoring import score_split
+from .results import Run, finish_run
 from .setup import Setup
 
 logger = logging.getLogger(__name__)
-
-_PICTURES = 8
 
 
 def conclude(setup: Setup, folder: Path, evaluator: Evaluator | None, saving: Checkpointer) -> Run:
@@ -50,20 +42,7 @@ def conclude(setup: Setup, folder: Path, evaluator: Evaluator | None, saving: Ch
             setup.config.epochs,
             folder / BEST,
         )
-    min_score = checkpoint.suggested_min_score
-    scores = best.as_json(min_score) if best else {}
-    for line in summarise_scores(scores) if best else []:
-        logger.info("%s", line)
-    # The test split has had no say in training or in the choice of the best.
-    test = score_test_split(predictor, setup.data)
-    test_scores = test.as_json(min_score) if test else {}
-    if test:
-        logger.info("The test split: %s", " ".join(summarise_scores(test_scores)))
-    _draw_some(
-        setup.val_set or setup.data.split("train"), predictor, min_score, folder / PREDICTIONS
-    )
-    report_run(folder, best, setup.data, None if setup.cache else predictor, test)
-    return Run(folder, scores, list(read_rows(folder / METRICS)), device, test_scores)
+    return finish_run(folder, predictor, best, setup.data, device, is_cached=bool(setup.cache))
 
 
 def _score_unseen(setup: Setup, predictor: Predictor) -> Scores | None:
@@ -87,15 +66,3 @@ def _score_stopped_run(setup: Setup, evaluator: Evaluator, saving: Checkpointer)
     for one in saving.loggers:
         one.write(module.state.iter - 1, module.state.epoch, scores.scalars())
         one.sync()
-
-
-def _draw_some(dataset: Dataset, predictor: Predictor, min_score: float, folder: Path) -> None:
-    records, taken = dataset.records[:: max(1, len(dataset) // _PICTURES)][:_PICTURES], set()
-    for record in records:
-        name, number = record.image.stem, 1
-        while name.casefold() in taken:  # as by a picture of that name in another folder
-            name = f"{record.image.stem}-{(number := number + 1)}"
-        taken.add(name.casefold())
-        image = read_image(record.image)
-        save_picture(draw_thumbnail(image, predictor(image, min_score)), folder / f"{name}.jpg")
-    logger.info("Drawn predictions are in %s", folder)

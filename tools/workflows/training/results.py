@@ -1,12 +1,26 @@
-"""What a finished run gives back. This module does not need MXNet."""
+"""A finished run's last steps, and what it gives back. This module does not need MXNet."""
 
 import html
+import logging
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ....core.data import Dataset
+from ....core.data.reading.collection import Collection
+from ....core.evaluation import Scores
+from ....core.media.drawing import draw_thumbnail, save_picture
+from ....core.media.images import read_image
 from ....core.predictor import Predictor
+from ....utils.display.tables import summarise_scores
+from ....utils.report import report_run
+from ....utils.run_folder import METRICS, PREDICTIONS, read_rows
+from ....utils.scoring import score_test_split
+
+logger = logging.getLogger(__name__)
+
+_PICTURES = 8
 
 
 @dataclass
@@ -45,3 +59,42 @@ class Run:
         )
         head = "<tr><th></th><th>AP</th><th>AP50</th></tr>"
         return f"<p>{html.escape(str(self.folder))}</p><table>{head}{body}</table>"
+
+
+def finish_run(
+    folder: Path,
+    predictor: Predictor,
+    best: Scores | None,
+    data: Collection,
+    device: str,
+    *,
+    is_cached: bool,
+) -> Run:
+    """Log the best scores, score the test split, draw some predictions and write the report.
+
+    `predictor` is the best checkpoint's. If it `is_cached`, it is not the one that is timed.
+    """
+    min_score = float(predictor.min_score)
+    scores = best.as_json(min_score) if best else {}
+    for line in summarise_scores(scores) if best else []:
+        logger.info("%s", line)
+    # The test split has had no say in training or in the choice of the best.
+    test = score_test_split(predictor, data)
+    test_scores = test.as_json(min_score) if test else {}
+    if test:
+        logger.info("The test split: %s", " ".join(summarise_scores(test_scores)))
+    _draw_some(data.split("val") or data.split("train"), predictor, min_score, folder / PREDICTIONS)
+    report_run(folder, best, data, None if is_cached else predictor, test)
+    return Run(folder, scores, list(read_rows(folder / METRICS)), device, test_scores)
+
+
+def _draw_some(dataset: Dataset, predictor: Predictor, min_score: float, folder: Path) -> None:
+    records, taken = dataset.records[:: max(1, len(dataset) // _PICTURES)][:_PICTURES], set()
+    for record in records:
+        name, number = record.image.stem, 1
+        while name.casefold() in taken:  # as by a picture of that name in another folder
+            name = f"{record.image.stem}-{(number := number + 1)}"
+        taken.add(name.casefold())
+        image = read_image(record.image)
+        save_picture(draw_thumbnail(image, predictor(image, min_score)), folder / f"{name}.jpg")
+    logger.info("Drawn predictions are in %s", folder)
