@@ -1,14 +1,13 @@
 """The server's page, in Chromium."""
 
 import io
-import os
-import shutil
 from collections import Counter
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from browsers import chromium
 from helpers import ROOT
 from rexdet.core.limits import MB
 from rexdet.core.predictor import Predictor
@@ -17,7 +16,6 @@ from rexdet.utils.serving.schema import Limits
 from rexdet.utils.web.site import Site
 from sites import in_thread
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
 MARKUP = "<img src=x>"
 DROP = """([name, bytes]) => {
     const dataTransfer = new DataTransfer();
@@ -34,16 +32,8 @@ COLOURS = [(255, 102, 102), (102, 147, 255), (191, 255, 102)]  # of the three cl
 
 @pytest.fixture
 def page():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("there is no chromium on the PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=QUIET, chromium_sandbox=os.geteuid() != 0
-        )
+    with chromium() as browser:
         yield browser.new_page(viewport={"width": 1000, "height": 700})
-        browser.close()
 
 
 def test_a_dropped_picture_is_drawn_and_the_slider_thins_its_objects(page, tmp_path):

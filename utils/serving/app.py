@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from fastapi import FastAPI, HTTPException, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
@@ -18,6 +19,7 @@ from ...core.inference.options import MinScore, check_min_score
 from ...core.media.images import InMemory, TooLargeError, read_header, read_image
 from ...core.names import printable
 from ...core.predictor import Predictor
+from ...core.problems import DataError
 from ..web.answers import add_page, new_app
 from ..web.site import Site
 from .metrics import Metrics
@@ -119,18 +121,24 @@ class DetectorServer:
     def _detect(self, predictor: Predictor, content: bytes, min_score: MinScore | None) -> bytes:
         """Return the answer's JSON. This runs in one of the queue's threads."""
         with self._metrics.picture_seconds.time():
-            picture = InMemory(content, "the upload")
-            try:
-                header = read_header(picture, self._limits.pixels)
-            except TooLargeError as error:
-                raise HTTPException(413, str(error)) from None
-            if max(header.width, header.height) > _LONGEST_SIDE:
-                raise HTTPException(413, f"{picture}: a side has over {_LONGEST_SIDE:,} pixels")
-            found = predictor(read_image(picture, header), min_score)
+            found = predictor(_decode(content, self._limits.pixels), min_score)
         for name, count in Counter(found.names).items():
             self._metrics.detections.labels(printable(name)).inc(count)
         answer = {"width": found.width, "height": found.height, "detections": found.to_rows()}
         return json.dumps(answer, separators=(",", ":")).encode()
+
+
+def _decode(content: bytes, most_pixels: int) -> np.ndarray:
+    """Return a picture file's pixels, once its header has shown that it is within the limits."""
+    picture = InMemory(content, "upload")
+    try:
+        header = read_header(picture, most_pixels)
+        if max(header.width, header.height) > _LONGEST_SIDE:
+            raise TooLargeError(picture, f"a side has over {_LONGEST_SIDE:,} pixels")
+        return read_image(picture, header)
+    except DataError as error:
+        status = 413 if isinstance(error, TooLargeError) else 400
+        raise HTTPException(status, error.problem.message) from None
 
 
 def _refuse_unknown(parameters: Iterable[str]) -> None:

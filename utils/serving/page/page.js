@@ -96,8 +96,8 @@ async function detect(file) {
     if (file !== newest) return;
     result = { picture, prediction };
     const size = `${prediction.width} × ${prediction.height}`;
-    const note = picture ? "" : ". This browser cannot show such a file, so its boxes are on grey.";
-    say(`${file.name}: ${size}, ${Math.round(performance.now() - began)} ms${note}`);
+    const note = picture ? "" : "\nThis browser cannot show such a file, so its boxes are on grey.";
+    say(`${file.name}\n${size}, ${Math.round(performance.now() - began)} ms${note}`);
   } catch (error) {
     if (file !== newest) return;
     result = null;
