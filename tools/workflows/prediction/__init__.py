@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 from typing_extensions import Unpack
 
-from ....core.data.inputs import file_inputs, run_inputs
+from ....core.data.inputs import file_inputs
 from ....core.errors import InputError
 from ....core.inference.options import PER_CLASS, MinScore, Options
 from ....core.media.images import PictureLike
@@ -24,7 +24,7 @@ from ....core.predictor import Predictor
 from ....core.problems import DataError
 from ....utils.launch.signals import on_stop_signals
 from ..calling import PathLike, as_path, check_range, workflow
-from ..ready import checkpoint_path
+from ..ready import checkpoint_inputs, open_predictor
 from .borders import Borders, Named
 from .labels import LabelFiles
 from .pictures import detect_in_pictures
@@ -41,7 +41,7 @@ def load(
     checkpoint: PathLike, *, min_score: MinScore | None = None, **options: Unpack[Options]
 ) -> Predictor:
     """Open a checkpoint, a run folder's best or an exported file, to call on pictures."""
-    return Predictor(checkpoint_path(checkpoint), min_score=min_score, **options)
+    return open_predictor(checkpoint, min_score=min_score, **options)
 
 
 @workflow
@@ -66,7 +66,7 @@ def predict_video(
     check_every(every)
     borders = Borders(line, zone)
     track = track or bool(borders)
-    predictor = _open(checkpoint_path(checkpoint), min_score, track, options)
+    predictor = _open(checkpoint, min_score, track, options)
     if isinstance(video, Iterable) and not isinstance(video, str | bytes):
         if isinstance(video, np.ndarray) and video.ndim == 3 and video.shape[2] == 3:
             raise InputError("this array is one picture, and a video is several")
@@ -123,7 +123,6 @@ def predict(
         raise InputError(f"{flag} is for videos and numbered frames, and none were given")
     if min_score is None and labels.are_for_a_tool and not (json or csv or coco):
         min_score = PER_CLASS  # so that what is printed and drawn is what was written
-    checkpoint = checkpoint_path(checkpoint)
     predictor = _open(checkpoint, min_score, track, options)
     detections = Output("--json", json, kinds.is_detections)
     growing = [detections] if is_json_lines(json) else []
@@ -137,7 +136,7 @@ def predict(
         Output("--draw", path, kinds.is_drawn_video if is_video(path) else kinds.picture("predict"))
         for path in sources.drawings.values()
     ]
-    inputs = [run_inputs(checkpoint), file_inputs(sources.inputs)]
+    inputs = [checkpoint_inputs(checkpoint), file_inputs(sources.inputs)]
     check_outputs([*growing, *editable, *drawings], inputs, overwrite)
     labels.check_names(predictor.classes, list(sources.files))
     rows: list[dict[str, Any]] = []
@@ -171,9 +170,12 @@ def predict(
     return rows
 
 
-def _open(path: Path, min_score: MinScore | None, track: bool, options: Options) -> Predictor:
+def _open(
+    checkpoint: PathLike, min_score: MinScore | None, track: bool, options: Options
+) -> Predictor:
     """Open a predictor whose threshold stays fixed, so that its engine may drop weaker boxes."""
-    return Predictor(path, min_score=min_score, least_score=WEAK_SCORE if track else 1, **options)
+    least = WEAK_SCORE if track else 1
+    return open_predictor(checkpoint, min_score=min_score, least_score=least, **options)
 
 
 @contextmanager
