@@ -95,7 +95,7 @@ FLAGS = {
     "workers": Flag("N", "processes on each machine"),
     "yolo": Flag("DIR", "write labels to correct, as YOLO tools import them"),
     "zone": Flag("NAME=X1,Y1,X2,Y2,...", "count what enters this polygon; may be repeated"),
-    "audit.config": Flag("FILE_OR_NAME", "for the folds; default: the checkpoint's, or rexdet_dino"),
+    "audit.config": Flag("FILE_OR_NAME", "for the folds; default: the run's, or rexdet_dino"),
     "audit.out": Flag("PAGE", "write the page of findings here"),
     "convert.classes": Flag("FILE", "the classes' names, a line each"),
     "convert.image_size": Flag("N", "the shorter side to predict at; default: GluonCV's"),

@@ -15,7 +15,8 @@ from ....core.errors import Interrupted
 from ....core.runtime import job
 from ....core.runtime.availability import require_mxnet
 from ....utils.run_folder import RunFolder
-from ..calling import PathLike, workflow
+from ..calling import PathLike, as_paths, workflow
+from .fitting import fit_run, is_fitted
 from .recipes import choose_recipe
 from .results import Run
 
@@ -28,6 +29,8 @@ def train(
     *,
     resume: bool = False,
     init: PathLike | None = None,
+    pool: PathLike | Iterable[PathLike] | None = None,
+    classes: str | Iterable[str] | None = None,
     profile: bool = False,
     overrides: Iterable[str] = (),
     **settings: Any,
@@ -37,12 +40,16 @@ def train(
     `config` is a shipped recipe's name, a file or a `Config`. By default it is `rexdet_dino`, or
     with `resume` or `init` the earlier run's own. Every setting is a keyword, and a group of
     them a dict: `epochs=30, optimizer={"lr": 0.01}`. `overrides` are texts as for `--set`.
+    `pool` is unlabelled pictures to learn from as well, or with `classes` in place of `data`.
     After Ctrl-C or a notebook's interrupt the run is saved, and `resume=True` goes on with it.
     """
     began = time.monotonic()
-    require_mxnet("training")
     job.serve_if_asked()
     overrides = as_texts(overrides)
+    if pool is not None:
+        settings["pool"] = as_paths(pool)
+    if classes is not None:
+        settings["classes"] = classes
     source: ConfigSource  # which gives the default folder its name
     if config is None:
         source, config = choose_recipe(overrides, settings, resume, data=data, out=out, init=init)
@@ -50,6 +57,8 @@ def train(
         source = config
     request = Request.of(config, overrides, settings, data=data, out=out, init=init)
     given = request.config()
+    if not is_fitted(given):
+        require_mxnet("training")
     folder = Path(os.path.abspath((given.out or default_folder(given, source)).expanduser()))
     request = replace(request, values={**request.values, "out": folder})
     try:
@@ -62,6 +71,9 @@ def train(
 
 
 def _train(request: Request, out: Path, resume: bool, profile: bool, began: float) -> Run:
+    if is_fitted(request.config()):
+        with RunFolder(out, resume) as folder:
+            return fit_run(request, folder)
     if job.is_worker() and not _leading().is_leader():
         return _leading().follow(request, out, began)
     with RunFolder(out, resume) as folder:

@@ -19,7 +19,7 @@ from ....utils.run_folder import SETTINGS, flatten
 
 logger = logging.getLogger(__name__)
 
-_PATHS = ("data", "out", "init")
+_PATHS = ("data", "out", "init", "pool")
 
 
 def choose_recipe(

@@ -1,12 +1,19 @@
 """Runs that have earlier stages, such as a teacher that is trained first."""
 
 from .....config.settings.resolving import Request
+from .....core.errors import InputError
 from .....utils.run_folder import RunFolder
 from ..results import Run
+from .pooling import Pool
 from .sequence import Stages
 
 
 def train_in_stages(request: Request, folder: RunFolder, profile: bool, began: float) -> Run:
     """Train the earlier stages that the settings call for, if any, and then the run itself."""
     stages = Stages(request, folder, began)
-    return stages.finish(profile)
+    pool = Pool(stages) if stages.config.pool else None
+    if stages.config.classes and not pool:
+        raise InputError("--classes names what to find in a --pool. The labels name their own")
+    settings = {"data": pool.label()} if pool else {}
+    run = stages.finish(profile, **settings)
+    return pool.conclude(run) if pool else run

@@ -63,6 +63,7 @@ class Stages:
         """Train the config `source` into the subfolder `name`, unless that is already done.
 
         It gets the run's data, seed and devices, then `settings`, and `share` of its `minutes`.
+        The summary leaves out a stage that lies deeper, such as `folds/1`.
         """
         self.refuse_in_a_job()
         out, began = self.folder.path / name, time.monotonic()
@@ -77,8 +78,13 @@ class Stages:
             write_json(out / _RESULT, {"scores": run.scores, "test_scores": run.test_scores})
         if minutes and was_begun:  # so a resume leaves the later stages no more than their time
             self._began -= max(60 * minutes - (time.monotonic() - began), 0)
-        self._runs[name] = run
+        if out.parent == self.folder.path:
+            self._runs[name] = run
         return run
+
+    def begin(self) -> None:
+        """Make the folder this run's. `train` does so too; this is for a stage's other files."""
+        self.folder.begin_stages(self.config.as_stored())
 
     def refuse_in_a_job(self) -> None:
         """Refuse an earlier stage under `launch`, whose workers join for one training only."""

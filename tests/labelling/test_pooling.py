@@ -1,0 +1,128 @@
+"""`train --pool`: teachers label the unlabelled pictures, and the run learns from both."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import rexdet
+from helpers import assert_learnt, assert_same_run, contents
+from owls import owl_weights  # noqa: F401
+from rexdet.core.data import load_dataset
+from rexdet.core.data.shapes import write_shapes
+from rexdet.tools.workflows.training.stages import pooling, teachers
+
+pytestmark = pytest.mark.usefixtures("owl_weights")
+QUICK = ["epochs=1", "tensorboard=false", "pool_teachers=owlvit"]
+
+
+@pytest.fixture
+def photos(tmp_path, shapes):
+    """Twelve new pictures, an unreadable one, and copies of a training and a validation one."""
+    made = write_shapes(tmp_path / "made", {"all": 12}, [(64, 64)], seed=7) / "all"
+    folder = shutil.copytree(made, tmp_path / "photos", ignore=shutil.ignore_patterns("*.json"))
+    shutil.copy(shapes / "train/train_0003.png", folder / "copy_a.png")
+    Image.open(shapes / "val/val_0000.png").save(folder / "copy_b.jpg", quality=95)
+    (folder / "broken.png").write_text("no picture")
+    return folder
+
+
+@pytest.fixture
+def no_reports(monkeypatch):
+    for module in ("concluding", "leading"):
+        monkeypatch.setattr(f"rexdet.tools.workflows.training.{module}.report_run", lambda *_: None)
+
+
+@pytest.fixture
+def good_owl(monkeypatch, trained, no_reports):
+    """A detector that has learnt the shapes stands in for the fitted OWL-ViT."""
+    detector = rexdet.load(trained, min_score=0.01)
+    monkeypatch.setattr(teachers, "owl_detector", lambda *_: detector)
+
+
+def used(run):
+    inventory = json.loads((run / "inventory.json").read_text())
+    return [{name for name, *_ in inventory[split]} for split in ("train", "val")]
+
+
+def test_the_pool_is_trained_on_without_copies_and_never_scored(
+    train, photos, shapes, good_owl, tmp_path, monkeypatch
+):
+    result = train(*QUICK, "--pool", photos, "--pool", shapes / "train").ok()
+    assert "broken.png" in result.err
+    run = tmp_path / "run"
+    (training, validation), alone = used(run), used(run / "alone")
+    assert validation == alone[1]
+    assert training - alone[0] == {path.name for path in photos.glob("all_*")}
+    assert json.loads((run / "pool/teachers.json").read_text())["teacher"] == "owlvit"
+    labels = load_dataset(run / "pool/labels.json", "all").records
+    assert {record.labelled_by for record in labels} == {"model"}
+    assert len(labels) == 14
+
+    # A resume labels nothing again. If the pool has done harm, the labels alone give the result.
+    monkeypatch.setattr(pooling, "_TOLERANCE", -1)
+    monkeypatch.setattr(pooling, "write_report", lambda *_: None)
+    before = contents(run / "pool")
+    shutil.rmtree(tmp_path / "made")
+    again = rexdet.train(out=run, resume=True)
+    assert contents(run / "pool") == before
+    assert again.scores == again.stages["alone"].scores
+    assert (run / "best.safetensors").read_bytes() == (run / "alone/best.safetensors").read_bytes()
+
+
+def test_a_weak_teachers_labels_are_left_out(train, photos, no_reports, tmp_path, monkeypatch):
+    nothing = rexdet.Instances(np.zeros((0, 4), np.float32), np.zeros(0, int))
+    monkeypatch.setattr(teachers, "owl_detector", lambda *_: lambda image: nothing)
+    assert "the pool is left out" in train(*QUICK, "--pool", photos).ok().err
+    assert_same_run(tmp_path / "run", tmp_path / "run/alone")
+
+
+def test_with_names_alone_it_says_what_its_score_is_against(
+    rexdet, tiny_config, photos, no_reports, tmp_path
+):
+    given = ["train", "--config", tiny_config, "--pool", photos, "--set", *QUICK[:2]]
+    rexdet(*given).refused("--data", "--classes")
+    assert not (tmp_path / "runs").exists()
+    said = rexdet(*given, "--classes", "disc=round thing,square").ok().err
+    assert "this score is against model-labelled pictures" in said
+    training, validation = used(run := tmp_path / "runs/tiny-photos")
+    assert validation
+    assert not training & validation
+    assert set(load_dataset(run / "pool/labels.json", "all").classes) <= {"disc", "square"}
+
+
+def test_mistakes_are_refused_before_anything_is_trained(train, photos, shapes, tmp_path):
+    train("--pool", "phtos").refused("phtos does not exist")
+    train("--pool", shapes).refused("labelled already")
+    train("--pool", photos, "--classes=circel=disc").refused("no class 'circel'")
+    train("--pool", photos, "pool_teachers=dino").refused("dino")
+    train("--classes", "circle").refused("--pool")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.learns
+def test_a_run_that_is_cut_in_any_stage_equals_an_unbroken_one(
+    train, photos, tmp_path, monkeypatch, seed
+):
+    """Its teachers are its own settings, by folds, and OWL-ViT."""
+    given = [seed, "epochs=50", "eval_every=50", "optimizer.lr=0.01", "model.channels=32"]
+    given += ["model.backbone.width=8", "augment.mosaic=0", "augment.scale=0", "tensorboard=false"]
+    given += ["pool_teachers=own,owlvit", "--pool", photos]
+    train(*given, out="unbroken").ok()
+    choice = json.loads((tmp_path / "unbroken/pool/teachers.json").read_text())
+    assert set(choice["held_out_AP"]) == {"own", "owlvit", "own + owlvit"}
+    assert_learnt(choice["held_out_AP"][choice["teacher"]], 0.1)
+
+    def fail(*_, **__):
+        raise KeyboardInterrupt
+
+    for owner, name in ((teachers.Trial, "of_owl"), (pooling, "write_json")):
+        with monkeypatch.context() as patch:
+            patch.setattr(owner, name, fail)
+            assert train(*given, "--resume").status == 130
+    (tmp_path / "run/folds/own-3/result.json").unlink()
+    train(*given, "--resume").ok()
+    assert_same_run(tmp_path / "run", tmp_path / "unbroken")

@@ -1,0 +1,205 @@
+"""`train --pool`: the best teacher labels the unlabelled pictures, and the run learns from both."""
+
+import json
+import logging
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .....config import load_config
+from .....config.settings import build
+from .....config.settings.resolving import resolve
+from .....core.data import Record
+from .....core.data.reading.datasets import data_paths
+from .....core.data.reading.formats.json_files.coco_writing import write_splits
+from .....core.errors import InputError, some_of
+from .....core.evaluation.review import Review
+from .....core.files import absence, write_json, write_output
+from .....core.labelling.committee import Calibration, rank_committees
+from .....core.labelling.teaching import as_labels, is_worth_learning_from, missed_classes
+from .....core.names import printable
+from .....core.owl import Owl
+from .....core.owl.prompts import parse_classes, prompts_of
+from .....core.storage.checkpoint import BEST
+from .....core.structures.instances import Instances
+from .....utils.looking import look_at
+from .....utils.report.page import write_report
+from .....utils.run_folder import PREDICTIONS
+from ...prediction.sources import Sources
+from ..results import Run
+from .folds import as_stage
+from .sequence import Stages
+from .teachers import Teacher, Trial, owl_detector
+
+logger = logging.getLogger(__name__)
+
+ALONE = "alone"  # the stage that trains the run's own settings without the pool
+_OWL, _OWN = "owlvit", "own"
+_LABELS, _CHOICE = "pool/labels.json", "pool/teachers.json"
+_SHARE = 0.2  # of `minutes`, for all trainings on the labels alone. Their folds take as much again.
+_TOLERANCE = 0.01  # of validation AP, by which the pool may seem to do harm
+_MOST_BY_NAMES = 300  # detections in a picture
+
+
+class Pool:
+    """The stages of a run with a pool: those before its own training, and the check after it."""
+
+    def __init__(self, stages: Stages) -> None:
+        self._stages, self._config, self._folder = stages, stages.config, stages.folder.path
+        self._own = as_stage(self._config)
+        self._networks = {ALONE: self._own}  # the configs to train on the labels, by stage
+        self._teachers = dict(map(self._add_teacher, self._config.pool_teachers))
+        self._runs: dict[str, Run] = {}
+        self._share = _SHARE / len(self._networks)
+
+    def label(self) -> list[Path]:
+        """Have the pool labelled, unless that is done, and return all the data to train on."""
+        self._stages.refuse_in_a_job()
+        given = data_paths(self._config.data) if self._config.data else []
+        if self._stages.folder.resume and (self._folder / _CHOICE).exists():
+            self._train_on_labels()  # which only finds the finished stages
+        else:
+            choice = self._label_by_teachers() if given else self._label_by_names()
+            write_json(self._folder / _CHOICE, choice)
+        is_used = json.loads((self._folder / _CHOICE).read_bytes())["teacher"]
+        return [*given, self._folder / _LABELS] if is_used else given
+
+    def conclude(self, run: Run) -> Run:
+        """Return the run, with the weights of the labels alone as its best if those are better."""
+        if not (alone := self._runs.get(ALONE)):
+            logger.warning(
+                "no picture has a person's labels, so this score is against model-labelled "
+                "pictures, and tells only how well the detector agrees with its teacher"
+            )
+            return run
+        if not (run.scores and alone.scores) or _ap(run) >= _ap(alone) - _TOLERANCE:
+            return run
+        logger.warning(
+            "the pool has done harm (AP %.3f, against %.3f without it), so %s now holds the "
+            "detector that learned from the labels alone",
+            _ap(run),
+            _ap(alone),
+            run.folder / BEST,
+        )
+        write_output(run.folder / BEST, (alone.folder / BEST).read_bytes())
+        shutil.copytree(alone.folder / PREDICTIONS, run.folder / PREDICTIONS, dirs_exist_ok=True)
+        write_report([run.folder], None, None, None)
+        return replace(run, scores=alone.scores, test_scores=alone.test_scores)
+
+    def _add_teacher(self, given: str) -> tuple[str, str | None]:
+        """Return a teacher's name, and the stage that trains it if it needs one."""
+        if given in (_OWL, _OWN):
+            return given, ALONE if given == _OWN else None
+        name, config = Path(given).stem, resolve(load_config(given))
+        if config.as_stored()["model"] == self._own.as_stored()["model"]:
+            return name, ALONE
+        config.put("tile", self._config.tile)
+        self._networks[f"{ALONE}-{name}"] = config
+        return name, f"{ALONE}-{name}"
+
+    def _train_on_labels(self) -> None:
+        for name, config in self._networks.items() if self._config.data else ():
+            self._runs[name] = self._stages.train(name, config, self._share)
+
+    def _label_by_names(self) -> dict[str, Any]:
+        if not self._config.classes:
+            raise InputError("--pool needs some labels (--data), or the classes' names (--classes)")
+        (names, prompts), pictures = parse_classes(self._config.classes), self._pictures([])
+        owl = Owl.open()
+        head = owl.fit([], names, prompts)
+        detect = owl_detector(owl, head, self._config.tile, _MOST_BY_NAMES)
+        calibrate = Calibration.of_thresholds(head.class_min_scores)
+        if not self._write_labels(pictures, names, lambda x: calibrate(detect(x)), []):
+            raise InputError(
+                f"{_OWL} finds none of {some_of(map(repr, names))} in the pool. Describe them in "
+                "other words (NAME=words), or label a few pictures and give them as --data"
+            )
+        return {"teacher": _OWL}
+
+    def _label_by_teachers(self) -> dict[str, Any]:
+        data = build.read_training_data(self._config)
+        pictures = self._pictures(data.records)
+        prompts = prompts_of(self._config.classes, data.classes)
+        owl = Owl.open() if _OWL in self._teachers else None  # a refusal comes before any training
+        trial = Trial(self._stages, data)
+        if not trial.held_out.class_counts().any():
+            raise InputError(
+                f"{data.name} has too few pictures with a person's boxes to try a teacher on. "
+                "Label some more, or give --classes in place of --data"
+            )
+        self._train_on_labels()
+        teachers: dict[str, Teacher] = {}
+        for name, stage in self._teachers.items():
+            if stage:
+                config, run = self._networks[stage], self._runs[stage]
+                teachers[name] = trial.of_network(name, config, run, self._share)
+            elif owl:
+                teachers[name] = trial.of_owl(owl, prompts)
+
+        held_out = {name: teacher.held_out for name, teacher in teachers.items()}
+        ranked = rank_committees(trial.held_out, held_out)
+        figures, best = {one.name: ap for ap, one in ranked}, ranked[0][1]
+        told = ", ".join(f"{name} {ap:.3f}" for name, ap in figures.items())
+        logger.info("The teachers' AP on %d held-out pictures: %s", len(trial.held_out), told)
+        review = Review(trial.held_out, best.on_each(held_out))
+        if missed := missed_classes(review):
+            names = some_of(repr(data.classes[label]) for label in missed)
+            logger.info("The pool teaches no background for %s, which is often overlooked", names)
+
+        def detect(image: np.ndarray) -> Instances:
+            return best({name: teachers[name].detect(image) for name in best.members})
+
+        is_used = is_worth_learning_from(review) and self._write_labels(
+            pictures, data.classes, detect, missed
+        )
+        if not is_used:
+            logger.warning("no teacher is good enough yet, so the pool is left out: label more")
+        return {"teacher": best.name if is_used else None, "held_out_AP": figures}
+
+    def _pictures(self, records: list[Record]) -> list[Path]:
+        """List the pool without the labelled files. Their copies leave when the labels are read."""
+        pool = self._config.pool
+        if missing := [one for one in pool if not os.path.lexists(one)]:
+            raise InputError(f"the pool {some_of(map(printable, missing))} {absence(missing[0])}")
+        sources = Sources(pool, draw=None, yolo=self._folder, with_videos=False)
+        if sources.videos:
+            raise InputError(
+                f"{printable(sources.videos[0])} is a video: save some of its frames with "
+                "`rexdet suggest --copy`, and give those as the pool"
+            )
+        labelled = {os.path.realpath(r.image) for r in records if r.labelled_by == "person"}
+        by_file = {os.path.realpath(one): one for one in sources.files}
+        if not (pictures := [one for file, one in by_file.items() if file not in labelled]):
+            raise InputError("the pool has no picture that is not labelled already")
+        return pictures
+
+    def _write_labels(
+        self,
+        pictures: list[Path],
+        classes: list[str],
+        detect: Callable[[np.ndarray], Instances],
+        missed: list[int],
+    ) -> bool:
+        """Label the pictures that can be read, and return whether any object was found."""
+        logger.info("Labelling the %d pictures of the pool", len(pictures))
+        detections = look_at(pictures, detect, "The pool", [])
+        records = [as_labels(path, found, missed) for path, found in detections]
+        boxes = sum(int((~record.ignore).sum()) for record in records)
+        if not boxes:
+            return False
+        self._stages.begin()
+        path = self._folder / _LABELS
+        write_splits(path, classes, {"": records}, "model-labelled", with_scores=True)
+        doubts = sum(int(record.as_labelled().ignore.sum()) for record in records)
+        logger.info("%s has %d boxes, and %d doubtful regions to ignore", path, boxes, doubts)
+        return True
+
+
+def _ap(run: Run) -> float:
+    """Return the figure that chooses the best checkpoint."""
+    return float(run.scores.get("mask", run.scores)["AP"])

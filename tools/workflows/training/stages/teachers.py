@@ -1,0 +1,89 @@
+"""The detectors that may label a pool, each with its detections on labels that it never saw."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from .....config import Config
+from .....core.data import Dataset, Record
+from .....core.data.reading.collection import Collection
+from .....core.evaluation.coco import detections_to_score
+from .....core.labelling.committee import LEAST_SCORE, fuse
+from .....core.labelling.folds import into_folds
+from .....core.owl import Head, Owl
+from .....core.structures.instances import Instances
+from .....utils.looking import detect_in_each, in_classes
+from ..results import Run
+from .folds import Detectors, train_folds
+from .sequence import Stages
+
+Detect = Callable[[np.ndarray], Instances]
+_ENOUGH_PICTURES = 30  # in the validation split; with fewer, the training split is held out too
+
+
+@dataclass(frozen=True)
+class Teacher:
+    detect: Detect
+    held_out: list[Instances]  # for each record of `Trial.held_out`
+
+
+class Trial:
+    """Tries teachers on the same held-out labels: the validation split, and if needed folds."""
+
+    def __init__(self, stages: Stages, data: Collection) -> None:
+        self._stages, self._data = stages, data
+        self._train, self._val = (
+            [record for record in data.splits[name] if record.labelled_by != "model"]
+            for name in ("train", "val")
+        )
+        are_few = len(self._val) < _ENOUGH_PICTURES
+        folds = into_folds(self._train, data.appearances) if are_few else []
+        self._folds = folds if len(folds) > 1 else []
+        records = [record for part in (self._val, *self._folds) for record in part]
+        self.held_out = Dataset(data.classes, records)
+        self._most = detections_to_score(data.records, stages.config.tile)
+        self._detectors = Detectors(stages.config, LEAST_SCORE)
+
+    def of_network(self, name: str, config: Config, run: Run, share: float) -> Teacher:
+        """Try the finished `run` of `config`. Its folds' detectors join it in labelling."""
+        runs = train_folds(self._stages, name, config, self._data, self._folds, share)
+        detectors = [one and self._opened(one) for one in [run, *(runs if self._folds else [])]]
+
+        def detect(image: np.ndarray) -> Instances:
+            return fuse([one(image) for one in detectors if one]).above(LEAST_SCORE)
+
+        return Teacher(detect, self._on_held_out(detectors))
+
+    def of_owl(self, owl: Owl, prompts: dict[str, str]) -> Teacher:
+        """Try OWL-ViT, fitted to the labels."""
+
+        def fitted(held: Sequence[Record]) -> Detect:
+            records = [record for record in self._train if record not in held]
+            head = owl.fit(records, self._data.classes, prompts=prompts)
+            return owl_detector(owl, head, self._stages.config.tile, self._most)
+
+        detectors = [fitted(held) for held in ([], *self._folds)]
+        return Teacher(detectors[0], self._on_held_out(detectors))
+
+    def _opened(self, run: Run) -> Detect:
+        best = partial(self._detectors.open(run).best, count=self._most)
+        return lambda image: in_classes(best(image).above(LEAST_SCORE), self._data.classes)
+
+    def _on_held_out(self, detectors: Sequence[Detect | None]) -> list[Instances]:
+        """Run the first on the validation split, and each of the others on its fold."""
+        found: list[Instances] = []
+        for records, detect in zip((self._val, *self._folds), detectors, strict=True):
+            if detect:
+                found += detect_in_each(records, detect, "Held-out pictures")
+            else:
+                found += [record[:0].as_type(Instances) for record in records]
+        return found
+
+
+def owl_detector(owl: Owl, head: Head, tile: int | None, most: int) -> Detect:
+    if tile:
+        best = owl.predictor(head, tile=tile).best
+        return lambda image: best(image, most).above(LEAST_SCORE)
+    return lambda image: head.detect(owl.features(image), most=most).above(LEAST_SCORE)
