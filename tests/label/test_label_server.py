@@ -131,7 +131,7 @@ def test_every_confirmed_change_outlives_a_kill(tmp_path, monkeypatch, kills):
             number = int(record.names[-1][1:])
             assert number - saved[ids[record.image.name]] in (0, 1)  # 1 if only the answer was lost
             assert len(record) == number % 40 + 1
-        wait_until(lambda: not any(map(is_running, helpers)))
+        wait_until(lambda: not any(map(is_running, helpers)))  # noqa: B023
     assert len(ports) == 1  # where an open page finds it again
 
 

@@ -75,10 +75,12 @@ def blank_document(width: int, height: int) -> Document:
     return document | {"imageData": None, "imageHeight": height, "imageWidth": width}
 
 
-def annotation_of(document: Document) -> Annotation:
-    """Return what the page edits of a document."""
+def annotation_of(document: Document, outlines: bool = True) -> Annotation:
+    """Return what the page edits of a document. Tracing the `outlines` of masks takes time."""
     ours = document.get(_OURS, {})
     shapes = [*_read(document["shapes"])[0], *_read(ours.get("proposals", []), scored=True)[0]]
+    for shape in shapes if outlines else []:
+        shape.outline = [polygon for entry in shape.entries for polygon in _polygons(entry)]
     tally = {key: ours[key] for key in ("offered", "accepted", "corrected") if key in ours}
     return Annotation(shapes=shapes, finished=not labelme.is_unfinished(document), **tally)
 
@@ -174,7 +176,6 @@ def _read(entries: list[Document], scored: bool = False) -> tuple[list[Shape], l
             box=tuple(geometry.corners),
             score=parts[0]["score"] if scored else None,
             ignored=_why_ignored(parts[-1]),
-            outline=_polygons(geometry.outline),
             entries=[_without(part, "score") for part in parts] if scored else parts,
         )
         for geometry, parts in objects.values()
@@ -218,7 +219,8 @@ def _outline_entries(outline: Any, record: Record) -> list[Document]:
     return [{"points": points, "shape_type": "mask", "mask": base64.b64encode(png).decode()}]
 
 
-def _polygons(outline: Any) -> list[list[float]]:
+def _polygons(entry: Document) -> list[list[float]]:
+    outline = (shape := labelme.shape_of(entry)) and shape.outline
     return traced(outline()) if callable(outline) else [list(part) for part in outline or []]
 
 

@@ -90,6 +90,11 @@ def _add_pictures(app: FastAPI, session: Session) -> None:
     def picture(entry: Listed) -> dict[str, Any]:
         header = read_header(entry.image)
         annotation, revision = store.read(entry, header)
+        annotation.shapes = [
+            one
+            for one in annotation.shapes
+            if one.score is None or one.label in store.notes.classes
+        ]
         return {
             "width": header.width,
             "height": header.height,

@@ -33,7 +33,7 @@ class Assistant:
         self._edition = 0  # rises with each refit
         self._scored_edition = 0
         self._lesson: object = None  # what the last refit was given
-        self._studied: set[str] = set()
+        self._studied: dict[str, bool] = {}  # False for a picture that the models cannot read
         self._has_owl: bool | None = None  # None until it is first needed
         self._has_checkpoint = False
         self._model: str | None = None
@@ -85,7 +85,7 @@ class Assistant:
                 if not self._step():
                     self._activity = None
                     self._wake.wait(_PAUSE)
-        except ChildProcessError as error:
+        except (ChildProcessError, RexdetError) as error:
             self._troubles["process"] = f"Proposals have stopped until the next start: {error}"
         finally:
             self._has_ended, self._activity = True, None
@@ -115,7 +115,7 @@ class Assistant:
             run, pictures = trial
             name = f"{self._trials.recipe}, trained on {pictures}"
             if self._call("Opening the stronger model", "add_checkpoint", run, name, pictures):
-                self._has_checkpoint, self._lesson, self._studied = True, None, set()
+                self._has_checkpoint, self._lesson, self._studied = True, None, {}
             return True
         return False
 
@@ -130,7 +130,7 @@ class Assistant:
 
     def _open_owl(self) -> bool:
         self._call("Opening OWL-ViT, which is downloaded once", "open_owl")
-        self._has_owl, self._lesson, self._studied = "open_owl" not in self._troubles, None, set()
+        self._has_owl, self._lesson, self._studied = "open_owl" not in self._troubles, None, {}
         return True
 
     def _propose(self, older_than: int) -> bool:
@@ -146,18 +146,18 @@ class Assistant:
         lesson = [entry.stamp for entry in finished], prompts
         if lesson == self._lesson or not (self._has_owl or self._has_checkpoint):
             return False
-        new = [entry for entry in finished if entry.id not in self._studied]
-        if len(new) <= 1:
-            self._studied.update(entry.id for entry in new)
+        if not (new := [entry for entry in finished if entry.id not in self._studied]):
             return self._refit(finished, prompts)
-        self._studied.add(new[0].id)
+        self._studied[new[0].id] = False
         for record in self._records(new[:1], prompts):
-            self._call(f"Learning the finished pictures: {len(new)} to go", "study", record)
+            self._call(f"Learning from pictures, {len(new)} to go", "study", record)
+            self._studied[new[0].id] = "study" not in self._troubles
         return True
 
     def _refit(self, finished: list[Entry], prompts: dict[str, str]) -> bool:
         self._lesson = [entry.stamp for entry in finished], prompts
-        records, renamed = self._records(finished, prompts), self._store.notes.renamed
+        readable = [entry for entry in finished if self._studied.get(entry.id)]
+        records, renamed = self._records(readable, prompts), self._store.notes.renamed
         self._model = self._call("Refitting", "refit", records, prompts, renamed) or self._model
         self._edition += 1
         wanted = {entry.id for entry in self._wanted}

@@ -11,6 +11,7 @@ from .store import Entry, Store
 
 _AHEAD = 4  # pictures that are chosen before they are needed
 _FIRST_CANDIDATES, _MOST_CANDIDATES = 16, 256  # to choose among; the first choice must be quick
+_FIRST_EARLIER = 100  # labelled pictures that the first choice waits for
 _SIDE = 256  # of the pixels that a summary is made from
 
 
@@ -21,6 +22,8 @@ class Queue:
         self._store = store
         self._unseen = [entry for entry in store.entries.values() if entry.status == "todo"]
         random.Random(0).shuffle(self._unseen)
+        earlier = (entry for entry in store.entries.values() if entry.status != "todo")
+        self._earlier = sorted(earlier, key=lambda entry: entry.order)  # yet to be summarised
         self._summaries: dict[str, PictureSummary | None] = {}  # None if it cannot be read
         self._candidates: list[Entry] = []
         self._chosen: list[Entry] = []
@@ -72,7 +75,9 @@ class Queue:
         if not self._unseen and not self._candidates:
             return False
         is_short = len(self._waiting()) < _AHEAD
-        if is_short and (len(self._candidates) >= _FIRST_CANDIDATES or not self._unseen):
+        if self._earlier and (not is_short or len(self._summaries) < _FIRST_EARLIER):
+            self._summary(self._earlier.pop())
+        elif is_short and (len(self._candidates) >= _FIRST_CANDIDATES or not self._unseen):
             self._choose()
         elif self._unseen and len(self._candidates) < _MOST_CANDIDATES:
             if self._summary(self._unseen[-1]):
@@ -83,9 +88,10 @@ class Queue:
         return True
 
     def _choose(self) -> None:
-        chosen = {entry.id for entry in self._chosen}
-        taken = (e for e in self._store.entries.values() if e.id in chosen or not self._is_new(e))
-        known = [one for entry in taken if not self._has_ended and (one := self._summary(entry))]
+        taken = {entry for entry in self._store.entries.values() if not self._is_new(entry)}
+        taken = (taken | set(self._chosen)) - set(self._earlier)
+        in_order = sorted(taken, key=lambda entry: entry.id)
+        known = [one for entry in in_order if (one := self._summary(entry))]
         pool = [one for entry in self._candidates if (one := self._summary(entry))]
         picks = [self._candidates[index] for index, _ in choose(pool, known, _AHEAD)]
         rest = [entry for entry in self._candidates if entry not in picks]

@@ -15,13 +15,14 @@ from ....config.settings.loading import DEFAULT_RECIPE
 from ....core.errors import InputError, RexdetError
 from ....core.files import cache_folder, write_output
 from ....core.runtime.availability import has_mxnet, require_mxnet, why_no_mxnet
-from ....core.storage.checkpoint import BEST
+from ....core.storage.checkpoint import BEST, LAST
 from ....utils.run_folder import REPORT
 from .children import Command
 from .store import Entry, Store, encoded, picture_id
 
 ONNX = "detector.onnx"  # in the run folder
 FIRST_TRIAL, _GROWTH = 24, 1.5  # finished pictures, and how many times as many for the next trial
+_MOST_TRIED = 500  # pictures in a trial: the latest
 _HELD_OUT_EVERY = 5
 _SHOWN_FINDINGS = 8
 _EPOCH = re.compile(r"Epoch (\d+) of (\d+): .*\((.+) left\)")
@@ -111,7 +112,7 @@ class Training:
         kept = {key: self._progress[key] for key in ("command", "score") if key in self._progress}
         if is_stopped:
             failure = None
-        if not failure and (run / BEST).exists():
+        if not failure and any((run / name).exists() for name in (BEST, LAST)):
             self._progress = kept | {"phase": "Exporting"}
             self._command = Command(["export", "--checkpoint", run, "--onnx", run / ONNX])
             failure = self._command.wait()
@@ -155,7 +156,7 @@ class Trials:
                 self.trouble = f"The trial of {self.recipe} failed: {error}"
         if not self._unreported:
             return None
-        size = _size(folder := self._unreported.pop(0))
+        size = min(_size(folder := self._unreported.pop(0)), _MOST_TRIED)
         return folder / "run", size - size // _HELD_OUT_EVERY
 
     def stop(self) -> None:
@@ -169,7 +170,7 @@ class Trials:
         for old in set(self._folder.glob("trial-*")) - set(sorted(ended, key=_size)[-1:]):
             shutil.rmtree(old, ignore_errors=True)
         folder = self._folder / f"trial-{len(finished)}"
-        for number, entry in enumerate(finished, 1):
+        for number, entry in enumerate(finished[-_MOST_TRIED:], 1):
             split = "train" if number % _HELD_OUT_EVERY else "val"
             file = folder / "data" / split / entry.id / f"{entry.image.stem}.json"
             write_output(file, encoded(self._store.document(entry)[0], entry.image, file))

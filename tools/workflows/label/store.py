@@ -143,9 +143,10 @@ class Store:
         with self._lock:
             if not entry.file:
                 file = self._free_file(entry, split)
+                with _understood(entry.name):
+                    self._summarise(entry, document)
                 write_output(file, encoded(document, entry.image, file))
                 entry.file = file
-                self._summarise(entry, document)
 
     def add_classes(self, prompts: Mapping[str, str]) -> None:
         """Add the classes that are new, and take the prompts that are not empty."""
@@ -241,7 +242,7 @@ class Store:
         return next(f for group in ([whole_name], files) for f in group if not os.path.lexists(f))
 
     def _summarise(self, entry: Entry, document: Document) -> None:
-        annotation = annotations.annotation_of(document)
+        annotation = annotations.annotation_of(document, outlines=False)
         entry.status = "done" if annotation.finished else "begun"
         entry.counts = Counter(shape.label for shape in annotation.own_shapes)
         entry.order = annotations.place_in_order(document)
@@ -257,7 +258,9 @@ class Store:
         if not self.notes.renaming:
             return
         for entry in self.entries.values():
-            if entry.file and entry.status != "damaged":
+            if not entry.file:
+                continue
+            with suppress(DataError), _understood(entry.file):  # a damaged one must stop no save
                 document, _ = self.document(entry)
                 renamed = annotations.with_class_renamed(document, *self.notes.renaming)
                 if renamed != document:

@@ -58,7 +58,7 @@ function showSaving(project, saver) {
   document.title = `${failure ? "Not saved · " : ""}${project.state.name} · rexdet label`;
   part("alarm").hidden = !failure && !project.trouble;
   const pictures = counted(failures.length, "picture");
-  say("alarm-title", failure ? `Your changes to ${pictures} are not saved.` : "No connection.");
+  say("alarm-title", failure ? `Your changes to ${pictures} are not saved:` : "No connection.");
   say("alarm-text", failure?.message ?? project.trouble);
   part("conflict").hidden = !failure?.isConflict;
 }

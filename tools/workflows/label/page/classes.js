@@ -109,7 +109,7 @@ export class Classes {
     /** @type {(sign: string, title: string, onclick: () => void) => HTMLElement} */
     const tool = (sign, title, onclick) =>
       make("button", { title, ariaLabel: title, onclick }, sign);
-    const remove = () => this.#project.request("classes/remove", { name }).catch(toast);
+    const remove = () => this.#remove(name).catch(toast);
     const tools = make(
       "span",
       { className: "tools" },
@@ -141,6 +141,14 @@ export class Classes {
     this.#field.value = "";
     this.#field.blur();
     this.choose(this.#project.classes.indexOf(name));
+  }
+
+  /** @param {string} name */
+  async #remove(name) {
+    if (!(await this.#saver.settled()))
+      throw new Error("A class is removed only when all is saved.");
+    await this.#project.request("classes/remove", { name });
+    await this.#desk.reload(); // which drops its proposals
   }
 
   /**

@@ -1,5 +1,6 @@
 // Which picture is open: loading it, giving it its proposals, and going on to the next.
 
+import { toast } from "./dom.js";
 import { Pixels } from "./pixels.js";
 import { call } from "./server.js";
 import { Sheet } from "./sheet.js";
@@ -119,7 +120,7 @@ export class Desk extends EventTarget {
 
   /** Opens the next varied picture, and waits for one if none is chosen yet. */
   async next() {
-    const opening = ++this.#opening;
+    const opening = this.#opening;
     let [id] = this.#upcoming();
     while (!id && !this.#project.trouble) {
       await this.#saver.settled();
@@ -130,7 +131,9 @@ export class Desk extends EventTarget {
       await new Promise((resolve) => setTimeout(resolve, 100));
     }
     if (id) return this.open(id);
-    this.isAtEnd = !this.#project.trouble && (this.sheet?.now.finished ?? true);
+    if (this.#project.trouble) return;
+    this.isAtEnd = this.sheet?.now.finished ?? true;
+    if (!this.isAtEnd) toast("This is the last picture that is left to label.");
     this.#changed();
   }
 

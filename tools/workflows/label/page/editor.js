@@ -23,6 +23,7 @@ import { View } from "./view.js";
 
 const REACH = 6; // pixels of the screen within which a grip or a side is hit
 const DRAG = 3; // the pixels that make a press a drag, and that a new shape must span
+const MOST_CAPTIONS = 100; // among more shapes in view, only the active ones are named
 const ZOOM_SPEED = 0.0018; // for each pixel of the wheel; a pinch sends far smaller numbers
 
 /** Sends `change` when its selection or its view has changed, and `classless` for want of one. */
@@ -418,16 +419,18 @@ export class Editor extends EventTarget {
     const draft = this.#gesture?.draft ?? [];
     const drafted = new Set(draft.map((shape) => shape.key));
     const hovered = this.#gesture?.draft ? undefined : this.#hovered();
-    const resting = this.shapes.filter((shape) => !drafted.has(shape.key));
+    const resting = this.shapes.filter(
+      (shape) => !drafted.has(shape.key) && this.view.shows(shape.box),
+    );
     const active = resting.filter((shape) => shape === hovered || this.#selected.has(shape.key));
     const colour = (/** @type {Shape} */ shape) => this.#colourOf(shape.label);
     for (const shape of resting) painter.shape(shape, colour(shape), active.includes(shape));
-    for (const shape of this.showsCaptions ? resting : []) {
-      if (!active.includes(shape)) painter.caption(shape, colour(shape), false);
+    for (const shape of this.showsCaptions && resting.length <= MOST_CAPTIONS ? resting : []) {
+      if (!active.includes(shape)) painter.caption(shape, colour(shape), resting);
     }
     if (this.spotlight) painter.spotlight(this.spotlight.box, this.spotlight.suggested);
     for (const shape of active) {
-      painter.caption(shape, colour(shape), true);
+      painter.caption(shape, colour(shape), []);
       painter.grips(shape, this.#selected.has(shape.key) ? "#fff" : colour(shape));
     }
     const isAiming = this.#gesture ? draft.length === 1 : this.#canvas.style.cursor === "crosshair";

@@ -28,9 +28,7 @@ const project = await Project.open().catch((error) => {
   throw error;
 });
 const saver = new Saver();
-const editor = new Editor(find("canvas", HTMLCanvasElement), (name) =>
-  project.colourOf(name),
-);
+const editor = new Editor(find("canvas", HTMLCanvasElement), (name) => project.colourOf(name));
 const desk = new Desk(project, editor, saver);
 const strip = new Strip(project, desk);
 const classes = new Classes(project, editor, desk, saver);
@@ -71,9 +69,16 @@ function thin(step) {
   editor.redraw();
 }
 
-function moveOn() {
-  if (strip.isPicked) strip.go(1);
+/** Goes on to a varied picture, or along the strip where that is filtered or all was done. */
+function moveOn(wasDone = !!desk.sheet?.now.finished) {
+  const { next, complete } = project.state.queue;
+  if (strip.isPicked || (wasDone && complete && !next.length)) strip.go(1);
   else desk.next();
+}
+
+function finish() {
+  const wasDone = !!desk.sheet?.now.finished;
+  if (!editor.isBusy && desk.finish()) moveOn(wasDone);
 }
 
 /** @param {string} key */
@@ -140,8 +145,8 @@ const arrows = (prefix) =>
 // biome-ignore format: a command to a line reads as a table
 addCommands({
   Pictures: [
-    { text: "Accept all, finish, and go on", keys: ["enter"], name: "finish", run: () => !editor.isBusy && desk.finish() && moveOn() },
-    { text: "Go on without finishing", keys: ["s"], name: "skip", run: moveOn },
+    { text: "Accept all, finish, and go on", keys: ["enter"], name: "finish", run: finish },
+    { text: "Go on without finishing", keys: ["s"], name: "skip", run: () => moveOn() },
     { text: "Back to the last picture", keys: ["b"], name: "back", run: () => desk.back() },
     { text: "Previous, next in the strip", keys: ["a", "d"], repeats: true, run: (key) => strip.go(key === "d" ? 1 : -1) },
     { text: "Mark as not finished", keys: ["u"], name: "reopen", run: () => desk.sheet?.reopen() },

@@ -29,7 +29,6 @@ export class Painter {
    * @param {boolean} isActive
    */
   shape(shape, colour, isActive) {
-    const { context } = this;
     for (const polygon of shape.outline ?? []) {
       this.#trace(polygon.flatMap((x, n) => (n % 2 ? [] : [[x, polygon[n + 1] ?? 0]])));
       this.#fill(colour, 0.25);
@@ -38,25 +37,35 @@ export class Painter {
     if (isActive || shape.score === null) this.#fill(colour, isActive ? 0.16 : 0.06);
     const dashes = shape.ignored ? [2, 3] : shape.score === null ? [] : [6, 4];
     this.#stroke(colour, shape.score === null ? 2 : 1.5, dashes);
-    context.setLineDash([]);
   }
 
   /**
-   * Draws the class above a shape. Unless `always`, a shape much smaller than that gets none.
+   * Draws the class above a shape, unless that would hide any of the `others`.
    * @param {Shape} shape
    * @param {string} colour
-   * @param {boolean} always
+   * @param {Shape[]} others
    */
-  caption(shape, colour, always) {
-    const { context } = this;
+  caption(shape, colour, others) {
+    const { context, view } = this;
     const remark = shape.ignored ? ` (${shape.ignored})` : shape.score === null ? "" : "?";
     const text = shape.label.slice(0, 40) + remark;
-    const [x, y] = this.view.toScreen([shape.box[0], shape.box[1]]);
+    const [x, y] = view.toScreen([shape.box[0], shape.box[1]]);
+    const top = y < TAG_HEIGHT && y >= 0 ? y : y - TAG_HEIGHT;
     context.font = FONT;
-    const room = (shape.box[2] - shape.box[0]) * this.view.scale;
-    if (!always && context.measureText(text).width > 1.25 * room) return;
+    const right = x + context.measureText(text).width + 10;
+    const [x1, y1, x2, y2] = [
+      ...view.toPicture([x, top]),
+      ...view.toPicture([right, top + TAG_HEIGHT]),
+    ];
+    /** @param {Shape} other a large one loses little, unless its own caption is there */
+    const isHidden = ({ box }) => {
+      const [width, height] = [Math.min(box[2] - box[0], 2 * (x2 - x1)), box[3] - box[1]];
+      const bottom = height > 4 * (y2 - y1) ? box[1] : box[3];
+      return x1 < box[0] + width && x2 > box[0] && y1 < bottom && y2 > box[1] - (y2 - y1);
+    };
+    if (others.some((other) => other !== shape && isHidden(other))) return;
     const [ground, ink] = shape.score === null ? [colour, INK] : ["rgb(16 19 24 / 0.78)", colour];
-    this.tag(text, [x - 1, y < TAG_HEIGHT && y >= 0 ? y : y - TAG_HEIGHT], ground, ink);
+    this.tag(text, [x - 1, top], ground, ink);
   }
 
   /**
@@ -110,7 +119,7 @@ export class Painter {
   }
 
   /**
-   * Dims all but the surroundings of some boxes, and draws the one that is suggested.
+   * Dims all but the surroundings of a box in doubt, and of the one that is suggested for it.
    * @param {Box} box
    * @param {Box | null} suggested
    */
@@ -124,12 +133,19 @@ export class Painter {
     context.roundRect(x1 - 24, y1 - 24, x2 - x1 + 48, y2 - y1 + 48, 10);
     context.fillStyle = "rgb(0 0 0 / 0.45)";
     context.fill("evenodd");
-    if (!suggested) return;
-    const [x, y] = view.toScreen([suggested[0], suggested[1]]);
-    context.beginPath();
-    context.rect(x, y, (b[2] - b[0]) * view.scale, (b[3] - b[1]) * view.scale);
-    this.#stroke("#fff", 2, [6, 4]);
-    context.setLineDash([]);
+    if (`${box}` !== `${suggested}`) this.#frame(box, []);
+    if (suggested) this.#frame(suggested, [6, 4]);
+  }
+
+  /**
+   * @param {Box} box
+   * @param {number[]} dashes
+   */
+  #frame([x1, y1, x2, y2], dashes) {
+    const { scale } = this.view;
+    this.context.beginPath();
+    this.context.rect(...this.view.toScreen([x1, y1]), (x2 - x1) * scale, (y2 - y1) * scale);
+    this.#stroke("#fff", 2, dashes);
   }
 
   /** @param {Point[]} corners in the picture */
@@ -164,6 +180,7 @@ export class Painter {
     context.lineWidth = width;
     context.strokeStyle = colour;
     context.stroke();
+    context.setLineDash([]);
   }
 }
 

@@ -7,7 +7,7 @@ import { counted, make, part, refill, say, svg } from "./dom.js";
 
 const WINDOW = 10; // pictures that each point of the curve sums
 const WORTHWHILE = 0.01; // of AP
-const TELLING = 15; // held-out pictures, under which a lack of gain says nothing
+const TELLING = 30; // held-out pictures, under which a lack of gain says nothing
 const [LEFT, RIGHT, TOP, BOTTOM] = [34, 244, 6, 76];
 
 /** @param {Project} project */
@@ -52,8 +52,8 @@ function verdict({ gain, earlier_pictures: earlier, pictures }, { model, trial }
   const change = `${gain < 0 ? "−" : "+"}${Math.abs(gain).toFixed(2)} AP since ${earlier} pictures`;
   if (gain >= WORTHWHILE) return `More labels still pay: ${change}.`;
   if (pictures < TELLING) return `It is too early to say whether more labels pay: ${change}.`;
-  const untried = model?.startsWith("OWL") ? ` ${trial.recipe} may still gain from them.` : "";
-  return `More labels have stopped helping this model: ${change}.${untried}`;
+  if (!model?.startsWith("OWL")) return `More labels have stopped paying: ${change}.`;
+  return `OWL-ViT gains little now (${change}), but ${trial.recipe} may.`;
 }
 
 /** @param {Entry[]} entries */

@@ -1,6 +1,6 @@
 // The strip of thumbnails and its filters. Only the rows that are in view exist.
 
-import { counted, find, make, part, refill, say } from "./dom.js";
+import { counted, find, make, part, refill, say, toast } from "./dom.js";
 
 /** @import { Desk } from "./desk.js" */
 /** @import { Entry } from "./types.js" */
@@ -60,6 +60,7 @@ export class Strip {
     const side = step > 0 ? all.slice(place + 1) : all.slice(0, place).reverse();
     const next = side.find((entry) => passing.has(entry));
     if (next) this.#desk.open(next.id);
+    else toast(`This is the ${step > 0 ? "last" : "first"} picture of the strip.`);
   }
 
   render() {

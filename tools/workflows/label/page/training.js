@@ -1,6 +1,6 @@
 // The panel that trains the real detector, and offers its report and its ONNX file.
 
-import { counted, find, part, say, toast } from "./dom.js";
+import { counted, find, make, part, refill, say, toast } from "./dom.js";
 
 /** @import { Project } from "./project.js" */
 /** @import { Saver } from "./saver.js" */
@@ -52,6 +52,21 @@ function showTraining({ state: { training }, pictures }, minutes) {
   say("training-score", training.score);
   part("report").hidden = !training.report || running;
   part("onnx").hidden = !training.onnx;
-  say("run-command", training.command ?? training.run);
-  say("next-command", !running && training.next_command + (minutes ? ` --minutes ${minutes}` : ""));
+  showCommand("run-command", training.command ?? training.run);
+  showCommand(
+    "next-command",
+    !running && training.next_command + (minutes ? ` --minutes ${minutes}` : ""),
+  );
+}
+
+/**
+ * @param {string} id
+ * @param {string | false | null} line
+ */
+function showCommand(id, line) {
+  part(id).hidden = !line;
+  const words = (line || "").split(" ");
+  refill(part(id), line, () =>
+    words.flatMap((word) => [new Text(" "), make("span", {}, word)]).slice(1),
+  );
 }

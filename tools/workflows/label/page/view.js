@@ -27,6 +27,12 @@ export class View {
   /** @type {(point: Point) => Point} the nearest point in the picture */
   inside = ([x, y]) => [clamp(x, 0, this.picture[0]), clamp(y, 0, this.picture[1])];
 
+  /** @param {Box} box */
+  shows([x1, y1, x2, y2]) {
+    const [left, top, right, bottom] = [...this.toScreen([x1, y1]), ...this.toScreen([x2, y2])];
+    return right >= 0 && bottom >= 0 && left <= this.screen[0] && top <= this.screen[1];
+  }
+
   fit() {
     this.#centre([this.picture[0] / 2, this.picture[1] / 2], this.#fittedScale());
     this.isFitted = true;
