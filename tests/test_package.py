@@ -23,6 +23,7 @@ DOORS = {
     ("core.storage.migrations", "core.backend.symbols"),
     ("tools.workflows.converting", "core.importing.detectors"),
     ("tools.workflows.diagnosis", "core.backend.devices"),
+    ("tools.workflows.labelling.auditing", "tools.workflows.labelling.cross_validating"),
     ("tools.workflows.rates", "tools.workflows.training.range_test"),
     ("tools.workflows.training", "tools.workflows.training.leading"),
     ("tools.workflows.training", "tools.workflows.training.stages"),

@@ -19,6 +19,8 @@ Kind = Literal["wrong_class", "missing", "loose", "duplicate", "spurious"]
 LEAST_SCORE = 0.02  # of a detection that counts as evidence
 _LEAST_FINDING = 0.1
 _CROWDED = 0.01  # of the labels: so many better findings of its kind halve a finding's score
+_LEAST_F1 = 0.6  # of a detector that can judge labels
+_TRUSTED_SHARE, _FEWEST_TRUSTED = 0.05, 20  # of the labels, that a weaker one may doubt
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,24 @@ def find_faults(
         faults += _PictureAudit(picture, thresholds, prior).faults(known)
     crowded = max(10, _CROWDED * dataset.class_counts().sum())
     return _ranked([fault for fault in faults if fault.score >= _LEAST_FINDING], crowded)
+
+
+def weakness(dataset: Dataset, detections: Sequence[Instances], known: np.ndarray) -> str | None:
+    """Say why the detections cannot judge the labels of the `known` classes, if they cannot."""
+    judged = Dataset(dataset.classes, [record[known[record.labels]] for record in dataset.records])
+    found = [one[known[one.labels]] for one in detections]
+    if (f1 := Review(judged, found).curve().f1.max()) >= _LEAST_F1:
+        return None
+    return (
+        f"the detector is too weak to judge these labels: its F1 on them is {f1:.2f}, and it needs "
+        f"{_LEAST_F1}. Most of its doubts are its own mistakes, so only the strongest are listed"
+    )
+
+
+def strongest(faults: list[Fault], dataset: Dataset) -> list[Fault]:
+    """Return the few findings of a weak detector that are worth a look, and all duplicates."""
+    most = max(_FEWEST_TRUSTED, _TRUSTED_SHARE * dataset.class_counts().sum())
+    return [one for rank, one in enumerate(faults) if rank < most or one.kind == "duplicate"]
 
 
 def _ranked(faults: list[Fault], crowded: float) -> list[Fault]:
@@ -131,7 +151,8 @@ class _PictureAudit:
         odds = (seen + LEAST_SCORE) ** 2 * self.prior(self.record, row)
         # The prior alone accuses no label: the detector must have seen a trace of the other class.
         rivals = odds * _ramp(seen, 0, LEAST_SCORE) * (np.arange(len(odds)) != own)
-        score = rivals.sum() / (rivals.sum() + odds[own])
+        # Only a class that beats the label's counts. A detector gives some score to every class.
+        score = max(rivals.max() - odds[own], 0) / (rivals.max() + odds[own])
         return Fault(self.record, "wrong_class", score, row, int(rivals.argmax()))
 
     def _loose(self, row: int) -> Fault:

@@ -34,8 +34,8 @@ OUTPUTS = [
     ("evaluate --checkpoint run --data data --split all --json", "a.json", [LABELS, WEIGHTS]),
     ("report run --data data --out", "a.html", [LABELS, "run/metrics.jsonl"]),
     (f"export --checkpoint run --check {PICTURE} --onnx", "a.onnx", [PICTURE, WEIGHTS]),
-    ("audit --checkpoint run --data data --json", "a.json", [LABELS, WEIGHTS]),
-    ("audit --checkpoint run --data data --out", "a.html", [LABELS]),
+    ("audit --checkpoint run --data data --folds 0 --json", "a.json", [LABELS, WEIGHTS]),
+    ("audit --checkpoint run --data data --folds 0 --out", "a.html", [LABELS]),
     (
         "suggest --checkpoint run pool --count 1 --data data --json",
         "a.json",

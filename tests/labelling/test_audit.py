@@ -10,8 +10,9 @@ import pytest
 from helpers import ROOT
 from rexdet import audit, convert, export
 from rexdet.core.data import Dataset, Record
-from rexdet.core.labelling.auditing import find_faults
+from rexdet.core.labelling.auditing import find_faults, strongest, weakness
 from rexdet.core.structures.instances import Instances
+from rexdet.tools.workflows.labelling import auditing, cross_validating
 
 GRID = np.float32([(x, y, x + 20, y + 20) for x in range(0, 300, 50) for y in range(0, 300, 50)])
 
@@ -75,6 +76,28 @@ def test_where_the_detector_wavers_the_other_labels_decide(clue):
     assert second is None or second.score < first.score / 4
 
 
+def test_a_label_is_sound_if_its_class_scores_best_however_near_the_others_come():
+    labels = np.arange(36) % 3
+    size = {"width": 400, "height": 400, "classes": list("abc")}
+    record = Record(boxes=GRID, labels=labels, image=Path("a.png"), **size)
+    others = np.concatenate([(labels + step) % 3 for step in range(3)])
+    found = Instances(np.vstack([GRID] * 3), others, np.repeat([0.4, 0.2, 0.2], 36))
+    assert find_faults(Dataset(list("abc"), [record]), [found], np.ones(3, bool), {}) == []
+
+
+def test_a_weak_detector_is_called_so_and_lists_only_its_strongest_doubts():
+    size = {"width": 400, "height": 400, "classes": ["a"]}
+    record = Record(boxes=GRID, labels=np.zeros(36, int), image=Path("a.png"), **size)
+    dataset, known = Dataset(["a"], [record]), np.ones(1, bool)
+    good = record.as_type(Instances, scores=np.full(36, 0.8))
+    assert weakness(dataset, [good], known) is None
+    poor = good.as_type(Instances, boxes=GRID + 25 * (np.arange(36) >= 9)[:, None])
+    assert "F1 on them is 0.25" in weakness(dataset, [poor], known)
+    faults = find_faults(dataset, [poor], known, {})
+    assert len(faults) > 30
+    assert strongest(faults, dataset) == faults[:20]
+
+
 def test_a_flood_of_one_kind_does_not_bury_a_weaker_finding_of_another():
     boxes = np.float32([GRID[0], GRID[0] + (5, 0, 5, 0)])
     record = Record(
@@ -111,12 +134,14 @@ def test_the_command_names_file_and_line_of_planted_faults(rexdet, trained, shap
     files[0].write_text("\n".join(kept))
     files[1].write_text("\n".join([first, f"0{triangle[1:]}", *rest]))
     files[2].write_text("\n".join([*lines, lines[0]]))
-    rexdet("audit", "--checkpoint", trained, "--data", "<b>", "--json", "all.json").ok()
+    rexdet(
+        "audit", "--checkpoint", trained, "--data", "<b>", "--folds", 0, "--json", "all.json"
+    ).ok()
     everything = json.loads(Path("all.json").read_text())
     assert {row["split"] for row in everything} <= {"train", "val"}
     scores = [row["score"] for row in everything]
     assert scores == sorted(scores, reverse=True)
-    rows = audit(trained, "<b>", "train")
+    rows = audit(trained, "<b>", "train", folds=0)
     planted = zip(("missing", "wrong_class", "duplicate"), files, (None, 2, 1), strict=True)
     assert {(kind, str(file.absolute()), line) for kind, file, line in planted} <= {
         (row["kind"], row["file"], row["line"]) for row in rows
@@ -142,6 +167,47 @@ def test_what_it_cannot_judge_or_must_not_overwrite_is_refused(rexdet, trained, 
 def test_an_exported_file_finds_what_its_checkpoint_finds(tmp_path):
     old = ROOT / "tests/format_1"
     exported = export(old / "run", tmp_path / "old.onnx")
-    first, second = (audit(one, old / "data", "val")[0] for one in (old / "run", exported))
+    first, second = (audit(one, old / "data", "val", folds=0)[0] for one in (old / "run", exported))
     assert (first["image"], first["kind"]) == (second["image"], second["kind"])
     assert first["bbox"] == pytest.approx(second["bbox"], abs=0.5)
+
+
+def test_each_learnt_picture_is_judged_by_a_detector_that_never_saw_it(
+    rexdet, trained, shapes, monkeypatch
+):
+    judged = {}
+
+    def detect_in_each(records, detector, title):
+        names = {record.image.name for record in records}
+        run = Path(detector.settings["out"])
+        learnt = {name for name, *_ in json.loads((run / "inventory.json").read_text())["train"]}
+        assert not names & learnt
+        assert len(names | learnt) >= 18
+        assert detector.settings["model"]["channels"] == 32  # as in the checkpoint
+        judged.update(dict.fromkeys(names, run))
+        return [detector(record.image) for record in records]
+
+    for module in (auditing, cross_validating):
+        monkeypatch.setattr(module, "detect_in_each", detect_in_each)
+    monkeypatch.setattr("rexdet.tools.workflows.training.stages.folds._LENGTH", 0.01)
+    monkeypatch.setattr("rexdet.tools.workflows.training.concluding.report_run", lambda *_: None)
+    said = rexdet("audit", "--checkpoint", trained, "--folds", 2).ok().err
+    assert {name for name in judged if judged[name] == trained} == {
+        path.name for path in shapes.glob("val/*.png")
+    }
+    assert (len(judged), len(set(judged.values()))) == (22, 3)
+    assert [run for run in set(judged.values()) if run.exists()] == [trained]
+    assert "too weak to judge" in said
+    assert "too weak to judge" in Path("audit.html").read_text()
+
+
+def test_without_mxnet_the_checkpoint_judges_all_and_says_so(rexdet, trained, monkeypatch):
+    monkeypatch.setattr(auditing, "has_mxnet", lambda: False)
+    assert "has learnt the labels of 18" in rexdet("audit", "--checkpoint", trained).ok().err
+    rexdet("audit").refused("--checkpoint, or --data")
+    rexdet("audit", "--checkpoint", trained, "--folds", 1).refused("--folds")
+
+
+@pytest.mark.slow
+def test_a_data_set_is_audited_with_no_checkpoint(shapes, tiny_config):
+    assert {row["split"] for row in audit(data=shapes, config=tiny_config)} <= {"train", "val"}

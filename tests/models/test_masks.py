@@ -132,7 +132,7 @@ def test_it_learns_masks_with_holes_and_its_onnx_file_scores_the_same(
     said = train(*SMALL[name], *STILL, *longer, seed, config=name, data=few).ok().out
     assert f"Validation-mask_AP={package.evaluate('run')['mask']['AP']:.4f}" in said
     scores = package.evaluate("run", split="train")["mask"]
-    assert "limit" not in rexdet("audit", "--checkpoint", "run").ok().err
+    assert "limit" not in rexdet("audit", "--checkpoint", "run", "--folds", 0).ok().err
     assert_learnt(scores["AP"], 0.35)
     assert_learnt(scores["per_class_AP50"]["ring"], 0.5)
     package.export("run", "a.onnx")

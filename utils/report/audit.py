@@ -46,7 +46,12 @@ def where(fault: Fault) -> str:
 
 
 def write_audit(
-    path: Path, name: str, dataset: Dataset, faults: Sequence[Fault], splits: Mapping[Record, str]
+    path: Path,
+    name: str,
+    dataset: Dataset,
+    faults: Sequence[Fault],
+    splits: Mapping[Record, str],
+    warning: str | None = None,
 ) -> None:
     """Write the page, with a card for each of the likeliest faults."""
     by_picture = defaultdict(list)
@@ -60,6 +65,7 @@ def write_audit(
         path,
         "audit.html",
         name=name,
+        warning=warning,
         pictures=len(dataset),
         boxes=int(dataset.class_counts().sum()),
         total=len(faults),
