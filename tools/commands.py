@@ -66,7 +66,7 @@ COMMANDS = {
     "check": Command("Show what a data set holds, and what is wrong with it.", _show_findings),
     "convert": Command("Write a data set in another layout, or bring in old weights and data."),
     "label": Command("Label photos in a page that learns to propose the boxes, and train there."),
-    "suggest": Command("Choose the pictures that are most worth labelling next."),
+    "suggest": Command("Choose varied pictures or frames to label next, with no duplicates."),
     "audit": Command(
         "List the labels that are probably wrong, the likeliest first.",
         defaults={"out": "audit.html"},

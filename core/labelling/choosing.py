@@ -1,7 +1,7 @@
-"""Which pictures are most worth labelling next.
+"""Which pictures to label next: varied ones, and no duplicates.
 
-One by one, it takes the picture that the detector is most unsure of, and that stands for most of
-the pool which no labelled or chosen picture resembles (after uncertainty herding).
+One by one, it takes the picture that stands for most of the pool which no labelled or chosen
+picture resembles (greedy facility location).
 """
 
 import heapq
@@ -10,15 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import some_of
-from ..evaluation.review import chances_of
-from ..structures.instances import Instances
-from .likeness import DuplicateIndex
+from .likeness import DuplicateIndex, colours_and_edges, squeezed, thumbnail
 
-LEAST_SCORE = 0.02  # of a detection that counts
 _SAMPLE = 1000  # pictures that stand for a larger pool, so that time grows only with its size
-_PRIOR_BOXES = 5  # added to each class's count, or a class with none would outweigh all else
-_LEAST_WORTH = 0.5  # of the mean: a picture with no detection may show what was never labelled
 _ALIKE = 0.5
 
 
@@ -28,43 +22,26 @@ class PictureSummary:
 
     embedding: np.ndarray
     thumbnail: np.ndarray
-    objects: np.ndarray  # (classes,) how many it shows, by its labels or by the detector
-    doubts: np.ndarray  # (classes,) a detection at its class's threshold counts 1
 
 
-def objects_and_doubts(
-    found: Instances, thresholds: Sequence[float]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Count each class's expected objects, and its doubtful ones, from a picture's detections."""
-    found = found.above(LEAST_SCORE)
-    chances = chances_of(found, thresholds)
-    return (
-        np.bincount(found.labels, chances, len(thresholds)),
-        np.bincount(found.labels, 4 * chances * (1 - chances), len(thresholds)),
-    )
+def summarise(pixels: np.ndarray, embedding: np.ndarray | None = None) -> PictureSummary:
+    """Summarise an RGB picture. Without an `embedding`, its colours and edges describe it."""
+    square = squeezed(pixels)
+    described = colours_and_edges(square) if embedding is None else embedding
+    return PictureSummary(described, thumbnail(square))
 
 
 def choose(
-    pool: Sequence[PictureSummary],
-    labelled: Sequence[PictureSummary],
-    classes: Sequence[str],
-    count: int,
+    pool: Sequence[PictureSummary], labelled: Sequence[PictureSummary], count: int
 ) -> Iterator[tuple[int, str]]:
     """Yield places in `pool`, the best first, each with its reason. Near-duplicates are skipped."""
     if not (count := min(count, len(pool))):
         return
     taken = DuplicateIndex([one.thumbnail for one in labelled], count)
     coverage = _Coverage(pool, labelled)
-    boxes = sum((one.objects for one in labelled), np.full(len(classes), float(_PRIOR_BOXES)))
-
-    def unsure(index: int) -> float:
-        """Return what its doubtful objects would add to their classes; a rare one counts most."""
-        return float(np.log1p(pool[index].doubts / boxes).sum())
-
-    least = _LEAST_WORTH * np.mean([unsure(index) for index in range(len(pool))]) + 1e-9
 
     def entry(index: int) -> tuple[float, int]:
-        return -(least + unsure(index)) * np.sqrt(coverage.gain(index)), index
+        return -coverage.gain(index), index
 
     # A picture's worth can only fall, so only the one on top has to be reckoned anew.
     queue = sorted(map(entry, range(len(pool))))
@@ -73,10 +50,9 @@ def choose(
         if queue and (now := entry(index)) > queue[0]:
             heapq.heappush(queue, now)
         elif pool[index].thumbnail not in taken:
-            yield index, f"{_describe_doubts(pool[index], classes)}; {coverage.describe(index)}"
+            yield index, coverage.describe(index)
             taken.add(pool[index].thumbnail)
             coverage.add(index)
-            boxes += pool[index].objects
             count -= 1
 
 
@@ -117,11 +93,3 @@ class _Coverage:
     def _cover(self, features: np.ndarray) -> None:
         nearest = (self._features @ features.T).max(1).clip(0) ** 2
         self._covered = np.maximum(self._covered, nearest)
-
-
-def _describe_doubts(picture: PictureSummary, classes: Sequence[str]) -> str:
-    counts = picture.doubts.round().astype(int)
-    named = [f"{counts[n]} {classes[n]}" for n in np.argsort(-counts, kind="stable") if counts[n]]
-    if named:
-        return f"unsure of {some_of(named, 3)}"
-    return "sure of what it finds" if picture.objects.sum() >= 0.5 else "nothing is found"

@@ -23,6 +23,20 @@ def thumbnail(image: np.ndarray) -> np.ndarray:
     return cv2.resize(image, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
 
 
+def colours_and_edges(square: np.ndarray) -> np.ndarray:
+    """Describe a picture by histograms of its colours, and of its edges at three scales."""
+    hsv = cv2.cvtColor(square, cv2.COLOR_RGB2HSV)
+    parts = [cv2.calcHist([hsv], [0, 1, 2], None, [8, 3, 3], [0, 180, 0, 256, 0, 256]).ravel()]
+    grey = cv2.cvtColor(square, cv2.COLOR_RGB2GRAY)
+    for _ in range(3):
+        across, down = (abs(cv2.Sobel(grey, cv2.CV_32F, *axes)) for axes in ((1, 0), (0, 1)))
+        strength, angle = cv2.cartToPolar(across, down)
+        edges = cv2.calcHist([angle, np.log1p(strength)], [0, 1], None, [4, 6], [0, 1.6, 0, 7.5])
+        parts.append(edges.ravel())
+        grey = cv2.pyrDown(grey)
+    return np.concatenate([np.sqrt(part / part.sum()) for part in parts])
+
+
 class Embedder:
     """Gives a picture's embedding: the mean of the last feature map of a detector's backbone."""
 

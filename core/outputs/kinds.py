@@ -52,7 +52,7 @@ def is_rates(path: Path) -> bool:
 
 def is_suggestions(path: Path) -> bool:
     """Return whether this is the JSON of `suggest`."""
-    return _is_list_of(path, lambda keys: keys == {"image", "why"})
+    return _is_list_of(path, lambda keys: keys - {"frame"} == {"image", "why"})
 
 
 def is_findings(path: Path) -> bool:

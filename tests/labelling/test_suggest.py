@@ -13,7 +13,7 @@ from PIL import Image
 from helpers import ROOT
 from rexdet import suggest
 from rexdet.core.data.shapes import draw_shapes
-from rexdet.core.labelling.choosing import PictureSummary, choose
+from rexdet.core.labelling.choosing import choose, summarise
 from rexdet.core.labelling.likeness import DuplicateIndex, thumbnail
 from rexdet.tools.workflows.labelling.suggesting import _labelled_sets
 
@@ -22,13 +22,14 @@ def scene(seed, size=(320, 240)):
     return draw_shapes(*size, np.random.default_rng(seed))[0]
 
 
-def seen(seed, direction, doubts=(0, 0), objects=(0, 0)):
-    features = np.eye(8)[direction] + np.random.default_rng(seed).normal(0, 0.02, 8)
-    return PictureSummary(features, thumbnail(scene(seed)), np.float64(objects), np.float64(doubts))
+def seen(seed, direction):
+    return summarise(
+        scene(seed), np.eye(8)[direction] + np.random.default_rng(seed).normal(0, 0.02, 8)
+    )
 
 
 def chosen(pool, labelled, count):
-    return [index for index, _ in choose(pool, labelled, ["common", "rare"], count)]
+    return [index for index, _ in choose(pool, labelled, count)]
 
 
 def test_it_takes_one_of_each_kind_of_picture_that_is_not_labelled():
@@ -36,9 +37,30 @@ def test_it_takes_one_of_each_kind_of_picture_that_is_not_labelled():
     assert {index // 4 for index in chosen(pool, [seen(99, 0)], 3)} == {1, 2, 3}
 
 
-def test_among_alike_pictures_it_takes_the_unsure_and_of_those_the_rare_class():
-    pool = [seen(0, 1), seen(1, 2, (3, 0)), seen(2, 3, (0, 3)), seen(3, 4)]
-    assert chosen(pool, [seen(99, 0, objects=(50, 1))], 2) == [2, 1]
+def test_with_no_embedding_a_rare_look_is_chosen_among_many_of_another():
+    tints = [(180, 40, 40)] * 12 + [(40, 180, 40)] * 2 + [(40, 40, 180)] * 2
+    pool = [summarise(np.uint8(scene(n) / 8 + tint)) for n, tint in enumerate(tints)]
+    assert len({tints[index] for index in chosen(pool, [], 4)}) == 3
+
+
+def test_a_videos_frames_are_saved_once_for_each_scene(rexdet, tmp_path):
+    scenes = [scene(seed, (96, 64)) for seed in range(3)]
+    writer = cv2.VideoWriter("clip.avi", cv2.VideoWriter_fourcc(*"MJPG"), 4, (96, 64))
+    for one in np.repeat(scenes, 8, axis=0):
+        writer.write(one[..., ::-1].copy())
+    writer.release()
+    for _ in range(2):
+        assert (
+            "only 3" in rexdet("suggest", "clip.avi", "--copy", "next", "--json", "a.json").ok().err
+        )
+    frames = sorted(row["frame"] for row in json.loads(Path("a.json").read_text()))
+    assert [(frame // 8, frame % 4) for frame in frames] == [(0, 0), (1, 0), (2, 0)]
+    saved = sorted(Path("next").iterdir())
+    assert [path.name for path in saved] == [f"clip_{frame:06}.jpg" for frame in frames]
+    for path, one in zip(saved, scenes, strict=True):
+        assert abs(np.float32(Image.open(path)) - one).mean() < 10
+    Path("broken.mp4").write_text("no video")
+    rexdet("suggest", "clip.avi", "broken.mp4").refused("3 are suggested", "broken.mp4")
 
 
 def test_the_index_knows_altered_copies_but_not_a_scene_in_which_something_has_changed():
@@ -116,7 +138,7 @@ def test_json_replaces_only_an_earlier_list_of_the_command(rexdet, command):
     old = ROOT / "tests/format_1"
     Image.fromarray(scene(0)).save('a "b".png')
     given = [command, "--checkpoint", old / "run", "--data", old / "data", "--json", "list.json"]
-    given += ['a "b".png', "--count", 1] * (command == "suggest")
+    given += ['a "b".png', "--count", 1] if command == "suggest" else ["--folds", 0]
     Path("list.json").write_text(labels := '[{"image": "a.png", "annotations": []}]')
     rexdet(*given).refused("another file")
     assert Path("list.json").read_text() == labels

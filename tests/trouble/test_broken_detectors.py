@@ -108,9 +108,8 @@ def test_every_command_refuses_it(fault, rexdet):
     broken(spoil, version=2 if fault in OF_OPERATORS else 3)
     for command, *more in (
         ["evaluate", "--data", DATA],
-        ["audit", "--data", DATA],
+        ["audit", "--data", DATA, "--folds", 0],
         ["export", "--onnx", "a.onnx"],
-        ["suggest", DATA / "val", "--count", 1],
     ):
         rexdet(command, "--checkpoint", "run", *more).refused(said)
     rexdet("report", "run", "--data", DATA).refused(said)

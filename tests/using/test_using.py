@@ -105,7 +105,8 @@ def test_audit_finds_a_label_that_was_changed(detector, rexdet):
         one["id"] for one in labels["categories"] if one["id"] != first["category_id"]
     )
     Path("data/train/annotations.json").write_text(json.dumps(labels))
-    rexdet("audit", "--checkpoint", detector, "--data", "data", "--json", "a.json").ok()
+    folds = ["--folds", 0] if has_mxnet() else []
+    rexdet("audit", "--checkpoint", detector, "--data", "data", *folds, "--json", "a.json").ok()
     assert Path(read("a.json")[0]["image"]).name == PICTURE.name
     assert Path("audit.html").exists()
 
@@ -114,7 +115,7 @@ def test_suggest_chooses_among_unlabelled_pictures(detector, rexdet, shapes):
     given = [shapes / "train", "--count", 3, "--data", DATA, "--json", "a.json"]
     result = rexdet("suggest", "--checkpoint", detector, *given)
     if detector != RUN:
-        return result.refused("gives no features")
+        return result.refused("does not name its data")
     result.ok()
     assert len({row["image"] for row in read("a.json")}) == 3
 
@@ -165,7 +166,7 @@ for line in sys.argv[1:]:
         "predict --checkpoint a.onnx data/val --tile 64 --json a.json --draw drawn",
         "predict --checkpoint run clip.mp4 --track --json a.json --draw drawn",
         "evaluate --checkpoint run --data data.zip --json b.json",
-        "audit --checkpoint run --data data",
+        "audit --checkpoint run --data data --folds 0",
         "suggest --checkpoint run drawn --count 1 --data data",
         "report run --data data",
         "check --data data",
