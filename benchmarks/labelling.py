@@ -1,41 +1,56 @@
-"""Do `audit`, `suggest` and a student help? The true labels stand in for the person.
+"""Do a pool, `audit` and `suggest` help? The true labels stand in for the person.
 
-    python benchmarks/labelling.py --out runs/labelling --data BCCD AQUARIUM
+    python benchmarks/labelling.py pool --data AQUARIUM --labelled 40 --seeds 0
+    python benchmarks/labelling.py table
 
-Scores are the last epoch's, on the validation split. The detectors that choose or label pictures
-never see that split: they hold out some of their few pictures, as a user's would. Stop it at any
-time: the same command goes on from there.
+Each row and seed appends a line to OUT/results.jsonl, and `table` sums those up. Scores are on the
+data set's validation split, which no detector here sees: each holds out some of its few pictures,
+as a user's would. A row that trains on a pool can be stopped, and the same command goes on.
 """
 
 import argparse
 import json
+import resource
 import statistics
+import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from common import ROOT, with_cache
+from PIL import Image, ImageEnhance
 
 import rexdet
-from rexdet.core.data import Record, load_dataset
+from rexdet.core.data import Dataset, Record, load_dataset
 from rexdet.core.data.reading.formats.json_files.coco_writing import write_splits
-from rexdet.core.files import write_json
+from rexdet.core.evaluation.coco import score
+from rexdet.core.evaluation.review import Review
+from rexdet.core.media.images import read_image
+from rexdet.core.owl import Owl
 from rexdet.core.structures.boxes import box_overlaps
 
 SPOILED = 0.03
 KINDS = ("wrong_class", "missing", "loose", "duplicate")
+CANDIDATES = 100  # the first training pictures, among which `suggest` chooses
+REPEATED, REPEATS, EMPTY = 10, 10, 30  # in a padded pool: pictures, copies of each, and empty ones
 Result = dict[str, float]
 
 
 class Trial:
-    """One data set and one seed."""
+    """One data set and one seed, which has its own draw of pictures."""
 
-    def __init__(self, data: Path, folder: Path, seed: int, teacher_minutes: float | None) -> None:
-        self.folder, self.seed, self.teacher_minutes = folder, seed, teacher_minutes
+    def __init__(self, data: Path, seed: int, arguments: argparse.Namespace) -> None:
+        self.data, self.seed, self.labelled = data, seed, arguments.labelled
+        self.config, self.overrides = arguments.config, arguments.set
+        self.folder = arguments.out.resolve() / data.name / f"seed-{seed}"
         training = load_dataset(data, "train")
-        self.classes, self.val = training.classes, load_dataset(data, "val").records
+        self.classes, self.records = training.classes, training.records
+        self.val = load_dataset(data, "val")
         order = np.random.default_rng(seed).permutation(len(training))
         self.shuffled = [training.records[index] for index in order]
 
@@ -44,11 +59,57 @@ class Trial:
         write_splits(path, self.classes, {"train": train, "val": val or []}, "")
         return path
 
-    def train(self, name: str, data: Any, config: str = "rexdet_fast", **more: Any) -> rexdet.Run:
-        return rexdet.train(config, data, self.folder / name, resume=True, seed=self.seed, **more)
+    def train(self, name: str, pool: list[Record], **given: Any) -> rexdet.Run:
+        given |= {"pool": [one.image for one in pool], "overrides": self.overrides}
+        return rexdet.train(
+            self.config, out=self.folder / name, resume=True, seed=self.seed, **given
+        )
 
-    def last_ap(self, name: str, data: Any, **more: Any) -> float:
-        return [row["AP"] for row in self.train(name, data, **more).history if "AP" in row][-1]
+    def ap(self, checkpoint: Path) -> float:
+        return float(rexdet.evaluate(checkpoint, self.data)["AP"])
+
+    def cpu_seconds(self, command: str, *words: object) -> float:
+        """Run a command with the config and with no cached features, and return its CPU time."""
+        line = [sys.executable, ROOT / f"tools/{command}.py", "--config", self.config, *words]
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        with TemporaryDirectory() as cache:
+            subprocess.run(list(map(str, line)), env=with_cache(Path(cache)), check=True)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def names(trial: Trial) -> Result:
+    """No label: the classes' names, and all the training pictures as the pool."""
+    run = trial.train("names", trial.shuffled, classes=trial.classes)
+    return {"AP": trial.ap(run.folder), **_quality_of_labels(run, trial)}
+
+
+def pool(trial: Trial) -> Result:
+    """A few labelled pictures, alone and with the rest as the pool."""
+    name, few = f"pool-{trial.labelled}", trial.shuffled[: trial.labelled]
+    run = trial.train(name, trial.shuffled[trial.labelled :], data=trial.labels(name, few))
+    alone, both = trial.ap(run.stages["alone"].folder), trial.ap(run.folder)
+    teachers = json.loads((run.folder / "pool/teachers.json").read_text())["held_out_AP"]
+    return {
+        "AP, alone": alone,
+        "AP, with the pool": both,
+        "gain": both - alone,
+        "AP, the last epoch with the pool": trial.ap(run.folder / "last.safetensors"),
+        **{f"held-out AP of {teacher}": ap for teacher, ap in teachers.items()},
+        **_quality_of_labels(run, trial),
+    }
+
+
+def _quality_of_labels(run: rexdet.Run, trial: Trial) -> Result:
+    if not (path := run.folder / "pool/labels.json").exists():
+        return {}
+    truth = {record.image.resolve(): record for record in trial.records}
+    taught = load_dataset(path, "all")
+    numbers = np.array([trial.classes.index(name) for name in taught.classes])
+    found = [replace(one, labels=numbers[one.labels])[~one.ignore] for one in taught.records]
+    wanted = Dataset(trial.classes, [truth[one.image.resolve()] for one in taught.records])
+    precision, recall = Review(wanted, found).precision_and_recall(0)
+    return {"precision of the pool's labels": precision, "their recall": recall}
 
 
 def spoil(
@@ -103,91 +164,124 @@ def share_found(faults: list[dict[str, Any]], findings: list[dict[str, Any]]) ->
     return {"faults": len(faults), "found": share(*KINDS), **{kind: share(kind) for kind in KINDS}}
 
 
-def audit(trial: Trial, config: str = "rexdet_fast", **settings: Any) -> Result:
-    """Both splits are spoiled. The detector has learnt the faults of one, and not the other's."""
+def audit(trial: Trial) -> Result:
+    """Spoil the training split, and audit it by folds."""
     rng = np.random.default_rng([trial.seed, 1])
-    train, seen = spoil(trial.shuffled, len(trial.classes), rng)
-    val, unseen = spoil(trial.val, len(trial.classes), rng)
-    run = trial.train(f"spoiled-{config}", trial.labels("spoiled", train, val), config, **settings)
-    return {
-        f"{split}: {key}": value
-        for split, faults in (("train", seen), ("val", unseen))
-        for key, value in share_found(faults, rexdet.audit(run, split=split)).items()
-    }
+    spoiled, faults = spoil(trial.shuffled, len(trial.classes), rng)
+    data, rows = trial.labels("spoiled", spoiled, trial.val.records), trial.folder / "audit.json"
+    outputs = ["--json", rows, "--out", trial.folder / "audit.html"]
+    seconds = trial.cpu_seconds("audit", "--data", data, "--split", "train", *outputs)
+    return share_found(faults, json.loads(rows.read_text())) | {"CPU seconds": seconds}
 
 
-def audit_dino(trial: Trial) -> Result:
-    return audit(trial, "rexdet_dino", epochs=10, eval_every=10)
+def training(trial: Trial) -> Result:
+    """Train on all the pictures, for the time that the audit's is compared with."""
+    with TemporaryDirectory() as out:
+        given = ["--data", trial.data, "--out", out, "--set", f"seed={trial.seed}"]
+        return {"CPU seconds": trial.cpu_seconds("train", *given)}
 
 
 def suggest(trial: Trial) -> Result:
-    first, pool = trial.shuffled[:20], {one.image: one for one in trial.shuffled[20:]}
-    chosen = rexdet.suggest(trial.train("first-20", trial.labels("first-20", first)), pool, 40)
-    arms = {
-        "suggested": first + [pool[Path(row["image"])] for row in chosen],
-        "random": trial.shuffled[:60],
-    }
-    result: Result = {}
-    for name, records in arms.items():
-        result[f"AP, {name}"] = trial.last_ap(name, trial.labels(name, records, trial.val))
-        result[f"boxes, {name}"] = sum(map(len, records))
-    return result | {"gain": result["AP, suggested"] - result["AP, random"]}
+    """Fit OWL-ViT's head on suggested and on random pictures, of a plain pool and a padded one."""
+    owl, rng, result = Owl.open(), np.random.default_rng([trial.seed, 2]), {}
+    plain = plain_pool(trial, rng)
+    for kind, candidates in (("plain", plain), ("padded", padded_pool(trial, plain, rng))):
+        paths = list(candidates)
+        suggested = [Path(row["image"]) for row in rexdet.suggest(None, paths, trial.labelled)]
+        drawn = [paths[n] for n in rng.permutation(len(paths))[: trial.labelled]]
+        first, second = (
+            fitted_ap(owl, trial, [candidates[path] for path in some])
+            for some in (suggested, drawn)
+        )
+        result |= {f"{kind}: AP, suggested": first, f"{kind}: AP, random": second}
+        result[f"{kind}: gain"] = first - second
+    return result
 
 
-def student(trial: Trial) -> Result:
-    few, pool = trial.shuffled[:40], [one.image for one in trial.shuffled[40:]]
-    budget = {"minutes": trial.teacher_minutes} if trial.teacher_minutes else {}
-    taught = trial.folder / "model-labelled/labels.json"
-    if not taught.exists():
-        teacher = trial.train("teacher", trial.labels("teacher", few), "rexdet_dino", **budget)
-        rexdet.predict(teacher, pool, min_score="per-class", coco=taught)
-    labels = trial.labels("alone", few, trial.val)
-    alone, both = trial.last_ap("alone", labels), trial.last_ap("student", [labels, taught])
-    longer = trial.last_ap("long", [labels, taught], epochs=18, eval_every=18)
-    return {
-        "AP, alone": alone,
-        "AP, student": both,
-        "gain": both - alone,
-        "AP, student of 18 epochs": longer,
-        "gain, 18 epochs": longer - alone,
-    }
+def fitted_ap(owl: Owl, trial: Trial, records: list[Record]) -> float:
+    head = owl.fit(list(dict.fromkeys(records)), trial.classes)
+    found = [head.detect(owl.features(record.image)) for record in trial.val.records]
+    return score(trial.val, found).headline
 
 
-PARTS: dict[str, Callable[[Trial], Result]] = {
-    part.__name__: part for part in (audit, audit_dino, suggest, student)
+def plain_pool(trial: Trial, rng: np.random.Generator) -> dict[Path, Record]:
+    """Draw four fifths of the candidates, or each seed would suggest the same pictures."""
+    first = trial.records[:CANDIDATES]
+    return {first[n].image: first[n] for n in rng.permutation(len(first))[: len(first) * 4 // 5]}
+
+
+def padded_pool(
+    trial: Trial, plain: dict[Path, Record], rng: np.random.Generator
+) -> dict[Path, Record]:
+    """Add copies in other light, each of which stands for its original, and empty pictures."""
+    (folder := trial.folder / "padding").mkdir(parents=True, exist_ok=True)
+    padded = dict(plain)
+    for number, record in enumerate(list(plain.values())[:REPEATED]):
+        picture = Image.fromarray(read_image(record.image))
+        for repeat in range(REPEATS):
+            path, light = folder / f"copy-{number}-{repeat}.jpg", rng.uniform(0.85, 1.15)
+            ImageEnhance.Brightness(picture).enhance(light).save(path, quality=80)
+            padded[path] = record
+    backgrounds = filter(None, map(_background, reversed(trial.records)))
+    for number, (record, picture) in zip(range(EMPTY), backgrounds, strict=False):
+        picture.save(path := folder / f"empty-{number}.jpg", quality=90)
+        padded[path] = replace(record[:0], image=path)
+    return padded
+
+
+def _background(record: Record) -> tuple[Record, Image.Image] | None:
+    """Return a part of the picture that has no object, enlarged to its size, if there is one."""
+    size = np.array([record.width, record.height])
+    corners = np.random.default_rng(0).uniform(0, 0.7, (50, 2)) * size
+    windows = np.hstack([corners, corners + 0.3 * size])
+    if not len(free := windows[~box_overlaps(windows, record.boxes)[0].any(1)]):
+        return None
+    picture = Image.fromarray(read_image(record.image))
+    return record, picture.resize(picture.size, box=tuple(free[0]))
+
+
+ROWS: dict[str, Callable[[Trial], Result]] = {
+    row.__name__: row for row in (names, pool, audit, training, suggest)
 }
 
 
-def summary(values: list[float]) -> str:
-    spread = f" ± {statistics.stdev(values):.3g}" if len(values) > 1 else ""
-    return f"{statistics.mean(values):.3g}{spread}"
+def print_table(results: Path) -> None:
+    """Print each figure's mean and standard deviation. A seed's latest line counts."""
+    figures: dict[tuple[str, ...], dict[int, float]] = defaultdict(dict)
+    for line in map(json.loads, results.read_text().splitlines()):
+        for name, value in line["figures"].items():
+            figures[line["row"], line["data"], line["settings"], name][line["seed"]] = value
+    print("| Row | Data | Settings | Figure | Mean | By seed |", "| --- " * 6 + "|", sep="\n")
+    for key, by_seed in figures.items():
+        values = list(by_seed.values())
+        spread = f" ± {statistics.stdev(values):.3f}" if len(values) > 1 else ""
+        each = ", ".join(f"{value:.3f}" for value in values)
+        print("|", " | ".join([*key, f"{statistics.mean(values):.3f}{spread}", each]), "|")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, nargs="+", required=True)
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("row", choices=[*ROWS, "table"])
+    parser.add_argument("--data", type=Path, nargs="+", default=[])
+    parser.add_argument("--out", type=Path, default=Path("runs/labelling"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--teacher-minutes", type=float, help="default: the whole recipe")
+    parser.add_argument("--labelled", type=int, default=40, help="pictures, for pool and suggest")
+    parser.add_argument("--config", default="rexdet_dino")
+    parser.add_argument("--set", nargs="+", default=[], help="settings, for names and pool")
     arguments = parser.parse_args()
-    if len({data.resolve().name for data in arguments.data}) < len(arguments.data):
-        parser.error("the data sets need different names")
-    lines = ["| Part | Data | Figure | Mean | By seed |", "| --- | --- | --- | --- | --- |"]
-    for part in arguments.parts:
-        for data in map(Path.resolve, arguments.data):
-            results = []
-            for seed in arguments.seeds:
-                folder = arguments.out.resolve() / data.name / f"seed-{seed}"
-                if not (kept := folder / f"{part}.json").exists():
-                    trial = Trial(data, folder, seed, arguments.teacher_minutes)
-                    write_json(kept, PARTS[part](trial))
-                results.append(json.loads(kept.read_text()))
-            for key in results[0]:
-                values = [result[key] for result in results]
-                each = ", ".join(f"{value:.3g}" for value in values)
-                lines.append(f"| {part} | {data.name} | {key} | {summary(values)} | {each} |")
-    print("\n".join(lines))
+    if arguments.row != "table" and not arguments.data:
+        parser.error("a row needs --data")
+    results = arguments.out / "results.jsonl"
+    settings = [f"{arguments.labelled} labelled"] if arguments.row in ("pool", "suggest") else []
+    settings += [] if arguments.row == "suggest" else [arguments.config, *arguments.set]
+    for data in map(Path.resolve, arguments.data if arguments.row != "table" else []):
+        for seed in arguments.seeds:
+            figures = ROWS[arguments.row](Trial(data, seed, arguments))
+            line = {"row": arguments.row, "data": data.name, "settings": ", ".join(settings)}
+            arguments.out.mkdir(parents=True, exist_ok=True)
+            with results.open("a") as file:
+                print(json.dumps(line | {"seed": seed, "figures": figures}), file=file)
+    print_table(results)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -105,12 +106,14 @@ def test_mistakes_are_refused_before_anything_is_trained(train, photos, shapes, 
 @pytest.mark.slow
 @pytest.mark.learns
 def test_a_run_that_is_cut_in_any_stage_equals_an_unbroken_one(
-    train, photos, tmp_path, monkeypatch, seed
+    train, photos, trained, no_reports, tmp_path, monkeypatch, seed
 ):
     """Its teachers are its own settings, by folds, and OWL-ViT."""
-    given = [seed, "epochs=50", "eval_every=50", "optimizer.lr=0.01", "model.channels=32"]
-    given += ["model.backbone.width=8", "augment.mosaic=0", "augment.scale=0", "tensorboard=false"]
-    given += ["pool_teachers=own,owlvit", "--pool", photos]
+    train = partial(
+        train, data=write_shapes(tmp_path / "new", {"train": 12, "val": 4}, [(64, 64)], seed=3)
+    )
+    given = [seed, "optimizer.lr=0.001", "model.channels=32", "model.backbone.width=8"]
+    given += ["tensorboard=false", "pool_teachers=own,owlvit", "--pool", photos, "--init", trained]
     train(*given, out="unbroken").ok()
     choice = json.loads((tmp_path / "unbroken/pool/teachers.json").read_text())
     assert set(choice["held_out_AP"]) == {"own", "owlvit", "own + owlvit"}

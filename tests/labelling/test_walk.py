@@ -8,14 +8,15 @@ from pathlib import Path
 import pytest
 
 from helpers import ROOT
+from owls import owl_weights  # noqa: F401
 from rexdet import load
-from rexdet.core.data import load_dataset
 from rexdet.core.data.shapes import write_shapes
 
 
 @pytest.mark.slow
-def test_the_walk_ends_with_an_exported_student(rexdet, trained, tiny_config, tmp_path):
-    made = write_shapes(tmp_path / "made", {"all": 75}, [(64, 64)], seed=7) / "all"
+@pytest.mark.usefixtures("owl_weights")
+def test_the_walk_leads_from_photos_to_a_detector_and_an_audit(rexdet, tiny_config, tmp_path):
+    made = write_shapes(tmp_path / "made", {"all": 50}, [(64, 64)], seed=7) / "all"
     truth = json.loads((made / "annotations.json").read_text())
     shutil.copytree(made, "photos", ignore=shutil.ignore_patterns("*.json"))
 
@@ -27,20 +28,15 @@ def test_the_walk_ends_with_an_exported_student(rexdet, trained, tiny_config, tm
         Path(folder, "labels.json").write_text(json.dumps(own))
 
     walk = (ROOT / "docs/labelling.md").read_text().split("\n## ")[1]
-    small = {"coco": trained, "rexdet_dino": tiny_config, "rexdet_fast": tiny_config}
+    small = {"audit": ["--config", tiny_config], "suggest": []}
+    small["train"] = [*small["audit"], "--set", "epochs=1", "pool_teachers=owlvit"]
     for line in re.findall(r"(?m)^    rexdet (.*)", walk):
-        words = [small.get(word, word) for word in line.split()]
-        for folder in re.findall(r"--data (round.)", line):
-            label(folder)
-        start = ["--init", trained, "--set", "epochs=1", "model.channels=32"]
-        rexdet(*words, *[*start, "model.backbone.width=8"] * (words[0] == "train")).ok()
+        if "--data labelled" in line:
+            label("labelled")
+        rexdet(*line.split(), *small[line.split()[0]]).ok()
 
-    first, second = ({path.name for path in Path(f"round{n}").glob("*.png")} for n in (1, 2))
-    assert (len(first), len(second), len(first | second)) == (20, 40, 60)
-    assert len(json.loads(Path("tasks.json").read_text())) == 40
-    used = json.loads(Path("runs/student/inventory.json").read_text())
-    held_out = json.loads(Path("runs/teacher/inventory.json").read_text())["val"]
-    assert (len(used["train"]) + len(used["val"]), used["val"]) == (75, held_out)
-    everything = load_dataset(["round1", "round2", "taught.json"], "all").records
-    assert {r.image.name for r in everything if r.labelled_by == "person"} == first | second
-    assert load("detector.onnx").classes == load("runs/student").classes
+    assert set(load("runs/names").classes) <= {"pear", "leaf"}
+    used = json.loads(Path("runs/mine/alone/inventory.json").read_text())
+    assert len(used["train"]) + len(used["val"]) == 40
+    assert set(load("runs/mine").classes) == {one["name"] for one in truth["categories"]}
+    assert "in the 40 pictures" in Path("audit.html").read_text()
