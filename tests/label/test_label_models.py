@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from served import box, in_thread, write_photos
+from labelling_server import box, in_thread, write_photos
 
 from helpers import TINY_CONFIG
 from owls import owl_weights  # noqa: F401

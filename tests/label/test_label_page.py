@@ -8,9 +8,9 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from labelling_server import box, in_process, in_thread, write_photos
 from pages import Page, expect
 from PIL import Image, ImageOps
-from served import box, in_process, in_thread, write_photos
 
 import rexdet
 from browsers import chromium

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from labelling_server import box, in_process, in_thread, write_photos
 from PIL import Image
-from served import box, in_process, in_thread, write_photos
 
 from helpers import children, is_running, run, wait_until
 from rexdet.core.data import load_dataset

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from labelling_server import box, write_photos
 from PIL import Image
-from served import box, write_photos
 
 from helpers import contents
 from rexdet.core.data import load_dataset

@@ -58,6 +58,7 @@ TO_CONVERT = (".rec", ".lst", ".roidb")
 _DESCRIBING = (".json", ".xml", ".yaml", ".yml", ".csv", ".jsonl", ".manifest")
 _HOW_TO_LABEL = """A data set needs a box around each object.
   To find everyday objects:  rexdet predict --checkpoint coco PHOTOS --draw found
+  To label them:             rexdet label PHOTOS --classes A,B
   To choose what to label:   rexdet suggest --checkpoint coco PHOTOS --count 20 --copy round1
 The guide docs/labelling.md goes from unlabelled photos to a detector."""
 
