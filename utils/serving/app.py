@@ -12,8 +12,6 @@ import numpy as np
 from fastapi import FastAPI, HTTPException, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-import rexdet
-
 from ...core.errors import InputError, nearest
 from ...core.inference.options import MinScore, check_min_score
 from ...core.media.images import InMemory, TooLargeError, read_header, read_image
@@ -79,7 +77,6 @@ class DetectorServer:
         thresholds = dict(zip(predictor.classes, predictor.class_min_scores, strict=True))
         return Model(
             name=self._name,
-            version=rexdet.__version__,
             classes=predictor.wanted_classes,
             min_score=predictor.min_score,
             class_min_scores={name: thresholds[name] for name in predictor.wanted_classes},
@@ -100,7 +97,7 @@ class DetectorServer:
     def _app(self, needs_token: bool) -> FastAPI:
         app = new_app(
             title="rexdet",
-            version=rexdet.__version__,
+            version="1",  # of the HTTP interface
             generate_unique_id_function=lambda route: route.name,
         )
         app.post(

@@ -43,7 +43,6 @@ class Model(BaseModel):
     """The detector that is served."""
 
     name: str
-    version: str = Field(description="of rexdet")
     classes: list[str]
     min_score: float | Literal["per-class"] = Field(description="for a request that gives none")
     class_min_scores: dict[str, float] = Field(description="the thresholds of per-class")
