@@ -1,3 +1,4 @@
+import compileall
 import logging
 import os
 import shutil
@@ -29,6 +30,12 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--seed", default="0", help="of the runs that the tests marked `learns` train")
     parser.addoption("--other-python", help="of another install, whose detections must be the same")
+
+
+def pytest_sessionstart():
+    """Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile all anew."""
+    for folder in ("core", "utils", "config", "tools"):
+        compileall.compile_dir(ROOT / folder, quiet=2)
 
 
 @pytest.fixture(scope="session")

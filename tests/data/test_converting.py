@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from pycocotools.coco import COCO
@@ -58,6 +58,7 @@ def converted(data, root, to):
 
 
 @pytest.mark.parametrize("to", LAYOUTS)
+@settings(max_examples=20)
 @given(st.lists(scenes, min_size=1, max_size=5))
 def test_read_back_it_has_the_same_boxes_in_the_same_splits(to, drawn):
     drawn = [("first", "val", 50, 50, [("a", (0.0, 1.0), (0.0, 1.0), "plain")]), *drawn]

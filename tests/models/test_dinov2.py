@@ -37,7 +37,13 @@ def encoder(dino):
     return Encoder(graph, {name: parameter.data() for name, parameter in parameters.items()})
 
 
-@pytest.mark.parametrize(("size", "expected"), TRANSFORMERS.items())
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [
+        pytest.param(size, tokens, marks=pytest.mark.slow if size == (518, 518) else [])
+        for size, tokens in TRANSFORMERS.items()
+    ],
+)
 def test_it_gives_the_transformers_librarys_tokens_at_any_size(size, expected, dino, encoder):
     x = np.random.RandomState(0).standard_normal((1, 3, *size))
     in_mxnet, in_onnxruntime = (

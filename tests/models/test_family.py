@@ -44,6 +44,12 @@ def keep(param):
 each_detector = pytest.mark.parametrize("name", SMALL_FAMILY)
 
 
+def slow_except(*quick):
+    """Test each detector, but leave all except these to the slow tests."""
+    marks = {name: [] if name in quick else pytest.mark.slow for name in SMALL_FAMILY}
+    return pytest.mark.parametrize("name", [pytest.param(n, marks=m) for n, m in marks.items()])
+
+
 def predictor_of(graph, weights):
     return Predictor(GraphNetwork(graph=graph, weights=weights, preprocessing=Preprocessing(64)))
 
@@ -60,15 +66,7 @@ def few(tmp_path_factory):
     return write_shapes(tmp_path_factory.mktemp("few"), {"train": 4, "val": 1}, [(64, 64)])
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        name
-        if name in ("rexdet_r18", "faster_rcnn_r18_fpn")
-        else pytest.param(name, marks=pytest.mark.slow)
-        for name in SMALL_FAMILY
-    ],
-)
+@slow_except("rexdet_r18", "faster_rcnn_r18_fpn")
 @pytest.mark.learns
 def test_it_overfits_and_is_saved_loaded_and_exported_whole(
     name, train, rexdet, few, tmp_path, seed
@@ -102,7 +100,7 @@ def test_it_overfits_and_is_saved_loaded_and_exported_whole(
     np.testing.assert_allclose(scores[0], expected.scores[0], atol=1e-3)
 
 
-@each_detector
+@slow_except("rexdet_r18", "faster_rcnn_r18_fpn", "yolov3_r18")
 def test_it_resumes_exactly(name, train, tmp_path):
     (tmp_path / "plugins.py").write_text(PLUGINS)
     given = [*SMALL_FAMILY[name], "epochs=2"]

@@ -102,18 +102,20 @@ def resumed_at(result):
     return int(match[1]) if match else 0
 
 
-def test_sigkill_in_the_warm_up_in_mid_epoch_in_a_save_and_in_evaluation(
-    launch, unbroken, tmp_path
+# Each kill, and the update at which the process that suffers it must have begun.
+EARLY_KILLS = [("kill 0", 0), ("kill 3", 0), ("kill eval0", 2), ("kill 7", 4)]
+KILLS_IN_A_SAVE = [("kill_writing 7", 6), ("kill_renaming 7", 6), ("kill_renaming eval1", 6)]
+
+
+@pytest.mark.parametrize(
+    "first_kills",
+    [[("kill 7", 0)], pytest.param(EARLY_KILLS, marks=pytest.mark.slow)],
+    ids=["in mid-epoch", "in the warm-up and in evaluation too"],
+)
+def test_after_sigkill_in_training_and_in_a_save_it_resumes_exactly(
+    first_kills, launch, unbroken, tmp_path
 ):
-    kills = [
-        ("kill 0", 0),
-        ("kill 3", 0),
-        ("kill eval0", 2),
-        ("kill 7", 4),
-        ("kill_writing 7", 6),
-        ("kill_renaming 7", 6),
-        ("kill_renaming eval1", 6),
-    ]
+    kills = [*first_kills, *KILLS_IN_A_SAVE]
     for number, (trouble, start_update) in enumerate(kills):
         result = finish(launch(tmp_path, trouble, workers=number % 3))
         assert (result.status, resumed_at(result)) == (-signal.SIGKILL, start_update), result.err

@@ -1,6 +1,7 @@
 """Files and folders that cannot be read or written, or that have odd names."""
 
 import csv
+import json
 import os
 import resource
 import shutil
@@ -19,14 +20,18 @@ CHECKPOINT = ROOT / "tests/format_2/run/last.safetensors"
 PICTURE = ROOT / "tests/format_1/data/val/val_0000.png"
 
 
-def as_a_user(command, *arguments):
+def python_as_a_user(*arguments):
     """Root reads every folder, unless it gives up that right."""
     rights = "-dac_override,-dac_read_search"
     before = [] if os.geteuid() else ["setpriv", f"--bounding-set={rights}", f"--inh-caps={rights}"]
     if before and (not shutil.which("setpriv") or run(*before, "true", check=False).returncode):
         pytest.skip("root cannot give up its rights here")
-    done = run(*before, sys.executable, ROOT / f"tools/{command}.py", *arguments, check=False)
+    done = run(*before, sys.executable, *arguments, check=False)
     return Result(done.returncode, done.stdout, done.stderr)
+
+
+def as_a_user(command, *arguments):
+    return python_as_a_user(ROOT / f"tools/{command}.py", *arguments)
 
 
 def test_a_folder_that_cannot_be_read_is_named(tmp_path, monkeypatch):
@@ -165,9 +170,8 @@ def test_a_checkpoint_that_may_not_be_read_is_not_taken_for_damaged(tmp_path):
     assert "damaged" not in result.err
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
+def test_a_path_through_a_closed_folder_is_refused(tmp_path, monkeypatch):
+    lines = [
         ["predict", "--checkpoint", "closed", PICTURE],
         ["predict", "--checkpoint", CHECKPOINT, PICTURE, "--json", "closed/a.json"],
         ["convert", "closed/a.json", "--out", "b.json"],
@@ -175,13 +179,19 @@ def test_a_checkpoint_that_may_not_be_read_is_not_taken_for_damaged(tmp_path):
         ["check", "--data", "closed/a.json"],
         ["train", "--config", "closed/a.py"],
         ["suggest", "--checkpoint", CHECKPOINT, "closed/pool", "--count", 1],
-    ],
-    ids=["checkpoint", "output", "converted", "run", "data", "config", "pool"],
-)
-def test_a_path_through_a_closed_folder_is_refused(line, tmp_path, monkeypatch):
+    ]
+    program = """import contextlib, io, json, sys
+from rexdet.tools.cli import main
+for line in json.loads(sys.argv[1]):
+    with contextlib.redirect_stderr(io.StringIO()) as said:
+        print(json.dumps([main(line), "", said.getvalue()]), file=sys.__stderr__)"""
     monkeypatch.chdir(tmp_path)
     Path("closed").mkdir(0o000)
-    as_a_user(*line).refused("closed/", "Permission denied")
+    given = json.dumps([list(map(str, line)) for line in lines])
+    results = python_as_a_user("-c", program, given).ok().err.splitlines()
+    assert len(results) == len(lines)
+    for result in results:
+        Result(*json.loads(result)).refused("closed/", "Permission denied")
 
 
 def test_suggest_names_the_labels_that_it_cannot_read(rexdet):

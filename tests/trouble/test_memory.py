@@ -54,7 +54,11 @@ sys.exit(7)
 
 @pytest.mark.parametrize(
     ("where", "saved"),
-    [("losses", 2), ("callback", 2), pytest.param("evaluation", 4, marks=pytest.mark.slow)],
+    [
+        ("losses", 2),
+        pytest.param("callback", 2, marks=pytest.mark.slow),
+        pytest.param("evaluation", 4, marks=pytest.mark.slow),
+    ],
 )
 def test_the_run_ends_cleanly_with_its_earlier_checkpoint(where, saved, train, shapes):
     Path("hungry.py").write_text(TINY_CONFIG + TOO_MUCH + HUNGRY[where])

@@ -2,6 +2,7 @@
 
 import base64
 import math
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,18 @@ from ...core.files import write_output
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     """Fill a template of this folder with the values, and write it to `path`."""
+    write_output(path, _pages().get_template(template).render(**values).encode(errors="replace"))
+
+
+def as_jpeg(image: np.ndarray) -> str:
+    """Return an RGB picture as a JPEG file in base64."""
+    _, jpeg = cv2.imencode(".jpg", image[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 80))
+    return base64.b64encode(jpeg.tobytes()).decode()
+
+
+@cache
+def _pages() -> jinja2.Environment:
+    """Return the one environment, which compiles each template once."""
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -22,13 +35,7 @@ def write_page(path: Path, template: str, **values: Any) -> None:
         lstrip_blocks=True,
     )
     pages.filters["figure"] = _figure
-    write_output(path, pages.get_template(template).render(**values).encode(errors="replace"))
-
-
-def as_jpeg(image: np.ndarray) -> str:
-    """Return an RGB picture as a JPEG file in base64."""
-    _, jpeg = cv2.imencode(".jpg", image[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 80))
-    return base64.b64encode(jpeg.tobytes()).decode()
+    return pages
 
 
 def _figure(value: Any) -> str:
