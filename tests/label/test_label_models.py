@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from labelling_server import box, in_thread, write_photos
 
 from helpers import TINY_CONFIG
+from labelling_server import box, in_thread, write_photos
 from owls import owl_weights  # noqa: F401
 from rexdet.core.data import load_dataset
 from rexdet.core.data.shapes import CLASSES, write_shapes

@@ -8,12 +8,12 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from labelling_server import box, in_process, in_thread, write_photos
 from pages import Page, expect
 from PIL import Image, ImageOps
 
 import rexdet
 from browsers import chromium
+from labelling_server import box, in_process, in_thread, write_photos
 from owls import owl_weights  # noqa: F401
 from rexdet.core.data import load_dataset
 from rexdet.core.owl.model import FOLDER_VARIABLE

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from labelling_server import box, in_process, in_thread, write_photos
 from PIL import Image
 
 from helpers import children, is_running, run, wait_until
+from labelling_server import box, in_process, in_thread, write_photos
 from rexdet.core.data import load_dataset
 from rexdet.core.owl.model import FOLDER_VARIABLE
 

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from labelling_server import box, write_photos
 from PIL import Image
 
 from helpers import contents
+from labelling_server import box, write_photos
 from rexdet.core.data import load_dataset
 from rexdet.core.data.shapes import write_shapes
 from rexdet.core.errors import InputError

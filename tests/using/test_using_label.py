@@ -1,8 +1,8 @@
 """Labelling where there may be no MXNet."""
 
 import pytest
-from labelling_server import box, in_thread, write_photos
 
+from labelling_server import box, in_thread, write_photos
 from owls import owl_weights  # noqa: F401
 from rexdet.core.runtime.availability import has_mxnet
 
