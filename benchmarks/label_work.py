@@ -83,6 +83,7 @@ def label(records: list[Record], folder: Path, options: argparse.Namespace) -> C
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="+", type=Path)
+    parser.add_argument("--split", default="train")
     parser.add_argument("--pictures", type=int, default=100)
     parser.add_argument("--first", action="store_true", help="the first by name, and no draw")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
@@ -92,7 +93,7 @@ def main() -> None:
     parser.add_argument("--delay", type=int, default=8, help="pictures labelled during a trial")
     options = parser.parse_args()
     for data in options.data:
-        records = load_dataset(data, "train").records
+        records = load_dataset(data, options.split).records
         for seed in options.seeds:
             pool = records[: options.pictures] if options.first else records
             drawn = random.Random(seed).sample(pool, min(options.pictures, len(pool)))

@@ -100,6 +100,7 @@ def answer_calls(words: list[str]) -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must stay out of the answers
     target = getattr(import_module(words[0]), words[1])()
+    answer: tuple[Any, str | None]
     with suppress(EOFError, BrokenPipeError):
         while True:
             method, arguments = pickle.load(sys.stdin.buffer)

@@ -51,6 +51,12 @@ class _Trained:
     learned: int | None  # how many pictures; None for the user's own
     found: dict[Path, Instances | None]  # None for one that it was trained on, or a copy
 
+    def has_learned(self, record: Record) -> bool:
+        provenance = self.predictor.provenance
+        if not provenance or not provenance.seen:
+            return False
+        return bool(provenance.seen.find([record], by_record([record], read_appearances([record]))))
+
 
 @dataclass
 class _Candidate:
@@ -93,9 +99,7 @@ class Models:
             self._owl.features(record.image)
         for model in self._trained:
             if record.image not in model.found:
-                seen = model.predictor.provenance.seen
-                appearances = read_appearances([record]) if seen else []
-                is_seen = seen and seen.find([record], by_record([record], appearances))
+                is_seen = model.has_learned(record)
                 model.found[record.image] = None if is_seen else model.predictor(record.image)
 
     def refit(
