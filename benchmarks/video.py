@@ -1,27 +1,34 @@
-"""On generated clips: the count of distinct objects, and the memory and speed of `predict`."""
+"""On generated clips: what is counted, the memory and speed of `predict`, and a stream's lag."""
 
-import argparse
 import json
+import pickle
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 
 import cv2
 import numpy as np
-from common import ROOT, TRAIN, peak_memory
+from common import ROOT, TRAIN, parser_with_peers, peak_memory, run_peer
 
 import rexdet
 from rexdet.core.data.shapes import CLASSES
+from rexdet.core.media.video import WEAK_SCORE
 from rexdet.core.media.video.reading import Video
 from rexdet.core.media.video.writing import VideoWriter
+from rexdet.core.predictor import Predictor
+
+sys.path.append(str(ROOT / "tests"))
+import streams
 
 WIDTH, HEIGHT, RATE = 640, 480, 25
+LINE = [(WIDTH // 2, 0), (WIDTH // 2, HEIGHT)]  # so `in` is leftwards
+ZONE = np.array([(200, 140), (460, 120), (440, 360), (180, 340)], np.float32)
+FIGURES = ["objects", "in", "out", "entered", "mean seconds"]
 PREDICT = [sys.executable, str(ROOT / "tools/predict.py")]
 
 
@@ -71,32 +78,139 @@ def render(shapes: list[Shape], frames: int, seed: int) -> Iterator[np.ndarray]:
         yield picture
 
 
-def write_clip(path: Path, frames: int, seed: int) -> Counter[str]:
-    """Gives the number of shapes of each class."""
-    shapes, writer = plan(frames, seed), VideoWriter(path, Fraction(RATE))
+def write_clip(path: Path, shapes: list[Shape], frames: int, seed: int) -> None:
+    writer = VideoWriter(path, Fraction(RATE))
     for number, picture in enumerate(render(shapes, frames, seed)):
         writer.write(picture, number / RATE)
     writer.finish()
-    return Counter(one.name for one in shapes)
 
 
-def count(checkpoint: Path, scratch: Path, frames: int, seeds: list[int], steps: list[int]) -> None:
-    for seed in seeds:
-        true = write_clip(scratch / "clip.mp4", frames, seed)
-        for every in steps:
-            video = rexdet.predict_video(checkpoint, scratch / "clip.mp4", every=every, track=True)
-            for _ in video:
-                pass
-            each = ", ".join(f"{video.counts[name]} of {true[name]} {name}" for name in CLASSES)
-            found = sum(video.counts.values())
-            error = f"{found / true.total() - 1:+.0%}"
-            print(f"seed {seed}, every {every}: {found} of {true.total()} ({error}); {each}")
+def true_counts(shapes: list[Shape], frames: int) -> list[float]:
+    """By plain geometry: a centre that passes a border counts, however briefly, and seen or not."""
+    leftwards = rightwards = entered = inside = 0
+    for one in shapes:
+        centres = one.path[: frames - one.first] + 0.5  # of the pixels
+        x, y = centres.T
+        steps = np.diff((x < WIDTH // 2).astype(int))[(y[1:] >= 0) & (y[1:] <= HEIGHT)]
+        leftwards, rightwards = leftwards + sum(steps > 0), rightwards + sum(steps < 0)
+        within = [int(cv2.pointPolygonTest(ZONE, at, False) > 0) for at in centres.tolist()]
+        entered, inside = entered + sum(np.diff([0, *within]) > 0), inside + sum(within)
+    return [len(shapes), leftwards, rightwards, entered, inside / RATE / max(entered, 1)]
+
+
+def true_tracks(shapes: list[Shape], frames: int) -> Iterator[tuple[float, rexdet.Instances]]:
+    """What a perfect detector and tracker would give, even for a shape that is hidden."""
+    for number in range(frames):
+        rows = [
+            (track, *(one.path[at] - one.radius), *(one.path[at] + one.radius + 1))
+            for track, one in enumerate(shapes)
+            if 0 <= (at := number - one.first) < len(one.path)
+        ]
+        yield number / RATE, as_tracked(rows)
+
+
+def as_tracked(rows: list) -> rexdet.Instances:
+    """Each row is a track's number and its box."""
+    table = np.array(rows, float).reshape(-1, 5)
+    boxes = table[:, 1:].clip(0, (WIDTH, HEIGHT) * 2)
+    return rexdet.Instances(boxes, np.zeros(len(boxes), int), tracks=table[:, 0].astype(int))
+
+
+def counted(tracked: Iterable[tuple[float, rexdet.Instances]]) -> list[float]:
+    line, zone, tracks = rexdet.LineCounter(LINE), rexdet.ZoneCounter(ZONE), set()
+    for seconds, found in tracked:
+        line.update(found, seconds)
+        zone.update(found, seconds)
+        tracks.update(found.tracks.tolist())
+    return [len(tracks), *line.total.values(), *zone.total.values()]
+
+
+def detections(predictor: Predictor, clip: Path) -> list[rexdet.Instances]:
+    """What `predict --track` gives its tracker. They are kept beside the clip."""
+    if not (kept := clip.with_suffix(".pickle")).exists():
+        kept.write_bytes(pickle.dumps([predictor.candidates(one.image) for one in Video(clip)]))
+    return pickle.loads(kept.read_bytes())
+
+
+def count(checkpoint: Path, scratch: Path, arguments) -> None:
+    predictor = Predictor(checkpoint, least_score=WEAK_SCORE)
+    frames, results = arguments.frames or 750, {}
+    for seed in arguments.seeds:
+        shapes, clip = plan(frames, seed), scratch / f"{seed}-{frames}.mp4"
+        if arguments.alike:
+            shapes = [replace(one, colour=[200] * 3) for one in shapes]
+            clip = clip.with_stem(f"{clip.stem}-alike")
+        if not clip.exists():
+            write_clip(clip, shapes, frames, seed)
+        found = detections(predictor, clip)
+        rows = {"truth": true_counts(shapes, frames)}
+        rows["true boxes"] = counted(true_tracks(shapes, frames))
+        for every in arguments.every:
+            given = (replace(one, found=found[one.number]) for one in Video(clip, every))
+            followed = rexdet.Tracker(predictor.thresholds()).follow(given)
+            rows[f"rexdet, every {every}"] = counted((one.seconds, one.found) for one in followed)
+        if arguments.compare:
+            rows |= peers_counts(arguments.peers, scratch, found, predictor.min_score)
+        for name, row in rows.items():
+            results.setdefault(name, []).append(row)
+            each = ", ".join(f"{n:.3g} {what}" for n, what in zip(row, FIGURES, strict=True))
+            print(f"seed {seed}, {name}: {each}", flush=True)
+    truth = np.array(results.pop("truth"))
+    for name, rows in results.items():
+        print(f"\n{name}")
+        errors = abs(np.array(rows) - truth)
+        for what, error, true in zip(FIGURES, errors.T, truth.T, strict=True):
+            near = f"within 5% in {sum(error <= 0.05 * true)} of {len(true)} clips"
+            print(f"  {what}: off by {error.sum() / max(true.sum(), 1):.1%}; {near}")
+
+
+def peers_counts(peers: Path, scratch: Path, found: list, min_score: float) -> dict[str, list]:
+    """Give the same detections to the trackers of `trackers`, and their tracks to our counters."""
+    rows = [np.c_[one.boxes, one.scores, one.labels].tolist() for one in found]
+    (path := scratch / "detections.json").write_text(json.dumps(rows))
+    return {
+        name: counted((number / RATE, as_tracked(one)) for number, one in enumerate(frames))
+        for name, frames in run_peer(peers, "tracking.py", path, RATE, min_score).items()
+    }
+
+
+def lag(checkpoint: Path, scratch: Path, arguments) -> None:
+    """Read an RTSP stream, kill its server and start it again, with `--track` and a line.
+
+    A result's lag is from the making of its frame, which shows the time, to its being in hand.
+    """
+    pictures, port = list(render(plan(250, 0), 250, 0)), streams.free_port()
+    camera = [arguments.mediamtx, scratch, pictures, arguments.rate, port]
+    options = {"line": {"middle": LINE}, "image_size": arguments.image_size}
+
+    def watch(when: str) -> None:
+        began, lags, numbers = time.monotonic(), [], []
+        for frame in video:
+            if frame.time.timestamp() < time.time() - (time.monotonic() - began):
+                continue  # it came before the break
+            if not lags:
+                print(f"{when}: the first result comes after {time.monotonic() - began:.1f} s")
+            lags.append(streams.age(frame.image))
+            numbers.append(frame.number)
+            if time.monotonic() > began + arguments.seconds:
+                break
+        print(
+            f"{when}: {len(lags)} of {numbers[-1] - numbers[0] + 1} frames; the lag's median is "
+            f"{np.median(lags):.2f} s, and its most {max(lags):.2f} s"
+        )
+
+    with streams.rtsp_camera(*camera) as url:
+        video = rexdet.predict_video(checkpoint, url, **options)
+        watch("at first")
+    time.sleep(3)
+    with streams.rtsp_camera(*camera), video:
+        watch("after the restart")
 
 
 def cost(checkpoint: Path, scratch: Path, frames: int) -> None:
     """Whole commands. A speed is that of the frames by which the long input exceeds the short."""
     for name, length in (("short", frames), ("long", 10 * frames)):
-        write_clip(scratch / f"{name}.mp4", length, 0)
+        write_clip(scratch / f"{name}.mp4", plan(length, 0), length, 0)
         (scratch / name).mkdir()
         for frame in Video(scratch / f"{name}.mp4"):
             cv2.imwrite(str(scratch / name / f"{frame.number:06}.jpg"), frame.image[..., ::-1])
@@ -124,12 +238,19 @@ def cost(checkpoint: Path, scratch: Path, frames: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["count", "cost"])
+    parser = parser_with_peers(__doc__)
+    parser.add_argument("what", choices=["count", "cost", "lag"])
     parser.add_argument("--checkpoint", type=Path, help="default: train the demo's detector")
     parser.add_argument("--frames", type=int, help="default: 750 to count, 200 for the cost")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
     parser.add_argument("--every", type=int, nargs="+", default=[1, 3])
+    parser.add_argument("--alike", action="store_true", help="give all shapes one colour")
+    parser.add_argument("--compare", action="store_true", help="count with `trackers` too")
+    parser.add_argument("--cache", type=Path, help="keep one detector's clips and detections here")
+    parser.add_argument("--mediamtx", default="mediamtx", help="the program that serves the stream")
+    parser.add_argument("--rate", type=int, default=60, help="the stream's frames a second")
+    parser.add_argument("--seconds", type=float, default=30, help="before and after the restart")
+    parser.add_argument("--image-size", type=int, help="a larger one slows the stream's detector")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch, checkpoint = Path(folder), arguments.checkpoint or Path(folder, "run")
@@ -137,7 +258,10 @@ def main() -> None:
             line = [*TRAIN, "--config", "demo", "--out", str(checkpoint)]
             subprocess.run(line, check=True, stdout=subprocess.DEVNULL)
         if arguments.what == "count":
-            count(checkpoint, scratch, arguments.frames or 750, arguments.seeds, arguments.every)
+            (kept := arguments.cache or scratch).mkdir(parents=True, exist_ok=True)
+            count(checkpoint, kept, arguments)
+        elif arguments.what == "lag":
+            lag(checkpoint, scratch, arguments)
         else:
             cost(checkpoint, scratch, arguments.frames or 200)
 

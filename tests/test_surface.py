@@ -28,8 +28,11 @@ rexdet.core.models.rexdet.RexDet rexdet.core.models.detector.named_outputs
 rexdet.core.data.shapes.demo_pictures"""
 MEMBERS = {
     "rexdet.Instances": "above draw masks names to_rows to_supervision",
+    "rexdet.LineCounter": "counts total update",
     "rexdet.Run": "detector",
+    "rexdet.Tracker": "counts update",
     "rexdet.TrainedDetector": "__call__",
+    "rexdet.ZoneCounter": "counts total update",
     "rexdet.config.BackboneSettings": "build",
     "rexdet.config.ModelSettings": "build",
     "rexdet.core.data.TrainLoader": "batches close",

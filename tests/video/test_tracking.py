@@ -3,15 +3,18 @@
 import numpy as np
 import pytest
 
-from rexdet import Instances
-from rexdet.core.inference.tracking.tracker import Tracker
+from rexdet import InputError, Instances, Tracker
 from rexdet.core.media.video.frames import Frame
 
 SIZE = 400
+RED, BLUE = (200, 40, 40), (40, 40, 200)
 
 
-def track(scene, frames, rate=25, times=None):
-    """`scene(n)` lists frame n's objects as (x, y, label, score), each 40 pixels wide and high."""
+def track(scene, frames, rate=25, times=None, colours=None):
+    """`scene(n)` lists frame n's objects as (x, y, label, score), each 40 pixels wide and high.
+
+    `colours(n)` lists their colours, with the first in front. Without it, all are black.
+    """
 
     def frame(number):
         rows = np.array(scene(number), float).reshape(-1, 4)
@@ -19,7 +22,11 @@ def track(scene, frames, rate=25, times=None):
         labels, scores = rows[:, 2].astype(int), rows[:, 3]
         found = Instances(boxes, labels, scores, classes="ab", width=SIZE, height=SIZE)
         seconds = number / rate if times is None else times[number]
-        return Frame(number, seconds, np.zeros(0), found[(boxes[:, 2:] > boxes[:, :2]).all(1)])
+        image = np.zeros((SIZE, SIZE, 3) if colours else (1, 1, 3), np.uint8)
+        painted = list(zip(boxes.astype(int), colours(number), strict=False)) if colours else []
+        for (x1, y1, x2, y2), colour in reversed(painted):
+            image[y1:y2, x1:x2] = colour
+        return Frame(number, seconds, image, found[(boxes[:, 2:] > boxes[:, :2]).all(1)])
 
     tracker = Tracker(np.array([0.5, 0.5]))
     followed = list(tracker.follow(map(frame, range(frames))))
@@ -103,3 +110,48 @@ def test_a_hidden_object_is_waited_for_a_second_at_any_rate(rate, hidden, count)
         return [] if 0.5 <= n / rate < 0.5 + hidden else [(200, 200, 0, 0.9)]
 
     assert len(track(scene, round(2.5 * rate), rate)[0].labels) == count
+
+
+def test_two_that_meet_and_turn_back_are_told_apart_by_their_colours():
+    def scene(n):
+        gap = 2 + 6 * abs(n - 20)
+        return [] if 17 < n < 23 else [(200 - gap, 200, 0, 0.9), (200 + gap, 200, 0, 0.9)]
+
+    assert track(scene, 35, colours=lambda n: [RED, BLUE])[1][-1] == [1, 2]
+    assert track(scene, 35)[1][-1] == [2, 1]  # by their motion alone, they passed each other
+
+
+def test_a_sudden_change_of_light_counts_no_second_object():
+    def colours(n):
+        return [RED if n < 10 else (20, 20, 20)]
+
+    assert track(lambda n: [(100 + 4 * n, 200, 0, 0.9)], 20, colours=colours)[1] == [[1]] * 20
+
+
+@pytest.mark.parametrize(("later", "count"), [(RED, 1), (BLUE, 2)])
+def test_what_comes_back_from_the_edge_is_the_same_only_if_it_looks_so(later, count):
+    def scene(n):
+        return [(394 - 3 * abs(n - 20), 200, 0, 0.9)]
+
+    tracker, _ = track(scene, 45, colours=lambda n: [RED if n < 20 else later])
+    assert len(tracker.labels) == count
+
+
+def test_one_that_is_behind_another_is_waited_for_longer():
+    def scene(n):
+        return [(200, 200, 0, 0.9), *[(215, 200, 1, 0.9)] * (not 10 <= n < 50)]
+
+    assert track(scene, 55)[1][-1] == [1, 2]
+
+
+def test_alone_it_answers_at_once_and_takes_bare_boxes_of_which_one_lies_in_another():
+    tracker, boxes = Tracker(0.5), np.array([[0, 0, 40, 90], [10, 0, 30, 20]])
+    frames = [Instances(boxes + 2 * n - 5, np.array([0, 7])) for n in range(6)]
+    tracks = [tracker.update(one, n / 25).tracks.tolist() for n, one in enumerate(frames)]
+    assert (tracks, tracker.counts) == ([[]] * 3 + [[1, 2]] * 3, {"0": 1, "7": 1})
+    with pytest.raises(InputError, match="must not go back"):
+        tracker.update(frames[0], 0)
+    with pytest.raises(InputError, match="no threshold for class 7"):
+        Tracker([0.5]).update(frames[0], 0)
+    with pytest.raises(InputError, match="not from 0 to 1"):
+        Tracker(25)

@@ -13,6 +13,9 @@ from rexdet import core  # noqa: F401
 if TYPE_CHECKING:
     from rexdet.core.errors import InputError as InputError
     from rexdet.core.errors import RexdetError as RexdetError
+    from rexdet.core.inference.tracking.counting import LineCounter as LineCounter
+    from rexdet.core.inference.tracking.counting import ZoneCounter as ZoneCounter
+    from rexdet.core.inference.tracking.tracker import Tracker as Tracker
     from rexdet.core.predictor import TrainedDetector as TrainedDetector
     from rexdet.core.structures.instances import Instances as Instances
     from rexdet.tools.workflows.checking import check as check
@@ -58,6 +61,9 @@ _HOMES = {
     "audit": "tools.workflows.labelling.auditing",
     "Instances": "core.structures.instances",
     "TrainedDetector": "core.predictor",
+    "Tracker": "core.inference.tracking.tracker",
+    "LineCounter": "core.inference.tracking.counting",
+    "ZoneCounter": "core.inference.tracking.counting",
     "InputError": "core.errors",
     "RexdetError": "core.errors",
 }

@@ -17,8 +17,9 @@ from ...errors import InputError
 from ...structures.boxes import box_centres, box_sizes
 from ...structures.instances import Instances
 
-_CLEARANCE = 0.2  # of the box's size
-_FORGOTTEN_SECONDS = 60.0  # after which an object that is no longer seen takes no memory
+_CLEARANCE = 0.15  # of the box's size
+# For which an object is not seen, before it counts as gone, and before it takes no more memory.
+_GONE_SECONDS, _FORGOTTEN_SECONDS = 2.0, 60.0
 _FARTHEST = 1e6  # pixels; no picture is so large
 
 
@@ -31,6 +32,7 @@ class _Object:
     seconds: float  # and when
     tally: np.ndarray = field(default_factory=lambda: np.zeros(2))  # its share of the counts
     side: int = 0  # where it was last clear of the border: 1 inside, -1 outside, or else 0
+    passes: int = 0  # of a line, since then
     came_through: bool = False  # whether it last passed a line between the line's ends
     unpaid: float = 0.0  # seconds in a zone that count only once it is clear of the border
 
@@ -66,20 +68,28 @@ class Counter(ABC):
             if one.name != name:
                 self._sums[one.name] -= one.tally
                 self._sums[name] += one.tally
-            gain = self._move(one, centre, size, seconds)
-            one.tally += gain
-            self._sums[name] += gain
-            one.name, one.centre, one.seconds = name, centre, seconds
-        self._objects = {
-            track: one
-            for track, one in self._objects.items()
-            if seconds - one.seconds < _FORGOTTEN_SECONDS
-        }
+                one.name = name
+            self._add(one, self._move(one, centre, size, seconds))
+            one.centre, one.seconds = centre, seconds
+        for track, one in list(self._objects.items()):
+            if seconds - one.seconds > _GONE_SECONDS:
+                self._add(one, self._lose(one))
+            if seconds - one.seconds > _FORGOTTEN_SECONDS:
+                del self._objects[track]
 
     def include(self, other: "Counter") -> None:
         """Add the counts of another video."""
         for name, sums in other._sums.items():
             self._sums[name] += sums
+
+    def _add(self, one: _Object, gain: tuple[float, float]) -> None:
+        if any(gain):
+            one.tally += gain
+            self._sums[one.name] += gain
+
+    def _lose(self, one: _Object) -> tuple[float, float]:
+        """Return what an object that is no longer seen adds to the two sums."""
+        return 0, 0
 
     @abstractmethod
     def _move(
@@ -115,11 +125,19 @@ class LineCounter(Counter):
         if (before > 0) != (depth > 0):
             met = one.centre + (centre - one.centre) * before / (before - depth)
             one.came_through = 0 <= (met - self.points[0]) @ self._along <= self._length
+            one.passes += 1
         if abs(depth) <= _CLEARANCE * np.linalg.norm(size * self.inwards):
             return 0, 0
-        side = 1 if depth > 0 else -1
-        has_crossed = one.side == -side and one.came_through
-        one.side = side
+        return self._arrive(one, 1 if depth > 0 else -1)
+
+    def _lose(self, one: _Object) -> tuple[float, float]:
+        """One that passed the line once, and went out of sight just behind it, has crossed."""
+        return self._arrive(one, -one.side) if one.side and one.passes == 1 else (0, 0)
+
+    def _arrive(self, one: _Object, side: int) -> tuple[float, float]:
+        # One that came into sight just before the line has crossed, if it passed it only once.
+        has_crossed = one.came_through and (one.side == -side if one.side else one.passes == 1)
+        one.side, one.passes = side, 0
         return has_crossed and side > 0, has_crossed and side < 0
 
     def _as_counts(self, sums: np.ndarray) -> dict[str, Any]:

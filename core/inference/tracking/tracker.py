@@ -1,207 +1,159 @@
 """Following objects from frame to frame, after ByteTrack (arXiv 2110.06864).
 
-It is our own, as supervision has handed its tracker to `trackers`, which needs NumPy 2. Unlike
-ByteTrack it looks a few frames ahead, so that an object has its number from its first frame on and
-a false alarm gets none; and an object's class is a vote, so that a change of mind counts no second.
+It is our own, as `trackers` needs NumPy 2, which MXNet cannot use, and counts less well on the
+clips of benchmarks/video.py. Unlike ByteTrack it compares colours, so that objects that meet keep
+their numbers; and an object's class is a vote, so that a change of mind counts no second one.
 """
 
 import math
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-import lap
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ...errors import InputError
+from ...media.images import PictureLike, as_pixels
 from ...media.video import WEAK_SCORE
 from ...media.video.frames import Frame
-from ...structures.boxes import box_areas, box_centres, box_overlaps, box_sizes
+from ...structures.boxes import box_areas, box_overlaps, box_sizes
 from ...structures.instances import Instances
+from .looks import looks_of
+from .matching import Sightings, match
+from .track import BOX_ERROR, MOST_PROOF, Track
 
-_PROOF_SECONDS = 0.15  # for which an object must be seen
-_LEAST_PROOF, _MOST_PROOF = 2, 5  # in frames; a new track has twice as many for its proof
-_MEMORY_SECONDS = 1.0  # for which one that is hidden is waited for
-_LEAST_MEMORY = 2  # in frames
-_ROUNDING = 1e-6  # seconds, in the sums of the frames' steps
-_LEAST_IOU, _LEAST_WEAK_IOU = 0.3, 0.5  # of a detection with the box where a track was expected
-_SAME_OBJECT_IOU = 0.7  # NMS leaves one object's boxes alone if their classes differ
-_OTHER_CLASS = 0.6  # the worth of a match with a detection of another class
-_CUT_VOTE = 0.05  # the weight of a box at the picture's edge, which may show only a part
-# Standard deviations, in lengths of the object, and those per second and per second squared.
-_BOX_ERROR, _FIRST_SPEED, _ACCELERATION = 0.05, 4.0, 6.0
-_MOST_DEVIATIONS, _MOST_LENGTHS = 3.0, 2.0  # from where a track was expected
-
-
-class _Track:
-    """A Kalman filter for the centre, at a steady speed. Both axes have the same covariance."""
-
-    def __init__(self, box: np.ndarray, classes: int) -> None:
-        self.state = np.array([box_centres(box), (0.0, 0.0)])  # the place, then the speed
-        self.size = box_sizes(box)
-        self.covariance = np.diag([_BOX_ERROR, _FIRST_SPEED]) ** 2 * self.length**2
-        self.votes = np.zeros(classes)
-        self.age = self.hits = self.misses = 0  # in frames; the misses since the last match
-        self.seconds_old = self.seconds_hidden = 0.0
-        self.number = 0  # until it is proved
-
-    @property
-    def length(self) -> float:
-        return max(float(self.size.max()), 1.0)
-
-    @property
-    def box(self) -> np.ndarray:
-        return np.concatenate([self.state[0] - self.size / 2, self.state[0] + self.size / 2])
-
-    @property
-    def label(self) -> int:
-        return int(self.votes.argmax())
-
-    @property
-    def proof(self) -> int:
-        """Return the number of frames in which it must be seen, at the pace of those it has had."""
-        if self.seconds_old <= 0:
-            return _MOST_PROOF
-        frames = math.ceil((_PROOF_SECONDS - _ROUNDING) * self.age / self.seconds_old)
-        return min(max(frames, _LEAST_PROOF), _MOST_PROOF)
-
-    def advance(self, seconds: float) -> None:
-        motion = np.array([[1, seconds], [0, 1]])
-        push = np.array([seconds**2 / 2, seconds]) * _ACCELERATION * self.length
-        self.state = motion @ self.state
-        self.covariance = motion @ self.covariance @ motion.T + np.outer(push, push)
-        self.age, self.misses = self.age + 1, self.misses + 1
-        self.seconds_old += seconds
-        self.seconds_hidden += seconds
-
-    def correct(self, box: np.ndarray, is_cut: np.ndarray) -> None:
-        """Update the filter with a matched box. `is_cut` marks its sides at the picture's edge."""
-        # The object goes on behind that edge; or one that leaves would seem to shrink and to slow.
-        lacking = np.tile((self.size - box_sizes(box)).clip(0), 2)
-        box = box + (-1, -1, 1, 1) * lacking * (is_cut & ~np.roll(is_cut, 2))
-        growth = box_sizes(box) - self.size
-        # Where a part of the object is hidden, its box's centre is off by half of that part.
-        error = (_BOX_ERROR * self.length) ** 2 + (growth**2).sum() / 4
-        gain = self.covariance[0] / (self.covariance[0, 0] + error)
-        self.state += np.outer(gain, box_centres(box) - self.state[0])
-        self.covariance -= np.outer(gain, self.covariance[0])
-        self.size = self.size + growth / 2
-        self.misses, self.seconds_hidden = 0, 0.0
+# Shares of a track's expected box that lie in a detection's.
+_CROWDING, _COVERED = 0.1, 0.5
+_SAME_IOU = 0.7  # NMS leaves one object's boxes alone if their classes differ
+# Where known objects meet, a new box that lies so far in one and looks like it is a mix of them.
+_SAME_SHARE, _SAME_LIKENESS = 0.5, 0.6
 
 
 class Tracker:
-    """Follows one video's objects by its frames' times. `min_scores` has each class's threshold."""
+    """Gives each object of one video a number, which it keeps from frame to frame."""
 
-    def __init__(self, min_scores: np.ndarray, first_number: int = 1) -> None:
-        self._min_scores, self._first_number = min_scores, first_number
-        self._seconds = 0.0  # of the latest frame
-        self._tracks: list[_Track] = []
+    def __init__(self, min_score: ArrayLike = 0.5, *, first_number: int = 1) -> None:
+        """`min_score` is the threshold, or a list with each class's."""
+        self._min_scores, self._first_number = np.asarray(min_score), first_number
+        is_number = self._min_scores.dtype.kind in "fiu" and self._min_scores.ndim < 2
+        if not is_number or not ((self._min_scores >= 0) & (self._min_scores <= 1)).all():
+            raise InputError(f"min_score: {min_score!r} is not from 0 to 1, nor a list of such")
+        self._seconds = -math.inf  # of the latest frame
+        self._classes: Sequence[str] = ()
+        self._tracks: list[Track] = []
         self.labels: dict[int, int] = {}  # each object's class by its number, as voted so far
         self.detections = self.strays = 0  # that reach the threshold; those of them in no track
 
-    def follow(self, frames: Iterable[Frame], look_ahead: bool = True) -> Iterator[Frame]:
-        """Yield the frames with only the tracked detections that reach the threshold."""
-        waiting: deque[tuple[Frame, dict[int, _Track]]] = deque()
-        for frame in frames:
-            waiting.append((frame, self._update(frame.found, frame.seconds)))
-            if len(waiting) == 2 * _MOST_PROOF or not look_ahead:
-                yield self._settle(*waiting.popleft())
-        while waiting:
-            yield self._settle(*waiting.popleft())
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many different objects of each class have been seen so far."""
+        votes = Counter(self.labels.values())
+        names = dict(enumerate(self._classes)) or {label: str(label) for label in sorted(votes)}
+        return {name: votes[label] for label, name in names.items()}
 
-    def _settle(self, frame: Frame, owners: dict[int, _Track]) -> Frame:
+    def update(
+        self, found: Instances, seconds: float, image: PictureLike | None = None
+    ) -> Instances:
+        """Return the detections of the frame at `seconds` that belong to an object, with `tracks`.
+
+        Those under the threshold are never returned, but help to keep an object's track.
+        """
+        pixels = None if image is None else as_pixels(image)
+        return self._settle(found, self._assign(found, seconds, pixels))
+
+    def follow(self, frames: Iterable[Frame], look_ahead: bool = True) -> Iterator[Frame]:
+        """Yield the frames with what `update` returns.
+
+        With `look_ahead` it reads a few more first, so that an object has its number from its
+        first frame on.
+        """
+        waiting: deque[tuple[Frame, dict[int, Track]]] = deque()
+        for frame in frames:
+            waiting.append((frame, self._assign(frame.found, frame.seconds, frame.image)))
+            if len(waiting) == 2 * MOST_PROOF or not look_ahead:
+                frame, owners = waiting.popleft()
+                yield replace(frame, found=self._settle(frame.found, owners))
+        for frame, owners in waiting:
+            yield replace(frame, found=self._settle(frame.found, owners))
+
+    def _settle(self, found: Instances, owners: dict[int, Track]) -> Instances:
         rows = [row for row in sorted(owners) if owners[row].number]
         self.detections += len(owners)
         self.strays += len(owners) - len(rows)
-        found = replace(
-            frame.found[np.array(rows, np.int64)],
+        return replace(
+            found[np.array(rows, np.int64)],
             labels=np.array([owners[row].label for row in rows], np.int64),
             tracks=np.array([owners[row].number for row in rows], np.int64),
         )
-        return replace(frame, found=found)
 
-    def _update(self, found: Instances, seconds: float) -> dict[int, _Track]:
+    def _assign(
+        self, found: Instances, seconds: float, image: np.ndarray | None
+    ) -> dict[int, Track]:
         """Return the track of each detection that reaches the threshold, by its row."""
-        for track in self._tracks:
-            track.advance(seconds - self._seconds)
-        self._seconds = seconds
-        boxes = found.boxes.astype(float)
-        is_strong = found.scores.astype(float) >= self._min_scores[found.labels]
-        owners = self._associate(found, is_strong)
-        edge = np.array([found.width, found.height])
-        margin = box_sizes(boxes).max(1, keepdims=True) * _BOX_ERROR
-        is_cut = np.hstack([boxes[:, :2] < margin, boxes[:, 2:] > edge - margin])
+        if not math.isfinite(seconds) or seconds < self._seconds:
+            raise InputError(f"a frame's seconds must not go back, and {seconds} does")
+        seen, tracks = self._sightings(found, image), self._tracks
+        step, self._seconds, self._classes = seconds - self._seconds, seconds, found.classes
+        for track in tracks:
+            track.advance(step)
+        whole = np.reshape([one.box for one in tracks], (-1, 4))
+        expected = whole.clip(0, (found.width, found.height) * 2) if found.width else whole
+        iou, shares = box_overlaps(expected, seen.boxes)
+        matches = match(tracks, seen, iou * ((seen.scores >= WEAK_SCORE) | seen.is_strong))
+        crowding = (shares > _CROWDING) & np.array([one.number > 0 for one in tracks], bool)[
+            :, None
+        ]
+        crowding[list(matches.values()), list(matches)] = False
+        is_crowded = crowding.any(0).tolist()
+        owners = {row: tracks[at] for row, at in matches.items()}
         for row, track in owners.items():
-            track.correct(boxes[row], is_cut[row])
-        doubles = box_overlaps(boxes, boxes)[0] > _SAME_OBJECT_IOU
-        for row in np.flatnonzero(is_strong).tolist():
-            if row in owners:
-                continue
-            taken = [other for other in np.flatnonzero(doubles[row]).tolist() if other in owners]
-            if not taken:
-                owners[row] = _Track(boxes[row], len(self._min_scores))
-                self._tracks.append(owners[row])
-            elif found.scores[row] > found.scores[taken[0]]:  # the better of the two gets the vote
-                owners[row] = owners.pop(taken[0])
-        owners = {row: track for row, track in owners.items() if is_strong[row]}
-        for row, track in sorted(owners.items()):
-            weight = _CUT_VOTE if is_cut[row].any() else 1
-            track.votes[found.labels[row]] += weight * found.scores[row]
-            track.hits += 1
-            if not track.number and track.hits >= track.proof:
+            track.correct(seen.boxes[row], seen.is_cut[row])
+        new = _start_tracks(seen, owners, crowding.sum(0) > 1)
+        owners = {row: owners[row] for row in sorted(owners) if seen.is_strong[row]}
+        for row, track in owners.items():
+            label, score, look = int(seen.labels[row]), float(seen.scores[row]), seen.looks[row]
+            track.learn(label, score, look, bool(seen.is_cut[row].any()), is_crowded[row])
+            if not track.number and track.is_proved:
                 track.number = self._first_number + len(self.labels)
             if track.number:
                 self.labels[track.number] = track.label
-        self._tracks = [track for track in self._tracks if self._goes_on(track, edge)]
+        inside = (box_areas(expected) / np.maximum(box_areas(whole), 1e-9)).tolist()
+        ends = zip(tracks, inside, (shares > _COVERED).any(1).tolist(), strict=True)
+        self._tracks = [one for one, *where in ends if one.goes_on(step, *where)] + new
         return owners
 
-    def _goes_on(self, track: _Track, edge: np.ndarray) -> bool:
-        if not track.number:
-            return track.age + 1 < 2 * track.proof and track.misses <= 2
-        inside = track.box.clip(0, np.tile(edge, 2))
-        has_left = track.misses and box_areas(inside) < track.size.prod() / 2
-        is_recent = (
-            track.misses <= _LEAST_MEMORY or track.seconds_hidden <= _MEMORY_SECONDS + _ROUNDING
-        )
-        return is_recent and not has_left
-
-    def _associate(self, found: Instances, is_strong: np.ndarray) -> dict[int, _Track]:
-        """Match detections to tracks. Proved tracks choose first, and overlap beats nearness."""
-        tracks = self._tracks
-        if not tracks or not len(found):
-            return {}
-        expected = np.array([one.box for one in tracks]).clip(0, (found.width, found.height) * 2)
-        iou = box_overlaps(expected, found.boxes.astype(float))[0]
-        labels, proved, fresh = (
-            np.array(column)[:, None]
-            for column in zip(
-                *((t.label, t.number > 0, t.misses == 1) for t in tracks), strict=True
-            )
-        )
-        worth = np.where(labels == found.labels, 1, _OTHER_CLASS)
-        strong = iou * ((iou >= _LEAST_IOU) & is_strong)
-        weak = iou * ((iou >= _LEAST_WEAK_IOU) & ~is_strong & (found.scores >= WEAK_SCORE) & fresh)
-        near = _nearness(tracks, found.boxes) * (is_strong & (fresh | (labels == found.labels)))
-        owners: dict[int, _Track] = {}
-        for likeness in (strong * proved, strong, weak, near):
-            likeness = likeness * worth
-            _, rows, _ = lap.lapjv(-likeness, extend_cost=True)  # -1 for a track that gets none
-            for at, row in enumerate(rows):
-                if row >= 0 and likeness[at, row] > 0:
-                    owners[int(row)] = tracks[at]
-                    worth[at], worth[:, row] = 0, 0
-        return owners
+    def _sightings(self, found: Instances, image: np.ndarray | None) -> Sightings:
+        boxes, labels = found.boxes.astype(float).reshape(-1, 4), found.labels.astype(int)
+        if not np.isfinite(boxes).all():
+            raise InputError("the boxes to track must be finite numbers")
+        least = self._min_scores
+        if least.ndim and labels.max(initial=-1) >= len(least):
+            raise InputError(f"min_score has no threshold for class {labels.max()}")
+        is_strong = found.scores.astype(float) >= (least[labels] if least.ndim else least)
+        margin = box_sizes(boxes).max(1, keepdims=True) * BOX_ERROR
+        far = np.array([found.width, found.height]) - margin
+        is_cut = np.hstack([boxes[:, :2] < margin, boxes[:, 2:] > far]) & (found.width > 0)
+        return Sightings(boxes, labels, found.scores, looks_of(image, boxes), is_strong, is_cut)
 
 
-def _nearness(tracks: list[_Track], boxes: np.ndarray) -> np.ndarray:
-    """Return how near each track is to each box, from 0 where it is out of reach to 1.
+def _start_tracks(seen: Sightings, owners: dict[int, Track], is_amid: np.ndarray) -> list[Track]:
+    """Return a new track for each strong detection that shows no known object, and enter it.
 
-    It matches an object that moves too quickly to overlap its last box, or that was hidden.
+    `is_amid` marks the detections that several known objects reach into.
     """
-    centres, lengths = box_centres(boxes), box_sizes(boxes).max(1)
-    expected = np.array([one.state[0] for one in tracks])[:, None]
-    own = np.array([one.length for one in tracks])[:, None]
-    variance = np.array([one.covariance[0, 0] for one in tracks])[:, None] + (_BOX_ERROR * own) ** 2
-    reach = np.minimum(_MOST_DEVIATIONS * np.sqrt(variance), _MOST_LENGTHS * own)
-    alike = np.minimum(own, lengths) / np.maximum(own, lengths)
-    distance = np.linalg.norm(centres - expected, axis=2)
-    return (1 - distance / reach).clip(0) * alike * (alike >= 0.5)
+    new = []
+    for row in np.flatnonzero(seen.is_strong).tolist():
+        if row in owners:
+            continue
+        box, others = seen.boxes[row : row + 1], list(owners)
+        iou, share = box_overlaps(box, seen.boxes[others])
+        share = np.maximum(share[0], box_overlaps(seen.boxes[others], box)[1][:, 0])
+        is_part = (share > _SAME_SHARE) & (seen.looks[others] @ seen.looks[row] > _SAME_LIKENESS)
+        doubles = np.flatnonzero((iou[0] > _SAME_IOU) | (is_part & is_amid[row]))
+        if not len(doubles):
+            owners[row] = Track(seen.boxes[row], seen.looks[row])
+            new.append(owners[row])
+        elif seen.scores[row] > seen.scores[others[doubles[0]]]:  # the better one gets the vote
+            owners[row] = owners.pop(others[doubles[0]])
+    return new

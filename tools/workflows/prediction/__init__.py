@@ -4,7 +4,6 @@ import logging
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from itertools import groupby
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np

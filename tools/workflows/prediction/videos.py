@@ -2,7 +2,6 @@
 
 import logging
 import pickle
-from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -102,8 +101,7 @@ class VideoPredictions(Iterator[Frame]):
     @property
     def counts(self) -> dict[str, int] | None:
         """The distinct objects of each class so far. None without tracking."""
-        votes = Counter(self.track_labels.values())
-        return {name: votes[n] for n, name in enumerate(self.classes)} if self.tracker else None
+        return dict.fromkeys(self.classes, 0) | self.tracker.counts if self.tracker else None
 
     @property
     def damage(self) -> str | None:
