@@ -26,9 +26,13 @@ sys.path.append(str(ROOT / "tests"))
 import streams
 
 WIDTH, HEIGHT, RATE = 640, 480, 25
-LINE = [(WIDTH // 2, 0), (WIDTH // 2, HEIGHT)]  # so `in` is leftwards
+# Both run down the middle, so `in` is leftwards. A shape on the inner one is in full view.
+LINES = {
+    name: [(WIDTH // 2, margin), (WIDTH // 2, HEIGHT - margin)]
+    for name, margin in (("whole", 0), ("inner", WIDTH // 10))
+}
 ZONE = np.array([(200, 140), (460, 120), (440, 360), (180, 340)], np.float32)
-FIGURES = ["objects", "in", "out", "entered", "mean seconds"]
+FIGURES = ["objects", "in", "out", "inner in", "inner out", "entered", "mean seconds"]
 PREDICT = [sys.executable, str(ROOT / "tools/predict.py")]
 
 
@@ -87,15 +91,16 @@ def write_clip(path: Path, shapes: list[Shape], frames: int, seed: int) -> None:
 
 def true_counts(shapes: list[Shape], frames: int) -> list[float]:
     """By plain geometry: a centre that passes a border counts, however briefly, and seen or not."""
-    leftwards = rightwards = entered = inside = 0
+    crossings, entered, inside = np.zeros((len(LINES), 2), int), 0, 0
     for one in shapes:
         centres = one.path[: frames - one.first] + 0.5  # of the pixels
         x, y = centres.T
-        steps = np.diff((x < WIDTH // 2).astype(int))[(y[1:] >= 0) & (y[1:] <= HEIGHT)]
-        leftwards, rightwards = leftwards + sum(steps > 0), rightwards + sum(steps < 0)
+        for counts, ((_, top), (_, bottom)) in zip(crossings, LINES.values(), strict=True):
+            steps = np.diff((x < WIDTH // 2).astype(int))[(y[1:] >= top) & (y[1:] <= bottom)]
+            counts += sum(steps > 0), sum(steps < 0)
         within = [int(cv2.pointPolygonTest(ZONE, at, False) > 0) for at in centres.tolist()]
         entered, inside = entered + sum(np.diff([0, *within]) > 0), inside + sum(within)
-    return [len(shapes), leftwards, rightwards, entered, inside / RATE / max(entered, 1)]
+    return [len(shapes), *crossings.ravel(), entered, inside / RATE / max(entered, 1)]
 
 
 def true_tracks(shapes: list[Shape], frames: int) -> Iterator[tuple[float, rexdet.Instances]]:
@@ -117,12 +122,13 @@ def as_tracked(rows: list) -> rexdet.Instances:
 
 
 def counted(tracked: Iterable[tuple[float, rexdet.Instances]]) -> list[float]:
-    line, zone, tracks = rexdet.LineCounter(LINE), rexdet.ZoneCounter(ZONE), set()
+    counters = [*map(rexdet.LineCounter, LINES.values()), rexdet.ZoneCounter(ZONE)]
+    tracks = set()
     for seconds, found in tracked:
-        line.update(found, seconds)
-        zone.update(found, seconds)
+        for counter in counters:
+            counter.update(found, seconds)
         tracks.update(found.tracks.tolist())
-    return [len(tracks), *line.total.values(), *zone.total.values()]
+    return [len(tracks), *(figure for one in counters for figure in one.total.values())]
 
 
 def detections(predictor: Predictor, clip: Path) -> list[rexdet.Instances]:
@@ -141,7 +147,8 @@ def count(checkpoint: Path, scratch: Path, arguments) -> None:
             shapes = [replace(one, colour=[200] * 3) for one in shapes]
             clip = clip.with_stem(f"{clip.stem}-alike")
         if not clip.exists():
-            write_clip(clip, shapes, frames, seed)
+            write_clip(scratch / "partial.mp4", shapes, frames, seed)
+            (scratch / "partial.mp4").rename(clip)
         found = detections(predictor, clip)
         rows = {"truth": true_counts(shapes, frames)}
         rows["true boxes"] = counted(true_tracks(shapes, frames))
@@ -181,7 +188,7 @@ def lag(checkpoint: Path, scratch: Path, arguments) -> None:
     """
     pictures, port = list(render(plan(250, 0), 250, 0)), streams.free_port()
     camera = [arguments.mediamtx, scratch, pictures, arguments.rate, port]
-    options = {"line": {"middle": LINE}, "image_size": arguments.image_size}
+    options = {"line": LINES, "image_size": arguments.image_size}
 
     def watch(when: str) -> None:
         began, lags, numbers = time.monotonic(), [], []

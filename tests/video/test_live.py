@@ -14,6 +14,7 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 import av
+import cv2
 import pytest
 from clips import write_clip
 from hypothesis import given
@@ -48,7 +49,7 @@ def test_a_slow_reader_gets_the_newest_frame_and_goes_on_after_a_break(path, cap
             frames = [next(video)]
             while frames[-1].number - frames[max(len(frames) - 2, 0)].number < 10:
                 assert len(frames) < 50, "no frames are dropped"
-                time.sleep(0.3)
+                time.sleep(1.2 if path == "ts" else 0.3)  # so that it skips to a key frame
                 frames.append(next(video))
             assert frames[-1].found.names[0] == "red"
             first.close()
@@ -95,7 +96,9 @@ def test_results_are_read_as_they_come_and_a_signal_leaves_whole_outputs(stop, n
 
 def test_a_file_on_a_web_server_is_read_whole_and_once(rexdet):
     files = {"/a.mkv": write_clip(Path("a.mkv"), SCENE[:12]).read_bytes()}
+    files["/a.jpg"] = cv2.imencode(".jpg", SCENE[0])[1].tobytes()
     with http_camera(SCENE, files=files) as port:
+        assert "a.jpg: 1 frames" in rexdet(*PREDICT, url(port, "a.jpg")).ok().out
         said = rexdet(*PREDICT, url(port, "a.mkv"), "--track", "--json", "a.jsonl").ok().out
     assert said == f"http://127.0.0.1:{port}/a.mkv: 12 frames; distinct objects: 1 red\n"
     rows = [row | {"image": "a.mkv"} for row in lines("a.jsonl")]

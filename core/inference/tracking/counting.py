@@ -61,10 +61,11 @@ class Counter(ABC):
             raise InputError("a counter needs tracked objects: pass them through a Tracker first")
         for name in found.classes:
             self._sums.setdefault(name, np.zeros(2))
-        boxes, tracks = found.boxes.astype(float), [] if found.tracks is None else found.tracks
+        boxes = found.boxes.astype(float)
+        tracks = [] if found.tracks is None else found.tracks.tolist()
         rows = zip(tracks, found.names, box_centres(boxes), box_sizes(boxes), strict=True)
         for track, name, centre, size in rows:
-            one = self._objects.setdefault(int(track), _Object(name, centre, seconds))
+            one = self._objects.setdefault(track, _Object(name, centre, seconds))
             if one.name != name:
                 self._sums[one.name] -= one.tally
                 self._sums[name] += one.tally

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from fractions import Fraction
 from itertools import count
+from typing import Any
 
 import av
 
@@ -29,6 +30,7 @@ logger = logging.getLogger(__name__)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4.0  # seconds between two attempts to connect
 _LONGEST_WAIT = 0.5  # seconds for which a packet waits; after that a key frame replaces it
 _MOST_PACKETS = 3000  # that wait, in a stream with no key frames
+_NO_TIME_STAMPS: Any = av.format.Flags.no_timestamps.value
 _GLANCE = 0.1  # seconds between two looks at whether to stop
 
 
@@ -130,8 +132,8 @@ class LiveVideo:
 
     def _take_packets(self, container: av.container.InputContainer) -> None:
         stream, kind = moving_pictures(container, self.path), container.format
-        is_timed = not kind.flags & av.format.Flags.no_timestamps.value and kind.name != "jpeg_pipe"
-        tick = stream.time_base if is_timed else None
+        is_untimed = kind.flags & _NO_TIME_STAMPS
+        tick = None if is_untimed or kind.name == "jpeg_pipe" else stream.time_base
         connection = _Connection(stream.codec_context, stream.sample_aspect_ratio, tick)
         due = time.monotonic()
         for packet in self._packets(container, stream):

@@ -115,8 +115,8 @@ def predict(
     labels = LabelFiles(coco=coco, label_studio=label_studio, cvat=cvat, yolo=yolo)
     sources = Sources(as_sources(pictures), as_path(draw), as_path(yolo), track or every > 1)
     if sources.videos and labels.outputs:
-        flag, video = labels.outputs[0].flag, printable(sources.address or sources.videos[0])
-        raise InputError(f"{flag} writes labels for pictures, and {video} is a video")
+        flag, name = labels.outputs[0].flag, printable(sources.address or sources.videos[0])
+        raise InputError(f"{flag} writes labels for pictures, and {name} is a video")
     if not sources.videos and (track or every > 1):
         flag = "--line" if line else "--zone" if zone else "--track" if track else "--every"
         raise InputError(f"{flag} is for videos and numbered frames, and none were given")
