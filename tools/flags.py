@@ -27,8 +27,8 @@ FLAGS = {
     "address": Flag("HOST:PORT", "machine 0's address, for several machines"),
     "batch_size": Flag("N", "pictures in each update; short for --set batch_size=N"),
     "check": Flag("IMAGE", "compare with MXNet on these pictures too", takes_several=True),
-    "checkpoint": Flag("RUN_OR_FILE", "a run folder, a checkpoint, an ONNX file, or coco"),
-    "classes": Flag("A,B", "look only for these classes"),
+    "checkpoint": Flag("RUN_OR_FILE", "a run folder, a checkpoint, an ONNX file, coco or owlvit"),
+    "classes": Flag("A,B", "look only for these classes; owlvit takes any, as NAME or NAME=words"),
     "coco": Flag("FILE", "write the detections as COCO labels here"),
     "config": Flag(
         "FILE_OR_NAME", "a config file, or a shipped recipe's name; default: rexdet_dino"
@@ -100,6 +100,8 @@ FLAGS = {
     "convert.classes": Flag("FILE", "the classes' names, a line each"),
     "convert.image_size": Flag("N", "the shorter side to predict at; default: GluonCV's"),
     "convert.out": Flag("PATH", "a folder, or a .json or .safetensors file"),
+    "evaluate.classes": Flag("NAME=WORDS,...", "other words by which owlvit looks for a class"),
+    "export.classes": Flag("A,B", "what owlvit is to find, each as NAME or NAME=words"),
     "predict.json": Flag("FILE", "write the detections here; to a .jsonl file, as they come"),
     "label.checkpoint": Flag("RUN_OR_FILE", "propose with this detector from the start"),
     "label.classes": Flag("A,B", "what to label; NAME=words gives the model other words for one"),
