@@ -51,6 +51,12 @@ class GraphWriter:
     def times(self, x: Output, factor: float) -> Output:
         return self.add("_mul_scalar", x, scalar=factor)
 
+    def lengths(self, x: Output) -> Output:
+        """Return the Euclidean length along the last axis, which stays as an axis of one."""
+        squares, axis = self.add("square", x), len(x.type.shape) - 1
+        mean = self.add("mean", squares, axis=axis, keepdims=True, gives=_with_side(x, axis, 1))
+        return self.add("sqrt", self.times(mean, x.type.shape[axis]))
+
     def linear(self, x: Output, name: str) -> Output:
         weight, bias = self._layer(name)
         count = weight.type.shape[0]

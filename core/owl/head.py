@@ -20,6 +20,7 @@ from .vision import Weights, add_frozen_part, picture_side
 NAMES_MIN_SCORE = 0.2
 _NMS_IOU = 0.5
 _CANDIDATES = 1000
+_SHARPNESS = 2.5
 
 
 class Linear(NamedTuple):
@@ -34,18 +35,46 @@ class Linear(NamedTuple):
         return x.astype(np.float32, copy=False) @ self.weight.T + self.bias
 
 
+class Basis(NamedTuple):
+    """What rescores a token: its standardised values, and its likeness to labelled objects."""
+
+    mean: np.ndarray  # (D,)
+    spread: np.ndarray
+    exemplars: np.ndarray  # (M, D): those objects' standardised tokens, as unit vectors
+
+    def __call__(self, tokens: np.ndarray) -> np.ndarray:
+        """Return (N, D + M)."""
+        standard = (tokens.astype(np.float32) - self.mean) / self.spread
+        lengths = np.linalg.norm(standard, axis=1, keepdims=True)
+        return np.hstack([standard, self.likeness(standard / lengths)])
+
+    def likeness(self, units: np.ndarray) -> np.ndarray:
+        """Return (N, M): the Gaussian kernel of unit vectors and the exemplars."""
+        return np.exp(_SHARPNESS * (units @ self.exemplars.T - 1))
+
+
 @dataclass(frozen=True, eq=False)
 class Head:
     """Scores each token for each class, and corrects its box. `Owl.fit` makes one."""
 
     classes: Sequence[str]
     names: Linear  # from a token to its embedding's dot product with each prompt's
-    rescoring: Linear  # from a token to what the labels add to each class's logit
+    basis: Basis
+    rescoring: Linear  # from the basis to what the labels add to each class's logit
     refining: Linear  # from a box token to the shift of its centre and the log of its growth
     min_score: float = NAMES_MIN_SCORE
     class_min_scores: Sequence[float] = ()
     # Of the pictures that it was fitted on, each by a fit that left it out. None if too few.
     held_out: Scores | None = field(default=None, repr=False)
+
+    @classmethod
+    def by_names(cls, classes: Sequence[str], names: Linear) -> "Head":
+        """Return the head that adds nothing to the published model."""
+        count, width = names.weight.shape
+        zeros = np.zeros(width, np.float32)
+        basis = Basis(zeros, zeros + 1, zeros[None])
+        layers = Linear.zeros(count, width + 1), Linear.zeros(4, width)
+        return cls(classes, names, basis, *layers, class_min_scores=[NAMES_MIN_SCORE] * count)
 
     def name_logits(self, features: Features) -> np.ndarray:
         """Return (N, C): the published model's logits for the prompts."""
@@ -53,7 +82,7 @@ class Head:
 
     def scores(self, features: Features) -> np.ndarray:
         """Return (N, C), from 0 to 1."""
-        return sigmoid(self.name_logits(features) + self.rescoring(features.tokens))
+        return sigmoid(self.name_logits(features) + self.rescoring(self.basis(features.tokens)))
 
     def boxes(self, features: Features) -> np.ndarray:
         """Return (N, 4): x1 y1 x2 y2, in the picture's pixels."""
@@ -90,7 +119,14 @@ class Head:
 
     def as_graph(self, frozen: Weights) -> tuple[Graph, dict[str, np.ndarray]]:
         """Return the whole detector's graph, and the weights that it needs."""
-        layers = {"names": self.names, "rescoring": self.rescoring, "refining": self.refining}
+        mean, spread, exemplars = self.basis
+        layers = {
+            "names": self.names,
+            "standard": Linear(1 / spread[None, None], -(mean / spread)[None, None]),
+            "exemplars": Linear(exemplars, np.full(len(exemplars), -1)),
+            "rescoring": self.rescoring,
+            "refining": self.refining,
+        }
         own = {
             f"head.{name}.{part}": array.astype(np.float32)
             for name, layer in layers.items()
@@ -100,7 +136,8 @@ class Head:
         tokens, box_tokens, heads = (g.reshape(x, *x.type.shape[2:]) for x in add_frozen_part(g))
         logits = g.add("broadcast_mul", g.linear(tokens, "head.names"), g.part(heads, 2, 4, 5))
         logits = g.add("broadcast_add", logits, g.part(heads, 2, 5, 6))
-        scores = g.add("sigmoid", g.add("elemwise_add", logits, g.linear(tokens, "head.rescoring")))
+        added = g.linear(_add_basis(g, tokens), "head.rescoring")
+        scores = g.add("sigmoid", g.add("elemwise_add", logits, added))
         boxes = _add_boxes(g, g.part(heads, 2, 0, 4), g.linear(box_tokens, "head.refining"))
         graph = g.graph(_add_nms(g, scores, boxes))
         return graph, {name: g.weights[name] for name in graph.weight_names}
@@ -110,6 +147,13 @@ def moved(boxes: np.ndarray, deltas: np.ndarray) -> np.ndarray:
     """Shift the centres by shares of the sides, and scale the sides by exponentials. All (N, 4)."""
     centres, sides = boxes[:, :2], boxes[:, 2:]
     return np.hstack([centres + deltas[:, :2] * sides, sides * np.exp(deltas[:, 2:])])
+
+
+def _add_basis(g: GraphWriter, tokens: Output) -> Output:
+    standard = g.add("broadcast_mul", tokens, g.variable("head.standard.weight"))
+    standard = g.add("broadcast_add", standard, g.variable("head.standard.bias"))
+    units = g.add("broadcast_div", standard, g.lengths(standard))
+    return g.join(2, standard, g.add("exp", g.times(g.linear(units, "head.exemplars"), _SHARPNESS)))
 
 
 def _add_boxes(g: GraphWriter, logits: Output, deltas: Output) -> Output:

@@ -26,7 +26,7 @@ from . import vision
 from .encoding import Features, open_cache
 from .examples import Examples
 from .fitting import fit_head
-from .head import NAMES_MIN_SCORE, Head, Linear
+from .head import Head, Linear
 from .prompts import MOST_CLASSES, prompt_for
 from .text import TextEncoder
 from .tokens import Tokeniser
@@ -103,13 +103,7 @@ class Owl:
             raise InputError(f"OWL-ViT takes 1 to {MOST_CLASSES:,} classes, not {len(classes):,}")
         texts = np.array([self._embed(prompt_for((prompts or {}).get(n, n))) for n in classes])
         weight, bias = (self._weights[f"class_head.dense0.{part}"] for part in ("weight", "bias"))
-        by_names = Head(
-            list(classes),
-            Linear(texts @ weight, texts @ bias),
-            Linear.zeros(len(classes), weight.shape[1]),
-            Linear.zeros(4, weight.shape[1]),
-            class_min_scores=[NAMES_MIN_SCORE] * len(classes),
-        )
+        by_names = Head.by_names(list(classes), Linear(texts @ weight, texts @ bias))
         if not records:
             return by_names
         examples, pairs = Examples(records, tile, most), []

@@ -123,8 +123,6 @@ def _gain_and_offset(g: GraphWriter, tokens: Output) -> tuple[Output, Output]:
     shift, raw = (g.linear(tokens, f"class_head.logit_{name}") for name in ("shift", "scale"))
     below = g.add("exp", g.add("_minimum_scalar", raw, scalar=0))
     scale = g.add("elemwise_add", g.add("relu", raw), below)  # ELU + 1
-    squares = g.add("square", g.linear(tokens, "class_head.dense0"))
-    mean = g.add("mean", squares, axis=2, keepdims=True, gives=shift.type.shape)
-    length = g.add("sqrt", g.times(mean, squares.type.shape[2]))
+    length = g.lengths(g.linear(tokens, "class_head.dense0"))
     gain = g.add("elemwise_div", scale, g.add("_plus_scalar", length, scalar=1e-6))
     return gain, g.add("elemwise_mul", shift, scale)
