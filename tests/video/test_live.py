@@ -220,3 +220,24 @@ def test_a_stream_that_comes_in_pieces_is_played_evenly(tmp_path):
         with api.predict_video(CHECKPOINT, address) as video:
             *_, last = islice(video, 60)
     assert last.number < 300  # with only the last frame of each piece, it would be 1,500
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_the_command_while_its_source_is_silent(rexdet):
+    class Freezing(list):
+        def __getitem__(self, number):
+            if len(lines("a.jsonl")) > 5:
+                frozen.set()
+                thawed.wait()
+            return super().__getitem__(number)
+
+    frozen, thawed = threading.Event(), threading.Event()
+    outputs = ["--min-score", 0, "--max-detections", 1, "--json", "a.jsonl", "--csv", "a.csv"]
+    with http_camera(Freezing(SCENE), 25) as port, ExitStack() as stack:
+        process = start(*PREDICT, url(port, "ts"), *outputs)
+        stack.callback(process.kill)
+        stack.callback(thawed.set)
+        wait_until(frozen.is_set)
+        process.send_signal(signal.SIGINT)
+        result = finish(process).ok()
+    assert (result.err, len(table("a.csv")) - 1) == ("", len(lines("a.jsonl")))
