@@ -1,6 +1,6 @@
-"""How alike pictures are: in a detector's own features, and as near-duplicates."""
+"""How alike pictures are: in their colours and edges, and as near-duplicates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -8,8 +8,6 @@ import numpy as np
 from ..data.comparing.appearance import THUMBNAIL_SIDE
 from ..data.comparing.descriptors import LENGTH, describe
 from ..data.comparing.pixels import SIDE, fit_copy
-from ..graph import Graph
-from ..inference.engines import open_runner
 
 _SIDE = 224  # of the square that a picture is squeezed into, so that no padding counts
 _COMPARED = 8  # thumbnails with the nearest descriptors, whose pixels are then compared
@@ -35,18 +33,6 @@ def colours_and_edges(square: np.ndarray) -> np.ndarray:
         parts.append(edges.ravel())
         grey = cv2.pyrDown(grey)
     return np.concatenate([np.sqrt(part / part.sum()) for part in parts])
-
-
-class Embedder:
-    """Gives a picture's embedding: the mean of the last feature map of a detector's backbone."""
-
-    def __init__(self, graph: Graph, weights: Mapping[str, np.ndarray]) -> None:
-        self._run = open_runner(graph.embedding(), weights, context=None)
-
-    def __call__(self, square: np.ndarray) -> np.ndarray:
-        """Return the embedding (channels,) of a picture that `squeezed` has made square."""
-        feature_map = self._run(square[None].astype(np.float32), {})["embedding"]
-        return feature_map.mean((1, 2))
 
 
 class DuplicateIndex:

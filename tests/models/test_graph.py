@@ -11,7 +11,6 @@ from rexdet.core.backend.symbols import make_graph
 from rexdet.core.graph import Graph
 from rexdet.core.graph.translation.networks import build_network
 from rexdet.core.inference.features.encoder import Encoder
-from rexdet.core.labelling.likeness import Embedder
 from rexdet.core.models import Detector
 from rexdet.core.models.detector import trace
 from rexdet.core.storage.checkpoint import open_checkpoint
@@ -46,21 +45,6 @@ def test_a_part_keeps_the_types_that_mxnet_infers_for_it(stored):
     part = stored.graph.without_masks()
     shapes = {name: array.shape for name, array in stored.snapshot.model.items()}
     assert make_graph(part.symbol, shapes) == part
-
-
-def test_the_embedding_is_the_mean_of_a_map_of_the_picture_as_mxnet_computes_it(stored):
-    graph, weights = stored.graph.embedding(), stored.inference_weights()
-    assert not any(name.startswith("mask.") for name in graph.weight_names)
-    picture = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
-    symbol, given = mx.sym.load_json(graph.symbol), weights | {"images": picture[None]}
-    inputs = (mx.nd.array(given[name], dtype="float32") for name in symbol.list_inputs())
-    expected = mx.nd.CachedOp(symbol)(*inputs).asnumpy()[0].mean((1, 2))
-    np.testing.assert_allclose(Embedder(stored.graph, weights)(picture), expected, atol=1e-3)
-
-
-def test_a_graph_with_no_convolution_embeds_a_picture_by_its_mean_colour():
-    graph = make_graph(mx.sym.var("images").relu().tojson(), {})
-    assert Embedder(graph, {})(np.full((4, 4, 3), (1, 2, 3))).tolist() == [1, 2, 3]
 
 
 def test_a_graph_for_one_size_of_picture_is_stored_but_not_translated():

@@ -61,8 +61,9 @@ class Trial:
 
         def fitted(held: Sequence[Record]) -> Detect:
             records = [record for record in self._train if record not in held]
-            head = owl.fit(records, self._data.classes, prompts=prompts)
-            return owl_detector(owl, head, self._stages.config.tile, self._most)
+            tile = self._stages.config.tile
+            head = owl.fit(records, self._data.classes, prompts, tile=tile)
+            return owl_detector(owl, head, tile, self._most)
 
         detectors = [fitted(held) for held in ([], *self._folds)]
         return Teacher(detectors[0], self._on_held_out(detectors))
