@@ -9,6 +9,7 @@ costs 1, and each deletion or change of class 0.3. The slider stays where the pa
 import argparse
 import os
 import random
+import shutil
 import tempfile
 import time
 from collections import Counter
@@ -20,7 +21,7 @@ from rexdet.core.data import Record, load_dataset
 from rexdet.core.structures.boxes import box_overlaps
 from rexdet.tools.workflows.label.annotations import Annotation, Shape
 from rexdet.tools.workflows.label.models import Models
-from rexdet.tools.workflows.label.runs import Training, Trials
+from rexdet.tools.workflows.label.runs import Training, Trials, scratch_folder
 from rexdet.tools.workflows.label.store import open_store
 
 SLIDER = 0.5
@@ -77,6 +78,7 @@ def label(records: list[Record], folder: Path, options: argparse.Namespace) -> C
                 if not trials.state()["running"]:
                     break
                 time.sleep(1)
+    shutil.rmtree(scratch_folder(store), ignore_errors=True)
     return total
 
 

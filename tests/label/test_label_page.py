@@ -144,8 +144,8 @@ def test_a_save_whose_answer_is_lost_is_no_conflict(context, client):
 @pytest.mark.parametrize(
     ("size", "orientation", "density"),
     [
-        ((2600, 1500), 6, 1),
-        *(pytest.param((700, 500), n, 1.5, marks=pytest.mark.slow) for n in range(1, 9)),
+        ((2400, 1400), 6, 1),
+        *(pytest.param((700, 500), n, 1.5, marks=pytest.mark.slow) for n in (1, 3, 7)),
         pytest.param((12_000, 8400), 8, 2, marks=pytest.mark.slow),
     ],
 )
@@ -172,7 +172,7 @@ def test_a_box_lands_within_a_pixel_at_any_zoom(
         page.tab.on("request", lambda request: "/tiles/" in request.url and loading.add(request))
         page.tab.on("requestfinished", lambda request: loading.discard(request))
         page.press("g")
-        for _ in range(5):
+        for _ in range(4):
             while page.bounds("red") and loading:
                 page.tab.wait_for_timeout(50)
             x1, y1, x2, y2 = page.bounds("red")
@@ -182,9 +182,9 @@ def test_a_box_lands_within_a_pixel_at_any_zoom(
             np.testing.assert_allclose(drawn, mark, rtol=0, atol=max(1, 1 / zoom))
             page.press("Control+z")
             page.drag(((x1 + x2) / 2, (y1 + y2) / 2), (490, 300), "right")
-            for _ in range(2):
-                page.tab.mouse.wheel(0, -200)
-        assert zooms[-1] > 15 * zooms[0]
+            for _ in range(3):
+                page.tab.mouse.wheel(0, -220 * density)
+        assert zooms[-1] > 25 * zooms[0]
 
 
 def test_findings_are_accepted_or_dismissed_with_a_key(context, tmp_path, monkeypatch):

@@ -17,6 +17,8 @@ def test_proposals_and_refits_need_no_mxnet_and_training_says_how(tmp_path):
         state = client.until(lambda state: state["assistant"]["model"] == model, second)
         assert second in state["assistant"]["ready"]
         assert {shape["label"] for shape in client.read(second)["proposals"]} == {"pear"}
+        client.post("classes/rename", name="pear", to="plum")
+        assert {shape["label"] for shape in client.read(second)["proposals"]} == {"plum"}
         if not has_mxnet():
             assert "needs MXNet" in state["training"]["impossible"]
             client.ask("POST", "/api/training/start", {}).refused(400, "needs MXNet")

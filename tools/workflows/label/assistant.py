@@ -54,7 +54,8 @@ class Assistant:
         """Return a picture's proposals, or None if there are none yet."""
         if not (ready := self._proposals.get(entry.id)):
             return None
-        return [shape for shape in ready[1] if shape.label in self._store.notes.classes]
+        named = (s.model_copy(update={"label": self._store.todays_name(s.label)}) for s in ready[1])
+        return [shape for shape in named if shape.label in self._store.notes.classes]
 
     def state(self) -> dict[str, Any]:
         can_propose = self._has_owl is not False or self._has_checkpoint

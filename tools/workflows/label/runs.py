@@ -127,7 +127,7 @@ class Trials:
         self.recipe = Path(config or DEFAULT_RECIPE).stem
         self.trouble: str | None = None
         self._store, self._config, self._training = store, config, training
-        self._folder = cache_folder() / "label" / picture_id(str(store.folder))
+        self._folder = scratch_folder(store)
         self._running: tuple[Command, Path] | None = None
         ended = self._folder.glob(f"trial-*/run/{REPORT}")
         self._unreported = sorted((report.parents[1] for report in ended), key=_size)[-2:]
@@ -198,10 +198,9 @@ class Review:
         return bool(self._thread and self._thread.is_alive())
 
     def state(self) -> dict[str, Any]:
-        findings, classes = self._store.notes.findings, self._store.notes.classes
-        renamed = {old: new for old, new in self._store.notes.renamed.items() if old not in classes}
+        findings, name_of = self._store.notes.findings, self._store.todays_name
         first = [
-            one | {key: renamed.get(one[key], one[key]) for key in ("label", "suggested")}
+            one | {key: name_of(one[key]) for key in ("label", "suggested") if one[key]}
             for one in (findings or [])[:_SHOWN_FINDINGS]
         ]
         return {
@@ -219,7 +218,7 @@ class Review:
         with self._lock:
             if self.is_running:
                 raise InputError("an audit is under way already")
-            file = cache_folder() / "label" / picture_id(str(self._store.folder)) / "findings.json"
+            file = scratch_folder(self._store) / "findings.json"
             words = ["audit", "--data", self._store.folder, "--overwrite", "--json", file]
             words += ["--out", file.with_suffix(".html")]
             words += ["--checkpoint", self._checkpoint] if self._checkpoint else []
@@ -257,6 +256,11 @@ class Review:
             )
         except RexdetError as error:
             self._failure = str(error)
+
+
+def scratch_folder(store: Store) -> Path:
+    """Return the folder in the cache for a store's trials and audits."""
+    return cache_folder() / "label" / picture_id(str(store.folder))
 
 
 def _finding(number: int, row: dict[str, Any]) -> dict[str, Any]:

@@ -85,6 +85,10 @@ class Store:
     def classes(self) -> list[str]:
         return list(self.notes.classes)
 
+    def todays_name(self, name: str) -> str:
+        """Return what a class is called now, which may have been renamed since."""
+        return name if name in self.notes.classes else self.notes.renamed.get(name, name)
+
     def finished(self) -> list[Entry]:
         """Return the finished pictures: the imported ones, and then the others in their order."""
         done = (entry for entry in self.entries.values() if entry.status == "done")

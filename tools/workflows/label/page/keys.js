@@ -22,6 +22,7 @@ const SIGNS = { ctrl: IS_MAC ? "⌘" : "Ctrl", alt: IS_MAC ? "⌥" : "Alt", esca
  * @param {KeyboardEvent} event
  */
 function chord(event) {
+  if (event.getModifierState("AltGraph")) return event.key; // which Windows reports as Ctrl and Alt
   const digit = /^(?:Digit)(\d)$/.exec(event.code)?.[1];
   const isForeign = /^\p{L}$/u.test(event.key) && !/[a-z]/i.test(event.key);
   const letter = isForeign ? /^Key(.)$/.exec(event.code)?.[1] : undefined;
@@ -68,6 +69,9 @@ export function addCommands(groups) {
     if (detail && isDone && focused instanceof HTMLElement) focused.blur();
   });
   addEventListener("change", ({ target }) => target instanceof HTMLSelectElement && target.blur());
+  part("keys").addEventListener("close", () => {
+    if (document.activeElement instanceof HTMLElement) document.activeElement.blur();
+  });
   part("key-groups").append(
     ...Object.entries(groups).map(([heading, members]) =>
       make("section", {}, make("h3", {}, heading), make("dl", {}, ...members.flatMap(rowOf))),
