@@ -1,4 +1,4 @@
-"""`--checkpoint coco` against the transformers library's DETR: their detections, and their time."""
+"""A ready detector against its weights in the transformers library: detections, and time."""
 
 import statistics
 import tempfile
@@ -12,10 +12,11 @@ from huggingface_hub import hf_hub_download
 
 import rexdet
 from rexdet.core.media.images import read_image
-from rexdet.core.media.preprocessing import Preprocessing
-from rexdet.core.storage.checkpoint import read_checkpoint
-from rexdet.core.storage.ready_detector import SOURCE
-from rexdet.tools.workflows.ready import checkpoint_path
+from rexdet.core.owl import model as owl
+from rexdet.core.storage import ready_detector as coco
+
+FILES = ["model.safetensors", "config.json", "preprocessor_config.json"]
+TEXT_FILES = ["vocab.json", "merges.txt", "tokenizer_config.json", "special_tokens_map.json"]
 
 
 def differences(ours: rexdet.Instances, theirs: dict[str, Any], least: float) -> list[Any]:
@@ -33,20 +34,24 @@ def main() -> None:
     parser = parser_with_peers(__doc__)
     parser.add_argument("pictures", type=Path, nargs="+")
     parser.add_argument("--repeats", type=int, default=5, help="timed calls on each picture")
+    parser.add_argument("--classes", help="compare owlvit on these, in place of coco")
     given = parser.parse_args()
-    path = checkpoint_path("coco")
-    how = Preprocessing.from_json(read_checkpoint(path).preprocessing)
+    if given.classes:
+        load = partial(rexdet.load, "owlvit", classes=given.classes)
+        source, files, script = owl.SOURCE, FILES + TEXT_FILES, "owlvit.py"
+    else:
+        load, source, files, script = partial(rexdet.load, "coco"), coco.SOURCE, FILES, "detr.py"
+    detector = load(nms_iou=1)  # the library suppresses nothing
     pictures = [read_image(file) for file in given.pictures]
-    resized = [how(picture)[0][0].astype(np.uint8) for picture in pictures]
+    resized = [detector.preprocessing(picture)[0][0].astype(np.uint8) for picture in pictures]
 
-    for name in ("model.safetensors", "config.json", "preprocessor_config.json"):
-        published = Path(hf_hub_download(SOURCE, name)).parent
+    for name in files:
+        published = Path(hf_hub_download(source, name)).parent
     with tempfile.TemporaryDirectory() as folder:
         for number, (picture, small) in enumerate(zip(pictures, resized, strict=True)):
             np.savez(f"{folder}/{number:06}.npz", picture=picture, resized=small)
-        theirs = run_peer(given.peers, "detr.py", published, folder, given.repeats)
+        theirs = run_peer(given.peers, script, published, folder, given.repeats, given.classes)
 
-    detector = rexdet.load(path)
     for kind, inputs, least in (
         ("same input", resized, 0.01),
         ("whole path", pictures, detector.min_score),
@@ -59,6 +64,7 @@ def main() -> None:
             f"(at most {most[0]:.2g}), and scores by {middle[1]:.2g} (at most {most[1]:.2g})"
         )
     if given.repeats:
+        detector = load()
         ours = statistics.mean(
             median_seconds(partial(detector, x), given.repeats) for x in pictures
         )

@@ -25,7 +25,7 @@ NAMES = """rexdet.core.evaluation.Evaluator rexdet.core.models.backbones.Backbon
 rexdet.core.models.backbones.ResNet rexdet.core.models.backbones.Tiny
 rexdet.core.models.boxes.cell_centres rexdet.core.models.boxes.select_detections
 rexdet.core.models.rexdet.RexDet rexdet.core.models.detector.named_outputs
-rexdet.core.data.shapes.demo_pictures"""
+rexdet.core.data.shapes.demo_pictures rexdet.core.owl.Owl rexdet.core.owl.Head"""
 MEMBERS = {
     "rexdet.Instances": "above draw masks names to_rows to_supervision",
     "rexdet.LineCounter": "counts total update",
@@ -39,6 +39,8 @@ MEMBERS = {
     "rexdet.core.detection_module.DetModule": "fit get_params save_checkpoint snapshot",
     "rexdet.core.models.backbones.Backbone": "frozen_part has_frozen_part trained_part",
     "rexdet.core.models.Detector": "class_rows losses predict",
+    "rexdet.core.owl.Head": "detect select",
+    "rexdet.core.owl.Owl": "features fit open",
 }
 
 
