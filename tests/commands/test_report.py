@@ -1,7 +1,6 @@
 """The page, in a real browser where there is one."""
 
 import json
-import os
 import re
 import shutil
 from dataclasses import replace
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from browsers import chromium
 from helpers import contents, rows
 from rexdet.core.data import Dataset, load_dataset
 from rexdet.core.data.reading.locating import FIRST_EDITION
@@ -20,19 +20,10 @@ from rexdet.core.structures.instances import Instances
 from rexdet.utils.report import report_run
 from rexdet.utils.report.spectrum import kernel_spectrum
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
-
 
 @pytest.fixture(scope="module")
 def browse():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("there is no chromium on the PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=QUIET, chromium_sandbox=os.geteuid() != 0
-        )
+    with chromium() as browser:
 
         def open_page(path, width):
             page, requests = browser.new_page(viewport={"width": width, "height": 800}), []
@@ -43,7 +34,6 @@ def browse():
             return page
 
         yield open_page
-        browser.close()
 
 
 def test_the_page_shows_the_run_and_users_text_stays_text(browse, train, shapes, tmp_path):
