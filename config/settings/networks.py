@@ -1,6 +1,6 @@
 """The classes that settings build. They need MXNet, so only `models.networks()` imports this."""
 
-from ...core.models.backbones import DinoPyramid, ResNet, Tiny
+from ...core.models.backbones import DinoPyramid, MobileNet, ResNet, Tiny
 from ...core.models.fcos import FCOS
 from ...core.models.parts.anchors import Anchors
 from ...core.models.rcnn import RCNN
@@ -19,6 +19,7 @@ __all__ = [
     "Anchors",
     "CenterNet",
     "DinoPyramid",
+    "MobileNet",
     "ResNet",
     "RetinaNet",
     "RexDet",

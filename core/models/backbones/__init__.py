@@ -2,7 +2,8 @@
 
 from .base import Backbone
 from .dinov2 import DinoPyramid
+from .mobilenet import MobileNet
 from .resnet import ResNet
 from .tiny import Tiny
 
-__all__ = ["Backbone", "DinoPyramid", "ResNet", "Tiny"]
+__all__ = ["Backbone", "DinoPyramid", "MobileNet", "ResNet", "Tiny"]
