@@ -224,3 +224,36 @@ def test_focused_crops_show_an_object_and_late_ones_all_channels(focus, least, m
     assert set(np.unique(early.features[1])) == {0, 510}
     assert (early.features[0] == 255).all()
     assert (late.features[1] == 255).all()
+
+
+class Middles:
+    """Its one feature is the brightness in the middle of each cell of 16 pixels."""
+
+    def get(self, picture, canvas):
+        pixels = canvas()
+        return [pixels, np.ascontiguousarray(pixels[None, 8::16, 8::16, 0], np.float16)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_warped_views_leave_the_grid_and_their_features_follow(seed, tmp_path):
+    pixels = np.full((192, 192, 3), 20, np.uint8)
+    pixels[32:128, 16:96] = 255
+    Image.fromarray(pixels).save(path := tmp_path / "a.png")
+    box = np.array([[16, 32, 96, 128]], np.float32)
+    record = Record(boxes=box, labels=np.array([0]), image=path, width=192, height=192)
+    how = Augmentation(warp=True, mosaic=0, mosaic_epochs=1, brightness=0.1)
+    loader = TrainLoader(Dataset(["a"], [record] * 16), 16, 192, augmentation=how, seed=seed)
+    loader.use_views(Middles())
+    [early], [late] = loader.batches(0), loader.batches(1)
+    assert (late.boxes[:, 0] == box).all()
+    assert len(np.unique(early.boxes[:, 0], axis=0)) == 16
+    assert 0 < (early.boxes[:, 0, 2] > 150).sum() < 16  # some are mirrored
+    assert len(np.unique(early.images.max((1, 2, 3)))) > 1
+    ys, xs = np.mgrid[8:192:16, 8:192:16]
+    for image, (x1, y1, x2, y2), [cells] in zip(
+        early.images, early.boxes[:, 0], early.features[0], strict=True
+    ):
+        assert (image[int(y1) + 2 : int(y2) - 2, int(x1) + 2 : int(x2) - 2] > 200).all()
+        depth = np.minimum.reduce([xs - x1, x2 - xs, ys - y1, y2 - ys])
+        assert (cells == 255)[depth > 1].all()
+        assert (cells < 255)[depth < -1].all()

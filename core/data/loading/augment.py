@@ -21,12 +21,13 @@ class Augmentation:
     brightness: float = 0.3  # multiply by 1 +- this
     mosaic: float = 0.25  # chance that an image is made of four pictures
     mosaic_epochs: int | None = None  # no mosaic from this epoch on
-    # These two are for fixed views.
+    # These three are for fixed views.
+    warp: bool = False  # zoom, shift, mirror and recolour each view anew; its features go along
     dropout: float = 0.0  # share of the deepest cached features' channels that an image lacks
     focus: float = 0.0  # chance that a crop is placed on an object, more often a rare class's
 
     def is_late(self, epoch: int) -> bool:
-        """Tell whether this is one of the last epochs, which have neither mosaics nor dropout.
+        """Tell whether this is one of the last epochs, which have no mosaics, dropout or warps.
 
         Their pictures are then more like those that prediction sees.
         """
@@ -50,7 +51,7 @@ class Augmentation:
             part = self._place(source, (x2 - x1, y2 - y1), rng)
             canvas[y1:y2, x1:x2] = part.image
             parts.append(Transform.paste((x1, y1), size)(part.objects))
-        return Sample(self._recolour(canvas, rng), type(parts[0]).concatenate(parts))
+        return Sample(self.recolour(canvas, rng), type(parts[0]).concatenate(parts))
 
     def _place(self, source: Sample, size: tuple[int, int], rng: np.random.Generator) -> Sample:
         """Zoom, shift and perhaps mirror `source` into a window of `size`."""
@@ -62,11 +63,11 @@ class Augmentation:
         transform = Transform(size, (zoom, zoom), offset)
         if rng.random() < self.flip:
             transform = Transform(size, (-zoom, zoom), (offset[0] + extent[0], offset[1]))
-        matrix = transform.pixel_matrix()
-        image = cv2.warpAffine(source.image, matrix, size, borderValue=(PAD_VALUE,) * 3)
-        return Sample(image, keep_visible(transform(source.objects)))
+        return Sample(
+            warp_picture(source.image, transform), keep_visible(transform(source.objects))
+        )
 
-    def _recolour(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def recolour(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         turn, saturation, brightness = rng.uniform(-1, 1, 3) * (
             self.hue,
             self.saturation,
@@ -85,6 +86,12 @@ class Augmentation:
         )
         hsv = cv2.LUT(cv2.cvtColor(image, cv2.COLOR_RGB2HSV), table.astype(np.uint8)[None])
         return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)
+
+
+def warp_picture(image: np.ndarray, transform: Transform) -> np.ndarray:
+    """Return the picture as `transform` moves it, padded where it does not reach."""
+    size = tuple(map(int, transform.size))
+    return cv2.warpAffine(image, transform.pixel_matrix(), size, borderValue=(PAD_VALUE,) * 3)
 
 
 def quarters(x: int, y: int, width: int, height: int) -> list[tuple[int, int, int, int]]:

@@ -1,7 +1,9 @@
 """Batches cut from a few fixed views of each picture, whose frozen features can be cached.
 
 A view is a picture at one scale, perhaps mirrored. Crops and mosaics follow the cells of the
-coarsest feature map, so they take the features as they are, with no resampling.
+coarsest feature map, so they take the features as they are, with no resampling. With `warp`, the
+pixels and boxes move freely, and each cell takes the features of the nearest cell of the view. That
+suits only a detector that finds the edges in the pixels.
 """
 
 import hashlib
@@ -18,7 +20,7 @@ from ...problems import DataError
 from ...structures.boxes import box_centres
 from ...structures.instances import Instances
 from ...structures.transform import Transform
-from .augment import quarters
+from .augment import quarters, warp_picture
 from .batch import Sample
 from .batch_maker import Maker, SampleOptions
 from .pieces import keep_visible
@@ -98,38 +100,58 @@ class ViewMaker(Maker):
         self, numbers: list[int], plan: BatchPlan, rng: np.random.Generator, on_read: OnRead
     ) -> Sample:
         views = [self._view(number, int(rng.integers(self.views))) for number in numbers]
-        objects, (image, *maps) = self._compose(views, plan.size, rng)
+        is_late = self._augmentation.is_late(plan.epoch)
+        warps = self._augmentation.warp and not is_late
+        objects, (image, *maps) = self._compose(views, plan.size, warps, rng)
+        if self._augmentation.warp:
+            image = self._augmentation.recolour(image, rng)
         features = [_as_float32(x) for x in maps]
-        if features and not self._augmentation.is_late(plan.epoch):
+        if features and not is_late:
             self._drop_channels(features[-1], rng)
         return Sample(image, objects, features)
 
     def _compose(
-        self, views: list[View], size: tuple[int, int], rng: np.random.Generator
+        self, views: list[View], size: tuple[int, int], warps: bool, rng: np.random.Generator
     ) -> tuple[Instances, Maps]:
         """Crop one view, or make a mosaic of four, on a canvas of `size` (width, height)."""
         sources = [self.maps(view) for view in views]
         pixels, *features = sources[0]
         strides = [pixels.shape[0] // x.shape[1] for x in features]
         cell, (width, height) = max(strides, default=1), size
-        composed = [np.full((height, width, 3), PAD_VALUE, np.uint8)]
+        image, maps = np.empty((height, width, 3), np.uint8), []
         for x, stride in zip(features, strides, strict=True):
-            composed.append(np.zeros((len(x), height // stride, width // stride), x.dtype))
+            maps.append(np.zeros((len(x), height // stride, width // stride), x.dtype))
         regions = [(0, 0, width, height)]
         if len(views) > 1:
             left, top = (round(side * rng.uniform(0.25, 0.75) / cell) * cell for side in size)
             regions = quarters(left, top, width, height)
 
         parts = []
-        for view, source, region in zip(views, sources, np.array(regions), strict=True):
-            corner, window = region[:2], region[2:] - region[:2]
-            offset = np.rint(self._offset(view, window, rng) / cell).astype(int) * cell
-            _paste(source[0].transpose(2, 0, 1), composed[0].transpose(2, 0, 1), region, offset)
-            for x, target, stride in zip(source[1:], composed[1:], strides, strict=True):
-                _paste(x, target, region // stride, offset // stride)
-            part = keep_visible(Transform.paste(offset, window)(self._objects(view)))
-            parts.append(Transform.paste(corner, size)(part))
-        return type(parts[0]).concatenate(parts), composed
+        for view, (pixels, *features), region in zip(views, sources, regions, strict=True):
+            x1, y1, x2, y2 = region
+            window = np.array([x2 - x1, y2 - y1])
+            if warps:
+                transform = self._warp(view, window, cell, rng)
+            else:
+                offset = np.rint(self._offset(view, window, rng) / cell).astype(int) * cell
+                transform = Transform.paste(offset, window)
+            image[y1:y2, x1:x2] = warp_picture(pixels, transform)
+            for x, target, stride in zip(features, maps, strides, strict=True):
+                left, top, right, bottom = (edge // stride for edge in region)
+                _copy_nearest(x, target[:, top:bottom, left:right], transform, stride)
+            part = keep_visible(transform(self._objects(view)))
+            parts.append(Transform.paste((x1, y1), size)(part))
+        return type(parts[0]).concatenate(parts), [image, *maps]
+
+    def _warp(
+        self, view: View, window: np.ndarray, cell: int, rng: np.random.Generator
+    ) -> Transform:
+        """Choose a zoom, a place off the cells' grid, and perhaps a mirror for the view."""
+        zoom = (1 + self._augmentation.scale) ** rng.uniform(-1, 1)
+        offset = self._offset(view, window / zoom, rng) * zoom + rng.uniform(-0.5, 0.5, 2) * cell
+        transform = Transform(window, (zoom, zoom), np.rint(offset))
+        is_mirrored = rng.random() < self._augmentation.flip
+        return transform.then(Transform.mirror(window.tolist())) if is_mirrored else transform
 
     def _offset(self, view: View, window: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Choose where the view's corner goes in a window of this width and height."""
@@ -190,10 +212,21 @@ def _as_float32(halves: np.ndarray) -> np.ndarray:
     return cv2.convertFp16(halves.reshape(len(halves), -1).view(np.int16)).reshape(halves.shape)
 
 
-def _paste(source: np.ndarray, target: np.ndarray, region: np.ndarray, offset: np.ndarray) -> None:
-    """Copy `source` into a region of `target`, at `offset` from its corner. Both are (C, h, w)."""
-    start = np.maximum(offset, 0)
-    end = np.minimum(offset + source.shape[:0:-1], region[2:] - region[:2])
-    (x1, y1), (x2, y2) = start - offset, end - offset
-    (left, top), (right, bottom) = start + region[:2], end + region[:2]
-    target[:, top:bottom, left:right] = source[:, y1:y2, x1:x2]
+def _copy_nearest(
+    source: np.ndarray, target: np.ndarray, transform: Transform, stride: int
+) -> None:
+    """Give each cell of `target` the one of `source` that moves nearest to it. Both are (C, h, w).
+
+    A cell that lies outside the moved source stays as it is.
+    """
+    spans, taken = [], []
+    for axis in (0, 1):  # x and y, which are the arrays' last axes in reverse
+        centres = (np.arange(target.shape[2 - axis]) + 0.5) * stride
+        cells = (centres - transform.shift[axis]) / transform.scale[axis] // stride
+        if not len(inside := np.flatnonzero((cells >= 0) & (cells < source.shape[2 - axis]))):
+            return
+        spans.append(slice(inside[0], inside[-1] + 1))
+        taken.append(cells[inside].astype(int))
+    columns, rows = taken
+    flat = rows[:, None] * source.shape[2] + columns
+    target[:, spans[1], spans[0]] = source.reshape(len(source), -1).take(flat, axis=1)
