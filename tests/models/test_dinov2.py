@@ -6,7 +6,7 @@ from mxnet import nd
 from helpers import load_from_hub
 from rexdet.core.inference.features.encoder import Encoder
 from rexdet.core.media.preprocessing import GRAPH_INPUT
-from rexdet.core.models.backbones.dinov2 import DINOv2
+from rexdet.core.models.backbones.dinov2 import DinoPyramid, DINOv2
 from rexdet.core.models.detector import as_graph, named_parameters
 
 # transformers 5.27.1's Dinov2Model on the input below, by its height and width: seven evenly spaced
@@ -55,3 +55,18 @@ def test_it_gives_the_transformers_librarys_tokens_at_any_size(size, expected, d
     some = tokens[np.linspace(0, tokens.size - 1, 7).astype(int)]
     np.testing.assert_allclose(some, expected, atol=1e-3)
     np.testing.assert_allclose(in_onnxruntime, in_mxnet, atol=2e-3, rtol=1e-3)  # float16
+
+
+@pytest.mark.parametrize("resolution", [0.5, 0.75, 0.9])
+def test_fewer_patches_still_give_a_token_for_each_cell_in_both_engines(resolution):
+    backbone = DinoPyramid(64, [1], 8, "mobilenet", resolution)
+    backbone.initialize()
+    [tokens] = backbone.frozen_part(mx.sym, mx.sym.var(GRAPH_INPUT).transpose((0, 3, 1, 2)))
+    parameters = named_parameters(backbone)
+    weights = {name: parameter.data() for name, parameter in parameters.items()}
+    encoder = Encoder(as_graph(tokens, parameters), weights)
+    for height, width in [(32, 96), (160, 64)]:
+        x = np.random.RandomState(0).standard_normal((1, 3, height, width))
+        [expected] = backbone.frozen_part(nd, nd.array(x))[0].asnumpy()
+        assert expected.shape == (64, height // 16, width // 16)
+        np.testing.assert_allclose(encoder(x[0].transpose(1, 2, 0))[0], expected, atol=1e-3)

@@ -163,10 +163,15 @@ def _batch_dot(g: Builder, node: Node) -> Any:
 
 @translates("_contrib_BilinearResize2D")
 def _bilinear_resize(g: Builder, node: Node) -> Any:
-    if node.get("align_corners", True) or not node.get("scale_height"):
+    is_like = node.get("mode") == "like"
+    if node.get("align_corners", True) or not (is_like or node.get("scale_height")):
         raise Unsupported("with aligned corners, or to a fixed size")
+    modes = {"mode": "linear", "coordinate_transformation_mode": "half_pixel"}
+    if is_like:
+        sides = [g.part(g.Shape(node.x), 0, 0, 2), g.part(g.Shape(node.inputs[1]), 0, 2, 4)]
+        return g.Resize(node.x, "", "", g.join(sides), **modes)
     scales = [1.0, 1.0, float(node.get("scale_height")), float(node.get("scale_width"))]
-    return g.Resize(node.x, "", scales, mode="linear", coordinate_transformation_mode="half_pixel")
+    return g.Resize(node.x, "", scales, **modes)
 
 
 @translates("L2Normalization")

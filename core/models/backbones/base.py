@@ -20,6 +20,7 @@ class Backbone(gluon.HybridBlock):
 
     channels: tuple[int, ...]
     strides: tuple[int, ...]
+    takes_picture = False  # whether `trained_part` gets the normalised picture before the features
     cached = False  # whether the graph marks the frozen part's outputs; set before it is traced
     encode: Callable[[Tensor], list[Tensor]] | None = None  # in training, a quicker frozen part
 
@@ -34,7 +35,12 @@ class Backbone(gluon.HybridBlock):
 
     def hybrid_forward(self, F: Any, x: Tensor) -> list[Tensor]:
         features = self.frozen_part(F, x)
-        return self.trained_part(F, _mark_features(F, features) if self.cached else features)
+        features = _mark_features(F, features) if self.cached else features
+        return self.trained_part(F, [x, *features] if self.takes_picture else features)
+
+    def teaching_map(self, batch: Batch, maps: list[Tensor]) -> Tensor:
+        """Return the map that a student is to imitate. `maps` are this backbone's for `batch`."""
+        return maps[-1]
 
 
 def _mark_features(F: Any, maps: list[Tensor]) -> list[Tensor]:
@@ -45,13 +51,21 @@ def _mark_features(F: Any, maps: list[Tensor]) -> list[Tensor]:
     return rounded
 
 
+def with_frozen_features(backbone: gluon.Block, batch: Batch) -> Batch:
+    """Return the batch with `features`, if it lacks them and the backbone has a quick encoder."""
+    if isinstance(backbone, Backbone) and backbone.encode and not batch.features:
+        return batch._replace(features=backbone.encode(batch.images))
+    return batch
+
+
 def feature_maps(backbone: gluon.Block, batch: Batch) -> list[Tensor]:
     """Return a training batch's maps, from its cached features if it has any, else its images."""
-    if isinstance(backbone, Backbone) and batch.features:
-        return backbone.trained_part(nd, list(batch.features))
-    if isinstance(backbone, Backbone) and backbone.encode:
-        return backbone.trained_part(nd, backbone.encode(batch.images))
-    return backbone(normalise(nd, batch.images))
+    features = list(with_frozen_features(backbone, batch).features)
+    if not (isinstance(backbone, Backbone) and features):
+        return backbone(normalise(nd, batch.images))
+    if backbone.takes_picture:
+        features.insert(0, normalise(nd, batch.images))
+    return backbone.trained_part(nd, features)
 
 
 def is_frozen(*blocks: gluon.Block) -> bool:

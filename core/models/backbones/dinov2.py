@@ -1,16 +1,18 @@
 """DINOv2 (arXiv 2304.07193), and a backbone that makes a feature pyramid of it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import mxnet as mx
 from mxnet import gluon
 from mxnet.gluon import nn
 
+from ...data import Batch
 from ..detector import Tensor
-from ..parts.layers import HE, ConvNormRelu, stack
+from ..parts.layers import HE, ConvNormRelu, normalise, stack
 from ..parts.transformer import MLP, Attention, LayerScale
 from .base import Backbone, is_frozen
+from .mobilenet import MobileNet
 from .resnet import ResNet
 
 _PATCH = 14  # pixels
@@ -117,16 +119,27 @@ def _bicubic_weights(F: Any, grid: Tensor, axis: int, learnt: Tensor) -> Tensor:
 
 
 class DinoPyramid(Backbone):
-    """DINOv2 says what is where, at stride 16, and a ResNet's first stages add edges at stride 8.
+    """DINOv2 says what is where, and the first stages of a convolutional network add the edges.
 
-    A small adapter joins the two. It alone is meant to be trained.
+    A small adapter joins the two, at strides of 8 and 16. DINOv2 is meant to be frozen, and has
+    `resolution` patches for every 16 pixels. A ResNet as the `detail` is frozen and cached with
+    it. A MobileNet is light enough to be trained on each sample's own pixels.
     """
 
-    def __init__(self, width: int, layers: Sequence[int], channels: int) -> None:
+    def __init__(
+        self,
+        width: int,
+        layers: Sequence[int],
+        channels: int,
+        detail: Literal["resnet18", "mobilenet"] = "resnet18",
+        resolution: float = 1.0,
+    ) -> None:
         super().__init__()
         self.strides, self.channels = (8, 16), (channels // 2, channels)
+        self._width, self._resolution = width, resolution
+        self.takes_picture = detail == "mobilenet"
         self.dino = DINOv2(width, layers)
-        self.detail = ResNet(18, blocks=[2, 2])
+        self.detail = MobileNet(stages=2) if self.takes_picture else ResNet(18, blocks=[2, 2])
         self.project = ConvNormRelu(width * len(layers), channels, kernel=1)
         self.refine = ConvNormRelu(channels, channels)
         self.lateral = ConvNormRelu(self.detail.channels[0], channels // 2, kernel=1)
@@ -138,17 +151,33 @@ class DinoPyramid(Backbone):
         )
 
     def has_frozen_part(self) -> bool:
-        return is_frozen(self.dino) and is_frozen(self.detail)
+        return is_frozen(self.dino) and (self.takes_picture or is_frozen(self.detail))
 
     def frozen_part(self, F: Any, x: Tensor) -> list[Tensor]:
-        shrink = _PATCH / 16  # so that a patch covers 16 of the picture's pixels
-        smaller = F.contrib.BilinearResize2D(
-            x, scale_height=shrink, scale_width=shrink, align_corners=False
-        )
-        return [*self.detail(x), F.concat(*self.dino(smaller), dim=1)]
+        # A symbol has no sizes to compute with, so these two maps exist only for their shapes.
+        plane = x.slice_axis(axis=1, begin=0, end=1)
+        patches, cells = (_shrink(F, plane, share / 16) for share in (self._resolution, 1))
+        smaller = _resize_like(F, x, F.UpSampling(patches, scale=_PATCH, sample_type="nearest"))
+        tokens = _resize_like(F, F.concat(*self.dino(smaller), dim=1), cells)
+        return [tokens] if self.takes_picture else [*self.detail(x), tokens]
 
     def trained_part(self, F: Any, features: list[Tensor]) -> list[Tensor]:
         detail, tokens = features
+        if self.takes_picture:
+            [detail] = self.detail(detail)
         coarse = self.project(tokens)
         coarse = coarse + self.refine(coarse)
         return [self.upsample(coarse) + self.lateral(detail), coarse]
+
+    def teaching_map(self, batch: Batch, maps: list[Tensor]) -> Tensor:
+        """Return the last block's tokens, which know more of a picture than its labels say."""
+        features = batch.features or self.frozen_part(mx.nd, normalise(mx.nd, batch.images))
+        return features[-1].slice_axis(axis=1, begin=-self._width, end=None)
+
+
+def _shrink(F: Any, x: Tensor, scale: float) -> Tensor:
+    return F.contrib.BilinearResize2D(x, scale_height=scale, scale_width=scale, align_corners=False)
+
+
+def _resize_like(F: Any, x: Tensor, like: Tensor) -> Tensor:
+    return F.contrib.BilinearResize2D(x, like, mode="like", align_corners=False)
