@@ -47,6 +47,9 @@ class DetModule:
     `fixed_param` freezes the parameters whose structural name contains one of its strings, unless
     it contains one of `excluded_param`'s too. A BatchNorm whose scale is frozen keeps its running
     statistics as well. Parameters that have no values yet are initialised.
+
+    With a trained `teacher`, the detector learns from its outputs too, and the cached features of
+    a batch are the teacher's.
     """
 
     def __init__(
@@ -55,8 +58,11 @@ class DetModule:
         context: mx.Context | Sequence[mx.Context] | None = None,
         fixed_param: Iterable[str] | None = None,
         excluded_param: Iterable[str] | None = None,
+        teacher: Detector | None = None,
     ) -> None:
-        self.detector = detector
+        self.detector, self.teacher = detector, teacher
+        if teacher:
+            detector.learn_from(teacher)
         self.contexts = (
             [context] if isinstance(context, mx.Context) else list(context or [mx.cpu()])
         )
@@ -71,10 +77,13 @@ class DetModule:
         self._trained_on: list[Record] = []
         initialise(detector)
         self._freeze(_strings(fixed_param), _strings(excluded_param))
-        for parameter in self._parameters.values():
-            if parameter.list_ctx() != self.contexts:
-                parameter.reset_ctx(self.contexts)
-        detector.hybridize()
+        for parameter in named_parameters(teacher).values() if teacher else ():
+            parameter.grad_req = "null"
+        for one in filter(None, (detector, teacher)):
+            for parameter in named_parameters(one).values():
+                if parameter.list_ctx() != self.contexts:
+                    parameter.reset_ctx(self.contexts)
+            one.hybridize()
 
     def fit(
         self,
@@ -118,7 +127,7 @@ class DetModule:
         self.state = state = TrainState(iter=first, epoch=begin_epoch, first_iter=first)
         self._updater = update = Updater(
             self.detector,
-            SliceRunner(self.detector, self.contexts, accumulate, synchroniser),
+            SliceRunner(self.detector, self.contexts, accumulate, synchroniser, self.teacher),
             workers,
             optimizer,
             options,
@@ -146,7 +155,8 @@ class DetModule:
         )
         with ExitStack() as changes:
             if mixed_precision and self.contexts[0].device_type == "cpu":
-                changes.enter_context(precision.mixed(self.detector, partial(_images, data)))
+                for one in filter(None, (self.detector, self.teacher)):
+                    changes.enter_context(precision.mixed(one, partial(_images, data)))
             data.set_share(workers.rank, workers.size)
             try:
                 loop.run()

@@ -45,6 +45,17 @@ class Detector(gluon.Block):
         """
         raise NotImplementedError
 
+    def soft_targets(self, batch: Batch) -> Any:
+        """Return what a student is to learn from this detector, for `Batch.soft_targets`."""
+        raise InputError(f"a {type(self).__name__} cannot teach; a RexDet can")
+
+    def learn_from(self, teacher: "Detector") -> None:
+        """Get ready for that teacher's soft targets, or raise an `InputError` that says why not.
+
+        It may add parameters, so it is called before they are initialised.
+        """
+        raise InputError(f"a {type(self).__name__} cannot learn from a teacher; a RexDet can")
+
     def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
         """Return which rows of which parameters belong to each class, for fine-tuning.
 

@@ -10,7 +10,8 @@ from mxnet.ndarray import NDArray
 
 from ..backend.compiling import compiled
 from ..data import Batch
-from .backbones.base import Backbone, feature_maps
+from ..errors import InputError
+from .backbones.base import Backbone, feature_maps, with_frozen_features
 from .boxes import cell_centres, gather, overlaps, select_detections
 from .detector import Detector, Outputs, Tensor
 from .parts.assigners import (
@@ -26,11 +27,15 @@ from .parts.losses import distribution_focal_loss, quality_focal_loss
 from .parts.masks import PrototypeBranch, mask_loss, sample_outlined, with_masks
 from .parts.necks import TopDown
 from .parts.regions import image_extent
+from .parts.teaching import Imitation, SoftTargets, soft_losses
 
 _PRIOR_CELLS = 3  # the side of the box that an untrained anchor point predicts
 _PRIOR_SLOPE = 0.4  # of the bins' first logits, which gives a box of about that size too
 _BOX_WEIGHT, _DISTRIBUTION_WEIGHT = 2.0, 0.5
 _MASK_WEIGHT = 2.0
+_IMITATION_WEIGHT = 2.0
+_EMPTY_SHARE = 4.0  # added to an image's normaliser, so that one with no object is imitated too
+_PROBE = 64  # the side of the blank picture that shows the shapes of a teacher's outputs
 
 
 class Dense(NamedTuple):
@@ -122,7 +127,7 @@ class RexDet(Detector):
     ) -> None:
         super().__init__()
         self.num_classes = num_classes
-        self._nms_iou = nms_iou
+        self._channels, self._nms_iou = channels, nms_iou
         self._candidates = candidates
         self._bins, self._voting, self._exclusive_classes = bins, voting, exclusive_classes
         self._strides = (*backbone.strides, *(s for s in (16, 32) if s > backbone.strides[-1]))
@@ -167,7 +172,31 @@ class RexDet(Detector):
             shares = assigned.quality.sum(1) * _MASK_WEIGHT
             logits = self.mask(levels[0], objects.regions, objects.labels)
             named["mask"] = mask_loss(logits, objects, shares)
+        if taught := batch.soft_targets:
+            named["soft_class"], named["soft_box"] = soft_losses(
+                dense.logits, dense.raw, taught.scores, taught.sides, bins=self._bins, most=most
+            )
+            distances = self.imitation(levels[self._imitating], taught.features)
+            shares = (assigned.quality.sum(1) + _EMPTY_SHARE) * _IMITATION_WEIGHT
+            named["imitation"] = (distances * shares).sum()
         return named, normaliser.detach()
+
+    def soft_targets(self, batch: Batch) -> SoftTargets:
+        batch = with_frozen_features(self.backbone, batch)
+        maps = feature_maps(self.backbone, batch)
+        dense = Dense(*self.head(self.neck(maps)))
+        features = self.backbone.teaching_map(batch, maps)
+        return SoftTargets(dense.logits.sigmoid(), dense.raw, features)
+
+    def learn_from(self, teacher: Detector) -> None:
+        blank = Batch(nd.zeros((1, _PROBE, _PROBE, 3)), None, None)
+        scores, sides, features = teacher.soft_targets(blank)
+        if scores.shape[1] != sum((_PROBE // stride) ** 2 for stride in self._strides):
+            raise InputError("the teacher has another model.backbone.finest_stride")
+        if not self._bins or sides.shape[2] != 4 * self._bins:
+            raise InputError("a teacher and its student need the same model.bins, of 2 or more")
+        self._imitating = self._strides.index(_PROBE // features.shape[2])
+        self.imitation = Imitation(self._channels, features.shape[1])
 
     def predict(self, images: mx.sym.Symbol) -> Outputs:
         levels = self.neck(self.backbone(normalise(mx.sym, images)))

@@ -32,8 +32,9 @@ class SliceRunner:
         contexts: Sequence[mx.Context],
         accumulate: int,
         synchroniser: Synchroniser | None,
+        teacher: Detector | None = None,
     ) -> None:
-        self.accumulate = accumulate
+        self.accumulate, self._teacher = accumulate, teacher
         self._detector, self._contexts, self._synchroniser = detector, contexts, synchroniser
 
     def __call__(self, batch: Batch) -> Iterator[Slice]:
@@ -65,6 +66,8 @@ class SliceRunner:
 
     def _run(self, batch: Batch, rows: np.ndarray, context: mx.Context) -> Slice:
         part = _to_device(batch if len(rows) else _dummy(batch), rows, context)
+        if self._teacher:  # whose cached features the batch has, if it has any
+            part = part._replace(soft_targets=self._teacher.soft_targets(part), features=())
         with autograd.record():
             losses, normaliser = self._detector.losses(part)
             heads = [loss if len(rows) else loss * 0 for loss in losses.values()]

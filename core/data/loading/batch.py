@@ -23,6 +23,7 @@ class Batch(NamedTuple):
     # from 0 to 255, and a detector gets float32 from 0 to 1.
     masks: Any = None
     outlined: Any = None  # (B, M) float32; 1 where an object that is not ignored has a mask
+    soft_targets: Any = None  # a teacher's `soft_targets` for these images, which the loop adds
 
 
 class Sample(NamedTuple):
