@@ -1,10 +1,12 @@
-"""The default recipe: RexDet on frozen DINOv2 features, which are computed only once."""
+"""The default recipe: RexDet on cached DINOv2 features, with a small network for the edges."""
 
 from rexdet.config import Config, DinoSettings, RexDetSettings
 
+weights = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
+backbone = DinoSettings(channels=192, resolution=0.75, detail="mobilenet", detail_weights=weights)
 config = Config(
-    model=RexDetSettings(backbone=DinoSettings(channels=192)),
-    freeze=["backbone.dino", "backbone.detail"],
+    model=RexDetSettings(backbone=backbone),
+    freeze=["backbone.dino", "detail.conv_stem", "detail.bn1", "detail.blocks.0"],
     image_size=512,
     object_size=72,
     canvas_size=320,
@@ -15,5 +17,6 @@ config = Config(
     cache_mb=1536,
     optimizer={"lr": 0.007},
     schedule={"name": "rexWarmup", "rex_alpha": 0.5, "rex_beta": 0.5},
-    augment={"views": 6, "mosaic": 0.5, "mosaic_until": 0.85, "dropout": 0.15, "focus": 0.5},
+    augment={"views": 2, "warp": True, "mosaic": 0.5, "mosaic_until": 0.85},
 )
+config.augment.dropout, config.augment.focus = 0.15, 0.5

@@ -118,6 +118,7 @@ FLAGS = {
     "train.classes": Flag("A,B", "what to find in the pool, if there is no --data"),
     "train.image_size": Flag("N", "a picture's longer side; short for --set image_size=N"),
     "train.out": Flag("RUN", "the run folder; default: runs/CONFIG-DATA"),
+    "train.teacher": Flag("RUN_OR_FILE", "learn from this detector's outputs as well"),
     "train.pool": Flag("PHOTOS", "unlabelled pictures to learn from as well; may be repeated"),
 }
 # Settings that have a flag of their own in `train`.

@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny, field_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    SerializeAsAny,
+    ValidationError,
+    field_validator,
+)
 
 from ...core.errors import InputError
 from ...core.runtime.availability import require_mxnet
@@ -23,7 +30,7 @@ def networks() -> Any:
 
 
 class BackboneSettings(Section):
-    name: Literal["resnet18", "resnet50", "tiny"] = "resnet18"
+    name: Literal["resnet18", "resnet50", "mobilenet", "tiny"] = "resnet18"
     weights: str | None = None  # a name on the Hugging Face Hub, or a safetensors file
     width: PositiveInt = 16  # of `tiny`'s first layer
     blocks: list[PositiveInt] | None = Field(None, min_length=3, max_length=4)  # of each stage
@@ -32,6 +39,8 @@ class BackboneSettings(Section):
     def build(self) -> "Backbone":
         if self.name == "tiny":
             return networks().Tiny(self.width, self.finest_stride)
+        if self.name == "mobilenet":
+            return networks().MobileNet(finest=self.finest_stride)
         return networks().ResNet(
             int(self.name.removeprefix("resnet")), self.blocks, self.finest_stride
         )
@@ -48,11 +57,16 @@ class DinoSettings(BackboneSettings):
     width: PositiveInt = Field(384, multiple_of=64)
     blocks: list[PositiveInt] = Field(default=[6, 9, 12], min_length=1)  # whose outputs are joined
     finest_stride: Literal[8] = 8
+    resolution: float = Field(1.0, ge=0.5, le=1)  # its patches for every 16 pixels
+    detail: Literal["resnet18", "mobilenet"] = "resnet18"
     detail_weights: str | None = "timm/resnet18.a1_in1k"
     channels: PositiveInt = Field(128, multiple_of=2)  # of the adapter
 
     def build(self) -> "Backbone":
-        return networks().DinoPyramid(self.width, sorted(set(self.blocks)), self.channels)
+        layers = sorted(set(self.blocks))
+        return networks().DinoPyramid(
+            self.width, layers, self.channels, self.detail, self.resolution
+        )
 
     def load(self, backbone: "Backbone") -> None:
         for part, setting in ((backbone.dino, "weights"), (backbone.detail, "detail_weights")):
@@ -115,6 +129,18 @@ class RexDetSettings(MaskSettings):
         if bins == 1:
             raise ValueError("it should be 0, or 2 or more")
         return bins
+
+    @classmethod
+    def of_stored(cls, settings: Mapping[str, Any]) -> "RexDetSettings | None":
+        """Return the model's settings from a checkpoint's, or None if it has another kind."""
+        model = {"bins": 0, **settings["model"]}
+        if model.pop("detector") != "RexDet" or "backbone" not in model:
+            return None
+        kind = DinoSettings if model["backbone"].get("name") == "dinov2" else BackboneSettings
+        try:
+            return cls(**model | {"backbone": kind(**model["backbone"])})
+        except ValidationError:  # they have a field of the user's own
+            return None
 
     def build(self, num_classes: int) -> "Detector":
         return networks().RexDet(

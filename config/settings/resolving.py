@@ -108,7 +108,7 @@ def resolve(given: Config) -> Config:
     if config.data:
         config.data = [Path(os.path.abspath(path.expanduser())) for path in data_paths(config.data)]
     config.pool = [Path(os.path.abspath(path.expanduser())) for path in config.pool]
-    for key in ("images", "out", "init"):
+    for key in ("images", "out", "init", "teacher"):
         if path := getattr(config, key):
             setattr(config, key, Path(os.path.abspath(path.expanduser())))
     if config.optimizer.weight_decay is None:

@@ -91,6 +91,7 @@ class AugmentSettings(Section):
     mosaic: Share = Augmentation.mosaic
     mosaic_until: Share = 0.8  # of the epochs
     views: int = Field(0, ge=0, le=MOST_VIEWS)  # 0: every sample is augmented anew
+    warp: bool = Augmentation.warp
     dropout: Decay = Augmentation.dropout
     focus: Share = Augmentation.focus
 
@@ -102,6 +103,8 @@ class Config(Section):
     size_clash: SizeClash = "skip"
     out: Path | None = None
     init: Path | None = None
+    teacher: Path | None = None  # a run or a checkpoint, whose outputs are learnt too
+    teacher_recipe: str | None = None  # which is trained first, if there is no `teacher`
     pool: list[Path] = Field(default_factory=list)  # unlabelled pictures, or folders of them
     # Each is `owlvit`, a recipe, a config file, or `own` for the run's own settings.
     pool_teachers: list[str] = Field(default_factory=lambda: [*_POOL_TEACHERS], min_length=1)

@@ -20,6 +20,8 @@ _BEFORE_THEY_EXISTED = {
     "mixed_precision": False,
     "labelled_share": 0.0,
     "augment.views": 0,
+    "augment.warp": False,
+    "teacher_recipe": None,
     "augment.dropout": 0.0,
     "augment.focus": 0.0,
 }
@@ -32,8 +34,13 @@ _OF_DETECTORS: dict[str, dict[str, Any]] = {
     },
     "RCNN": {"model.masks": False},
 }
+_OF_BACKBONES: dict[str, dict[str, Any]] = {
+    "dinov2": {"model.backbone.detail": "resnet18", "model.backbone.resolution": 1.0},
+}
 
 
 def implied_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Return, by dotted key, the value that each newer setting has in a run that predates it."""
-    return _BEFORE_THEY_EXISTED | _OF_DETECTORS.get(stored["model"].get("detector"), {})
+    detector, backbone = stored["model"].get("detector"), stored["model"].get("backbone", {})
+    own = _OF_DETECTORS.get(detector, {}) | _OF_BACKBONES.get(backbone.get("name"), {})
+    return _BEFORE_THEY_EXISTED | own

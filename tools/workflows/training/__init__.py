@@ -29,6 +29,7 @@ def train(
     *,
     resume: bool = False,
     init: PathLike | None = None,
+    teacher: PathLike | None = None,
     pool: PathLike | Iterable[PathLike] | None = None,
     classes: str | Iterable[str] | None = None,
     profile: bool = False,
@@ -40,6 +41,7 @@ def train(
     `config` is a shipped recipe's name, a file or a `Config`. By default it is `rexdet_dino`, or
     with `resume` or `init` the earlier run's own. Every setting is a keyword, and a group of
     them a dict: `epochs=30, optimizer={"lr": 0.01}`. `overrides` are texts as for `--set`.
+    `teacher` is a run or a checkpoint whose outputs the detector learns from as well.
     `pool` is unlabelled pictures to learn from as well, or with `classes` in place of `data`.
     After Ctrl-C or a notebook's interrupt the run is saved, and `resume=True` goes on with it.
     """
@@ -55,7 +57,9 @@ def train(
         source, config = choose_recipe(overrides, settings, resume, data=data, out=out, init=init)
     else:
         source = config
-    request = Request.of(config, overrides, settings, data=data, out=out, init=init)
+    request = Request.of(
+        config, overrides, settings, data=data, out=out, init=init, teacher=teacher
+    )
     given = request.config()
     if not is_fitted(given):
         require_mxnet("training")

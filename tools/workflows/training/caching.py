@@ -12,6 +12,7 @@ from ....core.files import cache_folder
 from ....core.inference.features.cache import FeatureCache
 from ....core.inference.features.encoder import Encoder
 from ....core.limits import MB
+from ....core.models.detector import named_parameters, trace
 from ....core.runtime.job import local_share
 from ....core.storage.checkpoint import Checkpoint
 from ....core.training.weights import set_weights
@@ -25,12 +26,13 @@ _LINES = 5  # that tell how far it has come
 def open_cache(
     config: Config, module: DetModule, resumed: Checkpoint | None, workers: Workers
 ) -> FeatureCache | None:
-    """Open the cache, or return None if the detector has no frozen part that sees fixed views."""
-    if not (halves := module.graph.split_features()):
+    """Open the cache, or return None if no frozen part, the teacher's or its own, sees views."""
+    if not (halves := (trace(module.teacher) if module.teacher else module.graph).split_features()):
         return None
     if resumed:  # `fit` restores the weights too, but the features are needed before that
         set_weights(module.detector, resumed.snapshot.model, "the checkpoint's weights")
-    weights = module.inference_weights()
+    parameters = named_parameters(module.teacher or module.detector)
+    weights = {name: parameter.list_data()[0] for name, parameter in parameters.items()}
     workers.copy_leader(list(weights.values()))
     memory = config.cache_mb * MB // local_share()[1]
     disk = round(config.disk_cache_gb * 1024 * MB)

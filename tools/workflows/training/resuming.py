@@ -21,8 +21,8 @@ from .inventory import SPLITS, Inventory
 
 logger = logging.getLogger(__name__)
 
-# These change no weight, or as `devices` get a warning. The data counts by its content, so it
-# may move, and the detector by its settings, so its class may be renamed.
+# These change no weight, or as `devices` get a warning. The data and the teacher count by their
+# content, so they may move, and the detector by its settings, so its class may be renamed.
 _FREE = {
     "data",
     "images",
@@ -30,6 +30,7 @@ _FREE = {
     "size_clash",
     "out",
     "init",
+    "teacher",
     "model.backbone.weights",
     "model.backbone.detail_weights",
     "model.detector",
@@ -48,7 +49,7 @@ _FREE = {
 # These decide other settings, which are compared in their place.
 _RULES = {"object_size", "canvas_holds", "min_updates"}
 # What a resume takes from the stored run although it is free.
-_REMEMBERED = {"data", "images", "unlabelled", "size_clash", "init"}
+_REMEMBERED = {"data", "images", "unlabelled", "size_clash", "init", "teacher"}
 _PURPOSES = {"train": "train on", "val": "validate on"}
 # For the runs of 0.1.0, which did not record their workers.
 _MISREAD_BEFORE = (
@@ -115,6 +116,8 @@ def check_same_run(
     if checkpoint.classes != inventory.classes:
         old, new = (some_of(map(repr, one.classes), 20) for one in (checkpoint, inventory))
         changes.append(f"the classes were {old}, and are now {new}")
+    if checkpoint.origin.get("teacher") != origin.get("teacher"):
+        changes.append("the teacher is not the one that the run has had")
     stored_data = checkpoint.origin["data"].split()[0]
     data, *with_repeats = origin["data"].split()
     for split in SPLITS:

@@ -1,11 +1,15 @@
 """The objects that training needs, made once for a run, a following worker or a range test."""
 
+import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import Any
+
+import numpy as np
 
 from ....config import Config
 from ....config.settings import build
@@ -33,7 +37,7 @@ from ..ready import refuse_as_start
 from .caching import fill, open_cache
 from .inventory import SPLITS, Inventory
 from .resuming import check_same_job, check_same_run, renew_patience, settings_to_resume
-from .starting import build_module, build_penalty, check_sizes
+from .starting import build_module, build_penalty, check_sizes, settings_to_start_from
 
 
 @dataclass(frozen=True)
@@ -137,7 +141,8 @@ def set_up(request: Request, resumed: Checkpoint | None = None) -> Setup:
     workers = current()
     start = resumed or _open_init(request.config(), workers)
     config, state = _settle(request, start, bool(resumed), workers)
-    known = _provenance_of(start, bool(state.iter), workers)
+    teacher = open_checkpoint(config.teacher) if config.teacher else None
+    known = _provenance_of(start, teacher, bool(state.iter), workers)
     reading = build.reading_options(config)
     if state.iter:
         reading = replace(reading, edition=known.edition, division=known.division)
@@ -153,10 +158,12 @@ def set_up(request: Request, resumed: Checkpoint | None = None) -> Setup:
     config = plan.config
     inventory = Inventory.of(data, config.model.gives_masks, reading.edition)
     origin = _origin(data, inventory, workers)
+    if teacher:
+        origin["teacher"] = _digest(teacher.inference_weights())
     if resumed:
         check_same_run(resumed, plan, origin, inventory)
         renew_patience(resumed, plan)
-    module = build_module(config, data.classes, start, workers.leads and not resumed)
+    module = build_module(config, data.classes, start, workers.leads and not resumed, teacher)
     check_sizes(module, data, config.image_size)
     check_same_job(config.as_stored(), origin["data"] + origin["train"], workers)
     penalty = build_penalty(config, module.detector)
@@ -184,8 +191,8 @@ def _settle(
     state, taken = TrainState(**position), {}
     if state.iter:
         taken = settings_to_resume(request.config(), stored)
-    elif stored and stored["model"].get("detector") == "RexDet":
-        taken = {"model.bins": stored["model"].get("bins", 0)}  # or its boxes would be lost
+    elif stored:
+        taken = settings_to_start_from(request.config(), stored)
     config = resolve(request.config(taken))
     if stored:
         config.model.adopt(stored["model"])
@@ -195,13 +202,15 @@ def _settle(
     return config, state
 
 
-def _provenance_of(start: Checkpoint | None, is_resumed: bool, workers: Workers) -> Provenance:
-    """Return how a resumed run read its data, or which pictures the weights of `init` saw."""
+def _provenance_of(
+    start: Checkpoint | None, teacher: Checkpoint | None, is_resumed: bool, workers: Workers
+) -> Provenance:
+    """Return how a resumed run read its data, or which pictures `init` and the teacher saw."""
     known = Provenance()
     if start and is_resumed:
         known = start.provenance or known
-    elif start:
-        known = Provenance(seen=trained_on(start))
+    elif seen := [found for one in (start, teacher) if one and (found := trained_on(one))]:
+        known = Provenance(seen=reduce(or_, seen))
     return Provenance.from_json(json.loads(workers.leaders_text(json.dumps(known.as_json()))))
 
 
@@ -212,3 +221,10 @@ def _origin(data: Collection, inventory: Inventory, workers: Workers) -> dict[st
         origin["cpu"] += f" with DNNL_MAX_CPU_ISA={instruction_cap()}"
     digests = {split: inventory.digest(split) for split in SPLITS}
     return {**origin, "workers": str(workers.size), **digests}
+
+
+def _digest(weights: Mapping[str, np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(weights):
+        digest.update(np.ascontiguousarray(weights[name]).data)
+    return digest.hexdigest()[:16]

@@ -1,10 +1,13 @@
-"""The detector of a run, with the weights that it starts from."""
+"""The detector of a run, with the weights that it starts from, and its teacher."""
 
 import logging
 import shlex
+from collections.abc import Mapping
+from typing import Any
 
 import mxnet as mx
 
+from ....config.settings.models import RexDetSettings
 from ....config.settings.run import Config
 from ....core.backend.devices import parse_devices
 from ....core.data.reading.datasets import Collection, data_paths
@@ -18,13 +21,19 @@ from ....core.models.detector import named_parameters
 from ....core.models.parts.norms import freeze_statistics
 from ....core.spectral import SpectralPenalty
 from ....core.storage.checkpoint import Checkpoint
+from ....core.storage.old_settings import implied_settings
 from ....core.training.weights import initialise, transfer
+from ....utils.run_folder import flatten
 
 logger = logging.getLogger(__name__)
 
 
 def build_module(
-    config: Config, classes: list[str], init: Checkpoint | None = None, load: bool = True
+    config: Config,
+    classes: list[str],
+    init: Checkpoint | None = None,
+    load: bool = True,
+    teacher: Checkpoint | None = None,
 ) -> DetModule:
     """Build the detector. A resume needs no download: without `load`, `fit` sets the weights."""
     mx.random.seed(config.seed)  # some of GluonCV's networks draw their weights as they are built
@@ -42,10 +51,44 @@ def build_module(
         logger.warning("this detector has no `backbone`, so it starts from random weights")
     if config.norm == "frozen":
         freeze_statistics(detector, lambda norm: True)
-    module = DetModule(detector, parse_devices(config.devices), fixed_param=frozen)
-    if config.augment.views and isinstance(backbone, Backbone):
-        backbone.cached = backbone.has_frozen_part()
+    teaching = _build_teacher(config, teacher, classes) if teacher else None
+    module = DetModule(detector, parse_devices(config.devices), frozen, teacher=teaching)
+    viewing = getattr(teaching or detector, "backbone", None)  # a batch has only one's features
+    if config.augment.views and isinstance(viewing, Backbone):
+        # Warped features are off by up to half a cell, so a teacher must not take edges from them.
+        is_misled = teaching and config.augment.warp and not viewing.takes_picture
+        viewing.cached = viewing.has_frozen_part() and not is_misled
     return module
+
+
+def _build_teacher(config: Config, trained: Checkpoint, classes: list[str]) -> Detector:
+    """Build the checkpoint's detector again, with its outputs in the order of `classes`."""
+    if unknown := [name for name in classes if name not in trained.classes]:
+        raise InputError(
+            f"the teacher {config.teacher} has not learnt {some_of(map(repr, unknown), 20)}"
+        )
+    if settings := RexDetSettings.of_stored(trained.settings):
+        detector = settings.build(len(classes))
+        initialise(detector)
+        if not transfer(detector, classes, trained.inference_weights(), trained.classes):
+            return detector
+    raise InputError(
+        f"{config.teacher} cannot teach: a teacher is a RexDet on one of rexdet's own backbones, "
+        "such as a run of rexdet_dino"
+    )
+
+
+def settings_to_start_from(config: Config, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those settings of `init`, by dotted key, without which its weights would be lost."""
+    if stored["model"].get("detector") != "RexDet":
+        return {}
+    had = implied_settings(stored) | dict(flatten(stored))
+    detail = getattr(config.model.backbone, "detail", None)
+    if not detail or had.get("model.backbone.detail", detail) == detail:
+        return {"model.bins": had["model.bins"]}
+    # Which network finds the edges decides what is frozen, and how views may be augmented.
+    bound = ("model.backbone.", "model.bins", "model.channels", "freeze", "augment.")
+    return {key: value for key, value in had.items() if key.startswith(bound)}
 
 
 def build_penalty(config: Config, detector: Detector) -> SpectralPenalty | None:

@@ -7,6 +7,8 @@ from ..results import Run
 from .pooling import Pool
 from .sequence import Stages
 
+_TEACHER, _TEACHER_SHARE = "teacher", 0.35  # its folder, and its share of `minutes`
+
 
 def train_in_stages(request: Request, folder: RunFolder, profile: bool, began: float) -> Run:
     """Train the earlier stages that the settings call for, if any, and then the run itself."""
@@ -15,5 +17,13 @@ def train_in_stages(request: Request, folder: RunFolder, profile: bool, began: f
     if stages.config.classes and not pool:
         raise InputError("--classes names what to find in a --pool. The labels name their own")
     settings = {"data": pool.label()} if pool else {}
+    if recipe := _teacher_to_train(stages):
+        settings["teacher"] = stages.train(_TEACHER, recipe, _TEACHER_SHARE, **settings).folder
     run = stages.finish(profile, **settings)
     return pool.conclude(run) if pool else run
+
+
+def _teacher_to_train(stages: Stages) -> str | None:
+    """Return the recipe of the run's own teacher, or None if it has none or was given another."""
+    is_begun = (stages.folder.path / _TEACHER).exists()  # so the stored path is that, if outdated
+    return stages.config.teacher_recipe if is_begun or not stages.config.teacher else None

@@ -1,0 +1,105 @@
+"""A student learns from a teacher's outputs, and its run resumes as any other does."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from mxnet import nd
+
+from helpers import SMALL_DINO, assert_same_run, updates
+from rexdet.config import load_config
+from rexdet.core.data import Batch
+from rexdet.core.models.parts.teaching import Imitation, soft_losses
+from rexdet.core.storage.checkpoint import open_checkpoint
+from rexdet.tools.workflows.training.starting import build_module
+
+HALT = "def at_2(param):\n    if param.iter == 2: param.locals['stop']()"
+
+
+def test_the_soft_losses_equal_numpys():
+    rng = np.random.default_rng(0)
+    logits, scores = rng.normal(size=(2, 6, 3)), rng.random((2, 6, 3))
+    sides, wanted = rng.normal(size=(2, 2, 6, 4 * 5))
+    found = soft_losses(*map(nd.array, (logits, sides, scores, wanted)), bins=5, most=2)
+
+    chances = 1 / (1 + np.exp(-logits))
+    entropy = -scores * np.log(chances) - (1 - scores) * np.log(1 - chances)
+    p, q = (np.exp(x.reshape(2, 6, 4, 5)) for x in (wanted, sides))
+    p, q = p / p.sum(3, keepdims=True), q / q.sum(3, keepdims=True)
+    best = scores.max(2)
+    weights = best * (best >= np.sort(best)[:, -2:-1])
+    divergence = (p * np.log(p / q)).sum(3).mean(2)
+    expected = [(entropy * (chances - scores) ** 2).sum(), (divergence * weights).sum()]
+    assert [x.asscalar() for x in found] == pytest.approx(expected, rel=1e-4)
+
+
+def test_imitation_is_the_cosine_distance_and_skips_cells_outside_the_picture():
+    imitation = Imitation(2, 2)
+    imitation.initialize()
+    imitation.project.weight.set_data(nd.eye(2).reshape(2, 2, 1, 1))
+    level = nd.array([[1, 1, 1, 1], [0, 0, 0, 0]]).reshape(1, 2, 2, 2)
+    wanted = nd.array([[5, 0, -2, 0], [0, 3, 0, 0]]).reshape(1, 2, 2, 2)
+    assert imitation(level, wanted).asscalar() == pytest.approx((0 + 1 + 2 + 0) / 4, abs=1e-5)
+
+
+def test_a_teachers_classes_are_matched_by_name(trained, tiny_config):
+    teacher, config = open_checkpoint(trained), load_config(tiny_config)
+    batch = Batch(nd.random.uniform(0, 255, (1, 64, 64, 3)), None, None)
+    own, turned = (
+        build_module(config, classes, teacher=teacher).teacher.soft_targets(batch).scores.asnumpy()
+        for classes in (teacher.classes, teacher.classes[:0:-1])
+    )
+    assert np.ptp(own, axis=2).max() > 1e-4
+    np.testing.assert_allclose(turned, own[:, :, :0:-1], rtol=1e-5)
+
+
+def test_a_student_learns_and_resumes_only_with_the_same_teacher(train, trained):
+    shutil.copytree(trained, "teacher")
+    Path("halt.py").write_text(HALT)
+    train("--teacher", "teacher", out="unbroken").ok()
+    rows = updates(Path("unbroken"))
+    for name in ("loss_soft_class", "loss_soft_box", "loss_imitation"):
+        assert all(row[name] > 0 for row in rows)
+    train("--teacher", "teacher", "callbacks=halt:at_2").ok()
+    train("--resume", "--teacher", "unbroken").refused("the teacher is not the one")
+    Path("teacher").rename("moved")
+    train("--resume", "--teacher", "moved").ok()
+    assert_same_run(Path("run"), Path("unbroken"))
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("model.bins=8", "the same model.bins"),
+        ("model.backbone.finest_stride=4", "another model.backbone.finest_stride"),
+    ],
+)
+def test_a_teacher_that_does_not_fit_is_refused(setting, message, train, trained):
+    train("--teacher", trained, setting).refused(message)
+    assert not Path("run").exists()
+
+
+def test_a_teacher_must_know_every_class(trained, tiny_config):
+    with pytest.raises(ValueError, match="has not learnt 'heron'"):
+        build_module(load_config(tiny_config), ["heron"], teacher=open_checkpoint(trained))
+
+
+def test_a_student_trains_its_teacher_first_and_uses_its_cache(train, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    small = [*SMALL_DINO, "epochs=1"]
+    Path("small.py").write_text(
+        f"from rexdet.config import load_config\nconfig = load_config('rexdet_dino', {small})"
+    )
+    Path("halt.py").write_text(HALT)
+    given = ["teacher_recipe=small.py", "image_size=96", "epochs=1", "augment.views=1"]
+    given += ["augment.warp=true"]
+    said = train(*given, "callbacks=halt:at_2", out="first").ok().out
+    assert said.count("Computing the frozen features") == 1
+    Path("first").rename("run")
+    said = train(*given, "--resume").ok().out
+    assert "Resuming at update 3" in said
+    assert "Teacher: AP" in said
+    train(*given, "--teacher", "run/teacher", "disk_cache_gb=0", out="given").ok()
+    assert not Path("given/teacher").exists()
+    assert updates(Path("given")) == updates(Path("run"))
