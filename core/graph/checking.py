@@ -71,7 +71,7 @@ def _check_types(graph: Graph, weights: Mapping[str, np.ndarray]) -> None:
     linked = graph.linked()
     nodes = linked.nodes()
     used = linked.heads + [one for user in nodes for one in user.inputs]
-    for mark in ("boxes", "scores", "embedding"):
+    for mark in ("boxes", "scores"):
         used += filter(None, [linked.marked(mark)])
     for node, number, _ in used:
         if node.types and not 0 <= number < len(node.types):

@@ -133,16 +133,6 @@ class Graph:
         ]
         return Graph.of(linked), selection
 
-    def embedding(self) -> "Graph":
-        """Return the graph up to the map `embedding` (B, C, H, W), or else the picture itself."""
-        linked = self.linked()
-        nodes = linked.nodes()
-        images = next(node for node in nodes if (node.op, node.name) == ("null", GRAPH_INPUT))
-        found = linked.marked("embedding")
-        found = found or linked.add("transpose", images.output, axes=(0, 3, 1, 2))
-        linked.heads = [linked.add("_copy", found, name="embedding")]
-        return Graph.of(linked)
-
 
 def feature_name(node: Node) -> str | None:
     """Return the name of the frozen features that this node gives, if it is marked so."""

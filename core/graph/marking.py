@@ -24,7 +24,6 @@ def add_marks(linked: LinkedNodes) -> None:
         node.marks.cut = Cut(f"{kind}{number}", kind, size, column)
     if len(suppressions) == 1:
         _mark_selection(linked, suppressions[0])
-    _mark_embedding(linked)
 
 
 def _find_cuts(
@@ -67,19 +66,3 @@ def _follow(output: Output, *path: tuple[str, int]) -> Output | None:
             return None
         output = output.node.inputs[position]
     return output
-
-
-def _mark_embedding(linked: LinkedNodes) -> None:
-    """Mark the input of the convolution that takes the most channels: a backbone's last map."""
-    place = {node: number for number, node in enumerate(linked.nodes())}
-    # A mask head can be as wide, and describes regions instead of the picture.
-    of_regions = {one for node in place if node.op == NMS for one in linked.behind(node)}
-    layers = [n.inputs[:2] for n in place if n.op == "Convolution" and n not in of_regions]
-    widths = {
-        (weight.type.shape[1:2], place[source.node]): source
-        for source, weight in layers
-        if weight.node.op == "null" and weight.node.types
-    }
-    if widths:
-        widest = widths[max(widths)]
-        widest.node.marks.embedding = widest.number

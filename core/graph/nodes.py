@@ -47,7 +47,6 @@ class Marks(msgspec.Struct, omit_defaults=True):
     selection: Selection | None = None  # of that NMS, if `boxes` and `scores` are marked too
     boxes: int | None = None  # (B, A, 4): every box, before any is chosen
     scores: int | None = None  # (B, A, C): their scores
-    embedding: int | None = None  # (B, C, H, W): the map that describes a picture best
 
 
 @dataclass(eq=False)
@@ -120,7 +119,7 @@ class LinkedNodes:
         return found
 
     def marked(self, mark: str) -> Output | None:
-        """Return the output that is marked as `boxes`, `scores` or `embedding`, if there is one."""
+        """Return the output that is marked as `boxes` or `scores`, if there is one."""
         outputs = (Output(node, getattr(node.marks, mark)) for node in self.nodes())
         return next((one for one in outputs if one.number is not None), None)
 
