@@ -3,9 +3,10 @@
     python benchmarks/labelling.py pool --data AQUARIUM --labelled 40 --seeds 0
     python benchmarks/labelling.py table
 
-Each row and seed appends a line to OUT/results.jsonl, and `table` sums those up. Scores are on the
-data set's validation split, which no detector here sees: each holds out some of its few pictures,
-as a user's would. A row that trains on a pool can be stopped, and the same command goes on.
+Each row and seed appends a line to OUT/results.jsonl, and `table` sums those up. A pool's scores
+are on the data set's validation split, which no detector sees: each holds out some of its few
+pictures, as a user's would. A row that trains on a pool can be stopped, and the same command
+goes on.
 """
 
 import argparse
@@ -36,7 +37,6 @@ from rexdet.core.structures.boxes import box_overlaps
 
 SPOILED = 0.03
 KINDS = ("wrong_class", "missing", "loose", "duplicate")
-CANDIDATES = 100  # the first training pictures, among which `suggest` chooses
 REPEATED, REPEATS, EMPTY = 10, 10, 30  # in a padded pool: pictures, copies of each, and empty ones
 Result = dict[str, float]
 
@@ -51,6 +51,7 @@ class Trial:
         training = load_dataset(data, "train")
         self.classes, self.records = training.classes, training.records
         self.val = load_dataset(data, "val")
+        self.split, self.first = arguments.split, arguments.first
         order = np.random.default_rng(seed).permutation(len(training))
         self.shuffled = [training.records[index] for index in order]
 
@@ -184,13 +185,13 @@ def training(trial: Trial) -> Result:
 def suggest(trial: Trial) -> Result:
     """Fit OWL-ViT's head on suggested and on random pictures, of a plain pool and a padded one."""
     owl, rng, result = Owl.open(), np.random.default_rng([trial.seed, 2]), {}
-    plain = plain_pool(trial, rng)
+    plain, scored = halves(trial, rng)
     for kind, candidates in (("plain", plain), ("padded", padded_pool(trial, plain, rng))):
         paths = list(candidates)
         suggested = [Path(row["image"]) for row in rexdet.suggest(None, paths, trial.labelled)]
         drawn = [paths[n] for n in rng.permutation(len(paths))[: trial.labelled]]
         first, second = (
-            fitted_ap(owl, trial, [candidates[path] for path in some])
+            fitted_ap(owl, [candidates[path] for path in some], scored)
             for some in (suggested, drawn)
         )
         result |= {f"{kind}: AP, suggested": first, f"{kind}: AP, random": second}
@@ -198,16 +199,17 @@ def suggest(trial: Trial) -> Result:
     return result
 
 
-def fitted_ap(owl: Owl, trial: Trial, records: list[Record]) -> float:
-    head = owl.fit(list(dict.fromkeys(records)), trial.classes)
-    found = [head.detect(owl.features(record.image)) for record in trial.val.records]
-    return score(trial.val, found).headline
+def fitted_ap(owl: Owl, records: list[Record], scored: Dataset) -> float:
+    head = owl.fit(list(dict.fromkeys(records)), scored.classes)
+    found = [head.detect(owl.features(record.image)) for record in scored.records]
+    return score(scored, found).headline
 
 
-def plain_pool(trial: Trial, rng: np.random.Generator) -> dict[Path, Record]:
-    """Draw four fifths of the candidates, or each seed would suggest the same pictures."""
-    first = trial.records[:CANDIDATES]
-    return {first[n].image: first[n] for n in rng.permutation(len(first))[: len(first) * 4 // 5]}
+def halves(trial: Trial, rng: np.random.Generator) -> tuple[dict[Path, Record], Dataset]:
+    """Divide a split's first pictures at random into a pool, and the pictures to score on."""
+    first = load_dataset(trial.data, trial.split).records[: trial.first]
+    shuffled = [first[n] for n in rng.permutation(len(first))]
+    return {one.image: one for one in shuffled[::2]}, Dataset(trial.classes, shuffled[1::2])
 
 
 def padded_pool(
@@ -266,6 +268,8 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/labelling"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--labelled", type=int, default=40, help="pictures, for pool and suggest")
+    parser.add_argument("--split", default="train", help="whose pictures suggest uses")
+    parser.add_argument("--first", type=int, help="of that split's pictures; default: all")
     parser.add_argument("--config", default="rexdet_dino")
     parser.add_argument("--set", nargs="+", default=[], help="settings, for names and pool")
     arguments = parser.parse_args()

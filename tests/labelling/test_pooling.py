@@ -32,7 +32,7 @@ def photos(tmp_path, shapes):
 
 @pytest.fixture
 def no_reports(monkeypatch):
-    for module in ("concluding", "leading"):
+    for module in ("results", "leading"):
         monkeypatch.setattr(f"rexdet.tools.workflows.training.{module}.report_run", lambda *_: None)
 
 

@@ -14,7 +14,7 @@ from rexdet.core.data.reading.formats.json_files.coco_writing import write_split
 from rexdet.core.evaluation.review import Review
 from rexdet.core.labelling.committee import Calibration, fuse, rank_committees
 from rexdet.core.labelling.folds import into_folds
-from rexdet.core.labelling.teaching import as_labels, is_worth_learning_from, missed_classes
+from rexdet.core.labelling.teaching import as_labels, is_worth_learning_from
 from rexdet.core.media.framing import Framing
 from rexdet.core.structures.instances import Instances
 
@@ -91,19 +91,32 @@ def test_teachers_that_know_other_classes_are_joined_and_a_useless_one_is_not():
     assert next(iter(ranked)) == "a + b"
     assert [round(ranked[name][0], 2) for name in ("a + b", "a", "noise")] == [1, 0.5, 0]
     reviews = {name: Review(held_out, ranked[name][1].on_each(members)) for name in ("a", "noise")}
-    assert missed_classes(reviews["a"]) == [1]
     assert list(map(is_worth_learning_from, reviews.values())) == [True, False]
 
 
-def test_doubtful_regions_and_missed_classes_are_read_back_as_ignored(tmp_path):
-    Image.new("RGB", (400, 400)).save(image := tmp_path / "a.png")
-    boxes = [GRID[0], GRID[0] + 1, GRID[1], GRID[2]]
-    record = as_labels(image, found(boxes, [0] * 4, [0.9, 0.3, 0.2, 0.05]), missed=[1])
-    other = as_labels(image, found(GRID[5], [1], [0.9]))
-    other.image = tmp_path / "b.png"
-    Image.new("RGB", (400, 400), "red").save(other.image)
-    write_splits(tmp_path / "labels.json", CLASSES, {"": [record, other]}, "", with_scores=True)
-    read = load_dataset(tmp_path / "labels.json", "all").records[0]
+def reviewed(chances):
+    """A teacher that finds every box, with these chances for the two classes."""
+    return Review(Dataset(CLASSES, [labelled()]), [found(GRID, LABELS, np.take(chances, LABELS))])
+
+
+@pytest.mark.parametrize(("chance", "missed"), [(0.9, []), (0.3, [1])])
+def test_a_class_that_is_scarce_in_the_pools_labels_has_no_background(chance, missed):
+    pool = {Path("a.png"): found(GRID[:2], [0, 1], [0.9, chance])}
+    [record] = as_labels(pool, reviewed([0.9, 0.9]))
+    assert record.labels[record.crowd].tolist() == missed
+
+
+def test_doubtful_regions_and_overlooked_classes_are_read_back_as_ignored(tmp_path):
+    boxes = [GRID[0], GRID[0], GRID[0] + 1, GRID[1], GRID[2]]
+    pool = {
+        tmp_path / "red.png": found(boxes, [0, 1, 0, 0, 0], [0.9, 0.8, 0.3, 0.2, 0.05]),
+        tmp_path / "blue.png": found(GRID[5], [1], [0.9]),
+    }
+    for path in pool:
+        Image.new("RGB", (400, 400), path.stem).save(path)
+    records = as_labels(pool, reviewed([0.9, 0.01]))
+    write_splits(tmp_path / "labels.json", CLASSES, {"": records}, "", with_scores=True)
+    [read] = [r for r in load_dataset(tmp_path / "labels.json", "all").records if len(r) > 2]
     assert read.labelled_by == "model"
     assert read.boxes.tolist() == [GRID[0].tolist(), GRID[1].tolist(), [0, 0, 400, 400]]
     assert (read.labels.tolist(), read.ignore.tolist()) == ([0, 0, 1], [False, True, True])

@@ -21,7 +21,7 @@ from .....core.errors import InputError, some_of
 from .....core.evaluation.review import Review
 from .....core.files import absence, write_json, write_output
 from .....core.labelling.committee import Calibration, rank_committees
-from .....core.labelling.teaching import as_labels, is_worth_learning_from, missed_classes
+from .....core.labelling.teaching import DOUBTFUL, as_labels, is_worth_learning_from
 from .....core.names import printable
 from .....core.owl import Owl
 from .....core.owl.prompts import parse_classes, prompts_of
@@ -114,7 +114,7 @@ class Pool:
         head = owl.fit([], names, prompts)
         detect = owl_detector(owl, head, self._config.tile, _MOST_BY_NAMES)
         calibrate = Calibration.of_thresholds(head.class_min_scores)
-        if not self._write_labels(pictures, names, lambda x: calibrate(detect(x)), []):
+        if not self._write_labels(pictures, names, lambda x: calibrate(detect(x)), None):
             raise InputError(
                 f"{_OWL} finds none of {some_of(map(repr, names))} in the pool. Describe them in "
                 "other words (NAME=words), or label a few pictures and give them as --data"
@@ -147,15 +147,12 @@ class Pool:
         told = ", ".join(f"{name} {ap:.3f}" for name, ap in figures.items())
         logger.info("The teachers' AP on %d held-out pictures: %s", len(trial.held_out), told)
         review = Review(trial.held_out, best.on_each(held_out))
-        if missed := missed_classes(review):
-            names = some_of(repr(data.classes[label]) for label in missed)
-            logger.info("The pool teaches no background for %s, which is often overlooked", names)
 
         def detect(image: np.ndarray) -> Instances:
             return best({name: teachers[name].detect(image) for name in best.members})
 
         is_used = is_worth_learning_from(review) and self._write_labels(
-            pictures, data.classes, detect, missed
+            pictures, data.classes, detect, review
         )
         if not is_used:
             logger.warning("no teacher is good enough yet, so the pool is left out: label more")
@@ -183,12 +180,12 @@ class Pool:
         pictures: list[Path],
         classes: list[str],
         detect: Callable[[np.ndarray], Instances],
-        missed: list[int],
+        held_out: Review | None,
     ) -> bool:
         """Label the pictures that can be read, and return whether any object was found."""
         logger.info("Labelling the %d pictures of the pool", len(pictures))
         detections = look_at(pictures, detect, "The pool", [])
-        records = [as_labels(path, found, missed) for path, found in detections]
+        records = as_labels({path: one.above(DOUBTFUL) for path, one in detections}, held_out)
         boxes = sum(int((~record.ignore).sum()) for record in records)
         if not boxes:
             return False
@@ -197,6 +194,9 @@ class Pool:
         write_splits(path, classes, {"": records}, "model-labelled", with_scores=True)
         doubts = sum(int(record.as_labelled().ignore.sum()) for record in records)
         logger.info("%s has %d boxes, and %d doubtful regions to ignore", path, boxes, doubts)
+        if (implied := records[0].implied) is not None:
+            names = some_of(map(repr, records[0].names[implied]))
+            logger.info("It teaches no background for %s, which the teacher overlooks", names)
         return True
 
 
