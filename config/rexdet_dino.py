@@ -3,7 +3,7 @@
 from rexdet.config import Config, DinoSettings, RexDetSettings
 
 weights = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
-backbone = DinoSettings(channels=192, resolution=0.75, detail="mobilenet", detail_weights=weights)
+backbone = DinoSettings(channels=192, detail="mobilenet", detail_weights=weights)
 config = Config(
     model=RexDetSettings(backbone=backbone),
     freeze=["backbone.dino", "detail.conv_stem", "detail.bn1", "detail.blocks.0"],

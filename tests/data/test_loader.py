@@ -247,7 +247,6 @@ def test_warped_views_leave_the_grid_and_their_features_follow(seed, tmp_path):
     [early], [late] = loader.batches(0), loader.batches(1)
     assert (late.boxes[:, 0] == box).all()
     assert len(np.unique(early.boxes[:, 0], axis=0)) == 16
-    assert 0 < (early.boxes[:, 0, 2] > 150).sum() < 16  # some are mirrored
     assert len(np.unique(early.images.max((1, 2, 3)))) > 1
     ys, xs = np.mgrid[8:192:16, 8:192:16]
     for image, (x1, y1, x2, y2), [cells] in zip(
@@ -255,5 +254,8 @@ def test_warped_views_leave_the_grid_and_their_features_follow(seed, tmp_path):
     ):
         assert (image[int(y1) + 2 : int(y2) - 2, int(x1) + 2 : int(x2) - 2] > 200).all()
         depth = np.minimum.reduce([xs - x1, x2 - xs, ys - y1, y2 - ys])
-        assert (cells == 255)[depth > 1].all()
-        assert (cells < 255)[depth < -1].all()
+        assert (cells > 254)[depth > 11].all()
+        assert (cells < 21)[depth < -11].all()
+        middle = [np.average(x, weights=(cells - 20).clip(0)) for x in (xs, ys)]
+        if min(x1, y1) > 16 and max(x2, y2) < 176:
+            assert middle == pytest.approx([(x1 + x2) / 2, (y1 + y2) / 2], abs=1.5)

@@ -22,7 +22,7 @@ class Augmentation:
     mosaic: float = 0.25  # chance that an image is made of four pictures
     mosaic_epochs: int | None = None  # no mosaic from this epoch on
     # These three are for fixed views.
-    warp: bool = False  # zoom, shift, mirror and recolour each view anew; its features go along
+    warp: bool = False  # zoom, shift and recolour each view anew; its features go along
     dropout: float = 0.0  # share of the deepest cached features' channels that an image lacks
     focus: float = 0.0  # chance that a crop is placed on an object, more often a rare class's
 

@@ -2,8 +2,9 @@
 
 A view is a picture at one scale, perhaps mirrored. Crops and mosaics follow the cells of the
 coarsest feature map, so they take the features as they are, with no resampling. With `warp`, the
-pixels and boxes move freely, and each cell takes the features of the nearest cell of the view. That
-suits only a detector that finds the edges in the pixels.
+pixels and boxes are zoomed and shifted freely, and the features are interpolated. That suits only
+a detector that finds the edges in the pixels. Features are never mirrored, as they tell on which
+side of their cell an edge lies.
 """
 
 import hashlib
@@ -102,10 +103,9 @@ class ViewMaker(Maker):
         views = [self._view(number, int(rng.integers(self.views))) for number in numbers]
         is_late = self._augmentation.is_late(plan.epoch)
         warps = self._augmentation.warp and not is_late
-        objects, (image, *maps) = self._compose(views, plan.size, warps, rng)
+        objects, (image, *features) = self._compose(views, plan.size, warps, rng)
         if self._augmentation.warp:
             image = self._augmentation.recolour(image, rng)
-        features = [_as_float32(x) for x in maps]
         if features and not is_late:
             self._drop_channels(features[-1], rng)
         return Sample(image, objects, features)
@@ -120,7 +120,7 @@ class ViewMaker(Maker):
         cell, (width, height) = max(strides, default=1), size
         image, maps = np.empty((height, width, 3), np.uint8), []
         for x, stride in zip(features, strides, strict=True):
-            maps.append(np.zeros((len(x), height // stride, width // stride), x.dtype))
+            maps.append(np.zeros((len(x), height // stride, width // stride), np.float32))
         regions = [(0, 0, width, height)]
         if len(views) > 1:
             left, top = (round(side * rng.uniform(0.25, 0.75) / cell) * cell for side in size)
@@ -138,7 +138,7 @@ class ViewMaker(Maker):
             image[y1:y2, x1:x2] = warp_picture(pixels, transform)
             for x, target, stride in zip(features, maps, strides, strict=True):
                 left, top, right, bottom = (edge // stride for edge in region)
-                _copy_nearest(x, target[:, top:bottom, left:right], transform, stride)
+                _resample(x, target[:, top:bottom, left:right], transform, stride)
             part = keep_visible(transform(self._objects(view)))
             parts.append(Transform.paste((x1, y1), size)(part))
         return type(parts[0]).concatenate(parts), [image, *maps]
@@ -146,12 +146,10 @@ class ViewMaker(Maker):
     def _warp(
         self, view: View, window: np.ndarray, cell: int, rng: np.random.Generator
     ) -> Transform:
-        """Choose a zoom, a place off the cells' grid, and perhaps a mirror for the view."""
+        """Choose a zoom for the view, and a place off the cells' grid."""
         zoom = (1 + self._augmentation.scale) ** rng.uniform(-1, 1)
         offset = self._offset(view, window / zoom, rng) * zoom + rng.uniform(-0.5, 0.5, 2) * cell
-        transform = Transform(window, (zoom, zoom), np.rint(offset))
-        is_mirrored = rng.random() < self._augmentation.flip
-        return transform.then(Transform.mirror(window.tolist())) if is_mirrored else transform
+        return Transform(window, (zoom, zoom), np.rint(offset))
 
     def _offset(self, view: View, window: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Choose where the view's corner goes in a window of this width and height."""
@@ -212,21 +210,22 @@ def _as_float32(halves: np.ndarray) -> np.ndarray:
     return cv2.convertFp16(halves.reshape(len(halves), -1).view(np.int16)).reshape(halves.shape)
 
 
-def _copy_nearest(
-    source: np.ndarray, target: np.ndarray, transform: Transform, stride: int
-) -> None:
-    """Give each cell of `target` the one of `source` that moves nearest to it. Both are (C, h, w).
+def _resample(source: np.ndarray, target: np.ndarray, transform: Transform, stride: int) -> None:
+    """Fill `target` with the moved `source`, by linear interpolation. Both are (C, h, w).
 
-    A cell that lies outside the moved source stays as it is.
+    A cell outside the moved source is zero. A shift by whole cells copies the values exactly.
     """
-    spans, taken = [], []
+    spans, weights = [], []
     for axis in (0, 1):  # x and y, which are the arrays' last axes in reverse
-        centres = (np.arange(target.shape[2 - axis]) + 0.5) * stride
-        cells = (centres - transform.shift[axis]) / transform.scale[axis] // stride
-        if not len(inside := np.flatnonzero((cells >= 0) & (cells < source.shape[2 - axis]))):
+        count, centres = source.shape[2 - axis], np.arange(target.shape[2 - axis]) + 0.5
+        places = (centres - transform.shift[axis] / stride) / transform.scale[axis]
+        distances = abs((places - 0.5).clip(0, count - 1)[:, None] - np.arange(count))
+        shares = (1 - distances).clip(0) * ((places >= 0) & (places < count))[:, None]
+        if not len(used := np.flatnonzero(shares.any(0))):
             return
-        spans.append(slice(inside[0], inside[-1] + 1))
-        taken.append(cells[inside].astype(int))
-    columns, rows = taken
-    flat = rows[:, None] * source.shape[2] + columns
-    target[:, spans[1], spans[0]] = source.reshape(len(source), -1).take(flat, axis=1)
+        spans.append(slice(used[0], used[-1] + 1))
+        weights.append(shares[:, spans[-1]].astype(np.float32))
+    across, down = weights
+    cells = _as_float32(np.ascontiguousarray(source[:, spans[1], spans[0]]))
+    rows = cells.reshape(-1, cells.shape[2]) @ across.T
+    target[:] = down @ rows.reshape(len(cells), -1, len(across))
