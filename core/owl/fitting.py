@@ -55,7 +55,7 @@ def fit_head(by_names: Head, pairs: Sequence[tuple[Record, Features]]) -> Head:
         for rescoring, refining in zip(rescorings, refinings, strict=True)
     )
     if not others:
-        return head
+        return _with_own_threshold(head, pictures[0])
     return _judged(by_names, head, pictures, [others[fold] for fold in folds])
 
 
@@ -135,6 +135,13 @@ def _logistic_regression(
         return entropy + _PENALTY * np.vdot(weight, weight), gradient + 2 * _PENALTY * weight
 
     return minimise(loss, np.zeros((x.shape[1], targets.shape[1]), np.float32), _STEPS)
+
+
+def _with_own_threshold(head: Head, picture: _Picture) -> Head:
+    """Lower the threshold if the head's one picture needs that. No other is there to try it on."""
+    scores = score(Dataset(list(head.classes), [picture.record]), [head.detect(picture.features)])
+    least = min(scores.min_score or 1, head.min_score)
+    return replace(head, min_score=least, class_min_scores=[least] * len(head.classes))
 
 
 def _judged(

@@ -44,6 +44,7 @@ def test_a_few_pictures_teach_classes_whose_names_mean_nothing(count):
     head = fit_head(MEANINGLESS, [picture(seed) for seed in range(count)])
     assert ap(MEANINGLESS) < 0.3 < 0.9 < ap(head)
     assert (head.held_out is None) == (count == 1)
+    assert len(head.select(head.detect(picture(0)[1]))) == 4
 
 
 def test_the_thresholds_part_the_objects_from_the_background():

@@ -51,6 +51,12 @@ def test_the_exported_file_has_the_classes_and_finds_the_same(rexdet, picture):
     np.testing.assert_allclose(found.boxes, expected.boxes, atol=0.5)
 
 
+def test_it_can_be_exported_in_int8(rexdet, shapes, picture):
+    rexdet("export", *BY_NAMES, "square", "--onnx", "owl.onnx", "--int8", "--data", shapes).ok()
+    exact = api.load("owlvit", classes="square")(picture, 0).scores[0]
+    assert api.load("owl.onnx")(picture, 0).scores[0] == pytest.approx(exact, rel=0.2)
+
+
 def test_tiles_and_labels_to_correct(rexdet, picture):
     rexdet("predict", *BY_NAMES, "fox", picture, "--tile", 32, "--cvat", "labels.xml").ok()
     assert 'label="fox"' in Path("labels.xml").read_text()

@@ -30,7 +30,9 @@ class Builder:
     ) -> Any:
         names = [self._name() for _ in range(outputs)] if isinstance(outputs, int) else outputs
         given = [value if isinstance(value, str) else self.constant(value) for value in inputs]
-        self.nodes.append(helper.make_node(operator, given, names, **attributes))
+        # onnxruntime names its new constants after a node, and would repeat those of nameless ones.
+        own = f"{self._prefix}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, given, names, own, **attributes))
         return names[0] if outputs == 1 else names
 
     def constant(self, value: Any, name: str | None = None) -> str:
