@@ -49,6 +49,25 @@ def test_a_crossing_counts_by_its_direction_and_trembling_does_not(ys, expected)
     assert (line.total["in"], line.total["out"]) == expected
 
 
+@pytest.mark.parametrize(
+    ("depths", "step", "visits"),
+    [
+        ([3] * 8, 5, 1),
+        ([3] * 8, 0, 0),  # it goes nowhere
+        ([3] * 2, 12, 0),  # a stray box or two
+        ([3, -3] * 4, 5, 0),
+        ([3, -3, *[3] * 8], 5, 0),
+        (([3] * 6 + [-3] * 6) * 2, 3, 1),  # it weaves, and is never clear of the border between
+    ],
+)
+def test_a_shallow_crossing_counts_if_the_object_moves_on_steadily(depths, step, visits):
+    path = [(110 + n * step, 100 + depth) for n, depth in enumerate([-50, *depths, -50])]
+    assert walk(api.LineCounter(EASTWARDS), path).total == {"in": visits, "out": visits}
+    zone = walk(api.ZoneCounter(SQUARE), path).total
+    assert zone["entered"] == visits
+    assert zone["mean_seconds"] == pytest.approx(visits * depths.count(3) / 10, abs=0.1)
+
+
 def test_going_round_a_lines_end_is_no_crossing():
     line = walk(api.LineCounter(EASTWARDS), [(190, 50), (250, 50), (250, 150), (190, 150), (9, 9)])
     assert line.total == {"in": 0, "out": 1}

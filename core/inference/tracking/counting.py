@@ -1,9 +1,11 @@
 """Counting the tracked objects that cross a line or enter a zone.
 
-An object is where its box's centre is. It changes sides only once that centre is clear of the
-border by a share of the box, so that one that trembles on a border has not crossed it.
+An object is where its box's centre is. It changes sides once that centre is clear of the border by
+a share of the box, or once it has passed the border just once and moved on behind it. One that
+trembles on a border does neither.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -18,6 +20,8 @@ from ...structures.boxes import box_centres, box_sizes
 from ...structures.instances import Instances
 
 _CLEARANCE = 0.15  # of the box's size
+# An object has moved on if it is seen so often on one side, and gets so far, in shares of its box.
+_LEAST_SIGHTINGS, _LEAST_TRAVEL = 5, 0.25
 # For which an object is not seen, before it counts as gone, and before it takes no more memory.
 _GONE_SECONDS, _FORGOTTEN_SECONDS = 2.0, 60.0
 _FARTHEST = 1e6  # pixels; no picture is so large
@@ -30,11 +34,21 @@ class _Object:
     name: str  # its class, as voted so far
     centre: np.ndarray  # where it was last seen
     seconds: float  # and when
+    start: np.ndarray  # where it was first seen on the side that it is on
+    sightings: int = 0  # since then
     tally: np.ndarray = field(default_factory=lambda: np.zeros(2))  # its share of the counts
-    side: int = 0  # where it was last clear of the border: 1 inside, -1 outside, or else 0
-    passes: int = 0  # of a line, since then
+    side: int = 0  # on which it counts as being: 1 inside, -1 outside, 0 if not yet known
+    passes: int = 0  # of the border, since it was last clear of it
     came_through: bool = False  # whether it last passed a line between the line's ends
-    unpaid: float = 0.0  # seconds in a zone that count only once it is clear of the border
+    unpaid: float = 0.0  # seconds in a zone that count only once it has entered
+
+    def moves_on(self, centre: np.ndarray, size: np.ndarray, has_passed: bool) -> bool:
+        """Note a step to `centre`, and return whether it has moved on without trembling."""
+        if has_passed:
+            self.start, self.sightings, self.passes = centre, 0, self.passes + 1
+        self.sightings += 1
+        is_far = math.dist(centre, self.start) >= _LEAST_TRAVEL * size.min()
+        return self.passes <= 1 and self.sightings >= _LEAST_SIGHTINGS and bool(is_far)
 
 
 class Counter(ABC):
@@ -65,7 +79,7 @@ class Counter(ABC):
         tracks = [] if found.tracks is None else found.tracks.tolist()
         rows = zip(tracks, found.names, box_centres(boxes), box_sizes(boxes), strict=True)
         for track, name, centre, size in rows:
-            one = self._objects.setdefault(track, _Object(name, centre, seconds))
+            one = self._objects.setdefault(track, _Object(name, centre, seconds, start=centre))
             if one.name != name:
                 self._sums[one.name] -= one.tally
                 self._sums[name] += one.tally
@@ -123,22 +137,25 @@ class LineCounter(Counter):
         self, one: _Object, centre: np.ndarray, size: np.ndarray, seconds: float
     ) -> tuple[float, float]:
         before, depth = (np.array([one.centre, centre]) - self.points[0]) @ self.inwards
-        if (before > 0) != (depth > 0):
+        if has_passed := (before > 0) != (depth > 0):
             met = one.centre + (centre - one.centre) * before / (before - depth)
             one.came_through = 0 <= (met - self.points[0]) @ self._along <= self._length
-            one.passes += 1
-        if abs(depth) <= _CLEARANCE * np.linalg.norm(size * self.inwards):
-            return 0, 0
-        return self._arrive(one, 1 if depth > 0 else -1)
+        moves_on = one.moves_on(centre, size, has_passed)
+        is_clear = abs(depth) > _CLEARANCE * np.linalg.norm(size * self.inwards)
+        gain = self._arrive(one, centre) if moves_on or is_clear else (0, 0)
+        if is_clear:
+            one.passes = 0
+        return gain
 
     def _lose(self, one: _Object) -> tuple[float, float]:
         """One that passed the line once, and went out of sight just behind it, has crossed."""
-        return self._arrive(one, -one.side) if one.side and one.passes == 1 else (0, 0)
+        return self._arrive(one, one.centre) if one.side and one.passes == 1 else (0, 0)
 
-    def _arrive(self, one: _Object, side: int) -> tuple[float, float]:
+    def _arrive(self, one: _Object, centre: np.ndarray) -> tuple[float, float]:
+        side = 1 if (centre - self.points[0]) @ self.inwards > 0 else -1
         # One that came into sight just before the line has crossed, if it passed it only once.
         has_crossed = one.came_through and (one.side == -side if one.side else one.passes == 1)
-        one.side, one.passes = side, 0
+        one.side = side
         return has_crossed and side > 0, has_crossed and side < 0
 
     def _as_counts(self, sums: np.ndarray) -> dict[str, Any]:
@@ -171,13 +188,17 @@ class ZoneCounter(Counter):
         # The share of this step that lay inside, if the depth changed evenly.
         inside = (max(before, 0) + max(depth, 0)) / (abs(before) + abs(depth) or 1)
         one.unpaid += inside * (seconds - one.seconds)
-        clearance = _CLEARANCE * size.min()
-        has_entered = one.side < 1 and depth > min(clearance, self._most_clearance)
-        is_visiting, stayed = has_entered or one.side > 0, one.unpaid
-        one.side = 1 if has_entered else -1 if depth < -clearance else one.side
-        if is_visiting or depth < -clearance:
+        moves_on = one.moves_on(centre, size, has_passed=(before > 0) != (depth > 0))
+        clearance, was_inside = _CLEARANCE * size.min(), one.side > 0
+        is_clear = not -clearance <= depth <= min(clearance, self._most_clearance)
+        if moves_on or is_clear:
+            one.side = 1 if depth > 0 else -1
+        is_visiting, stayed = was_inside or one.side > 0, one.unpaid
+        if is_clear:
+            one.passes = 0
+        if is_visiting or is_clear:
             one.unpaid = 0.0
-        return has_entered, stayed if is_visiting else 0
+        return is_visiting and not was_inside, stayed if is_visiting else 0
 
     def _as_counts(self, sums: np.ndarray) -> dict[str, Any]:
         entered = round(sums[0])
