@@ -68,7 +68,8 @@ def find_faults(
         faults += [Fault(record, "duplicate", 1.0, row) for row in np.flatnonzero(written > 1)]
         faults += _PictureAudit(picture, thresholds, prior).faults(known)
     crowded = max(10, _CROWDED * dataset.class_counts().sum())
-    return _ranked([fault for fault in faults if fault.score >= _LEAST_FINDING], crowded)
+    ranked = _ranked([fault for fault in faults if fault.score >= _LEAST_FINDING], crowded)
+    return [one for one in ranked if one.score >= _LEAST_FINDING or one.kind == "duplicate"]
 
 
 def weakness(dataset: Dataset, detections: Sequence[Instances], known: np.ndarray) -> str | None:

@@ -35,7 +35,7 @@ def staged(monkeypatch, tiny_config, tmp_path):
         monkeypatch.setattr(stages, "train_in_stages", train_in_stages)
         return rexdet.train(tiny_config, out=tmp_path / out, **settings)
 
-    for module in ("concluding", "leading"):
+    for module in ("results", "leading"):
         monkeypatch.setattr(f"rexdet.tools.workflows.training.{module}.report_run", lambda *_: None)
     return train
 

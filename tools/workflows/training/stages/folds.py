@@ -31,6 +31,12 @@ def as_stage(config: Config) -> Config:
     return config
 
 
+def training_sets(data: Collection, folds: Sequence[list[Record]]) -> list[list[Record]]:
+    """Return for each fold the other folds, and the rest of the training split."""
+    everything = dict.fromkeys([*data.splits["train"], *(r for fold in folds for r in fold)])
+    return [[record for record in everything if record not in held] for held in map(set, folds)]
+
+
 def train_folds(
     stages: Stages,
     name: str,
@@ -39,11 +45,11 @@ def train_folds(
     folds: Sequence[list[Record]],
     share: float = 1.0,
 ) -> Iterator[Run | None]:
-    """Yield for each fold a run of `config` on the rest of the folds and of the training split.
+    """Yield for each fold a run of `config` on its training set.
 
-    It is None if those have no box. `share` is the part of `minutes` that a whole training has.
+    It is None if that has no box. `share` is the part of `minutes` that a whole training has.
     """
-    everything = list(dict.fromkeys([*data.splits["train"], *(r for f in folds for r in f)]))
+    rests = training_sets(data, folds)
     part = _LENGTH / max(len(folds), 2)
     settings = {
         "images": None,
@@ -53,13 +59,11 @@ def train_folds(
         "schedule": {"warmup_steps": None, "warmup_epochs": None},
     }
     if not stages.config.minutes:
-        plan = make_plan(config, replace(data, splits={"train": everything, "val": []}))
+        plan = make_plan(config, replace(data, splits={"train": rests[0] + folds[0], "val": []}))
         updates = max(round(part * plan.total_updates), 1)
         settings |= {"updates": updates, "image_size": plan.config.image_size}
     stages.begin()
-    for number, fold in enumerate(folds, 1):
-        held = set(fold)
-        rest = [record for record in everything if record not in held]
+    for number, (fold, rest) in enumerate(zip(folds, rests, strict=True), 1):
         if not any((~record.ignore).any() for record in rest):
             yield None
             continue

@@ -31,6 +31,7 @@ from .....utils.looking import look_at
 from .....utils.report.page import write_report
 from .....utils.run_folder import PREDICTIONS
 from ...prediction.sources import Sources
+from ..fitting import is_fitted
 from ..results import Run
 from .folds import as_stage
 from .sequence import Stages
@@ -96,6 +97,8 @@ class Pool:
         if given in (_OWL, _OWN):
             return given, ALONE if given == _OWN else None
         name, config = Path(given).stem, resolve(load_config(given))
+        if is_fitted(config):
+            return _OWL, None
         if config.as_stored()["model"] == self._own.as_stored()["model"]:
             return name, ALONE
         config.put("tile", self._config.tile)

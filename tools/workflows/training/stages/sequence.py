@@ -8,12 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from .....config import Config
 from .....config.settings.resolving import ConfigSource, Request, resolve
 from .....core.errors import InputError
 from .....core.files import write_json
 from .....core.runtime import job
 from .....utils.log_files import read_rows
-from .....utils.run_folder import METRICS, RunFolder
+from .....utils.run_folder import METRICS, RunFolder, flatten
 from ..leading import lead
 from ..results import Run
 from ..resuming import changed_settings, settings_to_resume
@@ -49,7 +50,7 @@ class Stages:
         stored = folder.first_settings()
         # The run's settings. On a resume they include those that are not given again.
         self.config = resolve(
-            request.config(settings_to_resume(request.config(), stored) if stored else None)
+            request.config(settings_to_start(request.config(), stored) if stored else None)
         )
         if stored and not folder.has_checkpoint:  # else the run's own resume compares them
             if changes := changed_settings(stored, self.config):
@@ -103,6 +104,12 @@ class Stages:
             for name, one in [*self._runs.items(), ("this run", run)]:
                 logger.info("%s: %s, in %s", name.capitalize(), _headline(one.scores), one.folder)
         return run
+
+
+def settings_to_start(config: Config, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what a resume takes from stored settings, and also the pretrained weights' names."""
+    model = {key: value for key, value in flatten(stored) if key.startswith("model.")}
+    return settings_to_resume(config, stored) | model
 
 
 def _finished(folder: Path) -> Run | None:
