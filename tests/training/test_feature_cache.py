@@ -1,5 +1,6 @@
 """Frozen features are computed once, and where they come from changes no bit."""
 
+import json
 import os
 import shutil
 import signal
@@ -150,3 +151,13 @@ def test_workers_share_the_work_and_train_as_one_process_does(dino, shapes, tmp_
 def test_a_backbone_that_is_trained_is_not_cached(dino):
     assert "Computing" not in dino("freeze=", "epochs=1").ok().out
     assert len(updates(Path("run"))) == 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("config", [["--config", "rexdet_dino"], []])
+def test_a_run_with_a_frozen_resnet_for_the_edges_is_fine_tuned_whole(config, dino, rexdet, shapes):
+    dino("model.backbone.detail=resnet18", "freeze=backbone.d", "augment.warp=false").ok()
+    given = ["--init", "run", "--data", shapes, "--out", "next", "--set", *SMALL_DINO]
+    assert "Made anew" not in rexdet("train", *config, *given).ok().out
+    settings = json.loads(Path("next/config.json").read_text())
+    assert (settings["freeze"], settings["augment"]["warp"]) == (["backbone.d"], False)

@@ -20,6 +20,7 @@ from ....utils.run_folder import SETTINGS, flatten
 logger = logging.getLogger(__name__)
 
 _PATHS = ("data", "out", "init", "pool")
+_OF_THE_DETECTOR = ("model.", "freeze", "augment.warp")
 
 
 def choose_recipe(
@@ -45,7 +46,7 @@ def choose_recipe(
                 return earlier, load_config(earlier)
     if start:
         logger.info("No config is given, so the detector of %s trains as in %s", given.init, name)
-    detector = {key: start[key] for key in start if key.startswith(("model.", "freeze"))}
+    detector = {key: start[key] for key in start if key.startswith(_OF_THE_DETECTOR)}
     if start.get("image_size") and not start.get("object_size"):
         detector["image_size"] = start["image_size"]
     return name, Request.of(name, [], {}).config(detector)
