@@ -128,6 +128,8 @@ def counted(tracked: Iterable[tuple[float, rexdet.Instances]]) -> list[float]:
         for counter in counters:
             counter.update(found, seconds)
         tracks.update(found.tracks.tolist())
+    for counter in counters:
+        counter.finish()
     return [len(tracks), *(figure for one in counters for figure in one.total.values())]
 
 

@@ -28,7 +28,7 @@ rexdet.core.models.rexdet.RexDet rexdet.core.models.detector.named_outputs
 rexdet.core.data.shapes.demo_pictures rexdet.core.owl.Owl rexdet.core.owl.Head"""
 MEMBERS = {
     "rexdet.Instances": "above draw masks names to_rows to_supervision",
-    "rexdet.LineCounter": "counts total update",
+    "rexdet.LineCounter": "counts finish total update",
     "rexdet.Run": "detector",
     "rexdet.Tracker": "counts update",
     "rexdet.TrainedDetector": "__call__",

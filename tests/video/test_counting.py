@@ -68,6 +68,13 @@ def test_a_shallow_crossing_counts_if_the_object_moves_on_steadily(depths, step,
     assert zone["mean_seconds"] == pytest.approx(visits * depths.count(3) / 10, abs=0.1)
 
 
+def test_a_crossing_in_a_videos_last_frames_is_counted():
+    video = api.predict_video(CHECKPOINT, scene(17), line={"door": [(50, 96), (50, 0)]})
+    *_, last = video
+    assert 50 < last.found.boxes[0, ::2].mean() < 53  # within the margin
+    assert video.lines["door"].total == {"in": 1, "out": 0}
+
+
 def test_going_round_a_lines_end_is_no_crossing():
     line = walk(api.LineCounter(EASTWARDS), [(190, 50), (250, 50), (250, 150), (190, 150), (9, 9)])
     assert line.total == {"in": 0, "out": 1}

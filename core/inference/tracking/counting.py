@@ -92,6 +92,11 @@ class Counter(ABC):
             if seconds - one.seconds > _FORGOTTEN_SECONDS:
                 del self._objects[track]
 
+    def finish(self) -> None:
+        """After the last frame, count what the objects that were still in sight have done."""
+        for one in self._objects.values():
+            self._add(one, self._lose(one))
+
     def include(self, other: "Counter") -> None:
         """Add the counts of another video."""
         for name, sums in other._sums.items():

@@ -49,6 +49,10 @@ class Borders:
             counter.update(frame.found, frame.seconds)
         self._has_begun = True
 
+    def finish(self) -> None:
+        for _, counter in self._named():
+            counter.finish()
+
     def include(self, other: "Borders") -> None:
         """Add the counts of another video."""
         for (_, ours), (_, theirs) in zip(self._named(), other._named(), strict=True):

@@ -125,6 +125,7 @@ class VideoPredictions(Iterator[Frame]):
             for frame in tracker.follow(frames, look_ahead=not self.is_live) if tracker else frames:
                 self.borders.update(frame)
                 yield frame
+        self.borders.finish()
         if self.damage:
             logger.warning("%s: %s", name, self.damage)
         if tracker and tracker.strays > _MANY_STRAYS * tracker.detections:
