@@ -13,6 +13,7 @@ from test_predicting import CHECKPOINT, PREDICT, patches, read, scene  # noqa: F
 import rexdet as api
 from helpers import contents, manual_example
 from rexdet.core.media.video.reading import Video
+from rexdet.tools.workflows.prediction.borders import Borders
 
 pytestmark = pytest.mark.usefixtures("patches")
 EASTWARDS = [(0, 100), (200, 100)]  # so the right hand is down the picture
@@ -143,6 +144,8 @@ def test_counts_are_printed_for_each_video_summed_in_the_file_and_drawn(rexdet):
         ("--line a=0,0,9,9 --line a=0,5,9,5", "given twice"),
         ("--zone a=0,0,9,9", "three or more corners"),
         ("--zone a=0,0,9,9,9,0,0,9", "in order around it"),
+        ("--zone a=0,0,90,0,0,90,99,99", "sides cross"),
+        ("--line a=", "two different points"),
         ("--counts a.json", "a --line or a --zone"),
         ("--line a=0,0,9,9 --counts a.mp4", "--counts would overwrite a.mp4"),
     ],
@@ -151,6 +154,14 @@ def test_a_wrong_line_or_zone_is_refused(words, message, rexdet):
     Path("a.mp4").write_text("a video")
     rexdet(*PREDICT, "a.mp4", *words.split()).refused(message)
     assert contents(Path()) == {Path("a.mp4"): b"a video"}
+
+
+@pytest.mark.parametrize(
+    "points", ["0,0 9,0 9,9 0,0", "(0,0),(9,0),(9,9)", "[[0, 0], [9, 0], [9, 9]]"]
+)
+def test_points_may_be_pasted_as_other_tools_write_them(points):
+    zone = Borders(None, [f"a={points}"]).zones["a"]
+    assert zone.points[:3].tolist() == [[0, 0], [9, 0], [9, 9]]
 
 
 def test_any_iterable_of_frames_is_a_video():

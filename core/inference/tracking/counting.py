@@ -24,6 +24,7 @@ _CLEARANCE = 0.15  # of the box's size
 _LEAST_SIGHTINGS, _LEAST_TRAVEL = 5, 0.25
 # For which an object is not seen, before it counts as gone, and before it takes no more memory.
 _GONE_SECONDS, _FORGOTTEN_SECONDS = 2.0, 60.0
+_ROUNDING = 1e-6
 _FARTHEST = 1e6  # pixels; no picture is so large
 
 
@@ -176,6 +177,8 @@ class ZoneCounter(Counter):
     def __init__(self, points: ArrayLike) -> None:
         super().__init__(_as_points(points))
         self._polygon = self.points.astype(np.float32)
+        if _crosses_itself(self.points):
+            raise InputError("two of a zone's sides cross: give its corners in order around it")
         if len(self.points) < 3 or not (area := cv2.contourArea(self._polygon)):
             raise InputError(
                 "a zone needs three or more corners, in order around it: x1,y1,x2,y2,x3,y3"
@@ -209,6 +212,20 @@ class ZoneCounter(Counter):
         entered = round(sums[0])
         mean = round(float(sums[1]) / entered, 3) if entered else 0.0
         return {"entered": entered, "mean_seconds": mean}
+
+
+def _crosses_itself(corners: np.ndarray) -> bool:
+    """Return whether two sides of a polygon cross. Those that only touch do not."""
+    starts = corners @ (1, 1j)
+    ends = np.roll(starts, -1)
+
+    def parts(start: Any, end: Any, one: Any, other: Any) -> np.ndarray:
+        """Return whether the line through `start` and `end` has the two points on either side."""
+        turn = np.conj(end - start)
+        return ((one - start) * turn).imag * ((other - start) * turn).imag < -_ROUNDING
+
+    sides = zip(starts, ends, strict=True)
+    return any((parts(*side, starts, ends) & parts(starts, ends, *side)).any() for side in sides)
 
 
 def _as_points(points: Any) -> np.ndarray:

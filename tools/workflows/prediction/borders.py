@@ -1,6 +1,7 @@
 """The lines and zones of one call: from their flags to what is printed, drawn and written."""
 
 import logging
+import re
 import time
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -23,6 +24,7 @@ logger = logging.getLogger(__name__)
 # Texts such as "door=0,240,640,240", or each name with its points.
 Named = Sequence[str] | Mapping[str, ArrayLike]
 _Kind = TypeVar("_Kind", LineCounter, ZoneCounter)
+_NUMBER = re.compile(r"[^\s,()\[\]]+")  # other tools give points as x,y x,y or [[x, y], [x, y]]
 _SAVE_SECONDS = 1.0  # from one writing of a live source's counts to the next
 
 
@@ -105,7 +107,7 @@ def _parse(flag: str, given: Named | None, kind: type[_Kind]) -> dict[str, _Kind
     else:
         texts = [given] if isinstance(given, str) else [] if given is None else given
         parts = [str(text).rpartition("=") for text in texts]
-        pairs = [(name.strip(), numbers.split(",")) for name, _, numbers in parts]
+        pairs = [(name.strip(), _NUMBER.findall(numbers)) for name, _, numbers in parts]
     counters: dict[str, _Kind] = {}
     for name, points in pairs:
         if not name:
