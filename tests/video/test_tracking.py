@@ -155,3 +155,12 @@ def test_alone_it_answers_at_once_and_takes_bare_boxes_of_which_one_lies_in_anot
         Tracker([0.5]).update(frames[0], 0)
     with pytest.raises(InputError, match="not from 0 to 1"):
         Tracker(25)
+
+
+def test_alone_it_takes_plain_lists_even_empty_ones():
+    tracker = Tracker()
+    for n in range(6):
+        found = tracker.update(Instances([[n, 0, n + 20, 20]], [2.0], [0.9]), n / 25)
+    assert (found.boxes.tolist(), found.tracks.tolist()) == ([[5, 0, 25, 20]], [1])
+    assert tracker.update(Instances([], [], []), 1).boxes.shape == (0, 4)
+    assert tracker.counts == {"2": 1}

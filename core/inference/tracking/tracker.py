@@ -60,6 +60,12 @@ class Tracker:
         Those under the threshold are never returned, but help to keep an object's track.
         """
         pixels = None if image is None else as_pixels(image)
+        found = replace(  # another detector's may be lists
+            found,
+            boxes=np.asarray(found.boxes).reshape(len(found), 4),
+            labels=np.asarray(found.labels),
+            scores=np.asarray(found.scores),
+        )
         return self._settle(found, self._assign(found, seconds, pixels))
 
     def follow(self, frames: Iterable[Frame], look_ahead: bool = True) -> Iterator[Frame]:
