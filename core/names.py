@@ -7,6 +7,8 @@ from pathlib import Path
 
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")  # how Python holds a byte that is not UTF-8
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# A long part of a URL's path that is no plain words, as a stream's key is.
+_KEY = re.compile("(?<=[/.])(?=[^/.]*[A-Z0-9])[^/.]{16,}")
 
 
 def as_utf8(name: str) -> str:
@@ -29,7 +31,7 @@ def printable(text: object, keep: str = "") -> str:
 
 
 def without_secrets(url: str) -> str:
-    """Return a URL without its user, its password and its arguments, which may be either.
+    """Return a URL without its user, its password, its arguments and any key in its path.
 
     Some cameras take arguments in the path, as in /user=admin&password=x.
     """
@@ -37,7 +39,8 @@ def without_secrets(url: str) -> str:
     login, _, place = rest.rpartition("@")
     if re.search("[/?#]", login):  # so there is no telling where the password ends
         return f"{scheme}{slashes}…"
-    return scheme + slashes + re.sub(r"(?s)[?#].*|[^/?#]*[=&;].*", "", place, count=1)
+    host, slash, path = re.sub(r"(?s)[?#].*|[^/?#]*[=&;].*", "", place, count=1).partition("/")
+    return scheme + slashes + host + _KEY.sub("…", slash + path)
 
 
 def distinct_names(paths: Sequence[Path]) -> list[str]:

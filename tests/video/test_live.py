@@ -159,6 +159,23 @@ def test_no_part_of_any_password_is_in_an_address_as_text(password, form):
     assert "SECRET" not in f"{address} {address!r}"
 
 
+@pytest.mark.parametrize(
+    ("path", "shown"),
+    [
+        ("aB3dE5gH7jK9mN1p?enableSrtp", "…"),
+        ("live/k2m4-7xq9-ab3d-55fg-0zzy", "live/…"),
+        ("0f8fad5b-d9cb-469f-a165-70867728950e/index.m3u8", "…/index.m3u8"),
+        ("hls/live_12345678_Zx81Qw.m3u8", "hls/….m3u8"),
+        ("Streaming/Channels/101", "Streaming/Channels/101"),
+        ("the_front_door_camera", "the_front_door_camera"),
+    ],
+)
+def test_a_key_in_the_path_is_left_out_of_an_address_as_text(path, shown):
+    host = "rtsp://camera-at-the-gate-12.example:7441/"
+    address = as_address(host + path)
+    assert (str(address), address.url) == (host + shown, host + path)
+
+
 def test_a_number_is_a_camera_unless_a_folder_has_that_name(rexdet, monkeypatch):
     def as_if_a_device(file, format, **options):
         assert (file, format) == ("/dev/video0", "v4l2")
