@@ -1,5 +1,6 @@
 """The detector's server, on a stored checkpoint with masks."""
 
+import gc
 import io
 import json
 import re
@@ -267,6 +268,13 @@ def test_the_command_prints_a_token_that_it_made_but_never_the_users(rexdet, mon
     monkeypatch.setenv("REXDET_TOKEN", "s3cret")
     assert "s3cret" not in rexdet(*line).ok().out
     assert sites[-1].token == "s3cret"
+
+
+def test_a_garbage_collection_while_it_serves_does_not_go_over_all_that_was_loaded(monkeypatch):
+    counts = []
+    monkeypatch.setattr(DetectorServer, "run", lambda *_: counts.append(len(gc.get_objects())))
+    api.serve(RUN, port=0)
+    assert counts[0] < len(gc.get_objects()) / 10
 
 
 def test_a_mistake_in_the_command_is_refused(rexdet, port):

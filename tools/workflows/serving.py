@@ -1,5 +1,9 @@
 """`rexdet serve`: a detector behind HTTP."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 from typing_extensions import Unpack
 
@@ -39,8 +43,19 @@ def serve(
     predictor = load(checkpoint, min_score=min_score, **options)
     predictor(np.full((64, 64, 3), PAD_VALUE, np.uint8))  # a broken one fails before it listens
     name = as_path(checkpoint).absolute().name
-    with Site(host, port, variable(_TOKEN) or None) as site:
+    with Site(host, port, variable(_TOKEN) or None) as site, _short_collections():
         DetectorServer(predictor, name, limits).run(site, _announcement(site, name))
+
+
+@contextmanager
+def _short_collections() -> Iterator[None]:
+    """Keep what has been loaded out of garbage collections, which stop the event loop too."""
+    gc.collect()
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def _announcement(site: Site, name: str) -> str:
