@@ -59,7 +59,7 @@ class Page:
     def drag(self, start, end, button="left"):
         self.tab.mouse.move(*start)
         self.tab.mouse.down(button=button)
-        self.tab.mouse.move(*end, steps=2)
+        self.tab.mouse.move(*end)
         self.tab.mouse.up(button=button)
 
     def draw(self, x1, y1, x2, y2):

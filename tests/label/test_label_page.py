@@ -30,7 +30,7 @@ def browser():
 
 @pytest.fixture
 def context(browser):
-    with closing(browser.new_context(viewport={"width": 1100, "height": 600})) as context:
+    with closing(browser.new_context(viewport={"width": 900, "height": 460})) as context:
         yield context
 
 
@@ -128,6 +128,7 @@ def test_a_full_disk_and_a_second_tab_are_shown_and_lose_nothing(context, client
     assert first.saved() == near(("pear", [50, 10, 60, 20]), ("pear", [70, 30, 80, 40]))
 
 
+@pytest.mark.slow
 def test_a_save_whose_answer_is_lost_is_no_conflict(context, client):
     def lose_the_answer(route):
         route.fetch()
@@ -187,6 +188,7 @@ def test_a_box_lands_within_a_pixel_at_any_zoom(
         assert zooms[-1] > 25 * zooms[0]
 
 
+@pytest.mark.slow
 def test_findings_are_accepted_or_dismissed_with_a_key(context, tmp_path, monkeypatch):
     monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path))
     write_photos(data := tmp_path / "data", 2)
@@ -225,8 +227,8 @@ def test_the_whole_way_from_photos_to_an_onnx_file(context, tiny_config, tmp_pat
         page["#threshold"].wait_for()
         page.measure()
         counts = []
-        for key in ",.":
-            page.press(*key * 20)
+        for end in ("Home", "End"):
+            page["#threshold"].press(end)
             page.bounds("red")
             counts.append(int(page["#proposal-count"].inner_text().split()[0]))
         assert counts[0] < counts[1]

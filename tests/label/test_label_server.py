@@ -103,13 +103,13 @@ def keep_editing(client, picture, numbers, saved):
         pass
 
 
-@pytest.mark.parametrize("kills", [1, pytest.param(50, marks=pytest.mark.slow)])
-def test_every_confirmed_change_outlives_a_kill(tmp_path, monkeypatch, kills):
+@pytest.mark.slow
+def test_every_confirmed_change_outlives_fifty_kills(tmp_path, monkeypatch):
     write_photos(tmp_path / "photos", 3)
     monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path))
     chance, ports = random.Random(0), set()
     numbers = [count(1) for _ in range(3)]
-    for _ in range(kills):
+    for _ in range(50):
         with in_process(tmp_path / "photos", "--out", tmp_path / "out") as client:
             ids, saved = client.ids, {}
             editors = [

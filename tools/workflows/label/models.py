@@ -133,8 +133,9 @@ class Models:
             assert self._owl
             assert self._head
             found = self._head.detect(self._owl.features(image))
+        found = _one_class_each(found)
         found = replace(found, scores=chances_of(found, self._thresholds)).above(_LEAST_SHOWN)
-        return shapes_of(_one_class_each(found[np.argsort(-found.scores)[:_MOST_SHOWN]]))
+        return shapes_of(found[np.argsort(-found.scores)])
 
     def standing(self) -> Standing | None:
         """Score the chosen model, and compare it with the best that had far fewer pictures."""
@@ -202,7 +203,10 @@ class Models:
             numbers = self._numbers(model.predictor.classes).tolist()
             own = dict(zip(numbers, model.predictor.class_min_scores, strict=True))
             thresholds = [own.get(number, 0.5) for number in range(len(self._prompts))]
-        pairs = [(self._records[image], found) for image, found in candidate.held_out.items()]
+        pairs = [
+            (self._records[image], _one_class_each(found))
+            for image, found in candidate.held_out.items()
+        ]
         if not pairs:
             return thresholds
         saved = np.concatenate([_work_saved(record, found) for record, found in pairs])
@@ -232,6 +236,7 @@ def _work_saved(record: Record, found: Instances) -> np.ndarray:
 
 
 def _one_class_each(found: Instances) -> Instances:
-    """Drop each detection that has nearly the box of a better one, which the page would hide."""
+    """Return the best detections, less each that has nearly the box of a better one."""
+    found = found[:_MOST_SHOWN]
     iou, _ = box_overlaps(found.boxes, found.boxes)
     return found[~np.tril(iou >= GOOD_IOU, -1).any(1)]
