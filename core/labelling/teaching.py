@@ -58,7 +58,7 @@ def _missed_classes(pool: Iterable[Instances], held_out: Review) -> list[int]:
 
 def _record(image: Path, found: Instances, missed: list[int]) -> Record:
     """Return one picture's labels, in which nothing is background for the `missed` classes."""
-    whole = np.tile(np.float32([0, 0, found.width, found.height]), (len(missed), 1))
+    whole = np.tile(np.array([0, 0, found.width, found.height], np.float32), (len(missed), 1))
     implied = np.arange(len(found) + len(missed)) >= len(found)
     scores = np.append(found.scores, np.zeros(len(missed), np.float32))
     return Record(

@@ -73,6 +73,7 @@ def test_the_pool_is_trained_on_without_copies_and_never_scored(
     assert (run / "best.safetensors").read_bytes() == (run / "alone/best.safetensors").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_weak_teachers_labels_are_left_out(train, photos, no_reports, tmp_path, monkeypatch):
     nothing = rexdet.Instances(np.zeros((0, 4), np.float32), np.zeros(0, int))
     monkeypatch.setattr(teachers, "owl_detector", lambda *_: lambda image: nothing)

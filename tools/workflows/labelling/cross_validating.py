@@ -65,7 +65,8 @@ def _detect_by_fits(
 ) -> dict[Record, Instances]:
     """Do the same for OWL-ViT, whose fits need no run folder."""
     owl, prompts = Owl.open(), prompts_of(config.classes, data.classes)
-    most, detections = detections_to_score(data.records, config.tile), {}
+    most = detections_to_score(data.records, config.tile)
+    detections: dict[Record, Instances] = {}
     for fold, rest in zip(folds, training_sets(data, folds), strict=True):
         head = owl.fit(rest, data.classes, prompts, tile=config.tile)
         found = detect_in_each(

@@ -1,5 +1,7 @@
 """Runs that have earlier stages, such as a teacher that is trained first."""
 
+from typing import Any
+
 from .....config.settings.resolving import Request
 from .....core.errors import InputError
 from .....utils.run_folder import RunFolder
@@ -16,7 +18,7 @@ def train_in_stages(request: Request, folder: RunFolder, profile: bool, began: f
     pool = Pool(stages) if stages.config.pool else None
     if stages.config.classes and not pool:
         raise InputError("--classes names what to find in a --pool. The labels name their own")
-    settings = {"data": pool.label()} if pool else {}
+    settings: dict[str, Any] = {"data": pool.label()} if pool else {}
     if recipe := _teacher_to_train(stages):
         settings["teacher"] = stages.train(_TEACHER, recipe, _TEACHER_SHARE, **settings).folder
     run = stages.finish(profile, **settings)

@@ -5,6 +5,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -62,13 +63,12 @@ class Pool:
         """Have the pool labelled, unless that is done, and return all the data to train on."""
         self._stages.refuse_in_a_job()
         given = data_paths(self._config.data) if self._config.data else []
-        if self._stages.folder.resume and (self._folder / _CHOICE).exists():
+        if self._stages.folder.resume and (choice := self._stored_choice()):
             self._train_on_labels()  # which only finds the finished stages
         else:
             choice = self._label_by_teachers() if given else self._label_by_names()
             write_json(self._folder / _CHOICE, choice)
-        is_used = json.loads((self._folder / _CHOICE).read_bytes())["teacher"]
-        return [*given, self._folder / _LABELS] if is_used else given
+        return [*given, self._folder / _LABELS] if choice["teacher"] else given
 
     def conclude(self, run: Run) -> Run:
         """Return the run, with the weights of the labels alone as its best if those are better."""
@@ -91,6 +91,14 @@ class Pool:
         shutil.copytree(alone.folder / PREDICTIONS, run.folder / PREDICTIONS, dirs_exist_ok=True)
         write_report([run.folder], None, None, None)
         return replace(run, scores=alone.scores, test_scores=alone.test_scores)
+
+    def _stored_choice(self) -> dict[str, Any] | None:
+        """Return which teacher has labelled the pool, or None if that is yet to be done."""
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            choice = json.loads((self._folder / _CHOICE).read_bytes())
+            if not choice["teacher"] or (self._folder / _LABELS).exists():
+                return dict(choice)
+        return None
 
     def _add_teacher(self, given: str) -> tuple[str, str | None]:
         """Return a teacher's name, and the stage that trains it if it needs one."""

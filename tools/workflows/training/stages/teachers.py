@@ -49,7 +49,8 @@ class Trial:
     def of_network(self, name: str, config: Config, run: Run, share: float) -> Teacher:
         """Try the finished `run` of `config`. Its folds' detectors join it in labelling."""
         runs = train_folds(self._stages, name, config, self._data, self._folds, share)
-        detectors = [one and self._opened(one) for one in [run, *(runs if self._folds else [])]]
+        every = [run, *(runs if self._folds else [])]
+        detectors = [self._opened(one) if one else None for one in every]
 
         def detect(image: np.ndarray) -> Instances:
             return fuse([one(image) for one in detectors if one]).above(LEAST_SCORE)
