@@ -158,7 +158,7 @@ def _judged(
         boxes, added = judge.boxes(features), judge.rescoring(judge.basis(features.tokens))
         options = [(logits, features.in_pixels(features.boxes))]
         options += [(logits + strength * added, boxes) for strength in _STRENGTHS]
-        found.append([judge.suppress(features, sigmoid(x), at)[0][:most] for x, at in options])
+        found.append([judge.suppress(features, sigmoid(x), at)[:most] for x, at in options])
     plain, *scored = (score(dataset, detections) for detections in zip(*found, strict=True))
     strength, held_out = max(zip(_STRENGTHS, scored, strict=True), key=lambda x: x[1].headline)
     weight, bias = fitted.rescoring

@@ -90,32 +90,23 @@ class Head:
 
     def detect(self, features: Features, most: int = 300) -> Instances:
         """Return the picture's `most` best detections, however low they score."""
-        return self.suppress(features, self.scores(features), self.boxes(features))[0][:most]
+        return self.suppress(features, self.scores(features), self.boxes(features))[:most]
 
     def select(self, found: Instances) -> Instances:
         """Return the detections that reach their class's threshold."""
         return found[found.scores.astype(float) >= np.array(self.class_min_scores)[found.labels]]
 
-    def objects(self, features: Features, count: int = 20) -> tuple[Instances, np.ndarray]:
-        """Return the `count` best detections, and their tokens as unit vectors (count, D)."""
-        found, rows = self.suppress(features, self.scores(features), self.boxes(features))
-        tokens = features.tokens[rows[:count]].astype(np.float32)
-        return found[:count], tokens / np.linalg.norm(tokens, axis=1, keepdims=True)
-
-    def suppress(
-        self, features: Features, scores: np.ndarray, boxes: np.ndarray
-    ) -> tuple[Instances, np.ndarray]:
-        """Run NMS for each class, as the graph does. Return what it keeps, and each one's token."""
+    def suppress(self, features: Features, scores: np.ndarray, boxes: np.ndarray) -> Instances:
+        """Run NMS for each class, as the graph does. `scores` are (N, C), and `boxes` (N, 4)."""
         flat = scores.ravel()
         pairs = np.flatnonzero(flat >= MIN_SCORE)
         pairs = pairs[np.argsort(-flat[pairs], kind="stable")[:_CANDIDATES]]
         rows, labels = np.divmod(pairs, len(self.classes))
-        size = {"width": features.width, "height": features.height}
-        found = Instances(boxes[rows], labels, flat[pairs], classes=self.classes, **size)
+        found = Instances(boxes[rows], labels, flat[pairs], classes=self.classes)
+        found.width, found.height = features.width, features.height
         kept = cv2.dnn.NMSBoxesBatched(to_xywh(found.boxes), found.scores, labels, 0, _NMS_IOU)
-        kept = np.sort(np.array(kept, int))
-        kept = kept[(box_sizes(found.boxes[kept]) > 0).all(1)]
-        return found[kept], rows[kept]
+        found = found[np.sort(np.array(kept, int))]
+        return found[(box_sizes(found.boxes) > 0).all(1)]
 
     def as_graph(self, frozen: Weights) -> tuple[Graph, dict[str, np.ndarray]]:
         """Return the whole detector's graph, and the weights that it needs."""
@@ -175,7 +166,8 @@ def _add_nms(g: GraphWriter, scores: Output, boxes: Output) -> dict[str, Output]
     boxes = g.reshape(boxes, tokens, 1, 4)
     boxes = g.add("tile", boxes, reps=(1, 1, classes, 1), gives=(1, tokens, classes, 4))
     rows = g.reshape(g.join(3, labels, scores, boxes), -1, 6)
-    rules = {"overlap_thresh": _NMS_IOU, "valid_thresh": MIN_SCORE, "topk": _CANDIDATES}
-    kept = g.add(NMS, rows, id_index=0, force_suppress=False, **rules)
+    kept = g.add(
+        NMS, rows, overlap_thresh=_NMS_IOU, valid_thresh=MIN_SCORE, topk=_CANDIDATES, id_index=0
+    )
     labels, scores = (g.reshape(g.part(kept, 2, column, column + 1), -1) for column in (0, 1))
     return {"boxes": g.part(kept, 2, 2, 6), "labels": labels, "scores": scores}
