@@ -58,6 +58,9 @@ def main() -> None:
     ):
         pairs = zip(inputs, theirs, strict=True)
         rows = [row for x, peer in pairs for row in differences(detector(x, 0), peer[kind], least)]
+        if not rows:
+            print(f"{kind}: the library finds nothing from {least} up")
+            continue
         middle, most = np.median(rows, axis=0), np.max(rows, axis=0)
         print(
             f"{kind}, {len(rows)} detections from {least} up: boxes differ by {middle[0]:.2g} px "
