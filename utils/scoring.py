@@ -25,7 +25,9 @@ logger = logging.getLogger(__name__)
 Trained = Checkpoint | Predictor  # Each has its run's `settings` and `provenance`.
 
 
-def read_run_data(detector: Trained | None, data: DataPaths | None, images: Path | None) -> Collection:
+def read_run_data(
+    detector: Trained | None, data: DataPaths | None, images: Path | None
+) -> Collection:
     """Read `data` by the rules of the detector's run, or else that run's own data and split."""
     provenance = (detector and detector.provenance) or Provenance()
     is_own = data is None
