@@ -8,13 +8,12 @@ from pathlib import Path
 from rexdet.core.data import load_dataset
 
 
-def export(data: Path, folder: Path) -> list[Path]:
-    """The data as YOLO's layout, for the peers, and as COCO's truth. Gives the val pictures."""
+def export(data: Path, folder: Path) -> None:
+    """Write the data in YOLO's layout."""
     for split in ("train", "val"):
         dataset = load_dataset(data, split)
         for kind in ("images", "labels"):
             (folder / kind / split).mkdir(parents=True, exist_ok=True)
-        truths = []
         for number, record in enumerate(dataset.records):
             link = folder / "images" / split / f"{number:06}{record.image.suffix}"
             link.write_bytes(record.image.read_bytes())
@@ -23,24 +22,13 @@ def export(data: Path, folder: Path) -> list[Path]:
                 x, y, width, height = (x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1
                 across, down = record.width, record.height
                 lines.append(f"{label} {x / across} {y / down} {width / across} {height / down}\n")
-                ids = {"id": len(truths) + 1, "image_id": number, "category_id": int(label)}
-                box = {"bbox": [x1, y1, width, height], "area": width * height, "iscrowd": 0}
-                truths.append(ids | box)
             (folder / "labels" / split / f"{number:06}.txt").write_text("".join(lines))
     layout = {"train": "images/train", "val": "images/val", "names": dataset.classes}
     (folder / "data.yaml").write_text(json.dumps({"path": str(folder), **layout}))
-    truth = {
-        "info": {},
-        "images": [{"id": number} for number in range(len(dataset))],
-        "categories": [{"id": label} for label in range(len(dataset.classes))],
-        "annotations": truths,
-    }
-    (folder / "truth.json").write_text(json.dumps(truth))
-    return sorted((folder / "images/val").iterdir())
 
 
 def subset(data: Path, count: int, seed: int) -> Path:
-    """What `export` wrote, with only so many of the pictures to train on, drawn at random."""
+    """Copy what `export` wrote, with only so many training pictures, drawn at random."""
     chosen = random.Random(seed).sample(sorted((data / "images/train").iterdir()), count)
     folder = data.with_name(f"data-{count}-{seed}")
     for picture in [*chosen, *(data / "images/val").iterdir()]:

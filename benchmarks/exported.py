@@ -67,7 +67,9 @@ def main() -> None:
             for runtime in runtimes:
                 ap = evaluator.run(predictor_in(runtime, files[form])).headline
                 print(f"{form} {runtime.__name__}: AP {ap:.4f}", flush=True)
-        files["YOLO11n"] = Path(run_peer(arguments.peers, "yolo_speed.py", "export", folder))
+        files["YOLO11n"] = Path(
+            run_peer(arguments.peers, "yolo_speed.py", "export", folder, 256, 320)
+        )
         print_speeds(files, [read_image(record.image) for record in dataset.records[:50]])
 
 

@@ -18,7 +18,8 @@ model.model = DetectionModel("yolo11n.yaml", nc=3, verbose=False)
 model.save(weights := f"{sys.argv[2]}/yolo11n.pt")
 model = YOLO(weights)
 if sys.argv[1] == "export":
-    print("\n" + json.dumps(model.export(format="onnx", imgsz=(256, 320), simplify=False)))
+    size = list(map(int, sys.argv[3:]))
+    print("\n" + json.dumps(model.export(format="onnx", imgsz=size, simplify=False)))
 else:
     options = {"imgsz": 320, "device": "cpu", "verbose": False, "stream": True}
     next(iter(YOLO(weights).predict(sys.argv[3], **options)))
