@@ -138,7 +138,7 @@ def test_a_mask_is_cut_with_its_box():
 
 
 def test_rexdet_dino_exports_in_every_form(train, rexdet, squares):
-    train(*SMALL_DINO, "epochs=1", config="rexdet_dino").ok()
+    train(*SMALL_DINO, "epochs=1", "model.backbone.resolution=0.75", config="rexdet_dino").ok()
     given = ["--checkpoint", "run", "--onnx", "a.onnx", "--plain", "64x96", "--int8"]
     rexdet("export", *given).ok()  # which compares a batch with MXNet
     assert "MatMulInteger" in {node.op_type for node in onnx.load("a.onnx").graph.node}
@@ -176,3 +176,19 @@ def test_mistakes_are_named(trained, files, rexdet, shapes):
     rexdet(*evaluate, "none.onnx").refused("none.onnx")
     Path("cut.onnx").write_bytes(files["usual"].read_bytes()[:999])
     rexdet(*evaluate, "cut.onnx").refused("cut.onnx", "damaged")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("resolution", [1, 0.75])
+def test_rexdet_dinos_plain_file_gives_the_same_in_other_runtimes(resolution, train, rexdet):
+    given = [*SMALL_DINO, "epochs=1", f"model.backbone.resolution={resolution}"]
+    train(*given, config="rexdet_dino").ok()
+    rexdet("export", "--checkpoint", "run", "--onnx", "a.onnx", "--plain", "160x96").ok()
+    picture = np.random.default_rng(0).integers(256, size=(160, 96, 3), dtype=np.uint8)
+    expected, *others = (
+        predictor_in(runtime, Path("a.onnx"))(picture, 0.001).scores[:5]
+        for runtime in (in_onnxruntime, in_openvino, in_opencv)
+    )
+    assert len(expected) == 5
+    for scores in others:
+        np.testing.assert_allclose(scores, expected, rtol=0.02)

@@ -33,7 +33,12 @@ def build_plain_model(checkpoint: Checkpoint, height: int, width: int) -> onnx.M
 def _with_batch_axis(model: onnx.ModelProto) -> onnx.ModelProto:
     """Let a model that was folded for one picture take a batch, which is always the first axis."""
     g, constants = Builder("b"), {one.name: one for one in model.graph.initializer}
+    inferred = onnx.shape_inference.infer_shapes(model).graph.value_info
+    shapes = {one.name: [x.dim_value for x in one.type.tensor_type.shape.dim] for one in inferred}
     for node in model.graph.node:
+        if node.op_type == "Resize" and node.input[3:]:  # whose sizes include the batch's
+            sizes = numpy_helper.to_array(constants[node.input[3]])
+            node.input[2:] = [g.constant(_scales(shapes[node.input[0]], sizes))]
         if node.op_type == "Reshape":
             sides = numpy_helper.to_array(constants[node.input[1]]).tolist()
             node.input[1] = g.constant([0, *sides[1:]])
@@ -47,3 +52,9 @@ def _with_batch_axis(model: onnx.ModelProto) -> onnx.ModelProto:
     for end in (*model.graph.input, *model.graph.output):
         end.type.tensor_type.shape.dim[0].dim_param = "batch"
     return g.model(list(model.graph.input), list(model.graph.output))
+
+
+def _scales(before: list[int], after: np.ndarray) -> np.ndarray:
+    """Return the factors from one shape to another, rounded up, as a runtime rounds sizes down."""
+    scales = (after / before).astype(np.float32)
+    return np.where(scales < after / before, np.nextafter(scales, np.float32(np.inf)), scales)
