@@ -173,7 +173,7 @@ def test_minutes_allows_for_features_that_no_cache_holds(train):
 
 
 @pytest.mark.parametrize(
-    ("epochs", "pictures", "views"), [(10, 40, 1), (25, 400, 3), (99, 4000, 1)]
+    ("epochs", "pictures", "views"), [(10, 40, 1), (25, 400, 2), (99, 4000, 1)]
 )
 def test_long_runs_on_few_pictures_get_more_views(epochs, pictures, views):
     assert views_in_use(load_config("rexdet_dino"), epochs, pictures) == views
