@@ -11,6 +11,10 @@ from ..media.preprocessing import GRAPH_INPUT, GRAPH_OUTPUTS
 from .cuts import SIZE_ATTRIBUTES
 from .graph import Graph
 
+# MXNet works a variance out as 1 / (its inverse root)² - epsilon, so a constant channel's can be
+# rounded to a little below zero.
+_LEAST_VARIANCE = -1e-9
+
 _Index = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 _Entry = Annotated[list[_Index], msgspec.Meta(min_length=2, max_length=3)]  # a node, its output
 
@@ -33,7 +37,7 @@ def check_network(graph: Graph, weights: Mapping[str, np.ndarray]) -> None:
     if spoiled := [name for name, array in weights.items() if not np.isfinite(array).all()]:
         raise ValueError(f"its weights are not finite in {some_of(sorted(spoiled), 3)}")
     variances = (name for name in weights if name.endswith("running_var"))
-    if negative := [name for name in variances if (weights[name] < 0).any()]:
+    if negative := [name for name in variances if (weights[name] < _LEAST_VARIANCE).any()]:
         raise ValueError(f"it has a negative variance in {some_of(sorted(negative), 3)}")
     try:
         count = check_links(graph.symbol, weights)

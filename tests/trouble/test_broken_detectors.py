@@ -102,6 +102,11 @@ def test_each_fault_of_a_checkpoint_is_named(version, fault, rexdet):
     rexdet("predict", "--checkpoint", "run", DATA / "val").refused(*words)
 
 
+def test_a_constant_channels_variance_may_be_rounded_below_zero(rexdet):
+    broken(in_weights("head.norms.0.0.running_var", lambda x: np.r_[np.float32(-8e-13), x[1:]]))
+    rexdet("predict", "--checkpoint", "run", DATA / "val").ok()
+
+
 @pytest.mark.parametrize("fault", ["operator", "NaN", "tile"])
 def test_every_command_refuses_it(fault, rexdet):
     spoil, said = FAULTS[fault]
