@@ -14,6 +14,7 @@ from pydantic import (
 
 from ...core.errors import InputError
 from ...core.runtime.availability import require_mxnet
+from ...core.storage.old_settings import implied_settings
 from .section import Section
 
 if TYPE_CHECKING:
@@ -133,9 +134,10 @@ class RexDetSettings(MaskSettings):
     @classmethod
     def of_stored(cls, settings: Mapping[str, Any]) -> "RexDetSettings | None":
         """Return the model's settings from a checkpoint's, or None if it has another kind."""
-        model = {"bins": 0, **settings["model"]}
+        model = dict(settings["model"])
         if model.pop("detector") != "RexDet" or "backbone" not in model:
             return None
+        model.setdefault("bins", implied_settings(settings)["model.bins"])
         kind = DinoSettings if model["backbone"].get("name") == "dinov2" else BackboneSettings
         try:
             return cls(**model | {"backbone": kind(**model["backbone"])})

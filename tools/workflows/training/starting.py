@@ -55,7 +55,7 @@ def build_module(
     module = DetModule(detector, parse_devices(config.devices), frozen, teacher=teaching)
     viewing = getattr(teaching or detector, "backbone", None)  # a batch has only one's features
     if config.augment.views and isinstance(viewing, Backbone):
-        # Warped features are off by up to half a cell, so a teacher must not take edges from them.
+        # Warping blurs the features, so a teacher must not take its edges from them.
         is_misled = teaching and config.augment.warp and not viewing.takes_picture
         viewing.cached = viewing.has_frozen_part() and not is_misled
     return module
