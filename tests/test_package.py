@@ -27,6 +27,7 @@ DOORS = {
     ("tools.workflows.rates", "tools.workflows.training.range_test"),
     ("tools.workflows.training", "tools.workflows.training.leading"),
     ("tools.workflows.training", "tools.workflows.training.stages"),
+    ("tools.workflows.training.recipes", "tools.workflows.training.budget"),
     ("core.structures.instances", "core.media.drawing"),  # for `Instances.draw`
 }
 

@@ -52,6 +52,30 @@ def test_init_with_no_config_takes_that_runs_recipe(name, tmp_path):
     assert choose_recipe([f"init={tmp_path}"], {})[0] == name
 
 
+@pytest.mark.parametrize(
+    ("given", "threads", "expected"),
+    [
+        ("minutes=1", 2, "rexdet_fast"),
+        ("minutes=1", 16, "rexdet_dino"),
+        ("minutes=10", 2, "rexdet_dino"),
+        ("epochs=1", 1, "rexdet_dino"),
+        ("minutes=1 model.backbone.resolution=0.5", 2, "rexdet_dino"),  # which only it has
+    ],
+)
+def test_with_no_config_a_budget_picks_the_recipe(given, threads, expected, shapes, monkeypatch):
+    monkeypatch.setattr(budget, "thread_count", lambda: threads)
+    assert choose_recipe([*given.split(), "devices=cpu"], {}, data=shapes)[0] == expected
+
+
+def test_a_resume_finds_the_run_that_its_budget_picked_beside_a_longer_one(shapes, monkeypatch):
+    monkeypatch.setattr(budget, "thread_count", lambda: 2)
+    for name in ("rexdet_dino", "rexdet_fast"):
+        (folder := Path("runs", f"{name}-{shapes.name}")).mkdir(parents=True)
+        (folder / "config.json").write_text(json.dumps(load_config(name).as_stored()))
+    assert choose_recipe(["devices=cpu"], {"minutes": 1}, True, data=shapes)[0] == "rexdet_fast"
+    assert choose_recipe([], {}, True, data=shapes)[0] == "rexdet_dino"
+
+
 def test_init_with_no_config_builds_that_runs_own_detector(train, rexdet, shapes):
     train("updates=1").ok()
     given = ["--init", "run", "--out", "next", "--set", "updates=1", "image_size=64"]

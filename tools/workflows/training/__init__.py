@@ -38,9 +38,10 @@ def train(
 ) -> Run:
     """Train a detector.
 
-    `config` is a shipped recipe's name, a file or a `Config`. By default it is `rexdet_dino`, or
-    with `resume` or `init` the earlier run's own. Every setting is a keyword, and a group of
-    them a dict: `epochs=30, optimizer={"lr": 0.01}`. `overrides` are texts as for `--set`.
+    `config` is a shipped recipe's name, a file or a `Config`. By default it is `rexdet_dino`,
+    with very few `minutes` it is `rexdet_fast`, and with `resume` or `init` the earlier run's own.
+    Every setting is a keyword, and a group of them a dict: `epochs=30, optimizer={"lr": 0.01}`.
+    `overrides` are texts as for `--set`.
     `teacher` is a run or a checkpoint whose outputs the detector learns from as well.
     `pool` is unlabelled pictures to learn from as well, or with `classes` in place of `data`.
     After Ctrl-C or a notebook's interrupt the run is saved, and `resume=True` goes on with it.
@@ -54,7 +55,8 @@ def train(
         settings["classes"] = classes
     source: ConfigSource  # which gives the default folder its name
     if config is None:
-        source, config = choose_recipe(overrides, settings, resume, data=data, out=out, init=init)
+        paths = {"data": data, "out": out, "init": init, "teacher": teacher}
+        source, config = choose_recipe(overrides, settings, resume, **paths)
     else:
         source = config
     request = Request.of(

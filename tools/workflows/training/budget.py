@@ -1,4 +1,4 @@
-"""How long a run takes: the forecast that it prints, and how many updates fit into `minutes`."""
+"""How long a run takes: the forecast that it prints, and what fits into `minutes`."""
 
 import logging
 import math
@@ -11,13 +11,17 @@ from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from typing import Any
 
+from ....config import Config
 from ....config.settings.adapting import eval_every, views_in_use
-from ....config.settings.build import fit_arguments
-from ....config.settings.plan import Plan
+from ....config.settings.build import fit_arguments, read_training_data, reading_options
+from ....config.settings.plan import Plan, draft_plan
+from ....core.backend.devices import usable_gpus
 from ....core.data import Batch, Dataset, TrainLoader
 from ....core.data.loading.windows import Windows
 from ....core.inference.engines import GraphNetwork
+from ....core.media.framing import Framing
 from ....core.predictor import Predictor
+from ....core.runtime.environment import thread_count
 from ....core.runtime.job import local_share
 from ....core.training.protocols import BatchEndParam
 from ....core.training.weights import set_weights
@@ -33,6 +37,9 @@ _FORWARD_SHARE = 1 / 3  # of an update's time, which is about what predicting it
 _WRAP_UP = 2.0  # seconds for the last checkpoints, the drawings and the report
 _UNSEEN_COSTS = 1.05  # checkpoints, logs and cold caches, which the trial is spared
 _MOST_UPDATES = 10**8
+# The seconds that one core with AVX2 takes for each pixel of the default recipe.
+_FEATURE_PACE, _UPDATE_PACE = 3e-6, 0.7e-6
+_FEWEST_UPDATES_THAT_PAY = 500  # with fewer, the default recipe loses to the quickest one
 
 
 @dataclass
@@ -61,6 +68,30 @@ class Costs:
         features = self.features[views] * (1 - unseen) + self.misses[views] * sources
         scoring = self.first_evaluation + (evaluations - 1) * self.evaluation
         return left * self.update + features + scoring + _WRAP_UP
+
+
+def features_pay(config: Config, quick: Config) -> bool:
+    """Return whether `config`, which has frozen features, does better in its minutes than `quick`.
+
+    This goes by a typical core's pace and times nothing, so a command always makes the same choice.
+    """
+    if "cpu" not in config.devices.lower() and usable_gpus():
+        return True
+    data = read_training_data(config, replace(reading_options(config), verify=False))
+    threads = thread_count()
+    hurried = draft_plan(config, data, threads=threads).config
+    if hurried.image_size < min(quick.image_size, config.image_size):
+        return False
+
+    def pixels(split: str, canvas_size: int | None = None) -> list[int]:
+        framing = Framing.of(hurried.image_size, canvas_size)
+        windows = Windows(data.splits[split], config.tile).all if data.splits[split] else []
+        return [math.prod(framing.canvas(one.width, one.height)) for one in windows]
+
+    features = _FEATURE_PACE * sum(pixels("train") + pixels("val"))
+    crop = statistics.mean(pixels("train", hurried.canvas_size))
+    update = _UPDATE_PACE * config.batch_size * crop
+    return features + _FEWEST_UPDATES_THAT_PAY * update <= 60 * (config.minutes or 0) * threads
 
 
 def fit_into_minutes(setup: Setup, began: float) -> Setup:

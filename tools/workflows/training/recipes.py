@@ -13,6 +13,8 @@ from ....config.settings.loading import DEFAULT_RECIPE, shipped_configs
 from ....config.settings.overrides import key_of
 from ....config.settings.resolving import Request, default_folder, resolve
 from ....core.errors import InputError
+from ....core.runtime.availability import has_mxnet
+from ....core.runtime.job import is_worker
 from ....core.storage.checkpoint import LAST, open_checkpoint
 from ....core.storage.old_settings import EARLIER_DEFAULT_RECIPES
 from ....utils.run_folder import SETTINGS, flatten
@@ -21,6 +23,8 @@ logger = logging.getLogger(__name__)
 
 _PATHS = ("data", "out", "init", "pool")
 _OF_THE_DETECTOR = ("model.", "freeze", "augment.warp")
+_QUICK_RECIPE = "rexdet_fast"
+_OF_THE_DEFAULT = ("model.backbone", "freeze", "augment", "teacher", "pool")  # and so choose it
 
 
 def choose_recipe(
@@ -28,7 +32,8 @@ def choose_recipe(
 ) -> tuple[str, Config]:
     """Return the name and settings of the default recipe, or of one that suits an earlier run.
 
-    That is the run which is resumed, or else the one that `init` names.
+    That is the run which is resumed, or else the one that `init` names. With neither, too few
+    `minutes` for the default recipe get the quickest one.
     """
     request = Request.of(Config(), overrides, values, **paths)
     given = replace(  # the other settings may suit only the recipe that is yet to be found
@@ -39,7 +44,7 @@ def choose_recipe(
     if resume and (stored := _stored_settings(given.out)):
         return (name := _nearest_recipe(stored)), load_config(name)
     start = _stored_settings(given.init)
-    name = _nearest_recipe(start) if start else DEFAULT_RECIPE
+    name = _nearest_recipe(start) if start else _recipe_for_budget(request)
     if resume and not given.out:
         for earlier in (name, *EARLIER_DEFAULT_RECIPES, *shipped_configs()):
             if any((default_folder(given, earlier) / file).exists() for file in (SETTINGS, LAST)):
@@ -50,6 +55,28 @@ def choose_recipe(
     if start.get("image_size") and not start.get("object_size"):
         detector["image_size"] = start["image_size"]
     return name, Request.of(name, [], {}).config(detector)
+
+
+def _recipe_for_budget(request: Request) -> str:
+    """Return the recipe that does best within the request's `minutes`, or the default one."""
+    keys = [*map(key_of, request.overrides), *(key for key, _ in flatten(request.values))]
+    is_chosen = any(key.startswith(_OF_THE_DEFAULT) for key in keys)
+    # The workers of a job must agree, and their machines may differ.
+    if "minutes" not in keys or is_chosen or is_worker() or not has_mxnet():
+        return DEFAULT_RECIPE
+    from .budget import features_pay  # and with it MXNet
+
+    with suppress(InputError):  # which the run itself will report
+        config = resolve(replace(request, base=load_config(DEFAULT_RECIPE)).config())
+        if config.minutes and not features_pay(config, load_config(_QUICK_RECIPE)):
+            logger.info(
+                "minutes=%g is too short for %s on this data, so %s trains",
+                config.minutes,
+                DEFAULT_RECIPE,
+                _QUICK_RECIPE,
+            )
+            return _QUICK_RECIPE
+    return DEFAULT_RECIPE
 
 
 def _nearest_recipe(stored: Mapping[str, Any]) -> str:
