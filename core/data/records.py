@@ -2,6 +2,7 @@
 
 import hashlib
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -12,8 +13,11 @@ import numpy as np
 from ..problems import Problem
 from ..structures.boxes import box_areas
 from ..structures.instances import COLUMN, DERIVED, Instances
+from ..structures.keypoints import Skeleton
+from ..structures.rotated import are_turned
 
 LabelledBy = Literal["nobody", "model", "person"]  # the least trusted first
+OFTEN_TURNED = 0.25  # the share of rotated boxes that must be off the axes: many lie upright
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -78,6 +82,33 @@ class Dataset:
             if record.segmentations is not None
             for row in np.flatnonzero(~record.ignore)
         )
+
+    @property
+    def skeletons(self) -> Sequence[Skeleton]:
+        """The keypoints of each class. It is empty if the data set has none."""
+        return self.records[0].skeletons if self.records else ()
+
+    @property
+    def mostly_rotated(self) -> bool:
+        """Whether the objects have rotated boxes, and those are often turned."""
+        corners = self._learnt("corners")
+        return len(corners) > 0 and are_turned(corners).mean() >= OFTEN_TURNED
+
+    @property
+    def mostly_keypoints(self) -> bool:
+        """Whether the objects of the classes that have keypoints often have a labelled one.
+
+        A third of them is enough, as small objects often have none.
+        """
+        if not len(keypoints := self._learnt("keypoints")):
+            return False
+        could = np.array([len(one) > 0 for one in self.skeletons])[self._learnt("labels")]
+        return could.any() and keypoints[could, :, 2].any(1).mean() >= 1 / 3
+
+    def _learnt(self, name: str) -> np.ndarray:
+        """Return a column for all the objects that are not ignored. All records have it or none."""
+        each = [x[~one.ignore] for one in self.records if (x := getattr(one, name)) is not None]
+        return np.concatenate(each) if each else np.zeros(0)
 
     def class_counts(self) -> np.ndarray:
         """Count the boxes of each class, with the ignored ones but without the implied ones."""

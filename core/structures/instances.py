@@ -1,6 +1,6 @@
 """The objects in one picture, labelled or found: the one type from the readers to the drawing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -9,7 +9,9 @@ import numpy as np
 
 from ..errors import InputError
 from .boxes import to_xywh
+from .keypoints import Skeleton
 from .outlines import Polygon, area_of, patch_of, traced
+from .rotated import corners_of
 from .segmentations import Segmentations
 
 if TYPE_CHECKING:
@@ -26,7 +28,8 @@ class Instances:
 
     A field marked `COLUMN`, here or in a subclass, has one row for each object. Its length is
     checked, and indexing and joining go over it. If it holds geometry, give it a rule in
-    `transform.py`.
+    `transform.py`. If objects may lack it, give it a stand-in in `_STAND_INS`, and if it belongs
+    in the rows of `predict --json`, its key in `_ROW_VALUES`.
     """
 
     boxes: np.ndarray = field(metadata=COLUMN)  # (N, 4) x1 y1 x2 y2, pixels of the upright picture
@@ -41,6 +44,9 @@ class Instances:
         default=None, repr=False, metadata=COLUMN
     )
     tracks: np.ndarray | None = field(default=None, metadata=COLUMN)  # in a video: its id, from 1
+    corners: np.ndarray | None = field(default=None, metadata=COLUMN)  # (N, 4, 2): see `rotated.py`
+    keypoints: np.ndarray | None = field(default=None, metadata=COLUMN)  # (N, K, 3): `keypoints.py`
+    skeletons: Sequence[Skeleton] = field(default=(), repr=False)  # one for each class, or none
 
     def __post_init__(self) -> None:
         if self.scores is None:
@@ -106,6 +112,12 @@ class Instances:
             for one in self.outlines()
         ]
 
+    def own_keypoints(self, row: int) -> np.ndarray:
+        """Return one object's keypoints, (K, 3), without those that only other classes have."""
+        assert self.keypoints is not None
+        count = len(self.skeletons[self.labels[row]]) if self.skeletons else None
+        return self.keypoints[row, :count]
+
     def above(self: _Self, min_score: float) -> _Self:
         """Return the objects that score `min_score` or more."""
         return self[self.scores.astype(float) >= min_score]
@@ -130,6 +142,7 @@ class Instances:
     def to_rows(self, image: object = None, frame: int | None = None) -> list[dict[str, Any]]:
         """Return the rows that `predict --json` writes. They name `image` and `frame` if given."""
         rows, boxes = [], to_xywh(self.boxes.astype(float)).tolist()
+        further = [_ROW_VALUES[name] for name in self.columns() if name in _ROW_VALUES]
         for number, (name, box) in enumerate(zip(self.names, boxes, strict=True)):
             row: dict[str, Any] = {} if image is None else {"image": str(image)}
             if frame is not None:
@@ -139,28 +152,32 @@ class Instances:
             row["label"] = name
             row["bbox"] = [round(value, 2) for value in box]
             row["score"] = float(self.scores[number])
-            if self.segmentations is not None:
-                row["segmentation"] = self.segmentations[number]
-            rows.append(row)
+            rows.append(row | {key: value(self, number) for key, value in further})
         return rows
 
     def to_supervision(self) -> Any:
-        """Return the objects as supervision's `Detections`, with `class_name` in their data."""
+        """Return the objects as supervision's `Detections`.
+
+        Their data has `class_name`, any corners as `xyxyxyxy`, and any `keypoints`.
+        """
         try:
             from supervision import Detections
         except ModuleNotFoundError:
             # Unpinned, pip would bring NumPy 2, on which MXNet does not run.
             pin = " 'numpy<2'" if np.__version__.startswith("1.") else ""
             raise InputError(f"this needs supervision: pip install supervision{pin}") from None
-        names: Any = {"class_name": np.array(self.names, str)}
-        return Detections(self.boxes, self.masks, self.scores, self.labels, self.tracks, names)
+        further = {"xyxyxyxy": self.corners, "keypoints": self.keypoints}
+        data: Any = {"class_name": np.array(self.names, str)}
+        data |= {key: column for key, column in further.items() if column is not None}
+        return Detections(self.boxes, self.masks, self.scores, self.labels, self.tracks, data)
 
     @classmethod
     def concatenate(cls: type[_Self], parts: Sequence["Instances"]) -> _Self:
         """Join several parts of one picture, with all the columns of this class.
 
-        An object whose part has no outlines gets none. Parts that differ in their picture's size
-        give instances with no size, which cannot have outlines.
+        An object whose part has no outlines or keypoints gets none, and one whose part has no
+        corners gets its box's. Parts that differ in their picture's size give instances with no
+        size, which cannot have outlines.
         """
         if not parts:
             raise InputError("there are no instances to concatenate")
@@ -170,7 +187,7 @@ class Instances:
         if len(set(map(tuple, named))) > 1:
             raise InputError("the instances to concatenate have different classes")
         columns = {
-            name: np.concatenate([x for part in parts if (x := part._column(name)) is not None])
+            name: _joined(name, parts)
             for name in cls._column_names()
             if any(getattr(part, name) is not None for part in parts)
         }
@@ -179,7 +196,10 @@ class Instances:
             raise InputError("outlines from pictures of different sizes cannot be concatenated")
         width, height = sizes.pop() if len(sizes) == 1 else (0, 0)
         classes = named[0] if named else ()
-        return parts[0].as_type(cls, classes=classes, width=width, height=height, **columns)
+        skeletons = next((part.skeletons for part in parts if part.skeletons), ())
+        return parts[0].as_type(
+            cls, classes=classes, skeletons=skeletons, width=width, height=height, **columns
+        )
 
     @classmethod
     @cache
@@ -191,11 +211,44 @@ class Instances:
             if len(column) != len(self.boxes):
                 raise InputError(f"there are {len(self.boxes)} boxes, but {len(column)} {name}")
 
-    def _column(self, name: str) -> np.ndarray | None:
-        """Return a column as an array, to be joined to others'. None if it has no rows to give."""
-        column = getattr(self, name)
-        if name == "segmentations":
-            return np.fromiter([None] * len(self) if column is None else column, object, len(self))
-        if column is None and len(self):
-            raise InputError(f"only some of the instances to concatenate have {name}")
-        return column
+
+def stand_in(name: str, objects: Instances, like: Any) -> np.ndarray:
+    """Return the column `name` for objects that lack it, to go with the column `like`."""
+    if name not in _STAND_INS:
+        raise InputError(f"only some of the instances to concatenate have {name}")
+    return _STAND_INS[name](objects, like)
+
+
+def _joined(name: str, parts: Sequence[Instances]) -> np.ndarray:
+    given = [getattr(part, name) for part in parts]
+    like = next(column for column in given if column is not None)
+    columns = [
+        stand_in(name, part, like) if column is None else column
+        for part, column in zip(parts, given, strict=True)
+        if column is not None or len(part)
+    ]
+    if name == "segmentations":  # NumPy would take polygons of one length for a further axis
+        columns = [np.fromiter(column, object, len(column)) for column in columns]
+    return np.concatenate(columns)
+
+
+def _keypoint_values(objects: Instances, row: int) -> list[float]:
+    points = objects.own_keypoints(row).tolist()
+    return [value for x, y, score in points for value in (round(x, 2), round(y, 2), score)]
+
+
+# A column's name -> its values for objects that lack it, from them and others' column.
+_STAND_INS: dict[str, Callable[[Instances, Any], np.ndarray]] = {
+    "segmentations": lambda objects, like: np.full(len(objects), None),
+    "corners": lambda objects, like: corners_of(objects.boxes),
+    "keypoints": lambda objects, like: np.zeros((len(objects), *like.shape[1:]), like.dtype),
+}
+# A column's name -> its key in a row of `to_rows`, and its value for the object of that number.
+_ROW_VALUES: dict[str, tuple[str, Callable[[Any, int], Any]]] = {
+    "segmentations": ("segmentation", lambda objects, row: objects.segmentations[row]),
+    "corners": (
+        "corners",
+        lambda one, row: one.corners[row].astype(float).round(2).ravel().tolist(),
+    ),
+    "keypoints": ("keypoints", _keypoint_values),
+}

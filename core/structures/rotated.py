@@ -1,0 +1,98 @@
+"""The arithmetic of rotated boxes in NumPy.
+
+Corners are (N, 4, 2): x and y in pixels, in order around the box, from any corner and in either
+direction. Those of labels may be any convex shape, as DOTA's are, and may lie outside the picture.
+"""
+
+import numpy as np
+
+from .boxes import box_overlaps
+
+_LEAST_TURN = np.radians(3)  # off the picture's axes, for a box to count as turned
+
+
+def corners_of(boxes: np.ndarray) -> np.ndarray:
+    """Return the corners of (N, 4) upright boxes, clockwise from the top left."""
+    return boxes[..., [[0, 1], [2, 1], [2, 3], [0, 3]]]
+
+
+def enclosing_boxes(corners: np.ndarray) -> np.ndarray:
+    """Return the upright boxes, (N, 4), around (N, P, 2) points."""
+    return np.concatenate([corners.min(-2), corners.max(-2)], -1)
+
+
+def corner_areas(corners: np.ndarray) -> np.ndarray:
+    """Return each rotated box's area: (N,)."""
+    return abs(_signed_areas(corners))
+
+
+def to_rectangles(corners: np.ndarray) -> np.ndarray:
+    """Return (N, 5): the centre's x and y, the width, the height and the angle.
+
+    The width runs from the first corner to the second, at that angle: radians, clockwise in the
+    picture. A skewed box becomes the rectangle with its centre, its area and its longer axis.
+    """
+    a, b, c, d = np.moveaxis(corners.astype(float), -2, 0)
+    across, down = (b - a + c - d) / 2, (d - a + c - b) / 2
+    width, height = np.linalg.norm(across, axis=-1), np.linalg.norm(down, axis=-1)
+    is_wide, longer = width >= height, np.maximum(width, height)
+    shorter = abs(_cross(across, down)) / np.maximum(longer, 1e-9)
+    square_to_down = (
+        down[..., ::-1] * (1, -1) * np.where(_cross(across, down) < 0, -1, 1)[..., None]
+    )
+    x, y = np.moveaxis(np.where(is_wide[..., None], across, square_to_down), -1, 0)
+    sides = np.where(is_wide, longer, shorter), np.where(is_wide, shorter, longer)
+    return np.concatenate([(a + b + c + d) / 4, np.stack([*sides, np.arctan2(y, x)], -1)], -1)
+
+
+def from_rectangles(rectangles: np.ndarray) -> np.ndarray:
+    """Return the corners of what `to_rectangles` gives, clockwise."""
+    x, y, width, height, angle = np.moveaxis(rectangles[..., None], -2, 0)
+    across, down = width * [-0.5, 0.5, 0.5, -0.5], height * [-0.5, -0.5, 0.5, 0.5]
+    cos, sin = np.cos(angle), np.sin(angle)
+    return np.stack([x + across * cos - down * sin, y + across * sin + down * cos], -1)
+
+
+def are_turned(corners: np.ndarray) -> np.ndarray:
+    """Tell for each box whether its sides are off the picture's axes."""
+    angles = to_rectangles(corners)[..., 4]
+    return abs((angles + np.pi / 4) % (np.pi / 2) - np.pi / 4) > _LEAST_TURN
+
+
+def corner_overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return two (A, B) arrays: each pair's IoU, and the share of the `a` box in the `b` box."""
+    a, b = a.astype(float), b.astype(float)
+    shared = np.zeros((len(a), len(b)))
+    rows, columns = np.nonzero(box_overlaps(enclosing_boxes(a), enclosing_boxes(b))[0])
+    shared[rows, columns] = _shared_areas(a[rows], b[columns])
+    own, other = corner_areas(a)[:, None], corner_areas(b)
+    return shared / np.maximum(own + other - shared, 1e-9), shared / np.maximum(own, 1e-9)
+
+
+def _shared_areas(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return the area that each `a` shares with its convex `b`, by cutting it at each side.
+
+    A point beyond a side is moved onto it. The outline then runs to and fro along that side,
+    which adds no area, and every pair keeps the same number of points.
+    """
+    origin, inward = b[:, :1], np.sign(_signed_areas(b))[:, None]
+    ring, b = a - origin, b - origin
+    for side in range(4):
+        start, along = b[:, None, side], b[:, None, (side + 1) % 4] - b[:, None, side]
+        depths = _cross(along, ring - start) * inward
+        next_points, next_depths = np.roll(ring, -1, 1), np.roll(depths, -1, 1)
+        crosses = depths * next_depths < 0
+        share = np.divide(depths, depths - next_depths, np.zeros_like(depths), where=crosses)
+        kept = np.where((depths >= 0)[..., None], ring, start)
+        met = np.where(crosses[..., None], ring + share[..., None] * (next_points - ring), kept)
+        ring = np.stack([kept, met], 2).reshape(len(ring), 2 * ring.shape[1], 2)
+    return abs(_signed_areas(ring) * inward[:, 0])
+
+
+def _signed_areas(rings: np.ndarray) -> np.ndarray:
+    rings = rings - rings[..., :1, :]
+    return _cross(rings, np.roll(rings, -1, -2)).sum(-1) / 2
+
+
+def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
