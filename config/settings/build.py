@@ -13,6 +13,7 @@ from ...core.errors import InputError, callable_name
 from ...core.runtime.job import is_worker
 from ...core.training.protocols import is_callback
 from ...utils.lr_scheduler import Schedule, ScheduleConfig, get_scheduler
+from .branches import check_branches
 from .run import Config
 
 _LONGEST_DEFAULT_WARMUP = 500
@@ -34,13 +35,7 @@ def read_training_data(config: Config, options: ReadOptions | None = None) -> Co
     if not collection.has_boxes_to_train_on():
         collection.log_problems()
         raise InputError(f"{collection.name} has no boxes to train on")
-    if config.model.gives_masks:
-        collection.check_outlines()
-    if config.model.gives_masks and not collection.split("train").has_outlines:
-        raise InputError(
-            f"this detector learns masks, but {collection.name} has only boxes to train on: no "
-            "object has a polygon or a mask. Label some outlines, or take a config without masks"
-        )
+    check_branches(config.model, collection.split("train"), collection.name)
     return collection
 
 

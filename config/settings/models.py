@@ -1,7 +1,7 @@
 """The settings of backbones and of RexDet. MXNet is imported only to build one."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
     Field,
@@ -9,6 +9,7 @@ from pydantic import (
     PositiveInt,
     SerializeAsAny,
     ValidationError,
+    WrapValidator,
     field_validator,
 )
 
@@ -20,6 +21,17 @@ from .section import Section
 if TYPE_CHECKING:
     from ...core.models import Detector
     from ...core.models.backbones import Backbone
+
+
+def _as_switch(given: Any, validate: Any) -> Any:
+    try:
+        return validate(given)
+    except ValidationError:
+        raise ValueError("it should be auto, true or false") from None
+
+
+_SWITCH = WrapValidator(_as_switch)
+Switch = Annotated[Literal["auto"] | bool, _SWITCH]  # of a branch; a run's plan settles `auto`
 
 
 def networks() -> Any:
@@ -81,9 +93,29 @@ class ModelSettings(Section):
     backbone: SerializeAsAny[BackboneSettings] = Field(default_factory=BackboneSettings)
 
     @property
+    def branches(self) -> list[str]:
+        """The optional branches that are on, which is needed before the detector is built."""
+        return self.switches(True)
+
+    @property
     def gives_masks(self) -> bool:
-        """Whether the detector will give masks, which is needed before it is built."""
-        return False
+        return "masks" in self.branches
+
+    def switches(self, *values: bool | str) -> list[str]:
+        """Return the names of the branches' settings that have one of these values."""
+        fields = type(self).model_fields
+        return [name for name, x in self if _SWITCH in fields[name].metadata and x in values]
+
+    def settle(self, chosen: Collection[str] = ()) -> None:
+        """Turn each `auto` branch on if it is among the `chosen`, and else off."""
+        for name in self.switches("auto"):
+            self.put(name, name in chosen)
+
+    def finds_boxes_as(self, other: "ModelSettings") -> bool:
+        """Return whether the two are the same detector but for their branches."""
+        apart = {*self.switches("auto", True, False)}
+        own, others = (one.model_dump(exclude=apart) for one in (self, other))
+        return type(self) is type(other) and own == others
 
     def build(self, num_classes: int) -> "Detector":
         raise NotImplementedError
@@ -106,16 +138,13 @@ class OwlSettings(ModelSettings):
 class MaskSettings(ModelSettings):
     """The settings of a detector that can have a mask branch."""
 
-    masks: bool = False
+    masks: Switch = False
     mask_samples: PositiveInt = 8  # objects or regions of a picture that train it in one update
     max_masks: PositiveInt = 100  # that are computed for an ordinary picture; a crowd gets more
 
-    @property
-    def gives_masks(self) -> bool:
-        return self.masks
-
 
 class RexDetSettings(MaskSettings):
+    masks: Switch = "auto"
     channels: PositiveInt = 64
     head_depth: NonNegativeInt = 2
     nms_iou: float = Field(0.55, gt=0, le=1)
@@ -137,7 +166,10 @@ class RexDetSettings(MaskSettings):
         model = dict(settings["model"])
         if model.pop("detector") != "RexDet" or "backbone" not in model:
             return None
-        model.setdefault("bins", implied_settings(settings)["model.bins"])
+        implied = implied_settings(settings)
+        model = {
+            n: implied[key] for n in cls.model_fields if (key := f"model.{n}") in implied
+        } | model
         kind = DinoSettings if model["backbone"].get("name") == "dinov2" else BackboneSettings
         try:
             return cls(**model | {"backbone": kind(**model["backbone"])})
@@ -145,6 +177,5 @@ class RexDetSettings(MaskSettings):
             return None
 
     def build(self, num_classes: int) -> "Detector":
-        return networks().RexDet(
-            self.backbone.build(), num_classes, **self.model_dump(exclude={"backbone"})
-        )
+        given = self.model_dump(exclude={"backbone", *self.switches("auto")})
+        return networks().RexDet(self.backbone.build(), num_classes, **given)

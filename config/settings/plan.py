@@ -8,6 +8,7 @@ from ...core.media.preprocessing import Preprocessing
 from ...core.storage.state import TrainState
 from ...utils.lr_scheduler import Schedule
 from . import adapting, build
+from .branches import choose_branches
 from .run import Config
 
 
@@ -69,6 +70,7 @@ def draft_plan(
 ) -> Plan:
     """Plan all but the length. With the job's `threads`, the pictures' size suits `minutes`."""
     config, train_set = config.duplicate(), data.split("train")
+    choose_branches(config.model, train_set)
     config.put("image_size", adapting.size_for_objects(config, train_set))
     if threads:
         records = [*train_set.records, *data.splits["val"]]

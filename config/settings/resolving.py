@@ -115,7 +115,7 @@ def resolve(given: Config) -> Config:
         config.optimizer.weight_decay = (
             _SGD_DECAY if config.optimizer.name == "sgd" else _DECOUPLED_DECAY
         )
-    if isinstance(config.model, MaskSettings) and config.model.masks:
+    if isinstance(config.model, MaskSettings) and config.model.switches(True, "auto"):
         config.model.max_masks = max(config.model.max_masks, config.max_detections)
     if config.spectral.enabled is None:
         config.spectral.enabled = bool(config.spectral.model_fields_set - {"enabled"})

@@ -10,6 +10,7 @@ import numpy as np
 
 Polygon = list[float]  # x y x y ..., pixels; the corner of the first pixel is at 0, 0
 _TOLERANCE = 1.0  # pixels by which a traced polygon may stray; it irons out diagonal stairs
+ELLIPSE_POINTS = 48  # of the polygon that a labelled ellipse is read as
 _LARGEST_DOUBLED = 4_000_000  # pixels of a patch
 
 
@@ -53,6 +54,26 @@ def bounds_of(outline: Any) -> list[float]:
         return [x, y, x + width, y + height]
     xs, ys = ([value for part in outline for value in part[axis::2]] for axis in (0, 1))
     return [min(xs), min(ys), max(xs), max(ys)]
+
+
+def is_box_or_ellipse(outline: Any) -> bool:
+    """Return whether an outline is a rectangle, turned or not, or what an ellipse is read as.
+
+    It goes by the points, as a label file that was converted tells no more than those.
+    """
+    if not isinstance(outline, list) or len(outline) != 1:
+        return False
+    points = np.reshape(outline[0], (-1, 2)) @ [1, 1j]
+    points = points[points != np.roll(points, 1)]  # some tools end on the first point again
+    if len(points) not in (4, ELLIPSE_POINTS):
+        return False
+    # An ellipse has only the frequencies 1 and -1, as has a parallelogram.
+    _, forwards, *others, backwards = np.fft.fft(points) / len(points)
+    size = abs(forwards) + abs(backwards)
+    if len(points) == ELLIPSE_POINTS:
+        return bool(np.abs(others).max() <= 0.002 * size)
+    diagonals = abs(points[:2] - points[2:])
+    return bool(max(abs(others[0]), np.ptp(diagonals) / 4) <= 0.02 * size)
 
 
 def patch_of(outline: Any, width: int, height: int) -> Patch:

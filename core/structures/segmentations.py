@@ -99,6 +99,16 @@ class Segmentations(Sequence[Any]):
         return rle_of(stretched(patch_of(rle, width, height), *scales), self.width, self.height)
 
 
+def usable_outline(column: Any, row: int) -> Any:
+    """Return a row of `Instances.segmentations`, or None. It leaves a bad one to `faults`."""
+    if not isinstance(column, Segmentations):
+        return None if column is None else column[row]
+    try:
+        return column._read(row)
+    except _BadOutlineError:
+        return None
+
+
 def _check_overlap(bounds: list[float], box: list[float]) -> None:
     """Refuse an outline that misses its box, since it would teach an empty mask."""
     width, height = (min(bounds[n + 2], box[n + 2]) - max(bounds[n], box[n]) for n in (0, 1))

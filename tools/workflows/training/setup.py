@@ -156,6 +156,8 @@ def set_up(request: Request, resumed: Checkpoint | None = None) -> Setup:
         plan = make_plan(config, data, state)
 
     config = plan.config
+    if config.model.gives_masks:
+        data.check_outlines()
     inventory = Inventory.of(data, config.model.gives_masks, reading.edition)
     origin = _origin(data, inventory, workers)
     if teacher:

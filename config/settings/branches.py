@@ -1,0 +1,76 @@
+"""Which labels each optional branch of a detector learns from, and so what `auto` means."""
+
+import logging
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.data import Dataset, Record
+from ...core.errors import InputError
+from ...core.structures.outlines import is_box_or_ellipse
+from ...core.structures.segmentations import usable_outline
+from .models import ModelSettings
+
+logger = logging.getLogger(__name__)
+
+_ASKED = 500  # objects, spread over the data set: reading an outline takes time
+
+
+class Labels(NamedTuple):
+    name: str  # in the plural, for messages
+    has: Callable[[Record, int], bool]  # whether the object in that row has such a label
+    usable: Callable[[Record, int], bool] | None = None  # if more will do when they are asked for
+
+
+def _has_outline(record: Record, row: int) -> bool:
+    return bool(usable_outline(record.segmentations, row))
+
+
+def _has_drawn_outline(record: Record, row: int) -> bool:
+    outline = usable_outline(record.segmentations, row)
+    return bool(outline) and not is_box_or_ellipse(outline)
+
+
+BRANCHES = {  # by the model's setting
+    "masks": Labels("polygons or masks", _has_drawn_outline, _has_outline),
+}
+
+
+def choose_branches(model: ModelSettings, dataset: Dataset) -> None:
+    """Turn on each `auto` branch for which most objects have labels, and turn off the others."""
+    chosen = []
+    for name in model.switches("auto"):
+        labels = BRANCHES[name]
+        share = np.mean([labels.has(*one) for one in some_objects(dataset)] or 0)
+        if share > 0.5:
+            chosen.append(name)
+            message = "Most objects have %s, which are learnt too, unless model.%s=false"
+            logger.info(message, labels.name, name)
+        elif share:
+            message = "Only %.0f%% of the objects have %s; model.%s=true would learn them"
+            logger.info(message, np.ceil(100 * share), labels.name, name)
+    model.settle(chosen)
+
+
+def check_branches(model: ModelSettings, dataset: Dataset, data_name: str) -> None:
+    """Refuse a branch that is asked for, if no object has labels that it could learn from."""
+    for name in model.branches:
+        labels = BRANCHES[name]
+        objects = ((r, int(row)) for r in dataset.records for row in np.flatnonzero(~r.ignore))
+        if not any((labels.usable or labels.has)(*one) for one in objects):
+            raise InputError(
+                f"this detector learns {labels.name}, but {data_name} has only boxes to train on. "
+                f"Label some {labels.name}, or give --set model.{name}=false"
+            )
+
+
+def some_objects(dataset: Dataset) -> Iterator[tuple[Record, int]]:
+    """Yield objects by record and row. A pool's model-labelled boxes do not outvote a person's."""
+    labelled = [record for record in dataset.records if not record.ignore.all()]
+    records = [record for record in labelled if record.labelled_by == "person"] or labelled
+    rows = [np.flatnonzero(~record.ignore) for record in records]
+    starts = np.cumsum([0, *map(len, rows)])
+    for place in np.random.default_rng(0).choice(starts[-1], min(_ASKED, starts[-1]), False):
+        index = np.searchsorted(starts, place, "right") - 1
+        yield records[index], int(rows[index][place - starts[index]])
