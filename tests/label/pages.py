@@ -1,5 +1,7 @@
 """The labelling page in Chromium, worked with real events of the mouse and the keys."""
 
+from contextlib import contextmanager
+
 from playwright.sync_api import expect
 
 expect.set_options(timeout=120_000)
@@ -51,10 +53,10 @@ class Page:
         x1, y1, x2, _ = self.bounds("opaque")
         self.press("h")
         self._origin = x1, y1
-        self._scale = (x2 - x1) / int(self["#size"].inner_text().split()[0])
+        self.scale = (x2 - x1) / int(self["#size"].inner_text().split()[0])
 
     def at(self, x, y):
-        return self._origin[0] + x * self._scale, self._origin[1] + y * self._scale
+        return self._origin[0] + x * self.scale, self._origin[1] + y * self.scale
 
     def drag(self, start, end, button="left"):
         self.tab.mouse.move(*start)
@@ -65,15 +67,24 @@ class Page:
     def draw(self, x1, y1, x2, y2):
         self.drag(self.at(x1, y1), self.at(x2, y2))
 
-    def click(self, x, y):
-        self.tab.mouse.click(*self.at(x, y))
+    def click(self, x, y, button="left"):
+        self.tab.mouse.click(*self.at(x, y), button=button)
+
+    @contextmanager
+    def holding(self, key):
+        self.tab.keyboard.down(key)
+        yield
+        self.tab.keyboard.up(key)
 
     def press(self, *keys):
         for key in keys:
             self.tab.keyboard.press(key)
 
-    def saved(self, name=None):
-        """Wait until the page says that all is saved, and return the person's boxes on disk."""
+    def shapes(self, name=None):
+        """Wait until the page says that all is saved, and return the person's shapes on disk."""
         expect(self["#saving"]).to_have_text("Saved")
         shapes = self.client.read(self.client.ids[name or self.name])["annotation"]["shapes"]
-        return [(one["label"], one["box"]) for one in shapes if one["score"] is None]
+        return [one for one in shapes if one["score"] is None]
+
+    def saved(self, name=None):
+        return [(one["label"], one["box"]) for one in self.shapes(name)]

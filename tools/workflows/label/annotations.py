@@ -1,11 +1,11 @@
 """One picture's labels as the page edits them, and the LabelMe document that stores them.
 
 A `Shape` carries the LabelMe entries that it was read from, and writing changes only what the page
-has edited, so outlines, groups and unknown keys survive. A further kind of shape is a value of
-`Shape.kind` with its geometry, a case in `_read` and in `_written`, and a module of the page.
+has edited, so masks, circles, groups and unknown keys survive.
 """
 
 import base64
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -22,6 +22,8 @@ from ....core.structures.instances import Instances
 from ....core.structures.outlines import patch_of, traced
 
 Document = dict[str, Any]  # the content of a LabelMe file, or one entry of its `shapes`
+Point = tuple[FiniteFloat, FiniteFloat]
+Polygon = Annotated[list[Point], Field(min_length=2)]
 Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 LONGEST_NAME = 200
 ClassName = Annotated[
@@ -31,19 +33,21 @@ ClassName = Annotated[
 NOT_CLASSES = (labelme.BACKGROUND, labelme.ANY_NAME)
 _OURS = "rexdet"  # the document's key for what LabelMe has no place for
 _VERSION = "5.5.0"  # of LabelMe, whose layout this is
+_MODEL_MASK = "rexdet_model_mask"
+_ROTATED = ("oriented_rectangle", "rotation")
 _DIGITS = 2  # of a pixel
 
 
 class Shape(BaseModel):
     """One object: a person's, or with a `score` a proposal that nobody has accepted."""
 
-    kind: Literal["box"] = "box"
     label: ClassName
     box: Box  # x1 y1 x2 y2, pixels of the upright picture
     score: float | None = Field(None, ge=0, le=1)
-    # The page shows these two, and does not edit them.
-    ignored: Literal["crowd", "difficult"] | None = None
-    outline: list[list[float]] = []
+    outline: list[Polygon] | None = None  # None leaves it as `entries` have it
+    outline_by_model: bool = False  # until a person edits it
+    corners: tuple[Point, Point, Point, Point] | None = None  # of a rotated box, in order around it
+    ignored: Literal["crowd", "difficult"] | None = None  # which the page shows, and does not edit
     entries: list[Document] = []  # that it was read from
 
     @field_validator("box")
@@ -80,7 +84,7 @@ def annotation_of(document: Document, outlines: bool = True) -> Annotation:
     ours = document.get(_OURS, {})
     shapes = [*_read(document["shapes"])[0], *_read(ours.get("proposals", []), scored=True)[0]]
     for shape in shapes if outlines else []:
-        shape.outline = [polygon for entry in shape.entries for polygon in _polygons(entry)]
+        shape.outline = _outline_of(shape.entries)
     tally = {key: ours[key] for key in ("offered", "accepted", "corrected") if key in ours}
     return Annotation(shapes=shapes, finished=not labelme.is_unfinished(document), **tally)
 
@@ -95,12 +99,13 @@ def with_annotation(document: Document, annotation: Annotation, order: int) -> D
     flags = dict(document.get("flags") or {})
     flags.pop(labelme.UNFINISHED, None)
     ours = annotation.model_dump(exclude={"shapes", "finished"}) | {"order": order}
+    unedited = _read(document["shapes"])[1]
+    objects = _kept_apart([_written(shape) for shape in annotation.shapes], unedited)
+    scored = [(s.score, e) for s, one in zip(annotation.shapes, objects, strict=True) for e in one]
     if not annotation.finished:
         flags[labelme.UNFINISHED] = True
-        proposals = [shape for shape in annotation.shapes if shape.score is not None]
-        ours["proposals"] = [e | {"score": s.score} for s in proposals for e in _written(s)]
-    shapes = [entry for shape in annotation.own_shapes for entry in _written(shape)]
-    unedited = _read(document["shapes"])[1]
+        ours["proposals"] = [e | {"score": score} for score, e in scored if score is not None]
+    shapes = [entry for score, entry in scored if score is None]
     return document | {"flags": flags, "shapes": shapes + unedited, _OURS: ours}
 
 
@@ -119,16 +124,13 @@ def with_class_renamed(document: Document, old: str, new: str) -> Document:
 def document_of(record: Record) -> Document:
     """Return a record of any format as a document. A model's labels become proposals."""
     is_finished = record.labelled_by == "person"
-    shapes = shapes_of(record)
+    shapes = _shapes_without_outlines(record)
     for row, (shape, outline) in enumerate(zip(shapes, record.outlines(), strict=True)):
         flags = (
             {"iscrowd" if record.crowd[row] else "difficult": True} if record.ignore[row] else {}
         )
         parts = _outline_entries(outline, record) or [_rectangle(shape.box)]
-        group = row + 1 if len(parts) > 1 else None
-        shape.entries = [
-            _entry(shape.label, one) | {"flags": flags, "group_id": group} for one in parts
-        ]
+        shape.entries = [_entry(shape.label, one) | {"flags": flags} for one in parts]
         shape.score = None if is_finished else 1.0
     annotation = Annotation(shapes=shapes, finished=is_finished, offered=bool(shapes))
     return with_annotation(blank_document(record.width, record.height), annotation, order=0)
@@ -136,11 +138,11 @@ def document_of(record: Record) -> Document:
 
 def shapes_of(found: Instances) -> list[Shape]:
     """Return detections as proposals."""
-    boxes = found.boxes.astype(float).round(_DIGITS).tolist()
-    return [
-        Shape(label=name, box=box, score=round(float(score), 4))
-        for name, box, score in zip(found.names, boxes, found.scores, strict=True)
-    ]
+    shapes = _shapes_without_outlines(found)
+    for shape, polygons in zip(shapes, found.polygons(), strict=True):
+        if polygons and not shape.corners:
+            shape.outline, shape.outline_by_model = list(map(_paired, polygons)), True
+    return shapes
 
 
 def record_of(document: Document, image: Path, classes: Sequence[str]) -> Record:
@@ -156,6 +158,14 @@ def record_of(document: Document, image: Path, classes: Sequence[str]) -> Record
         width=int(document["imageWidth"]),
         height=int(document["imageHeight"]),
     )
+
+
+def _shapes_without_outlines(found: Instances) -> list[Shape]:
+    boxes = found.boxes.astype(float).round(_DIGITS).tolist()
+    return [
+        Shape(label=name, box=box, score=round(float(score), 4))
+        for name, box, score in zip(found.names, boxes, found.scores, strict=True)
+    ]
 
 
 def _read(entries: list[Document], scored: bool = False) -> tuple[list[Shape], list[Document]]:
@@ -175,6 +185,8 @@ def _read(entries: list[Document], scored: bool = False) -> tuple[list[Shape], l
             label=class_name(parts[0]["label"]),
             box=tuple(geometry.corners),
             score=parts[0]["score"] if scored else None,
+            outline_by_model=any(_flags(part).get(_MODEL_MASK) is True for part in parts),
+            corners=_corners_of(parts),
             ignored=_why_ignored(parts[-1]),
             entries=[_without(part, "score") for part in parts] if scored else parts,
         )
@@ -184,23 +196,84 @@ def _read(entries: list[Document], scored: bool = False) -> tuple[list[Shape], l
 
 
 def _written(shape: Shape) -> list[Document]:
-    """Return a shape's LabelMe entries: those it was read from, with its class and its box."""
+    """Return a shape's LabelMe entries: those it was read from, with what the page has edited."""
     entries = shape.entries or [_entry(shape.label, _rectangle(shape.box))]
     entries = [_without(entry, labelme.OWN_BOX) | {"label": shape.label} for entry in entries]
-    [as_drawn], _ = _read(entries)
-    if np.allclose(as_drawn.box, shape.box, rtol=0, atol=10**-_DIGITS):
+    is_redrawn = shape.outline is not None and shape.outline != _outline_of(entries)
+    if is_redrawn or shape.corners != _corners_of(entries):
+        entries = [_without(entries[0], "mask", "direction") | one for one in _geometry(shape)]
+    entries = [_flagged(entry, _MODEL_MASK, shape.outline_by_model) for entry in entries]
+    if np.allclose(_box_of(entries), shape.box, rtol=0, atol=10**-_DIGITS):
         return entries
     is_rectangle = entries[0].get("shape_type") == "rectangle"
     change = _rectangle(shape.box) if is_rectangle else {labelme.OWN_BOX: list(shape.box)}
     return [entry | change for entry in entries]
 
 
+def _geometry(shape: Shape) -> list[Document]:
+    """Return the points and the type of each entry that draws a shape."""
+    if shape.corners:
+        return [{"points": list(map(list, shape.corners)), "shape_type": _ROTATED[0]}]
+    parts = [list(map(list, part)) for part in shape.outline or []]
+    return [{"points": part, "shape_type": "polygon"} for part in parts] or [_rectangle(shape.box)]
+
+
+def _kept_apart(objects: list[list[Document]], others: list[Document]) -> list[list[Document]]:
+    """Return each object's entries in a group that joins them, and joins no other object's."""
+    taken = {repr(entry.get("group_id")) for entries in (*objects, others) for entry in entries}
+    free = (number for number in itertools.count(1) if repr(number) not in taken)
+    result, seen = [], set()
+    for entries in objects:
+        group = entries[0].get("group_id")
+        key = entries[0]["label"], repr(group)
+        if len(entries) > 1 if group is None else key in seen:
+            group = next(free)
+            entries = [entry | {"group_id": group} for entry in entries]
+        seen.add(key)
+        result.append(entries)
+    return result
+
+
+def _box_of(entries: list[Document]) -> np.ndarray:
+    boxes = np.array([part.corners for entry in entries if (part := labelme.shape_of(entry))])
+    return np.concatenate([boxes[:, :2].min(0), boxes[:, 2:].max(0)])
+
+
+def _corners_of(entries: list[Document]) -> Any:
+    """Return the corners of a rotated box, or None for any other shape."""
+    is_rotated = entries[0].get("shape_type") in _ROTATED and len(entries[0]["points"]) == 4
+    return tuple(_paired(entries[0]["points"])) if is_rotated and len(entries) == 1 else None
+
+
+def _outline_of(entries: list[Document]) -> list[Polygon]:
+    """Return the polygons of an object that is no mere box. A mask is traced."""
+    polygons = []
+    for entry in [] if _corners_of(entries) else entries:
+        outline = (shape := labelme.shape_of(entry)) and shape.outline
+        polygons += traced(outline()) if callable(outline) else outline or []
+    return list(map(_paired, polygons))
+
+
+def _paired(numbers: Any) -> list[Point]:
+    return [(x, y) for x, y in np.asarray(numbers, float).reshape(-1, 2).tolist()]
+
+
+def _flags(entry: Document) -> Document:
+    return entry.get("flags") or {}
+
+
+def _flagged(entry: Document, flag: str, is_set: bool) -> Document:
+    if (_flags(entry).get(flag) is True) == is_set:
+        return entry
+    return entry | {"flags": _without(_flags(entry), flag) | ({flag: True} if is_set else {})}
+
+
 def _entry(label: str, geometry: Document) -> Document:
     return {"label": label, **geometry, "group_id": None, "flags": {}}
 
 
-def _without(entry: Document, unwanted: str) -> Document:
-    return {key: value for key, value in entry.items() if key != unwanted}
+def _without(entry: Document, *unwanted: str) -> Document:
+    return {key: value for key, value in entry.items() if key not in unwanted}
 
 
 def _rectangle(box: Box) -> Document:
@@ -219,12 +292,7 @@ def _outline_entries(outline: Any, record: Record) -> list[Document]:
     return [{"points": points, "shape_type": "mask", "mask": base64.b64encode(png).decode()}]
 
 
-def _polygons(entry: Document) -> list[list[float]]:
-    outline = (shape := labelme.shape_of(entry)) and shape.outline
-    return traced(outline()) if callable(outline) else [list(part) for part in outline or []]
-
-
 def _why_ignored(entry: Document) -> Literal["crowd", "difficult"] | None:
-    flags = {**(entry.get("flags") or {}), "difficult": entry.get("difficult")}
+    flags = {**_flags(entry), "difficult": entry.get("difficult")}
     kinds = {labels.FLAGS.get(name.lower()) for name, value in flags.items() if value is True}
     return "crowd" if labels.CROWD in kinds else "difficult" if labels.DIFFICULT in kinds else None

@@ -6,11 +6,13 @@ import { Desk } from "./desk.js";
 import { find, part, say } from "./dom.js";
 import { Editor } from "./editor.js";
 import { addCommands, isForField } from "./keys.js";
+import { plain } from "./kinds.js";
 import { showProgress } from "./progress.js";
 import { Project } from "./project.js";
 import { Review } from "./review.js";
 import { Saver } from "./saver.js";
 import { Strip } from "./strip.js";
+import { Toolbar } from "./toolbar.js";
 import { addTraining } from "./training.js";
 
 /** @import { Point } from "./types.js" */
@@ -33,6 +35,7 @@ const desk = new Desk(project, editor, saver);
 const strip = new Strip(project, desk);
 const classes = new Classes(project, editor, desk, saver);
 const review = new Review(project, editor, desk, saver);
+const toolbar = new Toolbar(editor);
 const slider = find("threshold", HTMLInputElement);
 
 addBars(project, editor, desk, saver);
@@ -50,7 +53,7 @@ addEventListener("blur", () => pan(false));
 
 /** @param {boolean} isOn */
 function pan(isOn) {
-  editor.isPanning = isOn;
+  editor.pointer.isPanning = isOn;
   editor.redraw();
 }
 
@@ -78,7 +81,23 @@ function moveOn(wasDone = !!desk.sheet?.now.finished) {
 
 function finish() {
   const wasDone = !!desk.sheet?.now.finished;
-  if (!editor.isBusy && desk.finish()) moveOn(wasDone);
+  if (editor.tool.isBusy) editor.tool.finish();
+  else if (!editor.isBusy && desk.finish()) moveOn(wasDone);
+  editor.redraw();
+}
+
+/**
+ * Returns a command that, while a shape is half drawn, takes back a step of that instead.
+ * @param {() => unknown} otherwise
+ */
+const stepBackOr = (otherwise) => () => {
+  if (editor.tool.isBusy) editor.tool.stepBack();
+  else otherwise();
+  editor.redraw();
+};
+
+function makePlain() {
+  editor.replace(editor.targets.filter((one) => one.corners || one.outline?.length).map(plain));
 }
 
 /** @param {string} key */
@@ -110,6 +129,7 @@ function focus() {
 function backOut() {
   if (desk.isAtEnd) desk.isAtEnd = false;
   else if (review.current && !editor.isBusy && !editor.selection.length) review.leave();
+  if (!editor.isBusy) toolbar.leave();
   editor.cancel();
 }
 
@@ -163,7 +183,8 @@ addCommands({
     { text: "Accept it", keys: ["y"], name: "accept-finding", run: () => review.settle(true) },
     { text: "Dismiss it", keys: ["n"], name: "dismiss-finding", run: () => review.settle(false) },
   ],
-  Boxes: [
+  Shapes: [
+    { text: "Draw upright boxes", keys: ["shift+b"], name: "box", run: () => toolbar.draw("box") },
     { text: "Draw", keys: ["Drag"] },
     { text: "Draw from a grip or the selection", keys: ["shift+drag"] },
     { text: "Select; again for the one beneath", keys: ["Click"] },
@@ -171,13 +192,26 @@ addCommands({
     { text: "Select all", keys: ["ctrl+a"], run: () => editor.select(editor.shapes) },
     { text: "Select the previous, next", keys: ["q", "e"], repeats: true, run: (key) => editor.selectNext(key === "e" ? 1 : -1) },
     { text: "Select none, or give up a drag", keys: ["escape"], name: "back-out", run: backOut },
-    { text: "Delete the selected or pointed at", keys: ["x", "delete", "backspace"], shown: ["x", "del"], run: () => desk.sheet?.remove(editor.targets) },
+    { text: "Delete the selected or pointed at", keys: ["x", "delete", "backspace"], shown: ["x", "del"], run: stepBackOr(() => desk.sheet?.remove(editor.targets)) },
     { text: "Move by a pixel; with Shift, ten", keys: arrows(""), shown: ["arrows"], repeats: true, run: arrow },
     { text: "Resize likewise", keys: arrows("alt+"), shown: ["alt+arrows"], repeats: true, run: arrow },
     { text: "Copy, paste", keys: ["ctrl+c", "ctrl+v"], run: (key) => (key === "ctrl+c" ? editor.copy() : editor.paste()) },
     { text: "Duplicate", keys: ["ctrl+d"], run: () => editor.paste(editor.targets) },
-    { text: "Undo", keys: ["ctrl+z"], name: "undo", repeats: true, run: () => desk.sheet?.undo() },
+    { text: "Undo", keys: ["ctrl+z"], name: "undo", repeats: true, run: stepBackOr(() => desk.sheet?.undo()) },
     { text: "Redo", keys: ["ctrl+y", "ctrl+shift+z"], shown: ["ctrl+y"], name: "redo", repeats: true, run: () => desk.sheet?.redo() },
+  ],
+  Outlines: [
+    { text: "Outline the box, by SAM", keys: ["o"], name: "outline", run: () => toolbar.outline() },
+    { text: "Then add to it, take from it", keys: ["click", "right+click"] },
+    { text: "Draw polygons", keys: ["shift+p"], name: "polygon", run: () => toolbar.draw("polygon") },
+    { text: "Close the polygon", keys: ["enter"] },
+    { text: "Add a vertex", keys: ["Drag a side"] },
+    { text: "Delete a vertex", keys: ["right+click"] },
+    { text: "Back to a plain box", keys: ["shift+o"], run: makePlain },
+  ],
+  "Rotated boxes": [
+    { text: "Draw them", keys: ["shift+r"], name: "rotated", run: () => toolbar.draw("rotated") },
+    { text: "Turn by a degree", keys: ["<", ">"], repeats: true, run: (key) => editor.turn(key === ">" ? 1 : -1) },
   ],
   Classes: [
     { text: "For new and selected boxes", keys: [..."1234567890"], shown: ["1 … 0"], run: (key) => classes.choose((Number(key) + 9) % 10) },

@@ -1,16 +1,20 @@
 // Draws shapes, their captions and the crosshair, in pixels of the screen.
 
-import { KINDS } from "./box.js";
+import { cornersOf } from "./geometry.js";
+import { kindOf } from "./kinds.js";
+import { hasOwnBox } from "./polygon.js";
 
+/** @import { Grip } from "./kinds.js" */
 /** @import { Box, Point, Shape } from "./types.js" */
 /** @import { View } from "./view.js" */
 
 const INK = "#101318";
+const DUSK = "rgb(16 19 24 / 0.78)"; // behind text that should hide little
 const SHADE = "rgb(0 0 0 / 0.5)"; // under each line, so that it shows on any picture
 const FONT = "600 11px system-ui, sans-serif";
 const TAG_HEIGHT = 17;
 const GRIP = 3.5;
-const ROOMY = 28; // the least side that has room for a grip in its middle
+const DOT = 4; // the radius of a keypoint
 
 export class Painter {
   /**
@@ -29,27 +33,71 @@ export class Painter {
    * @param {boolean} isActive
    */
   shape(shape, colour, isActive) {
-    for (const polygon of shape.outline ?? []) {
-      this.#trace(polygon.flatMap((x, n) => (n % 2 ? [] : [[x, polygon[n + 1] ?? 0]])));
-      this.#fill(colour, 0.25);
-    }
-    this.#trace(KINDS[shape.kind].corners(shape));
-    if (isActive || shape.score === null) this.#fill(colour, isActive ? 0.16 : 0.06);
     const dashes = shape.ignored ? [2, 3] : shape.score === null ? [] : [6, 4];
-    this.#stroke(colour, shape.score === null ? 2 : 1.5, dashes);
+    const opacity = (isActive ? 0.16 : 0.06) + (shape.outline?.length ? 0.12 : 0);
+    if (hasOwnBox(shape)) {
+      this.#trace(cornersOf(shape.box));
+      this.#stroke(colour, 0.75, dashes);
+    }
+    for (const ring of kindOf(shape).rings(shape)) {
+      this.#trace(ring);
+      if (isActive || shape.score === null) this.#fill(colour, opacity);
+      this.#stroke(colour, shape.score === null ? 2 : 1.5, dashes);
+    }
+    for (const { at, hidden } of shape.keypoints ?? []) {
+      this.#mark(at, DOT, DOT, colour);
+      if (hidden) this.#mark(at, DOT / 2, DOT, INK);
+    }
+  }
+
+  /** @param {Shape} shape */
+  keypointNames(shape) {
+    for (const { name, at, hidden } of shape.keypoints ?? []) {
+      const [x, y] = this.view.toScreen(at);
+      this.tag(name.slice(0, 40) + (hidden ? " (hidden)" : ""), [x + 7, y - TAG_HEIGHT / 2], DUSK);
+    }
   }
 
   /**
-   * Draws the class above a shape, unless that would hide any of the `others`.
+   * Draws a polygon that is not closed yet, and the side that a click would add.
+   * @param {Point[]} vertices
+   * @param {Point | null | undefined} next
+   * @param {string} colour
+   */
+  path(vertices, next, colour) {
+    this.#trace(next ? [...vertices, next] : vertices, false);
+    this.#fill(colour, 0.16);
+    this.#stroke(colour, 2, []);
+    for (const [n, at] of vertices.entries()) this.#mark(at, n ? GRIP : 5, 5, n ? colour : "#fff");
+  }
+
+  /**
+   * Draws a click that adds to an outline, or that takes from it.
+   * @param {Point} at
+   * @param {boolean} adds
+   */
+  sign(at, adds) {
+    const [x, y] = this.view.toScreen(at);
+    this.#mark(at, 7, 7, adds ? "#5fd08e" : "#ff8a80");
+    this.context.fillStyle = INK;
+    this.context.fillRect(x - 4, y - 1, 8, 2);
+    if (adds) this.context.fillRect(x - 1, y - 4, 2, 8);
+  }
+
+  /**
+   * Draws the class above a shape. Among `others` it is brief, and gives way to them.
    * @param {Shape} shape
    * @param {string} colour
-   * @param {Shape[]} others
+   * @param {Shape[]} [others]
    */
   caption(shape, colour, others) {
     const { context, view } = this;
     const remark = shape.ignored ? ` (${shape.ignored})` : shape.score === null ? "" : "?";
-    const text = shape.label.slice(0, 40) + remark;
-    const [x, y] = view.toScreen([shape.box[0], shape.box[1]]);
+    const maker = !others && shape.outline_by_model ? " (model's outline)" : "";
+    const text = shape.label.slice(0, 40) + remark + maker;
+    const vertices = hasOwnBox(shape) ? cornersOf(shape.box) : kindOf(shape).rings(shape).flat();
+    const [highest = [0, 0]] = vertices.sort((a, b) => a[1] - b[1] || a[0] - b[0]);
+    const [x, y] = view.toScreen(highest);
     const top = y < TAG_HEIGHT && y >= 0 ? y : y - TAG_HEIGHT;
     context.font = FONT;
     const right = x + context.measureText(text).width + 10;
@@ -63,8 +111,8 @@ export class Painter {
       const bottom = height > 4 * (y2 - y1) ? box[1] : box[3];
       return x1 < box[0] + width && x2 > box[0] && y1 < bottom && y2 > box[1] - (y2 - y1);
     };
-    if (others.some((other) => other !== shape && isHidden(other))) return;
-    const [ground, ink] = shape.score === null ? [colour, INK] : ["rgb(16 19 24 / 0.78)", colour];
+    if (others?.some((other) => other !== shape && isHidden(other))) return;
+    const [ground, ink] = shape.score === null ? [colour, INK] : [DUSK, colour];
     this.tag(text, [x - 1, top], ground, ink);
   }
 
@@ -85,19 +133,12 @@ export class Painter {
   }
 
   /**
-   * @param {Shape} shape
+   * @param {Grip[]} grips
    * @param {string} colour
    */
-  grips(shape, colour) {
-    const { context } = this;
-    for (const grip of gripsOf(shape, this.view)) {
-      const [x, y] = this.view.toScreen(grip.at);
-      context.beginPath();
-      context.roundRect(x - GRIP, y - GRIP, 2 * GRIP, 2 * GRIP, 1.5);
-      this.#fill(colour, 1);
-      context.lineWidth = 1;
-      context.strokeStyle = INK;
-      context.stroke();
+  grips(grips, colour) {
+    for (const { at, look } of grips) {
+      if (look !== "none") this.#mark(at, GRIP, look === "round" ? GRIP : 1.5, colour);
     }
   }
 
@@ -149,10 +190,28 @@ export class Painter {
   }
 
   /** @param {Point[]} corners in the picture */
-  #trace(corners) {
+  #trace(corners, isClosed = true) {
     this.context.beginPath();
     for (const corner of corners) this.context.lineTo(...this.view.toScreen(corner));
-    this.context.closePath();
+    if (isClosed) this.context.closePath();
+  }
+
+  /**
+   * Draws a square with a dark edge, which is a disc if its corners are as round as it is large.
+   * @param {Point} at in the picture
+   * @param {number} half its side
+   * @param {number} rounding
+   * @param {string} colour
+   */
+  #mark(at, half, rounding, colour) {
+    const { context } = this;
+    const [x, y] = this.view.toScreen(at);
+    context.beginPath();
+    context.roundRect(x - half, y - half, 2 * half, 2 * half, rounding);
+    this.#fill(colour, 1);
+    context.lineWidth = 1;
+    context.strokeStyle = INK;
+    context.stroke();
   }
 
   /**
@@ -162,7 +221,7 @@ export class Painter {
   #fill(colour, opacity) {
     this.context.globalAlpha = opacity;
     this.context.fillStyle = colour;
-    this.context.fill();
+    this.context.fill("evenodd");
     this.context.globalAlpha = 1;
   }
 
@@ -173,6 +232,7 @@ export class Painter {
    */
   #stroke(colour, width, dashes) {
     const { context } = this;
+    context.lineJoin = "round";
     context.setLineDash(dashes);
     context.lineWidth = width + 1.5;
     context.strokeStyle = SHADE;
@@ -182,16 +242,4 @@ export class Painter {
     context.stroke();
     context.setLineDash([]);
   }
-}
-
-/**
- * Returns the grips that a shape shows: on a small one, only those at its corners.
- * @param {Shape} shape
- * @param {View} view
- */
-export function gripsOf(shape, view) {
-  const [x1, y1, x2, y2] = shape.box;
-  const kind = KINDS[shape.kind];
-  const isRoomy = Math.min(x2 - x1, y2 - y1) * view.scale >= ROOMY;
-  return kind.grips(shape).slice(0, isRoomy ? undefined : kind.corners(shape).length);
 }

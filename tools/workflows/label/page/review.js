@@ -1,7 +1,7 @@
 // The queue of `audit`'s findings: each is shown on its picture, to accept or to dismiss.
 
-import { overlap } from "./box.js";
 import { counted, find, make, part, refill, say, toast } from "./dom.js";
+import { overlap } from "./geometry.js";
 import { keyed } from "./sheet.js";
 
 /** @import { Desk } from "./desk.js" */
@@ -144,7 +144,7 @@ function mend(sheet, { kind, box, label, suggested, suggested_box: better }) {
   const [shape] = near;
   if (kind === "missing") {
     if (shape || !suggested) return false;
-    sheet.add([keyed({ kind: "box", label: suggested, box, score: null })]);
+    sheet.add([keyed({ label: suggested, box, score: null })]);
     return true;
   }
   if (!shape || overlap(shape.box, box) < SAME_BOX) return false;

@@ -1,6 +1,6 @@
 // One picture's labels while they are edited, with their history.
 
-import { overlap } from "./box.js";
+import { overlap } from "./geometry.js";
 
 /** @import { Annotation, Opened, Shape } from "./types.js" */
 

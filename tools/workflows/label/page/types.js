@@ -3,16 +3,28 @@
 /** @typedef {[number, number]} Point */
 /** @typedef {[number, number, number, number]} Box x1 y1 x2 y2, pixels of the upright picture */
 
+/** @typedef {{name: string, at: Point, hidden: boolean}} Keypoint */
+/** @typedef {{box: Box, clicks: {x: number, y: number, adds: boolean}[]}} Prompt */
+
+/**
+ * @typedef {{state: "done", outline: number[][], box: Box}
+ *   | {state: "waiting", note: string}
+ *   | {state: "failed", note: string}} Outlining the answer to a prompt
+ */
+
 /**
  * One object. Shapes are never changed, only replaced, which is what makes undo simple.
  * @typedef {object} Shape
  * @property {number} key tells it from the others in this page; the server ignores it
- * @property {"box"} kind
  * @property {string} label
  * @property {Box} box
  * @property {number | null} score a proposal's; null for a person's shape
  * @property {string | null} [ignored]
- * @property {number[][]} [outline]
+ * @property {Point[][] | null} [outline] polygons
+ * @property {boolean} [outline_by_model] until a person edits it
+ * @property {Point[] | null} [corners] of a rotated box, in order around it
+ * @property {Keypoint[]} [keypoints]
+ * @property {Prompt} [prompt] from which SAM has made its outline; the server ignores it
  * @property {unknown[]} [entries] what it was read from, which goes back as it came
  */
 

@@ -1,6 +1,6 @@
 // Where the picture lies on the canvas: the only code that converts between their pixels.
 
-import { clamp } from "./box.js";
+import { clamp, inside } from "./geometry.js";
 
 /** @import { Box, Point } from "./types.js" */
 
@@ -25,7 +25,7 @@ export class View {
   toPicture = ([x, y]) => [(x - this.offset[0]) / this.scale, (y - this.offset[1]) / this.scale];
 
   /** @type {(point: Point) => Point} the nearest point in the picture */
-  inside = ([x, y]) => [clamp(x, 0, this.picture[0]), clamp(y, 0, this.picture[1])];
+  inside = (point) => inside(point, this.picture);
 
   /** @param {Box} box */
   shows([x1, y1, x2, y2]) {
