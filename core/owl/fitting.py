@@ -38,10 +38,15 @@ class _Picture:
     rows: np.ndarray  # each one's token
 
 
-def fit_head(by_names: Head, pairs: Sequence[tuple[Record, Features]]) -> Head:
-    """Return the head that these pictures teach, starting from the one that has only the names."""
+def fit_head(
+    by_names: Head, pairs: Sequence[tuple[Record, Features]], strength: float | None = None
+) -> Head:
+    """Return the head that these pictures teach, starting from the one that has only the names.
+
+    With a `strength`, the folds do not choose one, nor any threshold.
+    """
     pictures = [_match(by_names, *pair) for pair in pairs]
-    if not any(len(one.rows) for one in pictures):
+    if strength == 0 or not any(len(one.rows) for one in pictures):
         return by_names
     folds = np.arange(len(pictures)) % _FOLDS
     # The first fit learns from all pictures, and each other one leaves out a fold.
@@ -49,11 +54,13 @@ def fit_head(by_names: Head, pairs: Sequence[tuple[Record, Features]]) -> Head:
     matched = [(one.features, one.rows, one.objects.boxes) for one in pictures]
     refinings = fit_refining(matched, fits)
     basis = _basis(pictures)
-    rescorings = _fit_rescoring(pictures, fits, basis, refinings[0])
+    rescorings = _fit_rescoring(pictures, fits[:1] if strength else fits, basis, refinings[0])
     head, *others = (
-        replace(by_names, basis=basis, rescoring=rescoring, refining=refining)
-        for rescoring, refining in zip(rescorings, refinings, strict=True)
+        replace(by_names, basis=basis, rescoring=rescoring, refining=refining, strength=1)
+        for rescoring, refining in zip(rescorings, refinings, strict=False)
     )
+    if strength:
+        return _weakened(head, strength)
     if not others:
         return _with_own_threshold(head, pictures[0])
     return _judged(by_names, head, pictures, [others[fold] for fold in folds])
@@ -137,6 +144,11 @@ def _logistic_regression(
     return minimise(loss, np.zeros((x.shape[1], targets.shape[1]), np.float32), _STEPS)
 
 
+def _weakened(head: Head, strength: float) -> Head:
+    weight, bias = head.rescoring
+    return replace(head, rescoring=Linear(strength * weight, bias), strength=strength)
+
+
 def _with_own_threshold(head: Head, picture: _Picture) -> Head:
     """Lower the threshold if the head's one picture needs that. No other is there to try it on."""
     scores = score(Dataset(list(head.classes), [picture.record]), [head.detect(picture.features)])
@@ -161,8 +173,7 @@ def _judged(
         found.append([judge.suppress(features, sigmoid(x), at)[:most] for x, at in options])
     plain, *scored = (score(dataset, detections) for detections in zip(*found, strict=True))
     strength, held_out = max(zip(_STRENGTHS, scored, strict=True), key=lambda x: x[1].headline)
-    weight, bias = fitted.rescoring
-    head = replace(fitted, rescoring=Linear(strength * weight, bias))
+    head = _weakened(fitted, strength)
     if held_out.headline < plain.headline * (1 + _MARGIN / len(pictures) ** 0.5):
         head, held_out = by_names, plain
     assert held_out.review

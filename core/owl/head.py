@@ -62,6 +62,7 @@ class Head:
     basis: Basis
     rescoring: Linear  # from the basis to what the labels add to each class's logit
     refining: Linear  # from a box token to the shift of its centre and the log of its growth
+    strength: float = 0  # the share of the fitted rescoring that it has; 0 for the names alone
     min_score: float = NAMES_MIN_SCORE
     class_min_scores: Sequence[float] = ()
     # Of the pictures that it was fitted on, each by a fit that left it out. None if too few.

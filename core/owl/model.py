@@ -91,13 +91,15 @@ class Owl:
         *,
         tile: int | None = None,
         most: int = 500,
+        strength: float | None = None,
         progress: Callable[[int, int], None] = lambda done, total: None,
     ) -> Head:
         """Return a head that is fitted on the records, or with none goes by the names alone.
 
         `prompts` has the words for those classes that are not to be looked for by their names.
         With `tile` it is fitted on windows. It takes up to `most` pictures or windows, as their
-        features are all held in memory, and tells `progress` of each one's.
+        features are all held in memory, and tells `progress` of each one's. With another head's
+        `strength`, its scores are on that head's scale.
         """
         if not 0 < len(classes) <= MOST_CLASSES:
             raise InputError(f"OWL-ViT takes 1 to {MOST_CLASSES:,} classes, not {len(classes):,}")
@@ -112,7 +114,7 @@ class Owl:
         for record, picture in examples:
             pairs.append((record, self.features(picture)))
             progress(len(pairs), len(examples))
-        return fit_head(by_names, pairs)
+        return fit_head(by_names, pairs, strength)
 
     def checkpoint(self, head: Head) -> Checkpoint:
         """Return the frozen weights and the head as one ordinary checkpoint."""

@@ -47,6 +47,15 @@ def test_a_few_pictures_teach_classes_whose_names_mean_nothing(count):
     assert len(head.select(head.detect(picture(0)[1]))) == 4
 
 
+def test_a_given_strength_is_kept_whatever_the_folds_would_say():
+    pairs = [picture(seed) for seed in range(6)]
+    chosen, (_, features) = fit_head(MEANINGLESS, pairs), picture(100)
+    again = fit_head(MEANINGLESS, pairs, chosen.strength)
+    np.testing.assert_array_equal(again.scores(features), chosen.scores(features))
+    assert fit_head(MEANINGLESS, pairs, 0) is MEANINGLESS
+    assert [fit_head(KNOWING, pairs, given).strength for given in (None, 0.5)] == [0, 0.5]
+
+
 def test_the_thresholds_part_the_objects_from_the_background():
     head = fit_head(MEANINGLESS, [picture(seed) for seed in range(9)])
     found = [len(head.select(head.detect(picture(seed)[1]))) for seed in range(100, 106)]

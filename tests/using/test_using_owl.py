@@ -83,7 +83,7 @@ def test_a_resume_fits_the_same_again_and_computes_no_features(fit, monkeypatch)
 
 
 def test_the_names_stay_the_best_checkpoint_if_the_fit_validates_worse(fit, tmp_path, monkeypatch):
-    def blind(by_names, pairs):
+    def blind(by_names, pairs, strength):
         by_names.rescoring.bias[:] = -100
         return by_names
 

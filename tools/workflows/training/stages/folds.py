@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from .....config import Config
 from .....config.settings.plan import make_plan
@@ -80,7 +81,7 @@ class Detectors:
         self._config, self._least_score = config, least_score
         self._caches: dict[bytes, FeatureCache] = {}
 
-    def open(self, run: Run) -> Predictor:
+    def open(self, run: Run | Path) -> Predictor:
         checkpoint, cache = open_checkpoint(run), None
         if halves := checkpoint.graph.split_features():
             cache = self._cache(Encoder(halves.frozen, checkpoint.inference_weights()))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from .....core.evaluation.coco import detections_to_score
 from .....core.labelling.committee import LEAST_SCORE, fuse
 from .....core.labelling.folds import into_folds
 from .....core.owl import Head, Owl
+from .....core.storage.checkpoint import LAST
 from .....core.structures.instances import Instances
 from .....utils.looking import detect_in_each, in_classes
 from ..results import Run
@@ -20,7 +22,7 @@ from .folds import Detectors, train_folds
 from .sequence import Stages
 
 Detect = Callable[[np.ndarray], Instances]
-_ENOUGH_PICTURES = 30  # in the validation split; with fewer, the training split is held out too
+ENOUGH_PICTURES = 30  # in the validation split, for it to choose between detectors
 
 
 @dataclass(frozen=True)
@@ -30,17 +32,22 @@ class Teacher:
 
 
 class Trial:
-    """Tries teachers on the same held-out labels: the validation split, and if needed folds."""
+    """Tries teachers on the same held-out labels: the validation split, and if needed folds.
+
+    A small hold-out that rexdet has made itself joins the folds, as teachers need every label.
+    """
 
     def __init__(self, stages: Stages, data: Collection) -> None:
         self._stages, self._data = stages, data
-        self._train, self._val = (
+        train, val = (
             [record for record in data.splits[name] if record.labelled_by != "model"]
             for name in ("train", "val")
         )
-        are_few = len(self._val) < _ENOUGH_PICTURES
-        folds = into_folds(self._train, data.appearances) if are_few else []
-        self._folds = folds if len(folds) > 1 else []
+        is_undivided = set(data.undivided).__contains__
+        usable = [*train, *filter(is_undivided, val)]
+        folds = into_folds(usable, data.appearances) if len(val) < ENOUGH_PICTURES else []
+        self._folds, self._train = (folds, usable) if len(folds) > 1 else ([], train)
+        self._val = [record for record in val if not (self._folds and is_undivided(record))]
         records = [record for part in (self._val, *self._folds) for record in part]
         self.held_out = Dataset(data.classes, records)
         self._most = detections_to_score(data.records, stages.config.tile)
@@ -49,7 +56,8 @@ class Trial:
     def of_network(self, name: str, config: Config, run: Run, share: float) -> Teacher:
         """Try the finished `run` of `config`. Its folds' detectors join it in labelling."""
         runs = train_folds(self._stages, name, config, self._data, self._folds, share)
-        every = [run, *(runs if self._folds else [])]
+        # Among few validation pictures, the best epoch is a matter of chance.
+        every = [run.folder / LAST, *runs] if self._folds else [run]
         detectors = [self._opened(one) if one else None for one in every]
 
         def detect(image: np.ndarray) -> Instances:
@@ -58,18 +66,17 @@ class Trial:
         return Teacher(detect, self._on_held_out(detectors))
 
     def of_owl(self, owl: Owl, prompts: dict[str, str]) -> Teacher:
-        """Try OWL-ViT, fitted to the labels."""
-
-        def fitted(held: Sequence[Record]) -> Detect:
-            records = [record for record in self._train if record not in held]
-            tile = self._stages.config.tile
-            head = owl.fit(records, self._data.classes, prompts, tile=tile)
-            return owl_detector(owl, head, tile, self._most)
-
-        detectors = [fitted(held) for held in ([], *self._folds)]
+        """Try OWL-ViT, fitted to the labels. Its folds' heads must score on the same scale."""
+        tile = self._stages.config.tile
+        fit = partial(owl.fit, classes=self._data.classes, prompts=prompts, tile=tile)
+        heads = [fit(self._train)]
+        for held in map(set, self._folds):
+            rest = [record for record in self._train if record not in held]
+            heads.append(fit(rest, strength=heads[0].strength))
+        detectors = [owl_detector(owl, head, tile, self._most) for head in heads]
         return Teacher(detectors[0], self._on_held_out(detectors))
 
-    def _opened(self, run: Run) -> Detect:
+    def _opened(self, run: Run | Path) -> Detect:
         best = partial(self._detectors.open(run).best, count=self._most)
         return lambda image: in_classes(best(image).above(LEAST_SCORE), self._data.classes)
 
