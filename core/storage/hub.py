@@ -17,6 +17,12 @@ _HUB_NAME = re.compile(r"[\w-]+/[\w.-]+")
 CHECKSUMS = {
     "facebook/detr-resnet-50": "830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
     "facebook/dinov2-small": "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    "facebook/sam2.1-hiera-tiny": (
+        "48c14467e5cf9e51870511feb72c89688e82dd74523142c0538b663e193ac2a7"
+    ),
+    "facebook/sam2.1-hiera-tiny/config.json": (
+        "860aff9751b139d83a4ad7df1e5535416fded533e0ead02625edbefcb9953cce"
+    ),
     "google/owlvit-base-patch32": (
         "4dbe0399f0b7d7c8dddf1535a98769cc30743bebc877aea681998c8d984ce52b"
     ),
