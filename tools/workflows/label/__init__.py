@@ -18,6 +18,7 @@ from ..ready import checkpoint_path, means_owl
 from .api import Session, make_app
 from .assistant import Assistant
 from .ordering import Queue
+from .outlining import Outliner
 from .runs import Review, Training, Trials
 from .sources import Sources, default_folder
 from .store import MOST_BYTES, is_store, open_store, photos_of
@@ -69,6 +70,7 @@ def label(
         queue = stack.enter_context(closing(Queue(store)))
         trials = Trials(store, recipe, training)
         assistant = stack.enter_context(closing(Assistant(store, checkpoint, trials)))
+        outliner = stack.enter_context(closing(Outliner(store)))
         if data and checkpoint and store.notes.findings is None:
             review.start(by_folds=False)
         if not no_browser:  # in a thread, as some browsers return only when they are closed
@@ -77,7 +79,7 @@ def label(
             f"Labelling {len(store.entries):,} pictures into {printable(folder)}. Ctrl-C ends it.\n"
             f"Open {site.page_url}"
         )
-        app = make_app(Session(store, queue, assistant, training, review))
+        app = make_app(Session(store, queue, assistant, training, review, outliner))
         site.run(app, announcement, most_bytes=MOST_BYTES)
     return folder
 

@@ -8,20 +8,30 @@ from typing import Annotated, Any
 from fastapi import Body, Depends, FastAPI, HTTPException, Response
 from fastapi import Path as InPath
 from fastapi.responses import FileResponse, JSONResponse
+from pydantic import BaseModel, FiniteFloat
 
 from ....core.media.images import read_header
 from ....core.names import as_utf8
+from ....core.sam import Click
 from ....utils.run_folder import REPORT
 from ....utils.web.answers import add_page, new_app
 from . import pictures
-from .annotations import Annotation, ClassName, Shape
+from .annotations import Annotation, Box, ClassName, Shape
 from .assistant import Assistant
 from .ordering import Queue
+from .outlining import Outliner
 from .runs import ONNX, Review, Training
 from .store import ConflictError, Entry, Store
 
 _CACHED = {"cache-control": "private, max-age=86400"}  # the address changes with the picture
 _REPORT_POLICY = "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_MOST_CLICKS = 64  # on one object
+
+
+class _Click(BaseModel):
+    x: FiniteFloat
+    y: FiniteFloat
+    adds: bool
 
 
 @dataclass
@@ -33,6 +43,7 @@ class Session:
     assistant: Assistant
     training: Training
     review: Review
+    outliner: Outliner
     id: str = field(default_factory=lambda: secrets.token_hex(4))  # tells a page of a restart
 
 
@@ -58,6 +69,7 @@ def _add_state(app: FastAPI, session: Session) -> None:
         """Take note of the open picture and the next ones, and tell what has changed."""
         entries = [store.entries[one] for one in wanted if one in store.entries]
         session.assistant.want(entries)
+        session.outliner.want(entries)
         clock, since = store.clock, since if session_id == session.id else 0
         changed = (one for one in store.entries.values() if not since or one.stamp > since)
         answer = {
@@ -118,6 +130,18 @@ def _add_pictures(app: FastAPI, session: Session) -> None:
     @app.get("/api/pictures/{picture}/proposals")
     def proposals(entry: Listed) -> list[Shape] | None:
         return session.assistant.proposals(entry)
+
+    @app.post("/api/pictures/{picture}/outline")
+    def outline(
+        entry: Listed,
+        box: Annotated[Box, Body()],
+        clicks: Annotated[list[_Click], Body(max_length=_MOST_CLICKS)] = [],  # noqa: B006
+    ) -> dict[str, Any]:
+        return session.outliner.outline(entry, box, [Click(c.x, c.y, c.adds) for c in clicks])
+
+    @app.post("/api/outlining/start")
+    def encode_ahead() -> None:
+        session.outliner.start()
 
     @app.get("/api/pictures/{picture}/thumbnail")
     def thumbnail(entry: Listed) -> Response:
