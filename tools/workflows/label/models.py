@@ -14,19 +14,16 @@ import numpy as np
 from ....core.data import Dataset, Record
 from ....core.data.comparing.appearance import by_record, read_appearances
 from ....core.evaluation import Scores, score
-from ....core.evaluation.review import LEAST_BOXES, chances_of
+from ....core.evaluation.review import chances_of
+from ....core.labelling.worth import Worth, as_proposals
 from ....core.owl import Head, Owl
 from ....core.predictor import Predictor
-from ....core.structures.boxes import box_overlaps
 from ....core.structures.instances import Instances
 from ..ready import open_predictor
 from .annotations import Shape, shapes_of
 
-# A proposal is good at this IoU. It then saves drawing a box, which is the unit of work; deleting
-# one, or changing its class, is a key's work. One that overlaps less is adjusted for a box's work.
-GOOD_IOU, ADJUSTABLE_IOU, KEY_WORK = 0.7, 0.5, 0.3
 LEAST_COMPARED = 4  # pictures with boxes, on which two models are compared
-_LEAST_SCORE, _LEAST_SHOWN, _MOST_SHOWN = 0.005, 0.02, 300
+_LEAST_SCORE, _LEAST_SHOWN = 0.005, 0.02
 _HeldOut = dict[Path, Instances]  # a model's detections in pictures that it has not learned from
 
 
@@ -76,18 +73,23 @@ class Models:
         self._records: dict[Path, Record] = {}
         self._prompts: dict[str, str] = {}
         self._renamed: Mapping[str, str] = {}
-        self._thresholds: list[float] = []
+        self._worth: Worth | None = None
+        self._thresholds: list[float] = []  # for as long as there is no `_worth`
 
     def open_owl(self) -> None:
         self._owl = Owl.open()
 
     def add_checkpoint(self, path: Path, name: str, learned: int | None = None) -> list[str]:
-        """Let a trained detector compete, and return its classes. Of the trials, two are kept."""
+        """Let a trained detector compete, and return its classes.
+
+        One earlier trial stays: the one that proposes, or else the last.
+        """
+        trials = [one for one in self._trained if one.learned is not None]
+        kept = [self._chosen] if self._chosen in trials else trials[-1:]
+        self._trained = [one for one in self._trained if one in kept or one not in trials]
         predictor = open_predictor(
             path, min_score=_LEAST_SCORE, least_score=_LEAST_SCORE, masks=False
         )
-        trials = [one for one in self._trained if one.learned is not None]
-        self._trained = [one for one in self._trained if one not in trials[:-1]]
         self._trained.append(added := _Trained(name, predictor, learned, {}))
         if learned is None:
             self._chosen = added
@@ -120,7 +122,10 @@ class Models:
             if other is not best and (self._gain(other.held_out, best.held_out) or 0) > 0:
                 best = other
         self._chosen = best.model if isinstance(best.model, _Trained) else None
-        self._thresholds = self._least_work(best)
+        self._thresholds = self._own_thresholds(best.model)
+        self._worth = Worth.fit(
+            [(self._records[image], as_proposals(found)) for image, found in best.held_out.items()]
+        )
         if self._chosen:
             return self._chosen.name
         return f"OWL-ViT, refitted to {len(records)}" if records else "OWL-ViT, by the names"
@@ -133,8 +138,9 @@ class Models:
             assert self._owl
             assert self._head
             found = self._head.detect(self._owl.features(image))
-        found = _one_class_each(found)
-        found = replace(found, scores=chances_of(found, self._thresholds)).above(_LEAST_SHOWN)
+        found = as_proposals(found)
+        scores = self._worth(found) if self._worth else chances_of(found, self._thresholds)
+        found = replace(found, scores=scores).above(_LEAST_SHOWN)
         return shapes_of(found[np.argsort(-found.scores)])
 
     def standing(self) -> Standing | None:
@@ -195,48 +201,10 @@ class Models:
         ahead, behind = self._scores(one, images), self._scores(other, images)
         return ahead.figures["AP"] - behind.figures["AP"] if ahead and behind else None
 
-    def _least_work(self, candidate: _Candidate) -> list[float]:
-        """Return each class's threshold that would have left the least to correct."""
-        if isinstance(model := candidate.model, Head):
-            thresholds = list(model.class_min_scores)
-        else:
-            numbers = self._numbers(model.predictor.classes).tolist()
-            own = dict(zip(numbers, model.predictor.class_min_scores, strict=True))
-            thresholds = [own.get(number, 0.5) for number in range(len(self._prompts))]
-        pairs = [
-            (self._records[image], _one_class_each(found))
-            for image, found in candidate.held_out.items()
-        ]
-        if not pairs:
-            return thresholds
-        saved = np.concatenate([_work_saved(record, found) for record, found in pairs])
-        scores = np.concatenate([found.scores for _, found in pairs])
-        labels = np.concatenate([found.labels for _, found in pairs])
-        for label in range(len(thresholds)):
-            rows = np.flatnonzero(labels == label)
-            rows = rows[np.argsort(-scores[rows])]
-            total = saved[rows].cumsum()
-            if (saved[rows] > 0).sum() >= LEAST_BOXES and total.max() > 0:
-                last = total.argmax()
-                thresholds[label] = float(scores[rows[last : last + 2]].mean())
-        return thresholds
-
-
-def _work_saved(record: Record, found: Instances) -> np.ndarray:
-    """Return the work that showing each detection saves. They come with the best first."""
-    wanted = record[~record.ignore]
-    iou, _ = box_overlaps(found.boxes, wanted.boxes)
-    saved = np.full(len(found), -KEY_WORK)
-    for row in np.flatnonzero((iou >= ADJUSTABLE_IOU).any(1)):
-        if (overlap := iou[row, column := iou[row].argmax()]) >= ADJUSTABLE_IOU:
-            is_reclassed = found.labels[row] != wanted.labels[column]
-            saved[row] = (overlap >= GOOD_IOU) - KEY_WORK * is_reclassed
-            iou[:, column] = 0
-    return saved
-
-
-def _one_class_each(found: Instances) -> Instances:
-    """Return the best detections, less each that has nearly the box of a better one."""
-    found = found[:_MOST_SHOWN]
-    iou, _ = box_overlaps(found.boxes, found.boxes)
-    return found[~np.tril(iou >= GOOD_IOU, -1).any(1)]
+    def _own_thresholds(self, model: Head | _Trained) -> list[float]:
+        """Return the model's threshold for each of our classes."""
+        if isinstance(model, Head):
+            return list(model.class_min_scores)
+        numbers = self._numbers(model.predictor.classes).tolist()
+        own = dict(zip(numbers, model.predictor.class_min_scores, strict=True))
+        return [own.get(number, 0.5) for number in range(len(self._prompts))]
