@@ -3,11 +3,13 @@
 python benchmarks/label_speed.py [--photos 10000] [--size 4000x3000]
 
 The photos are links to 100 generated JPEGs, the weights are downloaded already, and no features
-are cached. Chromium shares the cores. Memory is that of the server and all its processes.
+are cached. Chromium shares the cores. Memory is the peak of the server with all its processes.
+The second series of pictures begins once the training has finished an epoch.
 """
 
 import argparse
 import os
+import re
 import shutil
 import signal
 import statistics
@@ -85,7 +87,7 @@ def main() -> None:
     parser.add_argument("--size", default="4000x3000")
     parser.add_argument("--pictures", type=int, default=20, help="to label, and as many again")
     parser.add_argument("--seconds", type=float, default=3, help="spent on each picture")
-    parser.add_argument("--config", default="rexdet_dino")
+    parser.add_argument("--config", help="the recipe, if not the default one")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         folder, samples = Path(scratch), []
@@ -94,7 +96,8 @@ def main() -> None:
         page = browser.new_page(viewport={"width": 1366, "height": 680})
         page.set_default_timeout(300_000)
         line = [sys.executable, str(ROOT / "tools/label.py"), "photos", "--no-browser"]
-        line += ["--classes", ",".join(CLASSES), "--config", options.config]
+        line += ["--classes", ",".join(CLASSES)]
+        line += ["--config", options.config] if options.config else []
         began, env = time.perf_counter(), with_cache(folder / "cache")
         with psutil.Popen(line, cwd=folder, env=env, stdout=subprocess.PIPE, text=True) as server:
             try:
@@ -108,6 +111,7 @@ def main() -> None:
                 print(f"Memory so far: {max(samples):.2f} GB")
                 page.keyboard.press("t")
                 page.click("#train")
+                page.locator("#phase", has_text=re.compile("Epoch|Failed|Finished")).wait_for()
                 print("During training:", label_some(page, options.pictures, options.seconds))
                 print(f"Memory: {max(samples):.2f} GB; the run is at:", page.inner_text("#phase"))
             finally:

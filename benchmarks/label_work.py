@@ -1,6 +1,6 @@
 """The work that the labelling page's proposals save, with the true labels in a person's place.
 
-python benchmarks/label_work.py DATA... [--trials] [--seeds 0 1 2]
+python benchmarks/label_work.py DATA... [--trials [PICTURES...]] [--seeds 0 1 2]
 
 A proposal with the right class at an IoU of 0.7 is accepted. Each box that is drawn or adjusted
 costs 1, and each deletion or change of class 0.3. The slider stays where the page puts it.
@@ -70,7 +70,8 @@ def label(records: list[Record], folder: Path, options: argparse.Namespace) -> C
             pairs = zip(truth.names, truth.boxes.tolist(), strict=True)
             shapes = [Shape(label=kind, box=box) for kind, box in pairs]
             store.save(entry, Annotation(shapes=shapes, finished=True), "")
-            while options.trials and number + options.delay < len(records) - 1:
+            is_tried = options.trials == [] or number + 1 in (options.trials or [])
+            while is_tried and number + options.delay < len(records) - 1:
                 if trial := trials.advance(store.finished()):
                     arrivals[number + 1 + options.delay] = trial
                 if trials.trouble:
@@ -90,7 +91,12 @@ def main() -> None:
     parser.add_argument("--first", action="store_true", help="the first by name, and no draw")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--refit-every", type=int, default=1, help="pictures; the page has 1")
-    parser.add_argument("--trials", action="store_true", help="train the stronger recipe too")
+    parser.add_argument(
+        "--trials",
+        nargs="*",
+        type=int,
+        help="train the stronger recipe too, or only at these sizes",
+    )
     parser.add_argument("--config", help="that recipe")
     parser.add_argument("--delay", type=int, default=8, help="pictures labelled during a trial")
     options = parser.parse_args()

@@ -1,16 +1,21 @@
 """Which model proposes, at which threshold, and the commands that the page runs."""
 
+from contextlib import closing
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
-from helpers import TINY_CONFIG
+from helpers import TINY_CONFIG, wait_until
 from labelling_server import box, in_thread, write_photos
 from owls import owl_weights  # noqa: F401
 from rexdet.core.data import load_dataset
 from rexdet.core.data.shapes import CLASSES, write_shapes
 from rexdet.core.structures.boxes import box_overlaps
-from rexdet.tools.workflows.label import runs
+from rexdet.tools.workflows.label import assistant, runs
+from rexdet.tools.workflows.label.annotations import Annotation
 from rexdet.tools.workflows.label.models import Models
+from rexdet.tools.workflows.label.store import open_store
 
 pytestmark = pytest.mark.usefixtures("owl_weights")
 PROMPTS = dict.fromkeys(CLASSES, "")
@@ -53,6 +58,44 @@ def test_a_given_checkpoint_proposes_at_once_under_todays_names(trained, fresh):
     assert models.standing() is None
 
 
+def test_the_trial_that_proposes_outlasts_later_ones_that_are_no_better(models, trained, fresh):
+    for number in (1, 2, 3):
+        models.add_checkpoint(trained, f"trial {number}", 40)
+        assert models.refit(fresh[:8], PROMPTS, {}) == "trial 1"
+
+
+def test_trials_and_scores_go_on_for_somebody_who_is_quicker_than_the_refit(tmp_path, monkeypatch):
+    write_photos(photos := tmp_path / "photos", 12)
+    calls, trials = [], Mock()
+    trials.advance.side_effect = lambda finished: calls.append("advance")
+
+    def call(method, *arguments):
+        calls.append(method)
+        if method == "refit" and (entry := next(to_do, None)):
+            store.save(entry, Annotation(finished=True), "")
+        return "a model" if method == "refit" else None
+
+    monkeypatch.setattr(assistant, "Remote", lambda kind: Mock(call=call))
+    with open_store(tmp_path / "out", photos, sorted(photos.iterdir())) as store:
+        store.add_classes(PROMPTS)
+        to_do = iter(store.entries.values())
+        with closing(assistant.Assistant(store, None, trials)):
+            wait_until(lambda: len(store.finished()) == 12)
+    refits = [place for place, method in enumerate(calls) if method == "refit"]
+    assert {"advance", "standing"} <= set(calls[refits[1] : refits[10]])
+
+
+@pytest.mark.parametrize(("recipe", "is_lowered"), [(None, True), ("demo", False)])
+def test_a_trial_is_never_longer_than_its_recipe(tmp_path, monkeypatch, recipe, is_lowered):
+    write_photos(photos := tmp_path / "photos", 1)
+    monkeypatch.setattr(runs, "FIRST_TRIAL", 1)
+    monkeypatch.setattr(runs, "Command", command := Mock())
+    with open_store(tmp_path / "out", photos, list(photos.iterdir())) as store:
+        store.save(*store.entries.values(), Annotation(finished=True), "")
+        runs.Trials(store, recipe, runs.Training(store, recipe)).advance(store.finished())
+    assert ("min_updates=300" in command.call_args.args[0]) == is_lowered
+
+
 def label_all(client, truth):
     for name, picture in client.ids.items():
         client.save(picture, [box(CLASSES[label], *corners) for label, corners in truth[name]])
@@ -70,12 +113,18 @@ def test_a_trial_is_trained_without_its_held_out_pictures(tiny_config, tmp_path,
 
     monkeypatch.setattr(runs.Trials, "advance", noting)
     options = {"classes": CLASSES, "config": tiny_config, "out": tmp_path / "out"}
+    ended = {"recipe": "tiny", "running": False, "due": 30}
+
+    def is_idle_after_the_trial(state):
+        told = state["assistant"]
+        assert told["troubles"] == []
+        return told["trial"] == ended and told["standing"] and not told["activity"]
+
     for start in (1, 2):  # the second finds the trial of the first
         with in_thread(tmp_path / "photos", **options) as client:
             label_all(client, truth)
-            state = client.until(lambda s: len(added) == start and not s["assistant"]["activity"])  # noqa: B023
-        assert state["assistant"]["troubles"] == []
-        assert state["assistant"]["trial"] == {"recipe": "tiny", "running": False, "due": 30}
+            client.until(is_idle_after_the_trial)
+        assert len(added) == start
     [(run, pictures)] = set(added)
     assert pictures == len(load_dataset(run.with_name("data"), "train")) == 16
     assert (run / "metrics.jsonl").read_text().count('"AP"') == 1

@@ -15,14 +15,15 @@ from .runs import Trials
 from .store import Entry, Store
 
 MOST_LEARNED = 200  # pictures that OWL-ViT is refitted to: the latest
+_MOST_UNSCORED = 5  # refits, after which the score comes before the next one
 _PAUSE = 1.0  # seconds between looks at a trial
 
 
 class Assistant:
     """Keeps proposals ready for the pictures that the page wants, from the best model so far.
 
-    It takes one short step at a time, the most urgent first: proposals where there are none, then
-    the refit, better proposals for the pictures to come, the score, and a trial.
+    It takes one short step at a time, the most urgent first: proposals where there are none, a
+    trial's start or end, the refit, better proposals for the pictures to come, and the score.
     """
 
     def __init__(self, store: Store, checkpoint: Path | None, trials: Trials) -> None:
@@ -106,19 +107,32 @@ class Assistant:
             return True
         if self._has_owl is None and finished:
             return self._open_owl()
-        if self._learn(finished[-MOST_LEARNED:], prompts) or self._propose(self._edition):
-            return True
-        if self._model and self._scored_edition < self._edition:
-            self._scored_edition = self._edition
-            self._standing = self._call("Scoring", "standing")
-            return True
-        if trial := self._trials.advance(finished):
-            run, pictures = trial
-            name = f"{self._trials.recipe}, trained on {pictures}"
-            if self._call("Opening the stronger model", "add_checkpoint", run, name, pictures):
-                self._has_checkpoint, self._lesson, self._studied = True, None, {}
-            return True
-        return False
+        # Somebody who labels quickly always leaves a refit to do, so nothing may wait for the last.
+        return (
+            self._try_stronger(finished)
+            or self._score(behind=_MOST_UNSCORED)
+            or self._learn(finished[-MOST_LEARNED:], prompts)
+            or self._propose(self._edition)
+            or self._score(behind=1)
+        )
+
+    def _try_stronger(self, finished: list[Entry]) -> bool:
+        """Start a trial if it is time, or let one that has ended compete."""
+        if not (trial := self._trials.advance(finished)):
+            return False
+        run, pictures = trial
+        name = f"{self._trials.recipe}, trained on {pictures}"
+        if self._call("Opening the stronger model", "add_checkpoint", run, name, pictures):
+            self._has_checkpoint, self._lesson, self._studied = True, None, {}
+        return True
+
+    def _score(self, behind: int) -> bool:
+        """Score the proposing model, if the last score is that many refits old."""
+        if not self._model or self._edition - self._scored_edition < behind:
+            return False
+        self._scored_edition = self._edition
+        self._standing = self._call("Scoring", "standing")
+        return True
 
     def _open_checkpoint(self, path: Path) -> None:
         classes = self._call("Opening the checkpoint", "add_checkpoint", path, path.name)

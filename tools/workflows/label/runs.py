@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from ....config import load_config
 from ....config.settings.loading import DEFAULT_RECIPE
 from ....core.errors import InputError, RexdetError
 from ....core.files import cache_folder, write_output
@@ -24,8 +25,11 @@ ONNX = "detector.onnx"  # in the run folder
 FIRST_TRIAL, _GROWTH = 24, 1.5  # finished pictures, and how many times as many for the next trial
 _MOST_TRIED = 500  # pictures in a trial: the latest
 _HELD_OUT_EVERY = 5
+_TRIAL_UPDATES = 300  # to which a recipe's `min_updates` is lowered, as somebody waits for a trial
+_CACHE_MB = 256  # for a training that shares the memory with the models; the disk has the rest
 _SHOWN_FINDINGS = 8
 _EPOCH = re.compile(r"Epoch (\d+) of (\d+): .*\((.+) left\)")
+_FORECAST = re.compile(r"This will take (about [\d.]+ \w+)")
 _FEATURES = re.compile(r"Features: (\d+) of (\d+)")
 
 
@@ -90,7 +94,7 @@ class Training:
 
     def _words(self, run: Path, minutes: float | None) -> list[str]:
         words = ["train", "--data", _short(self._store.folder), "--out", str(run)]
-        words += ["--config", self._config] if self._config else []
+        words += ["--config", self._config] if self._config else ["--set", f"cache_mb={_CACHE_MB}"]
         return words + (["--minutes", f"{minutes:g}"] if minutes else [])
 
     def _free_folder(self) -> Path:
@@ -104,6 +108,8 @@ class Training:
         elif views := _FEATURES.match(line):
             share, phase = int(views[1]) / int(views[2]), "Computing features"
             self._progress = self._progress | {"phase": phase, "share": share}
+        elif forecast := _FORECAST.match(line):
+            self._progress = self._progress | {"left": forecast[1]}
         elif line.startswith("Best validation"):
             self._progress = self._progress | {"score": line.partition(", in ")[0]}
 
@@ -177,7 +183,9 @@ class Trials:
         words = ["train", "--data", folder / "data", "--out", folder / "run"]
         words += ["--config", self._config] if self._config else []
         # Scored once, so that the held-out pictures choose no checkpoint, and can judge it fairly.
-        words += ["--set", "eval_every=1000000", "tensorboard=false", "cache_mb=512"]
+        words += ["--set", "eval_every=1000000", "tensorboard=false", f"cache_mb={_CACHE_MB}"]
+        if load_config(self._config or DEFAULT_RECIPE).min_updates > _TRIAL_UPDATES:
+            words += [f"min_updates={_TRIAL_UPDATES}"]
         self._running, self.trouble = (Command(words), folder), None
 
 
