@@ -19,7 +19,11 @@ def open_session(model: bytes, threads: int | None = None) -> Any:
     options.log_severity_level = _FATAL_ONLY
     # Or its threads would go on spinning after each picture, on the cores that MXNet needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    # It would hold a second copy of the weights, in order to start again with another provider.
+    session.disable_fallback()
+    session._model_bytes = None
+    return session
 
 
 def enter_lane() -> None:

@@ -22,13 +22,16 @@ from ....core.runtime import bootstrap
 
 _NICENESS = 10
 _KEPT_LINES = 30
+# glibc then gives large blocks back when they are freed. It would keep the gigabyte that opening
+# OWL-ViT takes for a moment.
+_THRIFTY = {"MALLOC_MMAP_THRESHOLD_": str(2**20)}
 
 
 class Remote:
     """An object in a process of its own. One thread at a time may call it."""
 
     def __init__(self, kind: type) -> None:
-        self._process = _start("answer_calls", kind.__module__, kind.__name__)
+        self._process = _start("answer_calls", [kind.__module__, kind.__name__], _THRIFTY)
 
     def call(self, method: str, *arguments: object) -> Any:
         """Return a method's result. It raises `ChildProcessError` if the process has died."""
@@ -61,7 +64,7 @@ class Command:
     ) -> None:
         self._name, self._on_line = f"rexdet {words[0]}", on_line
         self._lines: deque[str] = deque(maxlen=_KEPT_LINES)
-        self._process = _start("run_command", *words, stderr=subprocess.STDOUT)
+        self._process = _start("run_command", words, {}, stderr=subprocess.STDOUT)
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
@@ -128,12 +131,14 @@ def run_command(words: list[str]) -> int:
     return status
 
 
-def _start(function: str, *words: object, **options: Any) -> "subprocess.Popen[bytes]":
+def _start(
+    function: str, words: Sequence[object], variables: dict[str, str], **options: Any
+) -> "subprocess.Popen[bytes]":
     process = subprocess.Popen(
         bootstrap.command(f"{__name__}:{function}", *words),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=os.environ | {"PYTHONUNBUFFERED": "1"},
+        env=os.environ | variables | {"PYTHONUNBUFFERED": "1"},
         start_new_session=True,  # a terminal's Ctrl-C is for the server, which then ends these
         **options,
     )
