@@ -2,8 +2,10 @@
 
 import random
 import threading
+from contextlib import suppress
 from typing import Any
 
+from ....core.files import WriteError
 from ....core.labelling.choosing import PictureSummary, choose, summarise
 from ....core.problems import DataError
 from .pictures import shrunk
@@ -11,22 +13,27 @@ from .store import Entry, Store
 
 _AHEAD = 4  # pictures that are chosen before they are needed
 _FIRST_CANDIDATES, _MOST_CANDIDATES = 16, 256  # to choose among; the first choice must be quick
-_FIRST_EARLIER = 100  # labelled pictures that the first choice waits for
+_FIRST_EARLIER = 100  # labelled pictures, the latest, that a choice waits for if none is left
 _SIDE = 256  # of the pixels that a summary is made from
 
 
 class Queue:
-    """Chooses in a thread, among a random sample of the pictures that is refilled as it is used."""
+    """Chooses in a thread, among a random sample of the pictures that is refilled as it is used.
+
+    The store remembers the last choices, so the next start has pictures to go on with while it
+    looks at all the labelled ones again.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._unseen = [entry for entry in store.entries.values() if entry.status == "todo"]
+        todo = (entry for entry in store.entries.values() if entry.status == "todo")
+        self._unseen = [entry for entry in todo if entry.id not in store.notes.chosen]
         random.Random(0).shuffle(self._unseen)
         earlier = (entry for entry in store.entries.values() if entry.status != "todo")
         self._earlier = sorted(earlier, key=lambda entry: entry.order)  # yet to be summarised
         self._summaries: dict[str, PictureSummary | None] = {}  # None if it cannot be read
         self._candidates: list[Entry] = []
-        self._chosen: list[Entry] = []
+        self._chosen = [store.entries[one] for one in store.notes.chosen if one in store.entries]
         self._opened: dict[str, Entry] = {}  # the latest last
         self._duplicates: set[str] = set()
         self._is_idle = self._has_ended = False
@@ -75,7 +82,7 @@ class Queue:
         if not self._unseen and not self._candidates:
             return False
         is_short = len(self._waiting()) < _AHEAD
-        if self._earlier and (not is_short or len(self._summaries) < _FIRST_EARLIER):
+        if self._earlier and (self._waiting() or len(self._summaries) < _FIRST_EARLIER):
             self._summary(self._earlier.pop())
         elif is_short and (len(self._candidates) >= _FIRST_CANDIDATES or not self._unseen):
             self._choose()
@@ -100,6 +107,8 @@ class Queue:
             if len(picks) < _AHEAD:
                 self._duplicates.update(entry.id for entry in rest)
             self._candidates = rest if len(picks) == _AHEAD else []
+        with suppress(WriteError):  # on a full disk the next start chooses anew
+            self._store.remember(chosen=[entry.id for entry in self._chosen[-2 * _AHEAD :]])
 
     def _summary(self, entry: Entry) -> PictureSummary | None:
         if entry.id not in self._summaries:

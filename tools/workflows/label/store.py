@@ -50,6 +50,7 @@ class Notes(msgspec.Struct):
     renamed: dict[str, str] = {}  # today's name for each earlier one, which checkpoints may have
     port: int = 0
     run: str | None = None  # the last one that the page has started
+    chosen: list[str] = []  # the pictures that were last chosen to come next
     findings: list[dict[str, Any]] | None = None  # of `audit`, less those that are settled
 
 
