@@ -217,6 +217,44 @@ def test_what_the_page_does_not_know_of_a_labelme_file_survives(photos, tmp_path
     assert (written["flags"], written["orchard"]) == ({"night": True}, 7)
 
 
+def with_ripeness(kind, ripeness):
+    """Return the text of 000.png's labels, whose nth pear begins at x = 10 n."""
+    pears = list(zip(range(0, 90, 10), ripeness, strict=False))
+    if kind == "coco":
+        usual = {"image_id": 1, "category_id": 1}
+        listed = [usual | {"bbox": [x, 1, 9, 9], "attributes": {"ripe": r}} for x, r in pears]
+        images, categories = [{"id": 1, "file_name": "000.png"}], [{"id": 1, "name": "pear"}]
+        return json.dumps({"images": images, "categories": categories, "annotations": listed})
+    if kind == "cvat":
+        one = '<box label="pear" xtl="{}" ytl="1" xbr="{}" ybr="9"><attribute name="ripe">{}'
+        one += "</attribute></box>\n"
+        whole = '<annotations><image name="000.png" width="96" height="64">{}</image></annotations>'
+    else:
+        one = "<object><name>pear</name><bndbox><xmin>{}</xmin><ymin>1</ymin><xmax>{}</xmax>"
+        one += "<ymax>9</ymax></bndbox><ripe>{}</ripe></object>\n"
+        whole = "<annotation><filename>000.png</filename>{}</annotation>"
+    return whole.format("".join(one.format(x, x + 9, r) for x, r in pears))
+
+
+@pytest.mark.parametrize("kind", ["coco", "cvat", "voc"])
+def test_the_other_fields_of_imported_objects_survive(photos, tmp_path, kind, caplog):
+    file = photos / ("labels.json" if kind == "coco" else "000.xml")
+    file.write_text(with_ripeness(kind, ["green", "soft", "rotten"]))
+    with opened(tmp_path / "out", data=photos) as store:
+        _, second, third = read(store, "000.png")[0].shapes
+        save(store, "000.png", [third.model_copy(update={"box": (1, 1, 50, 50)}), second])
+    written = json.loads((tmp_path / "out/000.json").read_text())["shapes"]
+    assert [one["attributes"] for one in written] == [{"ripe": "rotten"}, {"ripe": "soft"}]
+    assert "not all" not in caplog.text
+
+
+def test_fields_that_cannot_be_copied_are_warned_of(photos, tmp_path, caplog):
+    (photos / "000.xml").write_text(with_ripeness("voc", ["green", "soft"]).replace("\n", ""))
+    with opened(tmp_path / "out", data=photos):
+        assert "attributes" not in (tmp_path / "out/000.json").read_text()
+    assert "not all of the objects' attributes are copied" in caplog.text
+
+
 def test_a_models_labels_are_imported_as_proposals(shapes, tmp_path):
     coco = json.loads((shapes / "val/annotations.json").read_text())
     (tmp_path / "data").mkdir()

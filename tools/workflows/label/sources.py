@@ -2,11 +2,12 @@
 
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ....core.data.inputs import data_inputs, file_inputs
 from ....core.data.reading.datasets import Collection, read_collection
+from ....core.data.reading.formats.common.fields import FIELD_READERS, Fields
 from ....core.data.reading.locating import ReadOptions
 from ....core.data.reading.parsing import read_json
 from ....core.data.reading.tree import Tree
@@ -15,7 +16,7 @@ from ....core.data.splits import split_named
 from ....core.errors import InputError
 from ....core.files import absence
 from ....core.outputs.rule import FolderKind, Output, check_outputs
-from .annotations import Document, document_of
+from .annotations import Document, annotation_of, document_of, with_annotation
 from .store import Store, picture_id
 
 logger = logging.getLogger(__name__)
@@ -28,6 +29,8 @@ class Sources:
     photos: Path
     pictures: list[Path]
     data: Collection | None
+    _fields: dict[str, dict[int, Fields]] = field(default_factory=dict)  # by label file
+    _lacks_fields: bool = False  # of some object that was copied
 
     @classmethod
     def read(cls, photos: Path | None, data: Path | None) -> "Sources":
@@ -71,15 +74,34 @@ class Sources:
                     store.adopt(entry, self._document(record), split if len(splits) > 1 else None)
                     copied += 1
         logger.info("Pictures whose labels are copied from %s: %d", self.data.name, copied)
+        self._fields.clear()
+        if self._lacks_fields and any(p.kind == "unused-attribute" for p in self.data.problems):
+            logger.warning("not all of the objects' attributes are copied: keep %s", self.data.name)
 
     def _document(self, record: Record) -> Document:
         """Return a record as a document. One that was LabelMe's keeps all that its file has."""
         assert self.data
         if self.data.format != "LabelMe" or not os.path.isfile(record.source or ""):
-            return document_of(record)
+            return self._with_fields(document_of(record), record)
         size = {"imageWidth": record.width, "imageHeight": record.height, "imageData": None}
         document: Document = read_json(Path(record.source or ""), Document)
         return document | size
+
+    def _with_fields(self, document: Document, record: Record) -> Document:
+        """Give each of a record's objects its other fields, as `attributes`."""
+        assert self.data
+        read, source = FIELD_READERS.get(self.data.format), record.source or ""
+        if source not in self._fields:
+            self._fields[source] = read(Path(source)) if read and os.path.isfile(source) else {}
+        places = [0] * len(record) if record.places is None else record.places.tolist()
+        fields = [self._fields[source].get(place) for place in places]
+        self._lacks_fields |= None in fields
+        if not any(fields):
+            return document
+        annotation = annotation_of(document, outlines=False)
+        for shape, own in zip(annotation.shapes, fields, strict=True):
+            shape.entries = [one | {"attributes": own} if own else one for one in shape.entries]
+        return with_annotation(document, annotation, order=0)
 
 
 def default_folder(source: Path) -> Path:
