@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -14,10 +14,11 @@ from ..problems import Problem
 from ..structures.boxes import box_areas
 from ..structures.instances import COLUMN, DERIVED, Instances
 from ..structures.keypoints import Skeleton
-from ..structures.rotated import are_turned
+from ..structures.rotated import are_turned, as_drawn
 
 LabelledBy = Literal["nobody", "model", "person"]  # the least trusted first
 OFTEN_TURNED = 0.25  # the share of rotated boxes that must be off the axes: many lie upright
+_SAME_POINT = 0.1  # pixels
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -37,6 +38,8 @@ class Record(Instances):
     # Where in that file each object is written; 0 if that is not known.
     places: np.ndarray | None = field(default=None, metadata=COLUMN)
     place_name: str | None = None  # what `places` count, such as `annotation`; None for lines
+    # True where a model made the object's mask from a person's box. None if none did.
+    model_masks: np.ndarray | None = field(default=None, metadata=COLUMN)
 
     def __post_init__(self) -> None:
         if self.crowd is None:
@@ -52,10 +55,41 @@ class Record(Instances):
         """Return the record without its implied regions: what is counted, shown and converted."""
         return self if self.implied is None else self[~self.implied]
 
+    def drawn_outlines(self) -> list[Any]:
+        """Return `outlines()`, with None for each that only repeats its object's corners."""
+        if self.corners is None:
+            return self.outlines()
+        pairs = zip(self.outlines(), self.corners, strict=True)
+        return [None if _repeats_corners(*pair) else pair[0] for pair in pairs]
+
+    def drawn_box(self, row: int) -> tuple[list[float], float]:
+        """Return an object's box as labelling tools keep it: upright, with degrees to turn by."""
+        return (
+            (self.boxes[row].tolist(), 0) if self.corners is None else as_drawn(self.corners[row])
+        )
+
+    def named_keypoints(self, row: int) -> list[tuple[str, float, float, float]]:
+        """Return the name, x, y and visibility of each of an object's labelled keypoints."""
+        if self.keypoints is None:
+            return []
+        each = zip(self.skeletons[self.labels[row]].names, self.own_keypoints(row), strict=True)
+        return [(name, *point.tolist()) for name, point in each if point[2] > 0]
+
+    def further_labels(self) -> bytes:
+        """Return the corners and keypoints, for a checksum. It is empty if there are none."""
+        return b"".join(x.tobytes() for x in (self.corners, self.keypoints) if x is not None)
+
     def outline_checksum(self) -> int:
         """Read all the outlines and return their checksum, or 0 if there are none."""
         outlines = self.outlines()
         return zlib.crc32(msgspec.json.encode(outlines, order="sorted")) if any(outlines) else 0
+
+
+def _repeats_corners(outline: Any, corners: np.ndarray) -> bool:
+    if not isinstance(outline, list) or len(outline) != 1 or len(outline[0]) not in (8, 10):
+        return False
+    distances = np.linalg.norm(np.reshape(outline[0], (-1, 1, 2)) - corners, axis=-1)
+    return bool((distances.min(1) <= _SAME_POINT).all())
 
 
 Repeats = dict[Record, list[int]]  # where labels repeat a box: the record's rows as written
@@ -72,16 +106,6 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.records)
-
-    @property
-    def has_outlines(self) -> bool:
-        """Whether any object that is not ignored has one. It reads no more than the first."""
-        return any(
-            record.segmentations[row]
-            for record in self.records
-            if record.segmentations is not None
-            for row in np.flatnonzero(~record.ignore)
-        )
 
     @property
     def skeletons(self) -> Sequence[Skeleton]:
@@ -106,8 +130,9 @@ class Dataset:
         return could.any() and keypoints[could, :, 2].any(1).mean() >= 1 / 3
 
     def _learnt(self, name: str) -> np.ndarray:
-        """Return a column for all the objects that are not ignored. All records have it or none."""
-        each = [x[~one.ignore] for one in self.records if (x := getattr(one, name)) is not None]
+        """Return a column for the objects that are not ignored: a person's, if there are any."""
+        records = [one for one in self.records if one.labelled_by == "person"] or self.records
+        each = [x[~one.ignore] for one in records if (x := getattr(one, name)) is not None]
         return np.concatenate(each) if each else np.zeros(0)
 
     def class_counts(self) -> np.ndarray:
@@ -131,4 +156,5 @@ class Dataset:
             digest.update(ascii((record.image.name, record.width, record.height)).encode())
             for column in (record.boxes, record.labels.astype("<i4"), record.ignore):
                 digest.update(column[repeats.get(record, slice(None))].tobytes())
+            digest.update(record.further_labels())
         return digest.hexdigest()

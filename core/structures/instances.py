@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from ..errors import InputError
-from .boxes import to_xywh
+from .boxes import box_overlaps, to_xywh
 from .keypoints import Skeleton
 from .outlines import Polygon, area_of, patch_of, traced
-from .rotated import corners_of
+from .rotated import corner_overlaps, corners_of
 from .segmentations import Segmentations
 
 if TYPE_CHECKING:
@@ -118,6 +118,15 @@ class Instances:
         count = len(self.skeletons[self.labels[row]]) if self.skeletons else None
         return self.keypoints[row, :count]
 
+    def overlaps(self, other: "Instances") -> tuple[np.ndarray, np.ndarray]:
+        """Return two (N, M) arrays: each pair's IoU, and the share of this object in the other.
+
+        They are of the rotated boxes if both have those, and else of the upright ones.
+        """
+        if self.corners is None or other.corners is None:
+            return box_overlaps(self.boxes, other.boxes)
+        return corner_overlaps(self.corners, other.corners)
+
     def above(self: _Self, min_score: float) -> _Self:
         """Return the objects that score `min_score` or more."""
         return self[self.scores.astype(float) >= min_score]
@@ -212,7 +221,7 @@ class Instances:
                 raise InputError(f"there are {len(self.boxes)} boxes, but {len(column)} {name}")
 
 
-def stand_in(name: str, objects: Instances, like: Any) -> np.ndarray:
+def _stand_in(name: str, objects: Instances, like: Any) -> np.ndarray:
     """Return the column `name` for objects that lack it, to go with the column `like`."""
     if name not in _STAND_INS:
         raise InputError(f"only some of the instances to concatenate have {name}")
@@ -223,7 +232,7 @@ def _joined(name: str, parts: Sequence[Instances]) -> np.ndarray:
     given = [getattr(part, name) for part in parts]
     like = next(column for column in given if column is not None)
     columns = [
-        stand_in(name, part, like) if column is None else column
+        _stand_in(name, part, like) if column is None else column
         for part, column in zip(parts, given, strict=True)
         if column is not None or len(part)
     ]
@@ -240,6 +249,7 @@ def _keypoint_values(objects: Instances, row: int) -> list[float]:
 # A column's name -> its values for objects that lack it, from them and others' column.
 _STAND_INS: dict[str, Callable[[Instances, Any], np.ndarray]] = {
     "segmentations": lambda objects, like: np.full(len(objects), None),
+    "model_masks": lambda objects, like: np.zeros(len(objects), bool),
     "corners": lambda objects, like: corners_of(objects.boxes),
     "keypoints": lambda objects, like: np.zeros((len(objects), *like.shape[1:]), like.dtype),
 }

@@ -8,12 +8,15 @@ that any class has.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 UNLABELLED, HIDDEN, VISIBLE = range(3)
+FOUND = 0.5  # a detection's point that scores this much is drawn, and becomes a label
+MOST_POINTS = 1000  # of one class
 
-# The 17 points of COCO's people, and how far annotators strayed from each, as pycocotools has it.
+# The 17 points of COCO's people, and the tolerance of each, as pycocotools has it.
 _PAIRED = {"eye": 0.025, "ear": 0.035, "shoulder": 0.079, "elbow": 0.072, "wrist": 0.062}
 _PAIRED |= {"hip": 0.107, "knee": 0.087, "ankle": 0.089}
 PERSON_SIGMAS = {"nose": 0.026} | {
@@ -48,6 +51,8 @@ class Skeleton:
         A ValueError says what is wrong. It takes `dataclasses.asdict` of a skeleton, too.
         """
         points = range(len(names))
+        if len(names) > MOST_POINTS or len(set(names)) < len(names):
+            raise ValueError(f"a class has up to {MOST_POINTS} keypoints, with different names")
         if flips is None:
             flips = _flips_by_name(names)
         elif sorted(flips) != list(points) or any(flips[flips[n]] != n for n in points):
@@ -68,6 +73,28 @@ class Skeleton:
 
     def __len__(self) -> int:
         return len(self.names)
+
+
+@cache
+def numbered(count: int) -> tuple[str, ...]:
+    """Return the names of points that the labels do not name: their numbers, from 0."""
+    if count > MOST_POINTS:
+        raise ValueError(f"a class has up to {MOST_POINTS} keypoints, not {count}")
+    return tuple(map(str, range(count)))
+
+
+def united(skeletons: Sequence[Skeleton]) -> Skeleton:
+    """Return a skeleton with all the points of these: the first that has them, if any does."""
+    longest = max(skeletons, key=len, default=Skeleton())
+    names = list(dict.fromkeys(name for one in (longest, *skeletons) for name in one.names))
+    return longest if len(names) == len(longest) else Skeleton.of(names, links=longest.links)
+
+
+def as_labels(keypoints: np.ndarray) -> np.ndarray:
+    """Return a detector's keypoints as labels: visible if they were found, and else unlabelled."""
+    labels = keypoints * (keypoints[..., 2:] >= FOUND)
+    labels[..., 2] = VISIBLE * (labels[..., 2] > 0)
+    return labels
 
 
 def can_mirror(skeletons: Sequence[Skeleton]) -> bool:

@@ -59,6 +59,22 @@ def are_turned(corners: np.ndarray) -> np.ndarray:
     return abs((angles + np.pi / 4) % (np.pi / 2) - np.pi / 4) > _LEAST_TURN
 
 
+def turns_at_corners(corners: np.ndarray) -> np.ndarray:
+    """Return (N, 4) values that are above 0 where the outline turns clockwise at a corner."""
+    sides = np.roll(corners, -1, -2) - corners
+    return _cross(np.roll(sides, 1, -2), sides)
+
+
+def as_drawn(corners: np.ndarray) -> tuple[list[float], float]:
+    """Return one rotated box as labelling tools keep it: an upright box, and degrees.
+
+    It is turned clockwise about its centre, by 0 or more and less than 360, in hundredths.
+    """
+    x, y, width, height, angle = to_rectangles(corners).tolist()
+    box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+    return box, round(float(np.degrees(angle)) * 100) % 36000 / 100
+
+
 def corner_overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return two (A, B) arrays: each pair's IoU, and the share of the `a` box in the `b` box."""
     a, b = a.astype(float), b.astype(float)

@@ -228,7 +228,7 @@ def test_cvat_shapes_become_their_enclosing_boxes(tmp_path):
         </image></annotations>"""
     write(file, file.read_text().replace("</image>\n</annotations>", shapes))
     assert read(tmp_path)["empty.jpg"] == [("Dog", [5, 2, 30, 40]), ("Dog", [90, 30, 110, 70])]
-    assert "<points>" in problems(tmp_path)["no-box"]
+    assert "the point 'Dog' is left out" in problems(tmp_path)["no-box"]
 
 
 @pytest.mark.parametrize(

@@ -161,11 +161,11 @@ def test_outlines_survive_conversion(tmp_path, to, least_iou):
 def test_the_checksum_follows_the_outlines_alone(tmp_path):
     def checksum(*outlines):
         coco(tmp_path, *outlines)
-        return record_in(tmp_path).outline_checksum(), load_dataset(tmp_path, "all").has_outlines
+        return record_in(tmp_path).outline_checksum()
 
-    assert checksum(None) == checksum([[]]) == checksum([[1, 2, 3, 4]]) == (0, False)
+    assert checksum(None) == checksum([[]]) == checksum([[1, 2, 3, 4]]) == 0
     changed = [[[10, 10, 60, 10, 10, 51]], [TRIANGLE], compressed(RING), compressed(RING[::-1])]
-    assert len({checksum(None, one) for one in changed} - {(0, False)}) == 4
+    assert len({checksum(None, one) for one in changed} - {0}) == 4
     assert checksum([TRIANGLE]) == checksum([json.loads(str(np.float32(TRIANGLE).tolist()))])
 
 

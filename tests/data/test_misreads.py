@@ -76,8 +76,8 @@ def test_what_coco_marks_as_ignored(tmp_path, fields, ignored, crowd):
 
 
 def test_attributes_that_are_set_but_not_used_are_named(tmp_path):
-    file = coco_with(tmp_path, attributes={"breed": "pug", "wet": False}, num_keypoints=3)
-    assert problems(file)["unused-attribute"].endswith(": 'breed' (1), 'keypoints' (1)")
+    file = coco_with(tmp_path, attributes={"breed": "pug", "wet": False})
+    assert problems(file)["unused-attribute"].endswith(": 'breed' (1)")
 
 
 def test_so_are_fields_that_coco_does_not_have(tmp_path):
@@ -241,7 +241,7 @@ def test_keypoints_are_told_from_polygons_by_all_the_rows(tmp_path):
     exports.yolo(tmp_path)
     write(tmp_path / "labels/a.txt", "0 .5 .5 .1 .4 .5 .5 2 .5 .6 1\n0 .2 .2 .2 .2 0 0 0 0 0 0")
     assert read(tmp_path)["a.jpg"] == [("Dog", UPRIGHT), ("Dog", [20, 10, 60, 30])]
-    assert "keypoints" in problems(tmp_path)["unused-attribute"]
+    assert load_dataset(tmp_path, "all").skeletons[0].names == ("0", "1")
     write(tmp_path / "labels/a.txt", "0 .5 .5 .9 .5 .9 .7 1 .9 .5 1\n0 .1 .1 .3 .1 .1 .3")
     assert read(tmp_path)["a.jpg"][0] == ("Dog", [100, 50, 200, 100])
 

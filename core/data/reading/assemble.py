@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -10,11 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import some_of
+from ...structures.keypoints import Skeleton
 from ...structures.segmentations import Segmentations
 from ..records import Record, Repeats
 from ..splits import split_of_folders
 from . import first_edition
-from .cleaning import SLACK, clean, join_listings, without_repeats
+from .cleaning import SLACK, clean, frames_of, join_listings, without_repeats
+from .details.corners import corner_column
+from .details.keypoints import give_points_to_objects, keypoint_column
 from .finder import Finder
 from .labels import (
     ANY_CLASS,
@@ -22,6 +26,7 @@ from .labels import (
     COLUMNS,
     CORNERS,
     CROWD,
+    DETAIL,
     IMPLIED,
     KIND,
     LABEL,
@@ -31,7 +36,7 @@ from .labels import (
     PLAIN,
     Labels,
 )
-from .locating import FIRST_EDITION, Located, ReadOptions, locate
+from .locating import FIRST_EDITION, SECOND_EDITION, Located, ReadOptions, locate
 from .parts import join_parts
 
 
@@ -39,7 +44,11 @@ def assemble(
     labels: Labels, finder: Finder, options: ReadOptions, root: Path
 ) -> tuple[list[str], dict[str, list[Record]], Repeats]:
     """Return the classes, each split's records sorted by name, and the repeated boxes."""
+    if options.edition > SECOND_EDITION:
+        give_points_to_objects(labels)
     table = np.frombuffer(labels.boxes).reshape(-1, len(COLUMNS))
+    if options.edition <= SECOND_EDITION:
+        table[:, DETAIL], labels.may_be_rotated = -1, False
     located = locate(labels, finder, options, _past_stated_size(labels, table))
     if options.edition == FIRST_EDITION:
         located = first_edition.without_unread_pictures(located)
@@ -59,9 +68,12 @@ def assemble(
     table, orders = without_repeats(labels, clean(labels, table, located, root))
     lost = (written - boxes_per_picture()).tolist()
     firsts, table = join_listings(labels, table, located)
-    _note_outlines_and_ignored(labels, table, root)
+    _note_ignored(labels, table, root)
     table = _with_implied(labels, table, located, classes)
     table = table.take(np.argsort(table[:, PICTURE].astype(np.int32), kind="stable"), 0)
+    corners, keypoints, skeletons = _further_columns(labels, table, located, classes, root)
+    model_masks = np.zeros(len(table), bool)
+    model_masks[[row for row, one in labels.details_of(table) if one.model_mask]] = True
 
     boxes, names = table[:, CORNERS].astype(np.float32), table[:, LABEL].astype(np.int64)
     ignore, crowd = table[:, KIND] != PLAIN, table[:, KIND] >= CROWD
@@ -96,12 +108,16 @@ def assemble(
             place_name=labels.place_name,
             scores=scores[rows],
             classes=classes,
+            corners=None if corners is None else corners[rows],
+            keypoints=None if keypoints is None else keypoints[rows],
+            skeletons=skeletons,
         )
         if picture.by_model or not picture.labelled:
             record.labelled_by = "model" if picture.labelled else "nobody"
         if picture.frame is not None:
             labels.frames[record.image] = picture.source, picture.frame
         if index in with_outlines:
+            record.model_masks = model_masks[rows] if model_masks[rows].any() else None
             kept_as_written = not picture.relative and place.x_unit == place.y_unit == 1
             record.segmentations = Segmentations(
                 labels.outlines,
@@ -119,6 +135,20 @@ def assemble(
             repeats[record] = orders[index]
         splits[split].append(record)
     return classes, dict(splits), repeats
+
+
+def _further_columns(
+    labels: Labels, table: np.ndarray, located: list[Located | None], classes: list[str], root: Path
+) -> tuple[np.ndarray | None, np.ndarray | None, Sequence[Skeleton]]:
+    """Return the corners and the keypoints of the table's rows, and the classes' skeletons."""
+    frames = frames_of(located).take(table[:, PICTURE].astype(int), 0)
+    sizes, units = frames[:, :2], frames[:, 2:]
+    corners = corner_column(labels, table, sizes, units, root)
+    keypoints, skeletons = keypoint_column(labels, table, classes, sizes, units, root)
+    if corners is None and (count := int((table[:, OUTLINE] >= 0).sum())):
+        message = "polygons, masks and round shapes became their enclosing boxes, with"
+        labels.problems.note("polygons", root, f"{message} their outlines kept: {count}")
+    return corners, keypoints, tuple(skeletons)
 
 
 def _drop_corrected(labels: Labels, located: list[Located | None], root: Path) -> None:
@@ -166,7 +196,9 @@ def _class_list(labels: Labels, root: Path) -> list[str]:
     classes = declared + sorted(
         undeclared, key=lambda name: (len(name) if name.isdigit() else 0, name)
     )
-    unused = [name for name in classes if name not in labels.classes]
+    # CVAT lists the labels of points and skeletons among the classes.
+    points = {name for one in labels.loose_points for name in (one.name, *one.points.names)}
+    unused = [name for name in classes if name not in labels.classes and name not in points]
     if unused:
         fate = "kept" if labels.lists_everything else "left out"
         message = f"classes with no boxes are {fate}: {some_of(map(repr, unused))}"
@@ -193,10 +225,7 @@ def similar_names(classes: list[str]) -> list[str]:
     ]
 
 
-def _note_outlines_and_ignored(labels: Labels, table: np.ndarray, root: Path) -> None:
-    if count := int((table[:, OUTLINE] >= 0).sum()):
-        message = "polygons, masks and turned or round shapes became their enclosing boxes, with"
-        labels.problems.note("polygons", root, f"{message} their outlines kept: {count}")
+def _note_ignored(labels: Labels, table: np.ndarray, root: Path) -> None:
     present = set(np.unique(table[:, LABEL]))
     trained = set(np.unique(table[table[:, KIND] == PLAIN, LABEL]))
     if names := [name for name, label in labels.classes.items() if label in present - trained]:
@@ -225,6 +254,16 @@ def _with_implied(
             copies[:, [LABEL, KIND, OUTLINE]] = label, IMPLIED, -1
     for picture, names in labels.unlabelled_classes.items():
         if place := located[picture]:
-            whole = [0, 0, place.width, place.height, IMPLIED, place.width * place.height, 0, -1]
+            whole = [
+                0,
+                0,
+                place.width,
+                place.height,
+                IMPLIED,
+                place.width * place.height,
+                0,
+                -1,
+                -1,
+            ]
             added += [np.array([[picture, numbers[n], *whole]]) for n in names if n in numbers]
     return np.concatenate([table, *added]) if added else table

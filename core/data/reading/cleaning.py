@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ...structures.boxes import box_areas, box_sizes
-from .labels import AREA, CORNERS, KIND, LABEL, OUTLINE, PICTURE, PLACE, Labels, origins
+from .labels import AREA, CORNERS, DETAIL, KIND, LABEL, OUTLINE, PICTURE, PLACE, Labels, origins
 from .locating import Located
 
 SLACK = 0.05  # pixels by which rounding alone may push a box over the edge
@@ -17,9 +17,7 @@ def clean(
     labels: Labels, table: np.ndarray, located: list[Located | None], root: Path
 ) -> np.ndarray:
     """Return the rows fit to train on, in pixels and inside their pictures. It changes `table`."""
-    frames = np.array(
-        [(p.width, p.height, p.x_unit, p.y_unit) if p else (0, 0, 0, 0) for p in located], float
-    ).reshape(-1, 4)
+    frames = frames_of(located)
     if not all(located):
         table = table[frames[table[:, PICTURE].astype(int), 0] > 0]
     pictures = table[:, PICTURE].astype(int)
@@ -55,8 +53,14 @@ def clean(
     return table[~faulty] if faulty.any() else table
 
 
+def frames_of(located: list[Located | None]) -> np.ndarray:
+    """Return each picture's width, height, `x_unit` and `y_unit`, or zeros if it is left out."""
+    frames = [(p.width, p.height, p.x_unit, p.y_unit) if p else (0, 0, 0, 0) for p in located]
+    return np.array(frames, float).reshape(-1, 4)
+
+
 def without_repeats(labels: Labels, table: np.ndarray) -> tuple[np.ndarray, dict[int, list[int]]]:
-    """Drop the rows that repeat another. Two objects with one box differ in area or outline.
+    """Drop the rows that repeat another. Two objects with one box differ in something else.
 
     For each picture that had repeats, it also tells which of its boxes each row was.
     """
@@ -67,8 +71,9 @@ def without_repeats(labels: Labels, table: np.ndarray) -> tuple[np.ndarray, dict
     firsts: dict[object, int] = {}
     repeats = {}
     for row in suspects.tolist():
-        outline = _as_written(labels, int(table[row, OUTLINE]))
-        if (first := firsts.setdefault((table[row, :PLACE].tobytes(), outline), row)) != row:
+        outline, detail = _as_written(labels, int(table[row, OUTLINE])), int(table[row, DETAIL])
+        key = table[row, :PLACE].tobytes(), outline, detail >= 0 and repr(labels.details[detail])
+        if (first := firsts.setdefault(key, row)) != row:
             repeats[row] = first
     if not repeats:
         return table, {}

@@ -1,13 +1,14 @@
 """All splits of a data set, with what was found on reading it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...errors import InputError
 from ...problems import Problems, summarise
 from ...structures.instances import Segmentations
+from ...structures.keypoints import Skeleton
 from ..archives.unpacking import Archives
 from ..comparing.appearance import Appearances
 from ..comparing.fingerprints import Fingerprints
@@ -55,6 +56,11 @@ class Collection:
     def whole_splits(self) -> dict[str, list[Record]]:
         """The splits with the spare pictures in `train`, for work that must lose no label."""
         return self.splits | {"train": self.splits["train"] + self.spare}
+
+    @property
+    def skeletons(self) -> Sequence[Skeleton]:
+        """The keypoints of each class. It is empty if the data set has none."""
+        return Dataset(self.classes, self.records).skeletons
 
     def has_boxes_to_train_on(self) -> bool:
         return any((~record.ignore).any() for record in self.splits["train"])

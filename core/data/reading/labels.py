@@ -13,14 +13,15 @@ from numpy.typing import ArrayLike
 
 from ...errors import some_of
 from ...problems import DataError, Problems
+from ...structures.keypoints import Skeleton
 from ..comparing.appearance import Appearance
 from ..splits import Frames
 
 # A box's kind. The last two are crowd regions too: one that hides objects of any class, and one
 # that no label draws (see `Record.implied`).
 PLAIN, DIFFICULT, CROWD, ANY_CLASS, IMPLIED = range(5)
-COLUMNS = ("picture", "label", "x1", "y1", "x2", "y2", "kind", "area", "place", "outline")
-PICTURE, LABEL, X1, Y1, X2, Y2, KIND, AREA, PLACE, OUTLINE = range(len(COLUMNS))
+COLUMNS = ("picture", "label", "x1", "y1", "x2", "y2", "kind", "area", "place", "outline", "detail")
+PICTURE, LABEL, X1, Y1, X2, Y2, KIND, AREA, PLACE, OUTLINE, DETAIL = range(len(COLUMNS))
 CORNERS = slice(X1, Y2 + 1)
 ONLY_CLASS = "object"  # the name of the class, where the labels name none
 
@@ -31,9 +32,36 @@ _ANGLES = ("angle", "rotation", "theta")
 _UNSET = ("", "0", "0.0", "false", "no", "none", "unspecified", "__undefined__", "[]", "{}")
 
 
+class Points(NamedTuple):
+    """Some of an object's keypoints."""
+
+    names: tuple[str, ...]
+    values: Sequence[float]  # x, y and COCO's visibility for each
+
+
+class Detail(NamedTuple):
+    """What an object has beyond its box and its outline."""
+
+    turned: Sequence[float] | None = None  # the corners of a rotated box: x y x y ...
+    points: Points | None = None
+    model_mask: bool = False  # a model made its outline
+
+
+class LoosePoints(NamedTuple):
+    """Keypoints that are shapes of their own, and have yet to be given to an object."""
+
+    picture: int
+    points: Points  # of which at least one is labelled
+    group: object  # a key of `Labels.owners`, or None
+    place: int
+    name: str | None = None  # the class of their object, if they name it
+    skeleton: Skeleton | None = None  # of whichever class they go to
+
+
 class Shape(NamedTuple):
     corners: Sequence[float]  # x1 y1 x2 y2
     outline: Any = None  # as `Segmentations` stores them
+    turned: Sequence[float] | None = None  # the corners of a rotated box: x y x y ...
 
 
 @dataclass(slots=True)
@@ -68,11 +96,18 @@ class Labels:
     trust_sizes: bool = False
     # Its boxes are lists of x, y, width and height, where converters often put corners by mistake.
     may_be_corners: bool = False
+    may_be_rotated: bool = (
+        True  # False if not all outlines have four corners; it saves reading them
+    )
     pictures: list[Picture] = field(default_factory=list)
     classes: dict[str, int] = field(default_factory=dict)
     class_order: list[str] | None = None  # as declared; None sorts them by name
     boxes: "array[float]" = field(default_factory=lambda: array("d"))  # rows of COLUMNS
     outlines: Any = field(default_factory=list)  # a box's `outline` is an index into them, or -1
+    details: list[Detail] = field(default_factory=list)  # so is its `detail`
+    skeletons: dict[str, list[Skeleton]] = field(default_factory=dict)  # as declared, by class
+    loose_points: list[LoosePoints] = field(default_factory=list)
+    owners: dict[tuple[int, object], int] = field(default_factory=dict)  # a picture's group's row
     # The rows of `boxes` that are parts of one object, by their picture, class and group.
     groups: dict[tuple[int, str, str], list[int]] = field(default_factory=dict)
     unlabelled_classes: dict[int, list[str]] = field(default_factory=dict)  # by picture
@@ -96,7 +131,7 @@ class Labels:
         """Add one box. A box of the kind ANY_CLASS needs no name."""
         label = -1 if kind == ANY_CLASS else self.classes.setdefault(name, len(self.classes))
         x1, y1, x2, y2 = corners
-        self.boxes.fromlist([picture, label, x1, y1, x2, y2, kind, 0, place, outline])
+        self.boxes.fromlist([picture, label, x1, y1, x2, y2, kind, 0, place, outline, -1])
 
     def add_boxes(
         self,
@@ -112,7 +147,7 @@ class Labels:
         rows = np.zeros((len(corners), len(COLUMNS)))
         rows[:, PICTURE], rows[:, LABEL], rows[:, CORNERS] = pictures, labels, corners
         rows[:, KIND], rows[:, PLACE] = kinds, places
-        rows[:, AREA], rows[:, OUTLINE] = areas, outlines
+        rows[:, AREA], rows[:, OUTLINE], rows[:, DETAIL] = areas, outlines, -1
         self.boxes.frombytes(rows.ravel().data.cast("B"))
 
     def add_shape(
@@ -123,11 +158,41 @@ class Labels:
         else:
             self.add_box(picture, name, shape.corners, place, kind, outline=len(self.outlines))
             self.outlines.append(shape.outline)
+        if shape.turned:
+            self.set_detail(self.last_row, turned=shape.turned)
+
+    @property
+    def last_row(self) -> int:
+        """The row of the box that was added last."""
+        return len(self.boxes) // len(COLUMNS) - 1
+
+    def detail(self, row: int) -> Detail:
+        index = int(self.boxes[row * len(COLUMNS) + DETAIL])
+        return self.details[index] if index >= 0 else Detail()
+
+    def set_detail(self, row: int, **changes: Any) -> None:
+        self.details.append(self.detail(row)._replace(**changes))
+        self.boxes[row * len(COLUMNS) + DETAIL] = len(self.details) - 1
+
+    def details_of(self, table: np.ndarray) -> Iterator[tuple[int, Detail]]:
+        """Yield the number and the detail of each row that has one, in a table of `boxes`."""
+        for row in np.flatnonzero(table[:, DETAIL] >= 0).tolist():
+            yield row, self.details[int(table[row, DETAIL])]
+
+    def declare(self, name: str, skeleton: Skeleton) -> None:
+        """Note that the labels give a class these keypoints."""
+        if skeleton not in self.skeletons.setdefault(name, []):
+            self.skeletons[name].append(skeleton)
+
+    def take_points_of(self, picture: int, group: object) -> None:
+        """Let the box that was added last own the points of this group, unless another does."""
+        if group is not None:
+            self.owners.setdefault((picture, group), self.last_row)
 
     def put_in_group(self, picture: int, name: str, group: str) -> None:
         """Make the box that was added last a part of the object that this group stands for."""
-        row = len(self.boxes) // len(COLUMNS) - 1
-        self.groups.setdefault((picture, name, group), []).append(row)
+        self.groups.setdefault((picture, name, group), []).append(self.last_row)
+        self.take_points_of(picture, group)
 
     def kind_from(self, attributes: Mapping[str, Any]) -> int:
         """Return the kind of box that these attributes make, and count the unused ones."""
@@ -165,6 +230,14 @@ class Labels:
             self.problems.append(error.problem)
         except ValueError as error:
             self.problems.error("bad-label", file, str(error), line)
+
+    @contextmanager
+    def reading_points(self, file: object, what: str, line: int | None = None) -> Iterator[None]:
+        """Warn of a fault in the block, and go on: boxes can be learnt without their keypoints."""
+        try:
+            yield
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+            self.problems.warn("bad-keypoints", file, f"{what} cannot be used: {error}", line)
 
     @contextmanager
     def reading_entry(self, file: object, entry: str, line: int | None = None) -> Iterator[None]:

@@ -11,6 +11,8 @@ import numpy as np
 
 from ...errors import some_of
 from ...problems import Problems
+from ...structures.keypoints import Skeleton, united
+from ...structures.rotated import corners_of
 from ...structures.segmentations import Segmentations
 from ..records import LabelledBy, Record
 from .assemble import similar_names
@@ -72,13 +74,17 @@ def merge(sets: list[Collection]) -> tuple[Collection, dict[Record, Path]]:
     for message in (message for message in similar_names(classes) if message not in told):
         problems.warn("similar-classes", data.name, message)
 
-    to_divide = _to_divide(kept)
+    to_divide, skeletons = _to_divide(kept), _skeletons(sets, classes)
+    is_rotated = any(entry.record.corners is not None for entry in kept)
     for source, one in enumerate(sets):
         if own := [entry for entry in kept if entry.source == source]:
             numbers = np.array([classes.index(n) if n in classes else -1 for n in one.classes], int)
             unlabelled = _unlabelled_classes(one, classes, problems)
             for entry in own:
-                entry.record = _renumbered(entry.record, numbers, classes, unlabelled)
+                record = _with_keypoints(entry.record, numbers, skeletons)
+                if is_rotated and record.corners is None:
+                    record = replace(record, corners=corners_of(record.boxes))
+                entry.record = _renumbered(record, numbers, classes, unlabelled)
                 data.splits.setdefault(entry.split, []).append(entry.record)
     return data, {entry.record: entry.first_name for entry in to_divide}
 
@@ -170,6 +176,25 @@ def _unlabelled_classes(one: Collection, classes: list[str], problems: Problems)
     return [classes.index(name) for name in unknown]
 
 
+def _skeletons(sets: list[Collection], classes: list[str]) -> tuple[Skeleton, ...]:
+    """Return each class's skeleton, with the points of all the sets, or none if they have none."""
+    named = [dict(zip(one.classes, one.skeletons, strict=False)) for one in sets]
+    skeletons = tuple(united([own[name] for own in named if name in own]) for name in classes)
+    return skeletons if any(skeletons) else ()
+
+
+def _with_keypoints(record: Record, numbers: np.ndarray, skeletons: tuple[Skeleton, ...]) -> Record:
+    """Give a record the merged classes' keypoints, by their names. `numbers` leads to those."""
+    if not skeletons:
+        return replace(record, keypoints=None, skeletons=()) if record.skeletons else record
+    keypoints = np.zeros((len(record), max(map(len, skeletons)), 3), np.float32)
+    for row, label in enumerate(record.labels if record.skeletons else []):
+        if numbers[label] >= 0:
+            places = list(map(skeletons[numbers[label]].names.index, record.skeletons[label].names))
+            keypoints[row, places] = record.own_keypoints(row)
+    return replace(record, keypoints=keypoints, skeletons=skeletons)
+
+
 def _renumbered(
     record: Record, numbers: np.ndarray, classes: list[str], unlabelled: list[int]
 ) -> Record:
@@ -187,6 +212,7 @@ def _renumbered(
     values = {"boxes": (0, 0, record.width, record.height), "labels": unlabelled, "scores": 1}
     values |= {"ignore": True, "crowd": True, "implied": True}
     values |= {"areas": record.width * record.height}
+    values |= {"corners": corners_of(np.array(values["boxes"]))}
     columns = {"implied": np.zeros(len(record), bool)} | record.columns()
     outlines = columns.pop("segmentations", None)
     added: Any = {name: extended(column, values.get(name, 0)) for name, column in columns.items()}

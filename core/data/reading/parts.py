@@ -19,11 +19,14 @@ def join_parts(labels: Labels, table: np.ndarray) -> np.ndarray:
     later = []
     for first, *others in labels.groups.values():
         if not others:
-            labels.unused["group_id"] += 1
+            if not labels.detail(first).points:
+                labels.unused["group_id"] += 1
             continue
         parts = table[[first, *others]]
         corners = parts[:, CORNERS]
         table[first, CORNERS] = bounds = [*corners[:, :2].min(0), *corners[:, 2:].max(0)]
+        if labels.detail(first).turned:
+            labels.set_detail(first, turned=None)  # the table is a view of the labels' boxes
         table[first, KIND] = parts[:, KIND].max()
         if outlines := [labels.outlines[int(n)] for n in parts[:, OUTLINE] if n >= 0]:
             table[first, OUTLINE] = len(labels.outlines)

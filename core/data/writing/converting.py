@@ -9,9 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...errors import InputError, nearest, some_of
 from ...files import cache_folder, staged_folder, writing
 from ...structures.outlines import bounds_of, one_polygon
+from ...structures.rotated import from_rectangles, to_rectangles
 from ..archives.cache import keep_for
 from ..archives.unpacking import Archives
 from ..reading.collection import Collection
@@ -28,7 +31,7 @@ from .recoding import Recoding, as_common, as_it_is, as_upright_jpeg, copy_pictu
 logger = logging.getLogger(__name__)
 
 _SAME_BOX = 2  # pixels
-_RECODINGS = {"coco": as_it_is, "voc": as_upright_jpeg, "yolo": as_common, "cvat": as_common}
+_RECODINGS = {"coco": as_it_is, "voc": as_upright_jpeg}  # the others get `as_common`
 # What would make a name hidden or a comment, or cut it short in a list of names or in XML.
 _UNFIT = re.compile(
     rf"""(?ix) ^(?:[.#\s]|~\$) | \s$ | ["\\\x00-\x1f\x85\u2028\u2029\ufeff\ud800-\udfff]
@@ -55,22 +58,32 @@ def convert_dataset(
     data.log_problems()
     splits = {name: records for name, records in data.whole_splits.items() if records}
     if one_file:
-        write_splits(out, data.classes, splits, "Converted by rexdet")
-        for folder in data.archives:
-            with writing(folder):
-                keep_for(folder, out)
-        if any(record.image.is_relative_to(cache_folder()) for record in data.records):
-            logger.warning(
-                "%s points at pictures unpacked in the cache; --to coco copies them", out
-            )
+        write_one_file(out, data, splits, "Converted by rexdet")
     else:
         _write_folder(out, str(to), data, splits)
         _warn_of_losses(data, str(to))
-    for path in paths:
-        if path.is_dir() and out.resolve().is_relative_to(path.resolve()):
-            logger.warning("%s is inside %s, and will be read as a part of it: move it", out, path)
+        _warn_if_inside(out, data)
     boxes = sum(len(record.as_labelled()) for record in data.records)
     logger.info("%d pictures with %d boxes were converted to %s", len(data.records), boxes, out)
+
+
+def write_one_file(
+    out: Path, data: Collection, splits: dict[str, list[Record]], description: str
+) -> None:
+    """Write a COCO file that points at the data set's pictures."""
+    write_splits(out, data.classes, splits, description)
+    for folder in data.archives:
+        with writing(folder):
+            keep_for(folder, out)
+    if any(record.image.is_relative_to(cache_folder()) for record in data.records):
+        logger.warning("%s points at pictures unpacked in the cache; --to coco copies them", out)
+    _warn_if_inside(out, data)
+
+
+def _warn_if_inside(out: Path, data: Collection) -> None:
+    for path in data.paths:
+        if path.is_dir() and out.resolve().is_relative_to(path.resolve()):
+            logger.warning("%s is inside %s, and will be read as a part of it: move it", out, path)
 
 
 def _check_layout(out: Path, to: str | None, one_file: bool) -> None:
@@ -87,7 +100,7 @@ def _write_folder(out: Path, to: str, data: Collection, splits: dict[str, list[R
     """Write the data set as a folder, whose files appear only once they are all written."""
     writer = WRITERS[to]
     with staged_folder(out) as made:
-        copies = copied(splits, made, writer.PICTURES, data.archives, _RECODINGS[to])
+        copies = copied(splits, made, writer.PICTURES, data.archives, _RECODINGS.get(to, as_common))
         writer.write(made, data.classes, copies)
 
 
@@ -135,17 +148,28 @@ def _free_stem(stem: str, taken: set[str]) -> str:
 
 def _warn_of_losses(data: Collection, to: str) -> None:
     losses: dict[str, Callable[[Record], Any]] = {}
-    if to == "voc":
-        losses["outlines are lost, and their boxes stay"] = lambda r: r.segmentations is not None
+    is_pose = to == "yolo" and bool(data.skeletons)  # whose rows have room for nothing else
+    if to != "coco":
+        losses["the mark of model-labelled masks is lost"] = lambda r: r.model_masks is not None
+    if to == "voc" or is_pose:
+        losses["rotated boxes become upright"] = lambda r: r.corners is not None and len(r) > 0
+    if to in ("voc", "dota") or is_pose:
+        losses["outlines are lost, and their boxes stay"] = lambda r: any(r.drawn_outlines())
+    if to in ("voc", "dota"):
+        losses["keypoints are lost"] = lambda r: r.keypoints is not None and bool(r.keypoints.any())
         losses["the mark of a model's labels is lost"] = lambda r: r.labelled_by == "model"
-    if to in ("cvat", "yolo"):
+    if to == "cvat":
+        losses["skewed boxes become rectangles"] = _has_skewed_box
+    if to == "dota":
+        losses["crowds and unlabelled classes become difficult boxes"] = lambda r: r.crowd.any()
+    if to in ("cvat", "yolo") and not is_pose:
         losses["boxes that are not their outlines' bounds become those"] = _has_loose_box
     if to in ("voc", "cvat"):
         losses["unlabelled classes become crowd boxes"] = lambda r: r.implied is not None
     if to == "yolo":
         losses["ignored boxes and unlabelled classes become background"] = lambda r: r.ignore.any()
-        losses["masks are traced as polygons"] = lambda r: dict in _kinds_of_outline(r)
         if has_polygons(data.records):
+            losses["masks are traced as polygons"] = lambda r: dict in _kinds_of_outline(r)
             losses["boxes among outlines become four-sided polygons"] = _has_plain_box
     for what, has in losses.items():
         if count := sum(map(has, data.records)):
@@ -157,7 +181,15 @@ def _kinds_of_outline(record: Record) -> set[type]:
 
 
 def _has_plain_box(record: Record) -> bool:
-    return not all(record[~record.ignore].outlines())
+    return record.corners is None and not all(record[~record.ignore].outlines())
+
+
+def _has_skewed_box(record: Record) -> bool:
+    if record.corners is None:
+        return False
+    squared = from_rectangles(to_rectangles(record.corners))
+    distances = np.linalg.norm(squared[:, :, None] - record.corners[:, None], axis=-1)
+    return bool((distances.min(2) > _SAME_BOX).any())
 
 
 def _has_loose_box(record: Record) -> bool:

@@ -22,7 +22,7 @@ from ...structures.outlines import area_of, one_polygon
 from ..reading.formats.common.files import as_xml, check_for_xml, relative_name
 from ..reading.formats.json_files import coco_writing, label_studio_writing
 from ..reading.formats.text_files import yolo, yolo_marks
-from ..reading.formats.xml_files import cvat, cvat_marks
+from ..reading.formats.xml_files import cvat, cvat_marks, cvat_skeletons
 from ..reading.tree import Tree, is_clutter
 from ..records import Dataset, Record
 from .converting import copied
@@ -90,8 +90,7 @@ def _editable(record: Record, classes: list[str]) -> Record:
 
 def _for_label_studio(path: Path, dataset: Dataset, pictures: Path) -> None:
     tasks = [label_studio_writing.task(record, _MARK) for record in dataset.records]
-    with_polygons = any(record.segmentations is not None for record in dataset.records)
-    config = as_xml(label_studio_writing.labelling_config(dataset.classes, with_polygons))
+    config = as_xml(label_studio_writing.labelling_config(dataset))
     write_json(path, [task | {"meta": {"sha256": coco_writing.digest(task)}} for task in tasks])
     write_output(_config_beside(path), _sealed(config))
     logger.info(
@@ -102,13 +101,21 @@ def _for_label_studio(path: Path, dataset: Dataset, pictures: Path) -> None:
 
 
 def _for_cvat(path: Path, dataset: Dataset, pictures: Path) -> None:
-    dataset = Dataset(dataset.classes, list(map(cvat_marks.marked, dataset.records)))
+    records = dataset.records
+    if dataset.skeletons and not _is_xml(path):
+        logger.warning("CVAT's COCO 1.0 has no keypoints: name an .xml file to correct them")
+        records = [replace(record, keypoints=None, skeletons=()) for record in records]
+    dataset = Dataset(dataset.classes, list(map(cvat_marks.marked, records)))
     if _is_xml(path):
         named = [(relative_name(r.image, pictures), "", r) for r in dataset.records]
         root = cvat.annotations(dataset.classes, named)
         folder = relative_name(pictures, path.parent.resolve())
         SubElement(root.findall("meta")[0], "pictures").text = folder
         write_output(path, _sealed(as_xml(root)))
+        for name, skeleton in zip(dataset.classes, dataset.skeletons, strict=False):
+            if skeleton:
+                label, points = cvat_skeletons.skeleton_label(name), shlex.join(skeleton.names)
+                logger.info("CVAT's task needs the skeleton %r, with the points %s", label, points)
     else:
         coco_writing.write_for_cvat(path, dataset, _MARK, pictures)
     logger.info(

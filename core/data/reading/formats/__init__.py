@@ -53,7 +53,7 @@ _READERS = [
     vertex,
     csv_headerless,
 ]
-WRITERS = {"coco": coco_writing, "voc": voc, "yolo": yolo, "cvat": cvat}
+WRITERS = {"coco": coco_writing, "voc": voc, "yolo": yolo, "cvat": cvat, "dota": dota}
 TO_CONVERT = (".rec", ".lst", ".roidb")
 _DESCRIBING = (".json", ".xml", ".yaml", ".yml", ".csv", ".jsonl", ".manifest")
 _HOW_TO_LABEL = """A data set needs a box around each object.

@@ -7,10 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from .....structures.outlines import Patch
+from .....structures.outlines import ELLIPSE_POINTS, Patch
 from ...labels import Shape
 
-_ELLIPSE_POINTS = 48
 _Point = tuple[float, float]
 
 
@@ -25,6 +24,11 @@ def polygon(*parts: Sequence[float]) -> Shape:
     return Shape(corners, [array("d", part) for part in parts])
 
 
+def rotated_box(points: Sequence[float]) -> Shape:
+    """Return the shape of a rotated box, by its corners. With more or fewer, it is a polygon."""
+    return polygon(points)._replace(turned=list(points) if len(points) == 8 else None)
+
+
 def rectangle(corners: Sequence[float], degrees: float = 0, pivot: _Point | None = None) -> Shape:
     """Return the shape of a box that is turned clockwise about `pivot`, or else its centre."""
     if not degrees:
@@ -32,7 +36,7 @@ def rectangle(corners: Sequence[float], degrees: float = 0, pivot: _Point | None
     x1, y1, x2, y2 = corners
     x, y = pivot or ((x1 + x2) / 2, (y1 + y2) / 2)
     offsets = [(x1 - x, y1 - y), (x2 - x, y1 - y), (x2 - x, y2 - y), (x1 - x, y2 - y)]
-    return polygon(_turned(offsets, degrees, (x, y)))
+    return rotated_box(_turned(offsets, degrees, (x, y)))
 
 
 def from_corner(x: float, y: float, width: float, height: float) -> list[float]:
@@ -47,7 +51,7 @@ def ellipse(x: float, y: float, rx: float, ry: float, degrees: float = 0) -> Sha
     """Return the shape of an ellipse, by its centre and radii, turned clockwise."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     width, height = 2 * math.hypot(rx * cos, ry * sin), 2 * math.hypot(rx * sin, ry * cos)
-    angles = [math.tau * step / _ELLIPSE_POINTS for step in range(_ELLIPSE_POINTS)]
+    angles = [math.tau * step / ELLIPSE_POINTS for step in range(ELLIPSE_POINTS)]
     offsets = [(rx * math.cos(angle), ry * math.sin(angle)) for angle in angles]
     return Shape(from_centre(x, y, width, height), [array("d", _turned(offsets, degrees, (x, y)))])
 

@@ -1,15 +1,17 @@
 """COCO's JSON: one file per split, or one whose images name their splits."""
 
 import re
+from array import array
 from pathlib import Path
 
 import numpy as np
 
 from .....errors import InputError, some_of
 from .....problems import DataError, Problems
+from .....structures.keypoints import Skeleton, numbered
 from ....splits import split_in_file_name, split_named
-from ...labels import ANY_CLASS, CROWD, DIFFICULT, PLAIN, Labels, Picture
-from ...parsing import is_long, number, peek, stated_size, truth
+from ...labels import ANY_CLASS, CROWD, DIFFICULT, PLAIN, Detail, Labels, Picture, Points
+from ...parsing import is_long, number, numbers, peek, stated_size, truth
 from ...tree import Tree
 from .coco_content import (
     Annotation,
@@ -17,10 +19,10 @@ from .coco_content import (
     File,
     Outlines,
     Scalar,
-    corners_of,
     key_of,
     outline_of,
     read_content,
+    shape_of,
     usual_boxes,
     version_of,
 )
@@ -78,7 +80,8 @@ def _read_file(file: Path, split: str | None, labels: Labels) -> None:
         labels.problems.note("unused-attribute", file, message)
     names = _read_categories(file, content.categories)
     pictures = _read_images(file, content, names, split, labels)
-    used = _add_annotations(file, content.annotations, pictures, names, labels)
+    points = {key_of(one.id): _point_names(file, one, labels) for one in content.categories}
+    used = _add_annotations(file, content.annotations, pictures, names, points, labels)
     labels.outlines.files[file] = version
     labels.outlines.count += len(content.annotations)
     # Roboflow's first category is an unused parent that may share a real class's name.
@@ -92,6 +95,7 @@ def _add_annotations(
     annotations: list[Annotation],
     pictures: dict[Scalar, int],
     names: dict[Scalar, str],
+    point_names: dict[Scalar, tuple[str, ...]],
     labels: Labels,
 ) -> set[Scalar]:
     """Add the boxes, by whole columns but for unusual rows, and return the categories used."""
@@ -102,6 +106,7 @@ def _add_annotations(
     )
     corners, areas, usual = usual_boxes(annotations)
     kinds, kept = np.full(len(annotations), PLAIN), (owners >= 0) & (categories >= 0)
+    details = {}
     for row in np.flatnonzero(~(usual & kept)).tolist():
         one = annotations[row]
         try:
@@ -111,22 +116,62 @@ def _add_annotations(
                 continue
             if categories[row] < 0:
                 raise ValueError(f"no category has the id {one.category_id!r}")
-            corners[row] = corners_of(one, labels.pictures[owners[row]])
-            kinds[row], areas[row] = _kind(one, labels), number(one.area or 0)
+            shape, points = shape_of(one, labels.pictures[owners[row]]), None
+            corners[row], kinds[row] = shape.corners, _kind(one, labels)
+            areas[row] = number(one.area or 0)
+            with labels.reading_points(file, f"the keypoints of annotation {row + 1}"):
+                points = _points(one, point_names[keys[categories[row]]])
+            if any(detail := Detail(shape.turned, points, truth(one.model_mask))):
+                details[row] = detail
         except (ValueError, TypeError) as error:
             labels.problems.error("bad-label", file, f"annotation {row + 1}: {error}")
             kept[row] = False
 
-    rows, numbers = np.flatnonzero(kept), np.full(len(keys), -1)
+    rows, indices = np.flatnonzero(kept), np.full(len(keys), -1)
     for category in np.unique(categories[kept & (kinds != ANY_CLASS)]):
-        numbers[category] = labels.classes.setdefault(names[keys[category]], len(labels.classes))
-    classes = np.where(kinds[rows] == ANY_CLASS, -1, numbers[categories[rows]])
+        indices[category] = labels.classes.setdefault(names[keys[category]], len(labels.classes))
+    classes = np.where(kinds[rows] == ANY_CLASS, -1, indices[categories[rows]])
     outlined = np.array([len(one.segmentation) > _NO_OUTLINE for one in annotations], bool)
     outlines = np.where(outlined[rows], labels.outlines.count + rows, -1)
+    labels.may_be_rotated &= all(
+        bytes(annotations[row].segmentation).count(b",") in (7, 9)  # four points, or five if closed
+        for row in rows[outlined[rows] & (kinds[rows] < CROWD)]
+    )
+    added = labels.last_row + np.cumsum(kept)
     labels.add_boxes(
         owners[rows], classes, corners[rows], kinds[rows], rows + 1, areas[rows], outlines
     )
+    for row, detail in details.items():
+        labels.set_detail(int(added[row]), **detail._asdict())
     return {keys[category] for category in np.unique(categories[rows])}
+
+
+def _point_names(file: Path, category: Category, labels: Labels) -> tuple[str, ...]:
+    """Declare a category's keypoints, and return their names. Its links count from 1."""
+    if not category.keypoints:
+        return ()
+    name, skeleton = str(category.name).strip(), Skeleton()
+    with labels.reading_points(file, f"a part of what describes the keypoints of {name!r}"):
+        skeleton = Skeleton.of(names := [str(point).strip() for point in category.keypoints])
+        flips = category.flip_idx and list(map(int, numbers(category.flip_idx)))
+        sigmas = numbers(category.sigmas or [])
+        skeleton = Skeleton.of(names, flips or None, sigmas=sigmas)
+        links = [list(map(int, numbers(link))) for link in category.skeleton or []]
+        first = 0 if any(0 in link for link in links) else 1  # as some converters count
+        links = [[point - first for point in link] for link in links]
+        skeleton = Skeleton.of(names, skeleton.flips, links, sigmas)
+    labels.declare(name, skeleton)
+    return skeleton.names
+
+
+def _points(one: Annotation, names: tuple[str, ...]) -> Points | None:
+    if not one.keypoints:
+        return None
+    values = array("d", numbers(one.keypoints))
+    names = names or numbered(len(values) // 3)
+    if len(values) != 3 * len(names):
+        raise ValueError(f"{len(names)} points need {3 * len(names)} numbers, not {len(values)}")
+    return Points(names, values)
 
 
 def _looked_up(ids: list[Scalar], known: dict[Scalar, int]) -> np.ndarray:
@@ -187,7 +232,7 @@ def _kind(one: Annotation, labels: Labels) -> int:
     )
     if attributes.get("source") == "auto":  # CVAT's word for a model's shape
         attributes = {**attributes, "source": None}
-    kind = labels.kind_from({**attributes, "rotation": 0, "keypoints": one.num_keypoints})
+    kind = labels.kind_from({**attributes, "rotation": 0})
     if truth(one.difficult):
         return DIFFICULT
     if truth(one.iscrowd):

@@ -14,7 +14,8 @@ from ..... import limits
 from .....problems import DataError
 from .....structures.outlines import bounds_of
 from .....structures.transform import Transform
-from ...labels import Picture
+from ...details.keypoints import box_around
+from ...labels import Picture, Shape
 from ...parsing import decode_json, number, numbers, read_json, read_text
 from ..common.geometry import from_centre, from_corner, polygon, rectangle
 
@@ -52,12 +53,19 @@ class Annotation(_Outlined, gc=False, kw_only=True):
     bbox_mode: Scalar = None
     attributes: Any = None
     rotation: Any = None
+    corners: Any = None  # of a rotated box: x y x y ...
+    keypoints: Any = None
     num_keypoints: Any = None
+    model_mask: _Flag = 0
 
 
 class Category(msgspec.Struct):
     id: Scalar
     name: str | int
+    keypoints: Any = None  # their names
+    skeleton: Any = None
+    flip_idx: Any = None
+    sigmas: Any = None
 
 
 class File(msgspec.Struct):
@@ -148,7 +156,8 @@ def usual_boxes(annotations: list[Annotation]) -> tuple[np.ndarray, np.ndarray, 
         one.bbox is not None
         and len(one.bbox) == 4
         and one.bbox_mode is None
-        and not (one.iscrowd or one.ignore or one.difficult or one.rotation or one.num_keypoints)
+        and not (one.iscrowd or one.ignore or one.difficult or one.rotation)
+        and not (one.corners or one.keypoints or one.model_mask)
         and (not one.attributes or one.attributes in _CVAT_DEFAULTS)
         for one in annotations
     ]
@@ -165,20 +174,25 @@ def usual_boxes(annotations: list[Annotation]) -> tuple[np.ndarray, np.ndarray, 
     return corners, areas, np.array(usual, bool)
 
 
-def corners_of(one: Annotation, picture: Picture) -> Any:
+def shape_of(one: Annotation, picture: Picture) -> Shape:
+    """Return an annotation's box, with its corners if it is a rotated one."""
     box: Any = one.bbox
+    if not box and not outline_of(one) and any(numbers(one.keypoints or [])[2::3]):
+        return Shape(box_around(numbers(one.keypoints)))
     if not box:
-        return _corners_of_outline(outline_of(one), picture)
+        return Shape(_corners_of_outline(outline_of(one), picture))
     if one.bbox_mode is not None:
-        return _corners_in_mode(numbers(box), one.bbox_mode, picture)
+        return _shape_in_mode(numbers(box), one.bbox_mode, picture)
     if len(box) != 4:
         raise ValueError(f"its bbox has {len(box)} numbers, not 4")
     x, y, width, height = numbers(box)
     # CVAT writes a turned box unturned, and a polygon's or mask's box as it is.
     degrees = one.attributes.get("rotation") if type(one.attributes) is dict else one.rotation
     if degrees and not outline_of(one):
-        return rectangle(from_corner(x, y, width, height), number(degrees)).corners
-    return x, y, x + width, y + height
+        return rectangle(from_corner(x, y, width, height), number(degrees))
+    is_rotated = isinstance(one.corners, list) and len(one.corners) == 8
+    turned = numbers(one.corners) if is_rotated else None
+    return Shape((x, y, x + width, y + height), turned=turned)
 
 
 def _corners_of_outline(outline: Any, picture: Picture) -> Any:
@@ -193,7 +207,7 @@ def _corners_of_outline(outline: Any, picture: Picture) -> Any:
     return Transform.resize(size, picture.size).boxes(np.array(bounds))
 
 
-def _corners_in_mode(box: list[float], written: Scalar, picture: Picture) -> Any:
+def _shape_in_mode(box: list[float], written: Scalar, picture: Picture) -> Shape:
     modes = (
         m for i, m in enumerate(_BOX_MODES) if key_of(written) == i or m in str(written).upper()
     )
@@ -201,9 +215,9 @@ def _corners_in_mode(box: list[float], written: Scalar, picture: Picture) -> Any
     if mode is None or len(box) != 4 + (mode == "XYWHA_ABS"):
         raise ValueError(f"no bbox of {len(box)} numbers has the bbox_mode {written!r}")
     if mode == "XYWHA_ABS":  # its angle runs anticlockwise
-        return rectangle(from_centre(*box[:4]), -box[4]).corners
+        return rectangle(from_centre(*box[:4]), -box[4])
     if mode.endswith("REL"):
         if picture.size is None:
             raise ValueError(f"the bbox_mode {mode} needs the image's width and height")
         box = [value * side for value, side in zip(box, picture.size * 2, strict=True)]
-    return box if mode.startswith("XYXY") else from_corner(*box)
+    return Shape(box if mode.startswith("XYXY") else from_corner(*box))

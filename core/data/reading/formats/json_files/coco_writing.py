@@ -5,7 +5,11 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .....files import write_json
+from .....structures.keypoints import Skeleton
+from .....structures.rotated import as_drawn
 from ....records import Dataset, Record
 from ..common.files import relative_name
 
@@ -39,6 +43,9 @@ def write_for_cvat(path: Path, dataset: Dataset, description: str, pictures: Pat
     content = _content(pictures, dataset.classes, {"": dataset.records}, with_scores=True)
     for one in content["annotations"]:
         one["attributes"] = {"source": "auto"}
+        if (corners := one.pop("corners", None)) and not one["segmentation"]:
+            (x1, y1, x2, y2), one["attributes"]["rotation"] = as_drawn(np.reshape(corners, (4, 2)))
+            one["bbox"] = [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)]
     folder = relative_name(pictures, path.parent.resolve())
     _write(path, content, description=description, pictures=folder)
 
@@ -62,7 +69,34 @@ def _content(
         for row in _annotations(record.as_labelled(), hiding, with_scores):
             annotations.append({"id": len(annotations) + 1, "image_id": len(images), **row})
     categories = [{"id": place, "name": name} for place, name in enumerate(classes, 1)]
+    skeletons = next((one.skeletons for records in splits.values() for one in records), ())
+    for category, skeleton in zip(categories, skeletons, strict=False):
+        category |= _described(skeleton)
     return {"images": images, "categories": categories, "annotations": annotations}
+
+
+def _described(skeleton: Skeleton) -> dict[str, Any]:
+    """Return a category's keys for its keypoints. `flip_idx` and `sigmas` add to the names."""
+    if not skeleton:
+        return {}
+    links = [[start + 1, end + 1] for start, end in skeleton.links]
+    keys: dict[str, Any] = {"keypoints": list(skeleton.names), "skeleton": links}
+    by_names = Skeleton.of(skeleton.names)
+    keys |= {"flip_idx": skeleton.flips} if skeleton.flips != by_names.flips else {}
+    return keys | ({"sigmas": skeleton.sigmas} if skeleton.sigmas != by_names.sigmas else {})
+
+
+def _further(record: Record, row: int) -> dict[str, Any]:
+    """Return an annotation's keys for its rotated box, its keypoints and the maker of its mask."""
+    keys: dict[str, Any] = {}
+    if record.corners is not None:
+        keys["corners"] = record.corners[row].astype(float).round(4).ravel().tolist()
+    if record.keypoints is not None and (points := record.own_keypoints(row).tolist()):
+        keys["keypoints"] = [n for x, y, v in points for n in (round(x, 3), round(y, 3), int(v))]
+        keys["num_keypoints"] = sum(v > 0 for *_, v in points)
+    if record.model_masks is not None and record.model_masks[row]:
+        keys["model_mask"] = True
+    return keys
 
 
 def _implied(record: Record) -> tuple[list[list[float]], list[int]]:
@@ -95,6 +129,7 @@ def _annotations(
                 "segmentation": outline or [],  # CVAT's importer refuses an object without one
                 **({"score": round(float(record.scores[row]), 4)} if with_scores else {}),
                 **_those_set(more),
+                **_further(record, row),
             }
         )
     return rows

@@ -10,8 +10,9 @@ import numpy as np
 
 from .....media.images import SUFFIXES
 from .....problems import Problems
+from .....structures.keypoints import VISIBLE
 from ....splits import split_in_file_name
-from ...labels import Labels, Picture, Shape
+from ...labels import Labels, LoosePoints, Picture, Points, Shape
 from ...parsing import number, numbers, peek, read_json, stated_size, truth
 from ...tree import Tree
 from ..common.geometry import ellipse, from_corner, polygon, rectangle
@@ -167,9 +168,18 @@ def _add(picture: Picture, regions: list[_Object], place: int, labels: Labels) -
     for region in regions:
         labels.kind_from({key: region.get(key) for key in _UNUSED_KEYS})
         names: Any = next((region[key] for key in _CLASS_KEYS if region.get(key)), [])
-        if names and "keypointlabels" not in region and (shape := _shape(region, picture.size)):
+        if point := region.get("keypointlabels") or (region.get("type") == "keypoint" and names):
+            with labels.reading_points(picture.source, f"a keypoint of task {place}"):
+                x, y = (value / 100 for value in numbers(region, "x", "y"))
+                name = str(point if isinstance(point, str) else point[0]).strip()
+                points, parent = Points((name,), (x, y, VISIBLE)), region.get("parentID")
+                labels.loose_points.append(
+                    LoosePoints(index, points, parent and str(parent), place)
+                )
+        elif names and (shape := _shape(region, picture.size)):
             for name in [names] if isinstance(names, str) else names:
                 labels.add_shape(index, str(name).strip(), shape, place)
+                labels.take_points_of(index, str(region.get("id")))
         elif not names and _place_of(region) in classified:
             continue
         elif "original_width" in region or "sequence" in region:
@@ -217,4 +227,5 @@ def _shape(region: _Object, size: tuple[float, float] | None) -> Shape | None:
     else:
         corners = in_pixels(from_corner(x, y, a, b))
         turned = rectangle(corners, degrees, (corners[0], corners[1]))
-    return Shape(in_shares(turned.corners), [in_shares(part) for part in turned.outline or []])
+    outline = [in_shares(part) for part in turned.outline or []]
+    return Shape(in_shares(turned.corners), outline, turned.turned and in_shares(turned.turned))

@@ -12,15 +12,18 @@ import numpy as np
 
 from .....media.images import is_whole_png
 from .....problems import Problems
-from ...labels import ANY_CLASS, Labels, Picture, Shape
+from .....structures.keypoints import HIDDEN, VISIBLE, Skeleton
+from ...labels import ANY_CLASS, Labels, LoosePoints, Picture, Points, Shape
 from ...parsing import class_name, numbers, read_json, stated_size
 from ...tree import Tree
 from ..common.files import candidates, picture_files
-from ..common.geometry import ellipse, painted, polygon
+from ..common.geometry import ellipse, painted, polygon, rotated_box
 
 DESCRIPTION = "LabelMe's JSON"
 # What `rexdet label` adds: a picture's flag, and the box of a shape whose bounds are not its box.
 UNFINISHED, OWN_BOX = "rexdet_unfinished", "rexdet_box"
+SKELETONS = "rexdet_keypoints"  # a file's key: for each class, the fields of its `Skeleton`
+MODEL_MASK, HIDDEN_FLAG = "rexdet_model_mask", "hidden"  # flags of an outline, and of a point
 BACKGROUND, ANY_NAME = "_background_", "__ignore__"  # labels that are no classes
 _Object = dict[str, Any]
 
@@ -50,19 +53,47 @@ def _read_file(content: _Object, file: Path, split: str | None, labels: Labels) 
     if is_unfinished(content):
         labels.pictures[picture].labelled, labels.pictures[picture].unfinished = False, True
         return
-    objects: dict[object, tuple[str, Shape, int, int]] = {}
+    with labels.reading_points(file, f"`{SKELETONS}`"):
+        for name, fields in content.get(SKELETONS, {}).items():
+            labels.declare(name, Skeleton.of(**fields))
+    objects: dict[object, tuple[str, Shape, int, int, _Object]] = {}
     for place, one in enumerate(content["shapes"], 1):
         with labels.reading_entry(file, f"shape {place}"):
             name, shape = class_name(one["label"]), shape_of(one)
-            kind = labels.kind_from({**(one.get("flags") or {}), "difficult": one.get("difficult")})
+            if point := point_of(one):
+                points = Points((name,), point)
+                labels.loose_points.append(LoosePoints(picture, points, _group(one), place))
+                continue
+            flags = {**(one.get("flags") or {}), MODEL_MASK: None}
+            kind = labels.kind_from({**flags, "difficult": one.get("difficult")})
             if not shape or name == BACKGROUND:
                 labels.leave_out(file, f"shape {place}, a {one.get('shape_type')} of {name!r},")
                 continue
             key = object_key(one, shape, place)
             shape = extended(objects[key][1] if key in objects else None, shape, one)
-            objects[key] = name, shape, place, ANY_CLASS if name == ANY_NAME else kind
-    for name, shape, place, kind in objects.values():
+            objects[key] = name, shape, place, ANY_CLASS if name == ANY_NAME else kind, one
+    for name, shape, place, kind, one in objects.values():
         labels.add_shape(picture, name, shape, place, kind)
+        labels.take_points_of(picture, _group(one))
+        if (one.get("flags") or {}).get(MODEL_MASK) is True:
+            labels.set_detail(labels.last_row, model_mask=True)
+
+
+def _group(one: _Object) -> str | None:
+    return None if one.get("group_id") is None else str(one["group_id"])
+
+
+def point_of(one: _Object) -> tuple[float, float, int] | None:
+    """Return the x, y and visibility of an entry of `shapes`, or None if it is no single point.
+
+    X-AnyLabeling marks a hidden point as difficult.
+    """
+    if one.get("shape_type") != "point" or len(one["points"]) != 1:
+        return None
+    x, y = numbers(one["points"][0])
+    flags = {**(one.get("flags") or {}), "difficult": one.get("difficult")}
+    is_hidden = any(flags.get(flag) is True for flag in (HIDDEN_FLAG, "occluded", "difficult"))
+    return x, y, HIDDEN if is_hidden else VISIBLE
 
 
 def is_unfinished(content: _Object) -> bool:
@@ -89,8 +120,10 @@ def shape_of(one: _Object) -> Shape | None:
     """Return the box and the outline of an entry of `shapes`, or None for a point or a line."""
     kind = one.get("shape_type") or "polygon"
     points = numbers([value for point in one["points"] for value in point])
-    if kind in ("polygon", "rotation", "oriented_rectangle"):
+    if kind == "polygon":
         return polygon(points)
+    if kind in ("oriented_rectangle", "rotation"):  # the second is X-AnyLabeling's
+        return rotated_box(points)
     if kind == "rectangle":  # by any two opposite corners
         return Shape(polygon(points).corners)
     if kind == "circle":  # by its centre and a point on it

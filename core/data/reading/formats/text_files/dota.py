@@ -3,15 +3,19 @@
 import re
 from pathlib import Path
 
+from .....files import write_output
 from .....problems import Problems
+from .....structures.rotated import corners_of, turns_at_corners
+from ....records import Record
 from ...labels import DIFFICULT, PLAIN, Labels, Picture
 from ...parsing import numbers, read_lines, split_fields
 from ...tree import Tree
 from ..common.class_lists import is_class_list
 from ..common.files import GAP, NUMBER, candidates, picture_files, with_empty_folders
-from ..common.geometry import polygon
+from ..common.geometry import rotated_box
 
 DESCRIPTION = "DOTA's labelTxt"
+PICTURES = "{split}/images"
 _HEADING = re.compile(r"(?i)\W*(imagesource|gsd|acquisition dates?)\b")
 
 
@@ -40,4 +44,18 @@ def _add(fields: list[str], picture: int, line: int, labels: Labels) -> None:
     # DOTA's own tools write 2 for an object that the edge of a tile cuts.
     has_flag = len(words) > 1 and re.fullmatch(r"[012]([.,]0*)?", words[-1])
     kind = DIFFICULT if has_flag and not words.pop().startswith("0") else PLAIN
-    labels.add_shape(picture, " ".join(words), polygon(numbers(corners)), line, kind)
+    labels.add_shape(picture, " ".join(words), rotated_box(numbers(corners)), line, kind)
+
+
+def write(folder: Path, classes: list[str], splits: dict[str, list[Record]]) -> None:
+    """Write a DOTA data set, with the corners clockwise. Any ignored box is a difficult one."""
+    for split, records in splits.items():
+        for record in records:
+            corners = corners_of(record.boxes) if record.corners is None else record.corners
+            rows = []
+            for name, points, ignored in zip(record.names, corners, record.ignore, strict=True):
+                clockwise = points if turns_at_corners(points).sum() >= 0 else points[[0, 3, 2, 1]]
+                values = (f"{value:.2f}" for value in clockwise.ravel())
+                rows.append(" ".join([*values, *name.split(), f"{ignored:d}\n"]))
+            file = folder / split / "labelTxt" / f"{record.image.stem}.txt"
+            write_output(file, "".join(rows).encode())

@@ -13,14 +13,15 @@ from .....errors import InputError, some_of
 from .....files import write_output
 from .....problems import DataError, Problems
 from .....structures.outlines import one_polygon
-from ....records import Record
+from ....records import Dataset, Record
 from ...labels import Labels
 from ...parsing import peek, read_yaml
 from ...tree import Tree
 from ..common.class_lists import ClassLists, find_class_lists, is_class_list
 from .yolo_layout import Layout
 from .yolo_marks import Marks, write_list
-from .yolo_rows import begins_with_a_row, have_keypoints, read_rows
+from .yolo_pose import pose_in_yaml, pose_rows, pose_settings
+from .yolo_rows import begins_with_a_row, pose_of, read_rows
 from .yolo_settings import (
     is_yaml,
     list_files,
@@ -93,9 +94,8 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
             layout.add_list(source, split)
     layout.finish()
 
-    @cache
-    def is_pose() -> bool:
-        return "kpt_shape" in settings or have_keypoints([f for _, f in layout.entries if f])
+    stated = pose_in_yaml(file, settings, labels)
+    pose = cache(lambda: stated or pose_of([one for _, one in layout.entries if one]))
 
     marks = Marks()
     for picture, label_file in layout.entries:
@@ -103,7 +103,7 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
         if label_file:
             with labels.noting_errors(label_file):
                 picture.by_model = marks.by_model(label_file)
-                read_rows(label_file, index, names, is_pose, labels)
+                read_rows(label_file, index, names, pose, labels)
     return labels
 
 
@@ -112,7 +112,9 @@ def write(folder: Path, classes: list[str], splits: dict[str, list[Record]]) -> 
     folders = {split: PICTURES.format(split=split) for split in splits}
     # Ultralytics refuses a file that lacks either key.
     settings = {"train": None, "val": None, **folders, "names": dict(enumerate(classes))}
-    outlined = has_polygons(record for records in splits.values() for record in records)
+    everything = Dataset(classes, [record for records in splits.values() for record in records])
+    settings |= pose_settings(everything.skeletons)
+    outlined = has_polygons(everything.records)
     text = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
     write_output(folder / "data.yaml", text.encode())
     by_model = []
@@ -126,25 +128,31 @@ def write(folder: Path, classes: list[str], splits: dict[str, list[Record]]) -> 
 
 
 def has_polygons(records: Iterable[Record]) -> bool:
-    """Tell whether any object that is written has an outline.
+    """Tell whether any object is written as a polygon: one with an outline or a rotated box.
 
-    Then all are written as polygons, for Ultralytics drops those of a set that has a plain box.
+    Then all are, for Ultralytics drops those of a set that has a plain box. A row with keypoints
+    has room for neither.
     """
-    return any(any(_polygons(record[~record.ignore])) for record in records)
+    return any(not one.skeletons and any(_polygons(one[~one.ignore])) for one in records)
 
 
 def _polygons(record: Record) -> list[list[float]]:
-    return [one_polygon(outline, record.width, record.height) for outline in record.outlines()]
+    size = record.width, record.height
+    if record.corners is None:
+        return [one_polygon(outline, *size) for outline in record.outlines()]
+    each = zip(record.drawn_outlines(), record.corners.reshape(-1, 8).tolist(), strict=True)
+    return [one_polygon(outline, *size) or corners for outline, corners in each]
 
 
 def _rows(record: Record, outlined: bool) -> str:
     size, polygons, rows = [record.width, record.height], _polygons(record), []
-    for label, box, points in zip(record.labels, record.boxes.tolist(), polygons, strict=True):
+    each = zip(record.labels, record.boxes.tolist(), polygons, pose_rows(record), strict=True)
+    for label, box, points, keypoints in each:
         x1, y1, x2, y2 = box
         if outlined:
             values = points or [x1, y1, x2, y1, x2, y2, x1, y2]
         else:
             values = [(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1]
         shares = (f"{value / size[place % 2]:.8f}" for place, value in enumerate(values))
-        rows.append(f"{label} {' '.join(shares)}\n")
+        rows.append(f"{label} {' '.join(shares)}{keypoints}\n")
     return "".join(rows)

@@ -1,13 +1,16 @@
 """The rows of YOLO's label files: a box, a polygon, or a box with keypoints."""
 
 import re
+from array import array
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+from .....structures.keypoints import VISIBLE, Skeleton, numbered
 from ...cleaning import LARGEST_SHARE
-from ...labels import Labels, Shape
+from ...labels import Labels, Points, Shape
 from ...parsing import number, numbers, peek, read_lines, split_fields
 from ..common.class_lists import ClassLists
 from ..common.geometry import from_centre, polygon
@@ -15,33 +18,60 @@ from ..common.geometry import from_centre, polygon
 _REACH = 0.6  # of a box's size, from its centre: a keypoint may lie just outside it
 
 
+class Pose(NamedTuple):
+    """How the rows of a set have their keypoints."""
+
+    step: int  # values for each: x and y, and perhaps a visibility
+    count: int | None = None  # of points, if the set states it
+
+
 def read_rows(
-    file: Path, picture: int, names: ClassLists, is_pose: Callable[[], bool], labels: Labels
+    file: Path, picture: int, names: ClassLists, pose: Callable[[], Pose | None], labels: Labels
 ) -> None:
-    """Add the rows `class cx cy w h` and `class x y x y ...`, all in shares of the size."""
+    """Add the rows `class cx cy w h`, perhaps with keypoints, and `class x y x y ...`.
+
+    All are in shares of the picture's size.
+    """
     folder = file.parent
     for line, fields in _rows(file):
         with labels.noting_errors(file, line):
             index, *values = map(number, fields)
             name = names.name(index, folder)
-            if len(values) > 5 and is_pose():
-                labels.unused["keypoints"] += 1
-                del values[4:]
+            points = []
+            if len(values) > 5 and pose():
+                values, points = values[:4], values[4:]
             elif len(values) == 5:
                 message = "the sixth value, a score or a track's number, is not used"
                 labels.problems.warn("extra-value", file, message, line)
                 del values[4:]
             labels.add_shape(picture, name, _shape(values), line)
+            if points and (layout := pose()):
+                with labels.reading_points(file, "the keypoints", line):
+                    declared = labels.skeletons.get(name)
+                    labels.set_detail(labels.last_row, points=_points(points, layout, declared))
 
 
-def have_keypoints(files: list[Path]) -> bool:
-    """Tell whether every long row is a box and then keypoints, all written in one way.
+def _points(values: list[float], pose: Pose, declared: list[Skeleton] | None) -> Points | None:
+    """Return a row's keypoints. With no visibility, one at 0, 0 or below is unlabelled."""
+    count, rest = divmod(len(values), pose.step)
+    if rest or count != (pose.count or count):
+        shape = [pose.count, pose.step]
+        raise ValueError(f"the row has {len(values)} values for them, but `kpt_shape` is {shape}")
+    if pose.step == 2:
+        pairs = zip(values[::2], values[1::2], strict=True)
+        values = [v for x, y in pairs for v in (x, y, VISIBLE * (min(x, y) >= 0 < max(x, y)))]
+    names = declared[0].names if declared else numbered(count)
+    return Points(names, array("d", values[: 3 * len(names)])) if names else None
+
+
+def pose_of(files: list[Path]) -> Pose | None:
+    """Return the way in which every long row is a box and then keypoints, if there is one.
 
     A polygon can look so, but hardly three of them and no other.
     """
-    evidence: dict[Callable[[list[float]], int | None], int] = dict.fromkeys(
-        [_with_visibility, partial(_in_their_box, 2), partial(_in_their_box, 3)], 0
-    )
+    steps: dict[Callable[[list[float]], int | None], int]
+    steps = {_with_visibility: 3, partial(_in_their_box, 3): 3, partial(_in_their_box, 2): 2}
+    evidence = dict.fromkeys(steps, 0)
     for file in files:
         with suppress(ValueError):  # which is reported when the file is read
             for _, fields in _rows(file):
@@ -51,8 +81,9 @@ def have_keypoints(files: list[Path]) -> bool:
                         way: evidence[way] + n for way, n in weights.items() if n is not None
                     }
                     if not evidence:
-                        return False
-    return max(evidence.values()) >= 3
+                        return None
+    likeliest = max(evidence, key=evidence.__getitem__)
+    return Pose(steps[likeliest]) if evidence[likeliest] >= 3 else None
 
 
 def _with_visibility(values: list[float]) -> int | None:

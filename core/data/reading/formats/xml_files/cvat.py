@@ -12,6 +12,7 @@ import numpy as np
 
 from ..... import limits
 from .....problems import Problems
+from .....structures.keypoints import Skeleton
 from .....structures.outlines import one_polygon
 from ....records import Record
 from ....splits import split_in_file_name, split_named
@@ -20,10 +21,12 @@ from ...parsing import number, numbers, peek, read_xml, stated_size, truth
 from ...tree import Tree
 from ..common.files import add_frames, write_xml
 from ..common.geometry import ellipse, from_corner, painted, polygon, rectangle
+from . import cvat_skeletons
 from .cvat_marks import CORNER_KEYS, is_untouched
 
 DESCRIPTION = "CVAT annotations.xml"
 PICTURES = "images/{split}"
+_Skeletons = dict[str, Skeleton]  # by their labels
 
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
@@ -43,10 +46,11 @@ def read(files: list[Path], tree: Tree, problems: Problems) -> Labels:
             declared += [(name.text or "").strip() for name in root.iterfind(".//label/name")]
             way = root.findtext("meta/pictures")  # in labels that were written to be corrected
             elsewhere = [str(file.parent / way)] if way else []
+            skeletons = cvat_skeletons.declared_skeletons(root, file, labels)
             for image in root.iterfind("image"):
-                _read_image(image, file, elsewhere, split, labels)
+                _read_image(image, file, elsewhere, split, skeletons, labels)
             if root.find("track") is not None:
-                _read_tracks(root, file, split, labels)
+                _read_tracks(root, file, split, skeletons, labels)
             if any(picture.untouched for picture in labels.pictures[first:]):
                 # Then nothing shows that a person has looked at the pictures with no shapes either.
                 with_shapes = set(labels.boxes[first_box + PICTURE :: len(COLUMNS)])
@@ -63,7 +67,12 @@ def _picture(file: Path, subset: str, split: str | None) -> Picture:
 
 
 def _read_image(
-    image: Any, file: Path, elsewhere: list[str], split: str | None, labels: Labels
+    image: Any,
+    file: Path,
+    elsewhere: list[str],
+    split: str | None,
+    skeletons: _Skeletons,
+    labels: Labels,
 ) -> None:
     picture = _picture(file, subset := image.get("subset", ""), split)
     if subset not in ("", "default") and not split_named(subset):
@@ -77,10 +86,12 @@ def _read_image(
     picture.untouched = is_untouched((shape, shape) for shape in image)
     index = labels.add_picture(picture)
     for shape in image:
-        _add(shape, shape, index, labels)
+        _add(shape, shape, index, skeletons, labels)
 
 
-def _read_tracks(root: Any, file: Path, split: str | None, labels: Labels) -> None:
+def _read_tracks(
+    root: Any, file: Path, split: str | None, skeletons: _Skeletons, labels: Labels
+) -> None:
     tracks = root.findall("track")
     if root.find("image") is not None or len({track.get("task_id") for track in tracks}) > 1:
         raise ValueError(
@@ -112,16 +123,19 @@ def _read_tracks(root: Any, file: Path, split: str | None, labels: Labels) -> No
     for frame, index in add_frames(labels, names, like).items():
         labels.pictures[index].untouched = is_untouched(shapes[frame])
         for shape, track in shapes[frame]:
-            _add(shape, track, index, labels)
+            _add(shape, track, index, skeletons, labels)
 
 
-def _add(element: Any, owner: Any, picture: int, labels: Labels) -> None:
+def _add(element: Any, owner: Any, picture: int, skeletons: _Skeletons, labels: Labels) -> None:
     """Add a shape. Its `owner`, which has its class and group, is its track or else itself."""
     name, group = owner.get("label", "").strip(), owner.get("group_id", "").strip()
+    group = None if group in ("", "0") else group
     file = labels.pictures[picture].source
     with labels.noting_errors(file, element.line):
         if element.tag == "tag":
             labels.unused["<tag>"] += 1
+        elif element.tag in cvat_skeletons.TAGS:
+            cvat_skeletons.add_points(element, name, group, picture, skeletons.get(name), labels)
         elif not (shape := _shape(element)):
             labels.leave_out(file, f"a <{element.tag}>", element.line)
         elif not name:
@@ -130,7 +144,7 @@ def _add(element: Any, owner: Any, picture: int, labels: Labels) -> None:
             attributes = {one.get("name", ""): one.text for one in element.iterfind("attribute")}
             kind = labels.kind_from(attributes | {"occluded": element.get("occluded")})
             labels.add_shape(picture, name, shape, element.line, kind)
-            if group not in ("", "0"):
+            if group:
                 labels.put_in_group(picture, name, group)
 
 
@@ -186,6 +200,9 @@ def annotations(classes: list[str], named: list[tuple[str, str, Record]]) -> Ele
         SubElement(label := SubElement(declared, "label"), "name").text = name
         if has_ignored:
             _declare_flags(label)
+    for name, skeleton in zip(classes, named[0][2].skeletons if named else (), strict=False):
+        if skeleton:
+            cvat_skeletons.declare_skeleton(declared, name, skeleton)
     for place, (file_name, split, record) in enumerate(named):
         image = SubElement(root, "image", id=str(place), name=file_name)
         image.attrib |= {"subset": split} if split else {}
@@ -198,6 +215,9 @@ def annotations(classes: list[str], named: list[tuple[str, str, Record]]) -> Ele
             if record.ignore[row]:
                 flag = "is_crowd" if record.crowd[row] else "difficult"
                 SubElement(shape, "attribute", name=flag).text = "true"
+            if record.named_keypoints(row):
+                shape.set("group_id", group := str(row + 1))
+                cvat_skeletons.write_skeleton(image, record, row, source=source, group_id=group)
     return root
 
 
@@ -216,8 +236,10 @@ def _drawn(record: Record, row: int) -> tuple[str, dict[str, str]]:
 
     A mask is traced along its pixels' edges, as CVAT's import of a project passes over `<mask>`.
     """
-    outline = None if record.segmentations is None else record.segmentations[row]
+    [outline] = record[row].drawn_outlines()
     if points := one_polygon(outline, record.width, record.height, tolerance=0):
         pairs = zip(points[::2], points[1::2], strict=True)
         return "polygon", {"points": ";".join(f"{x:.3f},{y:.3f}" for x, y in pairs)}
-    return "box", {tag: f"{x:.3f}" for tag, x in zip(CORNER_KEYS, record.boxes[row], strict=True)}
+    box, degrees = record.drawn_box(row)
+    place = {tag: f"{x:.3f}" for tag, x in zip(CORNER_KEYS, box, strict=True)}
+    return "box", place | ({"rotation": f"{degrees:.2f}"} if degrees else {})

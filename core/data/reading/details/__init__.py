@@ -1,0 +1,1 @@
+"""What objects have beyond a box and an outline, from the labels as written to columns."""
