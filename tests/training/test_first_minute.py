@@ -44,12 +44,20 @@ def test_a_resume_with_no_config_goes_on_with_a_run_of_the_earlier_default(out, 
     assert [row["loss"] for row in updates(folder)] == pytest.approx(expected, rel=1e-2)
 
 
-@pytest.mark.parametrize("name", ["rexdet_dino", "rexdet_fast", "rexdet_masks", "ssd_r18"])
+@pytest.mark.parametrize("name", ["rexdet_dino", "rexdet_fast", "mask_rcnn_r18_fpn", "ssd_r18"])
 def test_init_with_no_config_takes_that_runs_recipe(name, tmp_path):
     stored = load_config(name, ["epochs=3", "image_size=640"]).as_stored()
     (tmp_path / "config.json").write_text(json.dumps(stored))
     assert choose_recipe([], {}, init=tmp_path)[0] == name
     assert choose_recipe([f"init={tmp_path}"], {})[0] == name
+
+
+@pytest.mark.parametrize("had", ["true", "false"])
+def test_init_with_no_config_lets_the_new_labels_decide_on_masks(had, tmp_path):
+    stored = load_config("rexdet_fast", [f"model.masks={had}"]).as_stored()
+    (tmp_path / "config.json").write_text(json.dumps(stored))
+    name, config = choose_recipe([], {}, init=tmp_path)
+    assert (name, config.model.masks) == ("rexdet_fast", "auto")
 
 
 @pytest.mark.parametrize(
@@ -67,7 +75,8 @@ def test_with_no_config_a_budget_picks_the_recipe(given, threads, expected, shap
     assert choose_recipe([*given.split(), "devices=cpu"], {}, data=shapes)[0] == expected
 
 
-def test_a_resume_finds_the_run_that_its_budget_picked_beside_a_longer_one(shapes, monkeypatch):
+def test_a_resume_finds_the_run_that_its_budget_picked(shapes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(budget, "thread_count", lambda: 2)
     for name in ("rexdet_dino", "rexdet_fast"):
         (folder := Path("runs", f"{name}-{shapes.name}")).mkdir(parents=True)

@@ -52,6 +52,8 @@ def choose_recipe(
     if start:
         logger.info("No config is given, so the detector of %s trains as in %s", given.init, name)
     detector = {key: start[key] for key in start if key.startswith(_OF_THE_DETECTOR)}
+    for switch in load_config(name).model.switches("auto"):  # which the new labels settle
+        detector.pop(f"model.{switch}", None)
     if start.get("image_size") and not start.get("object_size"):
         detector["image_size"] = start["image_size"]
     return name, Request.of(name, [], {}).config(detector)
@@ -85,7 +87,7 @@ def _nearest_recipe(stored: Mapping[str, Any]) -> str:
     def distance(name: str) -> tuple[bool, bool, int]:
         own = dict(flatten(resolve(load_config(name)).as_stored()))
         has_dino = [one.get("model.backbone.name") == "dinov2" for one in (own, stored)]
-        differing = [key for key in stored if own.get(key) != stored[key]]
+        differing = [key for key in stored if own.get(key) not in (stored[key], "auto")]
         return "model.detector" in differing, has_dino[0] != has_dino[1], len(differing)
 
     others = [name for name in shipped_configs() if name != "demo"]  # which makes its own data
