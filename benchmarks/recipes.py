@@ -35,6 +35,7 @@ from rexdet.core.runtime.sessions import open_session
 
 RECIPES = ["rexdet_dino", "rexdet_student", "rexdet_r18", "rexdet_fast"]
 PARTS = ["predict", "yolo"]  # besides the training of the recipes
+BOXES = "model.masks=false"  # as the rival has, also where the labels are polygons
 TIMED_PICTURES = 20
 YOLO_SIZE = (480, 640)
 Figures = dict[str, float]
@@ -71,7 +72,7 @@ def train(recipe: str, data: Path, seed: int, arguments: Namespace) -> Path:
     def measure() -> Figures:
         shutil.rmtree(run, ignore_errors=True)
         with run.with_suffix(".log").open("w") as log:
-            words = list(map(str, [*line, "--set", f"seed={seed}", *arguments.set]))
+            words = list(map(str, [*line, "--set", f"seed={seed}", BOXES, *arguments.set]))
             options = {"stdout": log, "stderr": log, "env": with_cache(cache)}
             times = timed(lambda: subprocess.run(words, check=True, **options))
         rows = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
