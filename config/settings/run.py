@@ -83,6 +83,9 @@ class SpectralSettings(Section):
 
 class AugmentSettings(Section):
     flip: Share = Augmentation.flip
+    flip_vertical: Share = Augmentation.flip_vertical
+    turn: float = Field(Augmentation.turn, ge=0, le=180)  # degrees, either way
+    quarter_turn: Share = Augmentation.quarter_turn
     scale: float = Field(Augmentation.scale, ge=0, le=10)
     shift: Share = Augmentation.shift
     hue: Share = Augmentation.hue

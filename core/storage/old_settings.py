@@ -27,12 +27,17 @@ _BEFORE_THEY_EXISTED = {
     "augment.warp": False,
     "augment.dropout": 0.0,
     "augment.focus": 0.0,
+    "augment.flip_vertical": 0.0,
+    "augment.turn": 0.0,
+    "augment.quarter_turn": 0.0,
 }
 _OF_DETECTORS: dict[str, dict[str, Any]] = {
     "RexDet": {
         "model.bins": 0,
         "model.voting": False,
         "model.masks": False,
+        "model.rotated": False,
+        "model.keypoints": False,
         "model.exclusive_classes": False,
     },
     "RCNN": {"model.masks": False},

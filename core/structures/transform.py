@@ -136,10 +136,15 @@ class Transform:
         return replace(objects, width=int(self.size[0]), height=int(self.size[1]), **moved)
 
 
-def clip(objects: _Objects) -> _Objects:
-    """Cut the objects at the edges of their picture. One that is outside gets an empty box."""
+def clip(objects: _Objects, bounds: np.ndarray | None = None) -> _Objects:
+    """Cut the objects at the edges of their picture. One that is outside gets an empty box.
+
+    With `bounds`, (N, 4) within the picture, each box is cut to its own as well.
+    """
     corners = objects.boxes.reshape(-1, 2, 2)
     inside = corners.clip(0, np.array([objects.width, objects.height], corners.dtype))
+    if bounds is not None:
+        inside = inside.clip(bounds[:, None, :2], bounds[:, None, 2:]).astype(inside.dtype)
     cut: Any = {
         name: rule(objects, inside.reshape(-1, 4))
         for name, rule in _CLIP_RULES.items()

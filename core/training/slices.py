@@ -11,6 +11,7 @@ from mxnet.ndarray import NDArray
 
 from ..backend.arrays import from_host
 from ..data import Batch
+from ..data.loading.batch import OPTIONAL_COLUMNS
 from ..data.loading.outlines import MASK_SIDE
 from ..distributed.sync_norm import GRAPH_LOCK, Synchroniser, one_graph_at_a_time
 from ..models.detector import Detector
@@ -89,6 +90,7 @@ def _to_device(batch: Batch, rows: np.ndarray, context: mx.Context) -> Batch:
         return nd.array(array[part], ctx=context, dtype=dtype)
 
     labels = move(batch.labels)
+    columns = {name: getattr(batch, name) for name in OPTIONAL_COLUMNS}
     return Batch(
         move(batch.images, batch.images.dtype),
         move(batch.boxes),
@@ -100,4 +102,5 @@ def _to_device(batch: Batch, rows: np.ndarray, context: mx.Context) -> Batch:
         [from_host(x[part], context) for x in batch.features],
         None if batch.masks is None else move(batch.masks) / 255,
         None if batch.outlined is None else move(batch.outlined),
+        **{name: move(column) for name, column in columns.items() if column is not None},
     )

@@ -25,6 +25,24 @@ class Augmentation:
     warp: bool = False  # zoom, shift and recolour each view anew; its features go along
     dropout: float = 0.0  # share of the deepest cached features' channels that an image lacks
     focus: float = 0.0  # chance that a crop is placed on an object, more often a rare class's
+    flip_vertical: float = 0.0  # chance of swapping top and bottom
+    turn: float = 0.0  # turn by up to so many degrees, either way
+    quarter_turn: float = 0.0  # chance of turning by a right angle as well, either way
+
+    @property
+    def reorients(self) -> bool:
+        """Whether the top of a picture may come to lie elsewhere."""
+        return bool(self.flip_vertical or self.turn or self.quarter_turn)
+
+    def degrees(self, rng: np.random.Generator) -> float:
+        """Choose how far to turn a picture. A setting that is off draws no random number."""
+        degrees = rng.uniform(-self.turn, self.turn) if self.turn else 0.0
+        if self.quarter_turn and rng.random() < self.quarter_turn:
+            degrees += rng.choice([-90, 90])
+        return degrees
+
+    def wants_upside_down(self, rng: np.random.Generator) -> bool:
+        return bool(self.flip_vertical) and rng.random() < self.flip_vertical
 
     def is_late(self, epoch: int) -> bool:
         """Tell whether this is one of the last epochs, which have no mosaics, dropout or warps.
@@ -54,7 +72,7 @@ class Augmentation:
         return Sample(self.recolour(canvas, rng), type(parts[0]).concatenate(parts))
 
     def _place(self, source: Sample, size: tuple[int, int], rng: np.random.Generator) -> Sample:
-        """Zoom, shift and perhaps mirror `source` into a window of `size`."""
+        """Zoom, shift and perhaps mirror and turn `source` into a window of `size`."""
         window = np.array(size, float)
         zoom = (1 + self.scale) ** rng.uniform(-1, 1)
         extent = np.array(size_of(source.image)) * zoom
@@ -63,6 +81,10 @@ class Augmentation:
         transform = Transform(size, (zoom, zoom), offset)
         if rng.random() < self.flip:
             transform = Transform(size, (-zoom, zoom), (offset[0] + extent[0], offset[1]))
+        if self.wants_upside_down(rng):
+            transform = Transform.flip(size_of(source.image)).then(transform)
+        if degrees := self.degrees(rng):
+            transform = transform.then(Transform.turn(degrees, size))
         return Sample(
             warp_picture(source.image, transform), keep_visible(transform(source.objects))
         )

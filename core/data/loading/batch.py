@@ -24,6 +24,12 @@ class Batch(NamedTuple):
     masks: Any = None
     outlined: Any = None  # (B, M) float32; 1 where an object that is not ignored has a mask
     soft_targets: Any = None  # a teacher's `soft_targets` for these images, which the loop adds
+    corners: Any = None  # (B, M, 4, 2) float32: the rotated boxes, where the data set has them
+    keypoints: Any = None  # (B, M, K, 3) float32: x, y and visibility, which is 0 for no point
+
+
+# The columns of `Instances` that a batch has under the same names, if its samples have them.
+OPTIONAL_COLUMNS = ("corners", "keypoints")
 
 
 class Sample(NamedTuple):
@@ -37,15 +43,19 @@ def collate(
 ) -> Batch:
     most = max(len(sample.objects) for sample in samples)
     rows = max(8, 1 << (most - 1).bit_length())  # a power of two keeps the shapes few
-    boxes = np.zeros((len(samples), rows, 4), np.float32)
-    labels = np.full((len(samples), rows), -1, np.float32)
-    ignore = np.zeros((len(samples), rows), np.float32)
-    for i, sample in enumerate(samples):
-        count = len(sample.objects)
-        boxes[i, :count] = sample.objects.boxes
-        labels[i, :count] = sample.objects.labels
-        ignore[i, :count] = sample.objects.ignore
+
+    def padded(name: str, filler: int = 0) -> Any:
+        columns = [getattr(sample.objects, name) for sample in samples]
+        if columns[0] is None:
+            return None
+        stacked = np.full((len(samples), rows, *columns[0].shape[1:]), filler, np.float32)
+        for target, column in zip(stacked, columns, strict=True):
+            target[: len(column)] = column
+        return stacked
+
+    boxes, labels, ignore = padded("boxes"), padded("labels", -1), padded("ignore")
     images = np.stack([sample.image for sample in samples])
     features = [np.stack(level) for level in zip(*(x.features for x in samples), strict=True)]
     weights = class_weights[labels.astype(int)]
-    return Batch(images, boxes, labels, ignore, np.array(seeds), files, weights, features or ())
+    batch = Batch(images, boxes, labels, ignore, np.array(seeds), files, weights, features or ())
+    return batch._replace(**{name: padded(name) for name in OPTIONAL_COLUMNS})

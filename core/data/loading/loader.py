@@ -2,10 +2,12 @@
 
 import weakref
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...errors import InputError, some_of
 from ...limits import MB
 from ...media.framing import STRIDE, Framing
+from ...structures.keypoints import can_mirror
 from ..records import Dataset
 from .augment import Augmentation
 from .batch import Batch
@@ -31,7 +33,9 @@ class TrainLoader:
 
     With `tile`, a sample is a window of so many pixels of the original picture, resized as a
     picture is. Decoded pictures beyond `cache_mb` then wait on the disk, up to `disk_cache_gb`.
-    With `masks`, batches have `masks` and `outlined`.
+    With `masks`, batches have `masks` and `outlined`. They have the data set's `corners` and
+    `keypoints`, if any. With `keypoints`, those are to be learnt: then no picture is mirrored
+    unless it is known which points that swaps.
     """
 
     def __init__(
@@ -52,6 +56,7 @@ class TrainLoader:
         masks: bool = False,
         disk_cache_gb: float = 20,
         labelled_share: float = 0.0,
+        keypoints: bool = False,
     ) -> None:
         if not dataset.records:
             raise InputError("there are no pictures to train on")
@@ -66,14 +71,17 @@ class TrainLoader:
         self.image_size, self.tile = image_size, tile
         self.share = (0, 1)  # it makes part i of n of each batch; `fit` sets this
         framing = Framing.of(image_size, canvas_size)
-        self.windows = windows = Windows(dataset.records, tile, masks, labelled_share)
+        augmentation = augmentation or Augmentation()
+        if keypoints and not can_mirror(dataset.skeletons):
+            augmentation = replace(augmentation, flip=0.0, flip_vertical=0.0)
+        self.windows = windows = Windows(
+            dataset.records, tile, masks, labelled_share, masks and augmentation.reorients
+        )
         self._sampler = Sampler(
             windows, batch_size, framing, seed, repeat_threshold, fill_last_batch
         )
         weights = class_weights(dataset, class_balance)
-        self._options = SampleOptions(
-            image_size, augmentation or Augmentation(), seed, weights, masks
-        )
+        self._options = SampleOptions(image_size, augmentation, seed, weights, masks)
         self._disk_bytes = round(disk_cache_gb * 1024 * MB)
         store = PictureStore(windows, cache_mb * MB // max(workers, 1), self._disk_bytes)
         self._maker = BatchMaker(windows, store, self._options)

@@ -32,6 +32,13 @@ class Rasteriser:
         outlined = np.zeros((len(images), rows), np.float32)
         for i, pieces in enumerate(images):
             assert isinstance(pieces, Pieces)
+            if pieces.segmentations is not None:  # they were moved with a picture that may turn
+                for j in np.flatnonzero(~pieces.ignore):
+                    outline, corners = pieces.segmentations[j], pieces.boxes[j].reshape(2, 2)
+                    draw: Any = _of_runs if isinstance(outline, dict) else _of_polygons
+                    if outline and (mask := draw(outline, corners)) is not None:
+                        masks[i, j], outlined[i, j] = mask, 1
+                continue
             each = zip(pieces.origins.tolist(), pieces.shares.tolist(), pieces.ignore, strict=True)
             for j, ((index, row), (x1, y1, x2, y2), ignored) in enumerate(each):
                 shares = (min(x1, x2), y1, max(x1, x2), y2)

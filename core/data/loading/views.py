@@ -4,7 +4,8 @@ A view is a picture at one scale, perhaps mirrored. Crops and mosaics follow the
 coarsest feature map, so they take the features as they are, with no resampling. With `warp`, the
 pixels and boxes are zoomed and shifted freely, and the features are interpolated. That suits only
 a detector that finds the edges in the pixels. Features are never mirrored, as they tell on which
-side of their cell an edge lies.
+side of their cell an edge lies. For that reason too, only `warp` turns them. Without it, each view
+but the first is turned by an angle of its own before its features are computed.
 """
 
 import hashlib
@@ -16,7 +17,7 @@ import cv2
 import numpy as np
 
 from ...media.framing import STRIDE, Framing
-from ...media.images import PAD_VALUE, fitted_size, read_header
+from ...media.images import PAD_VALUE, fitted_size, read_header, size_of
 from ...problems import DataError
 from ...structures.boxes import box_centres
 from ...structures.instances import Instances
@@ -57,11 +58,12 @@ class Pixels:
 
 @dataclass(frozen=True)
 class View:
-    """A window of a picture at one fixed scale, perhaps mirrored."""
+    """A window of a picture at one fixed scale, perhaps mirrored and then turned."""
 
     window: Window
     size: int  # its longer side
     mirrored: bool
+    degrees: float = 0.0
 
     @property
     def index(self) -> int:
@@ -146,10 +148,18 @@ class ViewMaker(Maker):
     def _warp(
         self, view: View, window: np.ndarray, cell: int, rng: np.random.Generator
     ) -> Transform:
-        """Choose a zoom for the view, and a place off the cells' grid."""
+        """Choose a zoom and a turn for the view, and a place off the cells' grid."""
         zoom = (1 + self._augmentation.scale) ** rng.uniform(-1, 1)
         offset = self._offset(view, window / zoom, rng) * zoom + rng.uniform(-0.5, 0.5, 2) * cell
-        return Transform(window, (zoom, zoom), np.rint(offset))
+        transform = Transform(window, (zoom, zoom), np.rint(offset))
+        if degrees := self._degrees(rng):
+            return transform.then(Transform.turn(degrees, window))
+        return transform
+
+    def _degrees(self, rng: np.random.Generator) -> float:
+        """Choose a view's turn. Half a turn makes a mirrored view one that is upside down."""
+        given = self._augmentation
+        return given.degrees(rng) + (180 if given.flip and given.wants_upside_down(rng) else 0)
 
     def _offset(self, view: View, window: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Choose where the view's corner goes in a window of this width and height."""
@@ -174,7 +184,12 @@ class ViewMaker(Maker):
             window = self.windows.near(
                 index, np.random.default_rng([*window.corner, *window.size, number])
             )
-        return View(window, self._sizes[number], number % 2 == 1 and self._augmentation.flip > 0)
+        given = self._augmentation
+        mirrored = number % 2 == 1 and (given.flip > 0 or given.flip_vertical > 0)
+        degrees = 180.0 if mirrored and not given.flip else 0.0
+        if number and given.reorients and not given.warp:
+            degrees += self._degrees(np.random.default_rng([index, number]))
+        return View(window, self._sizes[number], mirrored, float(degrees))
 
     def _key(self, view: View) -> bytes:
         if (index := view.index) not in self._digests:
@@ -189,20 +204,29 @@ class ViewMaker(Maker):
             () if self.windows.is_whole(view.window) else (*view.window.corner, *view.window.size)
         )
         details = (view.size, view.mirrored, cv2.__version__, *place)
+        details += (view.degrees,) if view.degrees else ()
         return self._digests[index] + repr(details).encode()
 
     def _canvas(self, view: View) -> np.ndarray:
         fitted = self.store.fitted(view.window, view.size)
         width, height = self.canvas_size(view)
+        fitted = fitted[:, ::-1] if view.mirrored else fitted
+        if view.degrees:
+            return warp_picture(fitted, self._turn(view, size_of(fitted)))
         canvas = np.full((height, width, 3), PAD_VALUE, np.uint8)
-        canvas[: fitted.shape[0], : fitted.shape[1]] = fitted[:, ::-1] if view.mirrored else fitted
+        canvas[: fitted.shape[0], : fitted.shape[1]] = fitted
         return canvas
 
     def _objects(self, view: View) -> Instances:
         """Return the view's objects, in pixels of its canvas."""
         size = fitted_size(view.window.width, view.window.height, view.size)
         objects = self.windows.objects(view.window, size)
-        return Transform.mirror(size)(objects) if view.mirrored else objects
+        objects = Transform.mirror(size)(objects) if view.mirrored else objects
+        return keep_visible(self._turn(view, size)(objects)) if view.degrees else objects
+
+    def _turn(self, view: View, size: tuple[int, int]) -> Transform:
+        """Return the transform that turns a view's picture of `size` onto its canvas."""
+        return Transform.turn(view.degrees, size, self.canvas_size(view))
 
 
 def _as_float32(halves: np.ndarray) -> np.ndarray:
@@ -215,6 +239,8 @@ def _resample(source: np.ndarray, target: np.ndarray, transform: Transform, stri
 
     A cell outside the moved source is zero. A shift by whole cells copies the values exactly.
     """
+    if transform.turns:
+        return _resample_turned(source, target, transform, stride)
     spans, weights = [], []
     for axis in (0, 1):  # x and y, which are the arrays' last axes in reverse
         count, centres = source.shape[2 - axis], np.arange(target.shape[2 - axis]) + 0.5
@@ -229,3 +255,21 @@ def _resample(source: np.ndarray, target: np.ndarray, transform: Transform, stri
     cells = _as_float32(np.ascontiguousarray(source[:, spans[1], spans[0]]))
     rows = cells.reshape(-1, cells.shape[2]) @ across.T
     target[:] = down @ rows.reshape(len(cells), -1, len(across))
+
+
+def _resample_turned(
+    source: np.ndarray, target: np.ndarray, transform: Transform, stride: int
+) -> None:
+    """Do as `_resample` does, where rows do not stay rows and the axes cannot be taken apart."""
+    size = np.array(source.shape[:0:-1])
+    centres = (np.indices(target.shape[1:])[::-1].reshape(2, -1).T + 0.5) * stride
+    places = transform.inverse(size * stride).points(centres) / stride
+    inside = ((places >= 0) & (places < size)).all(1)
+    places = (places - 0.5).clip(0, size - 1)
+    low, cells = np.floor(places).astype(int), source.reshape(len(source), -1)
+    mixed = np.zeros((len(source), len(places)), np.float32)
+    for step in ((0, 0), (0, 1), (1, 0), (1, 1)):
+        shares = (1 - abs(places - low - step)).prod(1) * inside
+        x, y = np.minimum(low + step, size - 1).T
+        mixed += _as_float32(cells.take(y * size[0] + x, 1)) * shares.astype(np.float32)
+    target[:] = mixed.reshape(target.shape)

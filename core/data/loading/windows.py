@@ -39,6 +39,7 @@ class Windows:
 
     Without `tile`, each picture is one window. With `masks` or `tile`, objects are `Pieces`.
     Beside model-labelled pictures, the others get at least `labelled_share` of the showings.
+    With `own_outlines`, objects take their outlines along, which is slower but lets them turn.
     """
 
     def __init__(
@@ -47,7 +48,9 @@ class Windows:
         tile: int | None = None,
         masks: bool = False,
         labelled_share: float = 0.0,
+        own_outlines: bool = False,
     ) -> None:
+        self._own_outlines = own_outlines
         self.records, self._tile, self._as_pieces = records, tile, masks or bool(tile)
         self.all: list[Window] = []
         self._rows: list[np.ndarray] = []  # for each window, the objects that it is there to show
@@ -117,6 +120,11 @@ class Windows:
         origins = np.column_stack([np.full(len(rows), window.picture), rows])
         shares = np.tile(WHOLE, (len(rows), 1))
         pieces = objects[rows].as_type(Pieces, origins=origins, shares=shares)
+        if self._own_outlines:
+            outlined = record[rows].as_type(Instances)
+            pieces.segmentations = Transform.crop(window.corner, window.size)(
+                outlined
+            ).segmentations
         return resize(pieces if self.is_whole(window) else keep_visible(pieces))
 
 
