@@ -223,6 +223,7 @@ class DetModule:
             review.curve().best_threshold() if review else None,
             review.class_thresholds() if review else None,
             Provenance.of_records(self._trained_on, validated),
+            self.detector.skeletons,
         )
         write_output(Path(path).expanduser(), encode_checkpoint(checkpoint))
 

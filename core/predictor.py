@@ -88,6 +88,8 @@ class Predictor:
         self._least_score = min(least_score, *given)
         self._engine = network.open_engine(options, self._least_piece(self._least_score), masks)
         self.gives_masks = masks and self._engine.gives_masks
+        self.gives_corners = "corners" in self._engine.geometry
+        self.skeletons = network.skeletons if "keypoints" in self._engine.geometry else ()
 
     def __repr__(self) -> str:
         return f"Predictor(classes={self.classes}, min_score={self.min_score!r})"
@@ -219,6 +221,11 @@ class Predictor:
             pairs = zip(outputs["boxes"], outputs["masks"], strict=True)
             found.segmentations = as_column([[Grid(*pair)] for pair in pairs])
         found = clip(found)
+        for (
+            name
+        ) in self._engine.geometry:  # unclipped: a point just outside is still the best guess
+            setattr(found, name, outputs[name])
+        found.skeletons = self.skeletons
         wanted = (found.scores.astype(float) >= least) & (box_sizes(found.boxes) > 0).all(1)
         if self.classes and labels[wanted].max(initial=0) >= len(self.classes):
             raise InputError(f"the detector has more classes than the {len(self.classes)} it names")

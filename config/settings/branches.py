@@ -8,7 +8,9 @@ import numpy as np
 
 from ...core.data import Dataset, Record
 from ...core.errors import InputError
+from ...core.structures.keypoints import can_mirror
 from ...core.structures.outlines import is_box_or_ellipse
+from ...core.structures.rotated import are_turned
 from ...core.structures.segmentations import usable_outline
 from .models import ModelSettings
 
@@ -21,6 +23,7 @@ class Labels(NamedTuple):
     name: str  # in the plural, for messages
     has: Callable[[Record, int], bool]  # whether the object in that row has such a label
     usable: Callable[[Record, int], bool] | None = None  # if more will do when they are asked for
+    suffice: Callable[[Dataset], bool] | None = None  # for `auto`, if most objects are too many
 
 
 def _has_outline(record: Record, row: int) -> bool:
@@ -29,11 +32,24 @@ def _has_outline(record: Record, row: int) -> bool:
 
 def _has_drawn_outline(record: Record, row: int) -> bool:
     outline = usable_outline(record.segmentations, row)
-    return bool(outline) and not is_box_or_ellipse(outline)
+    if not outline or is_box_or_ellipse(outline):
+        return False
+    # The four corners of a rotated box may be skewed.
+    return record.corners is None or isinstance(outline, dict) or [*map(len, outline)] != [8]
+
+
+def _is_turned(record: Record, row: int) -> bool:
+    return record.corners is not None and bool(are_turned(record.corners[row]))
+
+
+def _has_keypoints(record: Record, row: int) -> bool:
+    return record.keypoints is not None and bool(record.keypoints[row, :, 2].any())
 
 
 BRANCHES = {  # by the model's setting
     "masks": Labels("polygons or masks", _has_drawn_outline, _has_outline),
+    "rotated": Labels("rotated boxes", _is_turned, suffice=lambda data: data.mostly_rotated),
+    "keypoints": Labels("keypoints", _has_keypoints, suffice=lambda data: data.mostly_keypoints),
 }
 
 
@@ -43,14 +59,16 @@ def choose_branches(model: ModelSettings, dataset: Dataset) -> None:
     for name in model.switches("auto"):
         labels = BRANCHES[name]
         share = np.mean([labels.has(*one) for one in some_objects(dataset)] or 0)
-        if share > 0.5:
+        if labels.suffice(dataset) if labels.suffice else share > 0.5:
             chosen.append(name)
-            message = "Most objects have %s, which are learnt too, unless model.%s=false"
-            logger.info(message, labels.name, name)
+            message = "%s objects have %s, which are learnt too, unless model.%s=false"
+            logger.info(message, "Most" if share > 0.5 else "Many", labels.name, name)
         elif share:
             message = "Only %.0f%% of the objects have %s; model.%s=true would learn them"
             logger.info(message, np.ceil(100 * share), labels.name, name)
     model.settle(chosen)
+    if "keypoints" in model.branches and not can_mirror(dataset.skeletons):
+        logger.info("No picture is mirrored, as the labels do not say which keypoints that swaps")
 
 
 def check_branches(model: ModelSettings, dataset: Dataset, data_name: str) -> None:

@@ -64,6 +64,7 @@ def build_loader(config: Config, dataset: Dataset) -> TrainLoader:
         masks=config.model.gives_masks,
         disk_cache_gb=config.disk_cache_gb,
         labelled_share=config.labelled_share,
+        keypoints="keypoints" in config.model.branches,
     )
 
 

@@ -145,6 +145,8 @@ class MaskSettings(ModelSettings):
 
 class RexDetSettings(MaskSettings):
     masks: Switch = "auto"
+    rotated: Switch = "auto"
+    keypoints: Switch = "auto"
     channels: PositiveInt = 64
     head_depth: NonNegativeInt = 2
     nms_iou: float = Field(0.55, gt=0, le=1)
@@ -177,5 +179,6 @@ class RexDetSettings(MaskSettings):
             return None
 
     def build(self, num_classes: int) -> "Detector":
-        given = self.model_dump(exclude={"backbone", *self.switches("auto")})
+        # The keypoint branch depends on the data's skeletons, so it comes by `add_keypoints`.
+        given = self.model_dump(exclude={"backbone", "keypoints", *self.switches("auto")})
         return networks().RexDet(self.backbone.build(), num_classes, **given)

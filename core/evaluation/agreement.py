@@ -18,6 +18,7 @@ from ..inference.exported import OnnxNetwork
 from ..inference.plain import PlainNetwork
 from ..inference.reach import NOTABLE_SCORE
 from ..media.images import read_image
+from ..media.preprocessing import GEOMETRY
 from ..predictor import Predictor
 from ..runtime.availability import has_mxnet
 from ..runtime.sessions import open_session
@@ -106,5 +107,10 @@ def _reappear(found: Instances, among: Instances) -> np.ndarray:
     )
     reach = 1 + _BOX_TOLERANCE * box_sizes(best.boxes).max(1, initial=0)
     near = abs(best.boxes[:, None] - among.boxes).max(2) <= reach[:, None]
+    for name in GEOMETRY:
+        if (own := getattr(best, name)) is not None:
+            # A box's first corner may change at 45 degrees, so each point takes the nearest.
+            points, others = own[:, None, :, None, :2], getattr(among, name)[:, None, :, :2]
+            near &= abs(points - others).max(4).min(3).max(2) <= 2 * reach[:, None]
     tied = (abs(best.scores[:, None] - found.scores) <= _TIED * best.scores[:, None]).sum(1) > 1
     return (alike & (tied[:, None] | (near & (best.labels[:, None] == among.labels)))).any(1)

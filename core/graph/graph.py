@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from ..errors import InputError
-from ..media.preprocessing import GRAPH_INPUT, GRAPH_OUTPUTS
+from ..media.preprocessing import GEOMETRY, GRAPH_INPUT, GRAPH_OUTPUTS
 from .cuts import GROWING, SIZE_ATTRIBUTES, let_cuts_grow
 from .nodes import NMS, ArrayType, Cut, LinkedNodes, Marks, Node, Selection
 
@@ -73,9 +73,9 @@ class Graph:
         return any(marks.class_nms for marks in self.marks.values())
 
     def without_masks(self) -> "Graph":
-        """Return the graph with only its boxes, labels and scores."""
+        """Return the graph with only its boxes, labels, scores, and any corners and keypoints."""
         linked = self.linked()
-        linked.heads = [head for head in linked.heads if head.node.name in GRAPH_OUTPUTS]
+        linked.heads = [head for head in linked.heads if head.node.name in GRAPH_OUTPUTS + GEOMETRY]
         return Graph.of(linked)
 
     def with_nms(self, iou: float | None, least_score: float) -> "Graph":
@@ -122,6 +122,8 @@ class Graph:
         """Return the graph up to every anchor point's `boxes` and `scores`, and what followed."""
         linked = self.linked()
         found = [node for node in linked.nodes() if node.op == NMS]
+        if "corners" in self.outputs:
+            raise InputError("a plain file has no rotated boxes")
         if len(found) != 1:
             raise InputError("it has two stages" if found else "it has no NMS to leave out")
         boxes, scores = linked.marked("boxes"), linked.marked("scores")

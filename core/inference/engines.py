@@ -14,7 +14,7 @@ from ..errors import InputError, gist
 from ..graph import Cut, Graph
 from ..graph.translation.networks import build_network
 from ..media.images import size_of
-from ..media.preprocessing import GRAPH_INPUT, Preprocessing
+from ..media.preprocessing import GEOMETRY, GRAPH_INPUT, Preprocessing
 from ..runtime.availability import has_mxnet, require_mxnet
 from ..runtime.cards import list_cards
 from ..runtime.sessions import SharedSession
@@ -22,7 +22,7 @@ from ..storage.checkpoint import Checkpoint
 from ..structures.transform import Transform
 from .features.cache import FeatureCache
 from .features.encoder import Encoder
-from .network import Arrays, Engine, Network, explaining_failure
+from .network import Arrays, Engine, Network, explaining_failure, moved
 from .options import Options, changed_preprocessing
 from .reach import Growth, Reach
 from .shortfalls import check_scores, count_queries, cut_short, queries_used_up
@@ -61,6 +61,7 @@ class GraphNetwork(Network):
             class_min_scores=checkpoint.suggested_class_min_scores,
             settings=checkpoint.settings,
             provenance=checkpoint.provenance,
+            skeletons=checkpoint.skeletons,
             graph=checkpoint.graph,
             weights=checkpoint.inference_weights(),
             context=context,
@@ -79,6 +80,7 @@ class GraphNetwork(Network):
             cuts,
             count_queries(self.weights),
             gives_masks="masks" in graph.outputs,
+            geometry=[name for name in GEOMETRY if name in graph.outputs],
         )
 
 
@@ -89,12 +91,13 @@ class _GraphEngine(Engine):
     cuts: Sequence[Cut]
     queries: int | None
     gives_masks: bool = False
+    geometry: Sequence[str] = ()
 
     def __call__(self, image: np.ndarray, reach: Reach) -> Arrays:
         size, (canvas, fitted) = size_of(image), self.preprocessing(image)
         with explaining_failure(f"{size[0]} x {size[1]}, resized to {fitted[0]} x {fitted[1]}"):
             outputs = self.run(canvas, reach.growths())
-        return outputs | {"boxes": Transform.resize(fitted, size).boxes(outputs["boxes"])}
+        return moved(outputs, Transform.resize(fitted, size))
 
     def shortfall(self, outputs: Arrays, reach: Reach) -> str | None:
         for cut in self.cuts:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,9 +11,11 @@ import numpy as np
 import onnx
 
 from ..errors import InputError, gist
-from ..media.preprocessing import GRAPH_OUTPUTS, USUAL_DETECTIONS, Preprocessing
+from ..media.preprocessing import GEOMETRY, GRAPH_OUTPUTS, USUAL_DETECTIONS, Preprocessing
 from ..runtime.sessions import SharedSession
+from ..storage.checkpoint import checked_skeletons
 from ..storage.provenance import Provenance
+from ..structures.keypoints import Skeleton
 from .metadata import BadEntryError, Limits, Score, read_entry
 from .network import Arrays, Engine, Network, explaining_failure
 from .options import Options
@@ -61,6 +64,8 @@ class OnnxNetwork(Network):
         if each is not None and len(each) != len(classes):
             raise BadEntryError("class_min_scores: it does not match the classes")
         limits = read_entry(session, "limits", Limits | None)
+        check = partial(checked_skeletons, classes=classes)
+        skeletons = read_entry(session, "skeletons", list[Skeleton] | None, check)
         is_plain = session.get_inputs()[0].name != INPUT
         return cls(
             preprocessing=preprocessing,
@@ -68,6 +73,7 @@ class OnnxNetwork(Network):
             min_score=min_score,
             class_min_scores=each or [min_score] * len(classes),
             provenance=read_entry(session, "provenance", dict | None, Provenance.from_json),
+            skeletons=skeletons or (),
             engine=PlainNetwork.of(session)
             if is_plain
             else _UsualEngine(session, limits, preprocessing.max_detections, path),
@@ -98,6 +104,7 @@ class _UsualEngine(Engine):
         self._remedy = "Give the checkpoint" if limits else "Export it again"
         self._unchecked = path and path.absolute()  # until the weights in it have been checked
         self.gives_masks = "masks" in self._outputs
+        self.geometry = [name for name in GEOMETRY if name in self._outputs]
         self.most_detections = self._limits.detections
 
     def __call__(self, image: np.ndarray, reach: Reach) -> Arrays:

@@ -8,18 +8,30 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, RexdetError, explain_lack_of_memory, gist
-from ..media.preprocessing import Preprocessing
+from ..media.preprocessing import GEOMETRY, Preprocessing
 from ..storage.provenance import Provenance
+from ..structures.instances import Instances
+from ..structures.keypoints import Skeleton
+from ..structures.transform import Transform
 from .options import Options
 from .reach import Reach
 
 Arrays = dict[str, np.ndarray]
 
 
+def moved(outputs: Arrays, transform: Transform) -> Arrays:
+    """Return a network's outputs, with its boxes and any `GEOMETRY` in another picture's pixels."""
+    names = [name for name in ("boxes", *GEOMETRY) if name in outputs]
+    given: Any = {name: outputs[name] for name in names}
+    objects = transform(Instances(labels=outputs["labels"], **given))
+    return outputs | {name: getattr(objects, name) for name in names}
+
+
 class Engine:
     """Runs a network on one picture at a time. Several threads may call it at once."""
 
     gives_masks = False
+    geometry: Sequence[str] = ()  # those of `GEOMETRY` that it gives
     most_detections: int | None = None  # in a picture, where that number is fixed
 
     def __call__(self, image: np.ndarray, reach: Reach) -> Arrays:
@@ -41,6 +53,7 @@ class Network:
     class_min_scores: Sequence[float] = ()  # the same for each class
     settings: Mapping[str, Any] = field(default_factory=dict)  # of the run that trained it
     provenance: Provenance | None = None  # of its training data
+    skeletons: Sequence[Skeleton] = ()  # of each class, if it gives keypoints
 
     def open_engine(self, options: Options, least_score: float, masks: bool) -> Engine:
         """Return an engine, which may drop what scores under `least_score`, and unwanted masks."""

@@ -15,6 +15,10 @@ from .images import PAD_VALUE, fit_image
 
 GRAPH_INPUT = "images"
 GRAPH_OUTPUTS = ("boxes", "labels", "scores")
+GEOMETRY = (
+    "corners",
+    "keypoints",
+)  # optional outputs, which are columns of `Instances` as they are
 MIN_SCORE = 0.001  # of a detection
 USUAL_DETECTIONS = 100  # that are scored in a picture, as in COCO
 SMALLEST_TILE, LARGEST_TILE = 32, 16384

@@ -1,9 +1,10 @@
 """Box arithmetic for NDArrays and Symbols. Boxes are x1 y1 x2 y2 on the last axis, in pixels."""
 
+from collections.abc import Callable
 from typing import Any
 
 from ..media.preprocessing import MIN_SCORE
-from .detector import Outputs, Tensor, named_outputs
+from .detector import Outputs, Tensor
 
 _EPSILON = 1e-7
 _VOTED = 100  # only so many of the best detections are voted on, as each costs a row of IoUs
@@ -54,45 +55,84 @@ def select_detections(
     box_per_class: bool = False,
     voting: bool = False,
     most: int | None = None,
+    with_points: bool = False,
 ) -> Outputs:
     """Run per-class NMS over the best `candidates` pairs of a box and a class.
 
     It takes scores (B, A, C) and boxes (B, A, 4), and returns what `Detector.predict` does, with
-    `candidates` rows, or only the best `most`.
+    `candidates` rows, or only the best `most`. `with_points` adds `points`: their indices into A.
     With `box_per_class`, boxes are (B, A * C, 4). With `voting`, a box that NMS keeps moves to
     the weighted mean of those that overlap it by `nms_iou` (arXiv 1505.01749).
     """
-    best, index = top_rows(F, scores.reshape((0, -1)), candidates)
-    labels = F.cast(index % num_classes, "float32")
-    anchors = index if box_per_class else (index - index % num_classes) / num_classes
-    anchors = F.cast(anchors, "float32") * (best > 0)
-    rows = F.concat(F.stack(labels, best, axis=2), gather(F, boxes, anchors), dim=2)
-    kept = F.contrib.box_nms(
-        rows, overlap_thresh=nms_iou, valid_thresh=MIN_SCORE, id_index=0, force_suppress=False
-    )
+    labels, best, points = best_candidates(F, scores, num_classes, candidates, box_per_class)
+    leading = [labels, best, points] if with_points else [labels, best]
+    first = len(leading)
+    rows = F.concat(F.stack(*leading, axis=2), gather(F, boxes, points), dim=2)
+    kept = suppress(F, rows, first, nms_iou)
     if voting:
-        kept = _voted(F, kept, rows, nms_iou, candidates)
-    return named_outputs(kept.slice_axis(axis=1, begin=0, end=most) if most else kept)
+        kept = voted(F, kept, rows, nms_iou, candidates, (first, first + 4), box_iou)
+    kept = kept.slice_axis(axis=1, begin=0, end=most) if most else kept
+    return found_in(kept, columns(kept, first, first + 4), with_points)
 
 
-def _voted(F: Any, kept: Tensor, voters: Tensor, least_iou: float, candidates: int) -> Tensor:
-    """Move the best kept boxes to their voters' mean. Both are rows (B, candidates, 6).
+def found_in(rows: Tensor, boxes: Tensor, with_points: bool) -> Outputs:
+    """Return these boxes with the first columns of rows (B, N, K), by name."""
+    names = ("labels", "scores", "points") if with_points else ("labels", "scores")
+    leading = {name: columns(rows, n, n + 1).reshape((0, -1)) for n, name in enumerate(names)}
+    return {"boxes": boxes, **leading}
 
-    A vote counts by its IoU and the square of its score.
+
+def best_candidates(
+    F: Any, scores: Tensor, num_classes: int, count: int, box_per_class: bool = False
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the labels, scores and boxes' indices (B, count) of the best of scores (B, A, C)."""
+    best, index = top_rows(F, scores.reshape((0, -1)), count)
+    labels = F.cast(index % num_classes, "float32")
+    points = index if box_per_class else (index - index % num_classes) / num_classes
+    return labels, best, F.cast(points, "float32") * (best > 0)
+
+
+def suppress(F: Any, rows: Tensor, first: int, iou: float) -> Tensor:
+    """Run per-class NMS on rows (B, N, K): class, score, and from column `first` on a box."""
+    return F.contrib.box_nms(
+        rows, overlap_thresh=iou, valid_thresh=MIN_SCORE, coord_start=first, id_index=0
+    )
+
+
+def columns(rows: Tensor, begin: int, end: int | None) -> Tensor:
+    """Return those columns of rows (B, N, K)."""
+    return rows.slice_axis(axis=2, begin=begin, end=end)
+
+
+def box_iou(F: Any, a: Tensor, b: Tensor) -> Tensor:
+    """Return the IoU of boxes paired by broadcasting, less the last axis."""
+    return overlaps(F, a, b)[0]
+
+
+def voted(
+    F: Any,
+    kept: Tensor,
+    voters: Tensor,
+    least_iou: float,
+    candidates: int,
+    span: tuple[int, int],
+    iou_of: Callable[[Any, Tensor, Tensor], Tensor],
+) -> Tensor:
+    """Move the best kept boxes to their voters' mean. Both are rows (B, candidates, K).
+
+    The boxes are the last columns, which `span` names. A vote counts by its IoU and the square of
+    its score.
     """
-
-    def columns(rows: Tensor, begin: int, end: int) -> Tensor:
-        return F.slice_axis(rows, axis=2, begin=begin, end=end)
-
     best = F.slice_axis(kept, axis=1, begin=0, end=min(_VOTED, candidates))
-    boxes = columns(voters, 2, 6)
-    iou, _ = overlaps(F, columns(best, 2, 6).expand_dims(2), boxes.expand_dims(1))
+    boxes, width = columns(voters, *span), span[1] - span[0]
+    iou = iou_of(F, columns(best, *span).expand_dims(2), boxes.expand_dims(1))
     same_class = F.broadcast_equal(columns(best, 0, 1), columns(voters, 0, 1).transpose((0, 2, 1)))
     weights = columns(voters, 1, 2).square()
     votes = F.concat(F.broadcast_mul(boxes, weights), weights, dim=2)
     sums = F.batch_dot(iou * (iou >= least_iou) * same_class, votes)
-    means = F.broadcast_div(columns(sums, 0, 4), F.maximum(columns(sums, 4, 5), 1e-12))
-    best = F.concat(columns(best, 0, 2), means, dim=2)
+    total = F.maximum(columns(sums, width, width + 1), 1e-12)
+    means = F.broadcast_div(columns(sums, 0, width), total)
+    best = F.concat(columns(best, 0, span[0]), means, dim=2)
     if candidates <= _VOTED:
         return best
     return F.concat(best, F.slice_axis(kept, axis=1, begin=_VOTED, end=None), dim=1)

@@ -1,7 +1,7 @@
 """The contract between a detector and everything else."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import mxnet as mx
@@ -14,6 +14,7 @@ from ..data import Batch
 from ..errors import InputError
 from ..graph import Graph
 from ..media.preprocessing import GRAPH_INPUT, GRAPH_OUTPUTS
+from ..structures.keypoints import Skeleton
 
 Tensor = Any  # an NDArray, or a Symbol while a graph is traced
 Outputs = dict[str, Tensor]
@@ -26,6 +27,7 @@ class Detector(gluon.Block):
     """
 
     gives_masks = False  # whether it learns from `Batch.masks`, and `predict` gives `masks`
+    skeletons: Sequence[Skeleton] = ()  # of each class, if `predict` gives `keypoints`
 
     def losses(self, batch: Batch) -> tuple[dict[str, NDArray], NDArray]:
         """Return named losses summed over the batch, and a gradient-free sum to divide them by.
@@ -41,9 +43,14 @@ class Detector(gluon.Block):
         images: (B, H, W, 3) float32 RGB, 0 to 255.
         Returns the detections after NMS, by name: `boxes` (B, N, 4), x1 y1 x2 y2 in pixels, and
         `labels` and `scores` (B, N), where a score of -1 pads. With `gives_masks` there is also
-        `masks` (B, N, S, S): scores from 0 to 1 on a grid that spans each box.
+        `masks` (B, N, S, S): scores from 0 to 1 on a grid that spans each box. Rotated boxes are
+        `corners` (B, N, 4, 2). With `skeletons` there are `keypoints` (B, N, K, 3): x, y, score.
         """
         raise NotImplementedError
+
+    def add_keypoints(self, skeletons: Sequence[Skeleton]) -> None:
+        """Get ready to learn these keypoints of each class. Call it before `initialise`."""
+        raise InputError(f"a {type(self).__name__} cannot learn keypoints; a RexDet can")
 
     def soft_targets(self, batch: Batch) -> Any:
         """Return what a student is to learn from this detector, for `Batch.soft_targets`."""

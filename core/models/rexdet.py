@@ -1,6 +1,7 @@
 """RexDet, the default detector: one stage, no anchors, and light enough to train on a CPU."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import mxnet as mx
 import numpy as np
@@ -11,41 +12,28 @@ from mxnet.ndarray import NDArray
 from ..backend.compiling import compiled
 from ..data import Batch
 from ..errors import InputError
+from ..structures.keypoints import Skeleton
 from .backbones.base import Backbone, feature_maps, with_frozen_features
-from .boxes import cell_centres, gather, overlaps, select_detections
+from .boxes import cell_centres, gather, overlaps
+from .branches.base import Branch, Dense, Maps, box_weights, most_points
+from .branches.geometry import UprightBoxes
+from .branches.keypoints import KeypointBranch
+from .branches.masks import MaskBranch
+from .branches.rotated import RotatedBoxes
 from .detector import Detector, Outputs, Tensor
-from .parts.assigners import (
-    POINTS_FOR_A_BOX,
-    Assignment,
-    assign_task_aligned,
-    inside_ignored,
-    trained_labels,
-)
+from .parts.assigners import Assignment, inside_ignored, learning_points
 from .parts.heads import PRIOR_LOGIT, output_conv
 from .parts.layers import bare_conv, normalise, stack
 from .parts.losses import distribution_focal_loss, quality_focal_loss
-from .parts.masks import PrototypeBranch, mask_loss, sample_outlined, with_masks
 from .parts.necks import TopDown
-from .parts.regions import image_extent
 from .parts.teaching import Imitation, SoftTargets, soft_losses
 
 _PRIOR_CELLS = 3  # the side of the box that an untrained anchor point predicts
 _PRIOR_SLOPE = 0.4  # of the bins' first logits, which gives a box of about that size too
 _BOX_WEIGHT, _DISTRIBUTION_WEIGHT = 2.0, 0.5
-_MASK_WEIGHT = 2.0
 _IMITATION_WEIGHT = 2.0
 _EMPTY_SHARE = 4.0  # added to an image's normaliser, so that one with no object is imitated too
 _PROBE = 64  # the side of the blank picture that shows the shapes of a teacher's outputs
-
-
-class Dense(NamedTuple):
-    """The head's outputs for A anchor points, by level and row. Lengths are in pixels."""
-
-    logits: Tensor  # (B, A, C)
-    boxes: Tensor  # (B, A, 4)
-    centres: Tensor  # (1, A, 2)
-    strides: Tensor  # (1, A, 1)
-    raw: Tensor  # (B, A, 4), or with bins (B, A, 4 * bins): what the boxes were decoded from
 
 
 class _FallingLogits(mx.init.Initializer):
@@ -67,6 +55,7 @@ class Head(gluon.HybridBlock):
     ) -> None:
         super().__init__()
         self._strides, self._bins = strides, bins
+        self.gives_hidden = False  # whether a branch reads its last maps; set before it first runs
         self.convs = stack(*(bare_conv(channels, channels) for _ in range(depth)))
         self.norms = stack(
             *(stack(*(nn.BatchNorm(in_channels=channels) for _ in range(depth))) for _ in strides)
@@ -78,17 +67,18 @@ class Head(gluon.HybridBlock):
             self.boxes.weight.orthogonalised = False  # Muon's steps are a share of its small norm
 
     def hybrid_forward(self, F: Any, levels: list[Tensor]) -> list[Tensor]:
-        """Return the fields of `Dense`."""
-        each = []
+        """Return the fields of `Dense`, and with `gives_hidden` each level's last map."""
+        each, hidden = [], []
         for x, norms, stride in zip(levels, self.norms, self._strides, strict=True):
             for conv, norm in zip(self.convs, norms, strict=True):
                 x = F.Activation(norm(conv(x)), "relu")
+            hidden += [x] if self.gives_hidden else []
             logits = self.scores(x).reshape((0, 0, -1)).transpose((0, 2, 1))
             raw = self.boxes(x).reshape((0, 0, -1)).transpose((0, 2, 1))
             centres = cell_centres(F, x, stride)
             strides = F.ones_like(centres.slice_axis(axis=2, begin=0, end=1)) * stride
             each.append(Dense(logits, self._decode(F, raw, centres, stride), centres, strides, raw))
-        return [F.concat(*field, dim=1) for field in zip(*each, strict=True)]
+        return [F.concat(*field, dim=1) for field in zip(*each, strict=True)] + hidden
 
     def _decode(self, F: Any, raw: Tensor, centres: Tensor, stride: int) -> Tensor:
         if self._bins:
@@ -124,37 +114,51 @@ class RexDet(Detector):
         masks: bool = False,
         mask_samples: int = 8,
         max_masks: int = 100,
+        rotated: bool = False,
     ) -> None:
         super().__init__()
         self.num_classes = num_classes
-        self._channels, self._nms_iou = channels, nms_iou
-        self._candidates = candidates
-        self._bins, self._voting, self._exclusive_classes = bins, voting, exclusive_classes
+        self._channels, self._bins, self._exclusive_classes = channels, bins, exclusive_classes
+        self._most = min(max_masks, candidates)  # detections for which the branches run
         self._strides = (*backbone.strides, *(s for s in (16, 32) if s > backbone.strides[-1]))
         self.backbone = backbone
         self.neck = TopDown(backbone.channels, channels, len(self._strides))
         self.head = Head(num_classes, channels, head_depth, self._strides, bins)
+        selection = self._strides, num_classes, nms_iou, candidates, voting
+        self.geometry = RotatedBoxes(channels, *selection) if rotated else UprightBoxes(*selection)
+        self.head.gives_hidden = self.geometry.reads_head
+        self._branch_names: list[str] = []
         self.gives_masks = masks
         if masks:
-            self._mask_samples, self._max_masks = mask_samples, min(max_masks, candidates)
-            self.mask = PrototypeBranch(channels, self._strides[0], num_classes)
+            self._add("mask", MaskBranch(channels, self._strides[0], num_classes, mask_samples))
+
+    def add_keypoints(self, skeletons: Sequence[Skeleton]) -> None:
+        if len(skeletons) != self.num_classes or not any(map(len, skeletons)):
+            raise InputError("keypoints need a skeleton for each class, and a point in some")
+        self.skeletons = tuple(skeletons)
+        counts = [len(one) for one in skeletons]
+        self._add("keypoints", KeypointBranch(self._channels, self._strides[0], counts))
+
+    def _add(self, name: str, branch: Branch) -> None:
+        setattr(self, name, branch)
+        self._branch_names.append(name)
+        self.head.gives_hidden |= branch.reads_head
+
+    @property
+    def _branches(self) -> dict[str, Branch]:
+        return {name: getattr(self, name) for name in self._branch_names}
+
+    def _maps(self, images: Tensor, features: list[Tensor]) -> Maps:
+        """Run the neck and the head on the backbone's maps."""
+        levels = self.neck(features)
+        outputs, count = self.head(levels), len(Dense._fields)
+        return Maps(images, levels, list(outputs[count:]), Dense(*outputs[:count]))
 
     def losses(self, batch: Batch) -> tuple[dict[str, NDArray], NDArray]:
         any_ignored = batch.ignore.sum().asscalar()  # asked now, so as not to wait for the network
-        objects = None
-        if self.gives_masks:
-            objects = sample_outlined(batch, self._mask_samples, PrototypeBranch.size)
-        levels = self.neck(feature_maps(self.backbone, batch))
-        dense = Dense(*self.head(levels))
+        maps = self._maps(batch.images, feature_maps(self.backbone, batch))
+        dense, (assigned, further) = maps.dense, self.geometry.assign(batch, maps)
         with autograd.pause():
-            assigned = assign_task_aligned(
-                dense.logits.sigmoid(),
-                dense.boxes,
-                batch.boxes,
-                trained_labels(batch),
-                batch.images.shape[1:3],
-                self._strides,
-            )
             counted = nd.ones_like(dense.logits)
             if any_ignored:  # rare, and slower than the rest of the loss
                 counted = 1 - inside_ignored(
@@ -162,21 +166,18 @@ class RexDet(Detector):
                 )
                 if self._exclusive_classes:  # a labelled cat is no rabbit, labelled or not
                     counted = nd.broadcast_maximum(counted, (assigned.labels >= 0).expand_dims(2))
-            box_weights = nd.ones_like(batch.labels) if batch.weights is None else batch.weights
-        most = min(POINTS_FOR_A_BOX * batch.boxes.shape[1], dense.logits.shape[1])
+            weights = box_weights(batch)
+        most = most_points(batch, assigned)
         constants = {"num_classes": self.num_classes, "bins": self._bins, "most": most}
-        normaliser, *losses = _losses(*dense, *assigned, box_weights, counted, **constants)
-        named = dict(zip(("class", "box", "dfl"), losses, strict=False))
-        if objects:
-            # An image's few sampled objects stand for all, so they get its share of the normaliser.
-            shares = assigned.quality.sum(1) * _MASK_WEIGHT
-            logits = self.mask(levels[0], objects.regions, objects.labels)
-            named["mask"] = mask_loss(logits, objects, shares)
+        normaliser, *losses = _losses(*dense, *assigned, weights, counted, **constants)
+        named = dict(zip(("class", "box", "dfl"), losses, strict=False)) | further
+        for branch in self._branches.values():
+            named |= branch.losses(batch, maps, assigned)
         if taught := batch.soft_targets:
             named["soft_class"], named["soft_box"] = soft_losses(
                 dense.logits, dense.raw, taught.scores, taught.sides, bins=self._bins, most=most
             )
-            distances = self.imitation(levels[self._imitating], taught.features)
+            distances = self.imitation(maps.levels[self._imitating], taught.features)
             shares = (assigned.quality.sum(1) + _EMPTY_SHARE) * _IMITATION_WEIGHT
             named["imitation"] = (distances * shares).sum()
         return named, normaliser.detach()
@@ -184,7 +185,7 @@ class RexDet(Detector):
     def soft_targets(self, batch: Batch) -> SoftTargets:
         batch = with_frozen_features(self.backbone, batch)
         maps = feature_maps(self.backbone, batch)
-        dense = Dense(*self.head(self.neck(maps)))
+        dense = self._maps(batch.images, maps).dense
         features = self.backbone.teaching_map(batch, maps)
         return SoftTargets(dense.logits.sigmoid(), dense.raw, features)
 
@@ -199,32 +200,19 @@ class RexDet(Detector):
         self.imitation = Imitation(self._channels, features.shape[1])
 
     def predict(self, images: mx.sym.Symbol) -> Outputs:
-        levels = self.neck(self.backbone(normalise(mx.sym, images)))
-        logits, boxes, *_ = self.head(levels)
-        found = select_detections(
-            mx.sym,
-            logits.sigmoid(),
-            boxes,
-            self.num_classes,
-            self._nms_iou,
-            self._candidates,
-            voting=self._voting,
-            most=self._max_masks if self.gives_masks else None,
-        )
-        if not self.gives_masks:
-            return found
-        extent = image_extent(mx.sym, levels[0], self._strides[0])
-        return with_masks(
-            found,
-            self._max_masks,
-            extent,
-            self.mask.size,
-            lambda boxes, labels: self.mask(levels[0], boxes, labels),
-        )
+        maps = self._maps(images, self.backbone(normalise(mx.sym, images)))
+        branches = self._branches.values()
+        with_points = any(branch.reads_head for branch in branches)
+        found = self.geometry.select(maps, self._most if branches else None, with_points)
+        for branch in branches:
+            found = branch.predict(maps, found, self._most)
+        return {name: values for name, values in found.items() if name != "points"}
 
     def class_rows(self, num_classes: int) -> dict[str, np.ndarray]:
         rows = np.arange(num_classes)[:, None]
-        names = ["head.scores.weight", "head.scores.bias", *["mask.classes"] * self.gives_masks]
+        names = ["head.scores.weight", "head.scores.bias"]
+        for name, branch in self._branches.items():
+            names += [f"{name}.{own}" for own in branch.class_parameters]
         return dict.fromkeys(names, rows)
 
 
@@ -243,8 +231,7 @@ def _losses(F: Any, *arrays: Tensor, num_classes: int, bins: int, most: int) -> 
     class_weights = F.where(classes, box_weights.expand_dims(2).broadcast_like(classes), counted)
     class_loss = quality_focal_loss(F, dense.logits, targets) * F.stop_gradient(class_weights)
 
-    best = F.topk(assigned.quality * box_weights, k=most, ret_typ="both")
-    weights, points = (F.stop_gradient(x) for x in best)
+    weights, points = learning_points(F, assigned.quality * box_weights, most)
     wanted = F.stop_gradient(gather(F, assigned.boxes, points))
     _, giou = overlaps(F, gather(F, dense.boxes, points), wanted)
     losses = [class_loss.sum(), ((1 - giou) * weights).sum() * _BOX_WEIGHT]

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
@@ -20,6 +20,7 @@ from ..files import absence, atomic_write, writing
 from ..graph import Graph
 from ..graph.checking import check_network
 from ..media.preprocessing import Preprocessing
+from ..structures.keypoints import Skeleton
 from .migrations import FORMAT_VERSION, check_can_migrate, migrate
 from .provenance import Provenance
 from .state import Snapshot, TrainState
@@ -58,6 +59,7 @@ class Checkpoint:
     min_score: float | None = None  # the threshold with the best F1 at the latest evaluation
     class_min_scores: list[float | None] | None = None  # each class's own, where it has one
     provenance: Provenance | None = None  # None if nothing is known of its training data
+    skeletons: Sequence[Skeleton] = ()  # of each class, if it gives keypoints
 
     @property
     def suggested_min_score(self) -> float:
@@ -98,6 +100,8 @@ def encode_checkpoint(checkpoint: Checkpoint) -> bytes:
     }
     if checkpoint.provenance:
         metadata["provenance"] = json.dumps(checkpoint.provenance.as_json())
+    if checkpoint.skeletons:
+        metadata["skeletons"] = json.dumps(list(map(asdict, checkpoint.skeletons)))
     metadata["checksum"] = _checksum(tensors, metadata)
     return save(tensors, metadata)
 
@@ -158,11 +162,22 @@ def _parse(metadata: Mapping[str, str], tensors: Mapping[str, np.ndarray]) -> Ch
     )
     if "provenance" in metadata:
         checkpoint.provenance = Provenance.from_json(entry("provenance", dict))
+    if "skeletons" in metadata:
+        checkpoint.skeletons = checked_skeletons(
+            entry("skeletons", list[Skeleton]), checkpoint.classes
+        )
     entry("settings", _ReadSettings)  # only to check them: the result lacks the other keys
     Preprocessing.from_json(checkpoint.preprocessing)
     if len(checkpoint.suggested_class_min_scores) != len(checkpoint.classes):
         raise ValueError("class_min_scores does not match the classes")
     return checkpoint
+
+
+def checked_skeletons(stored: Sequence[Skeleton], classes: Sequence[str]) -> list[Skeleton]:
+    """Return skeletons that were read from a file, or raise a ValueError that names their fault."""
+    if len(stored) != len(classes):
+        raise ValueError("the skeletons do not match the classes")
+    return [Skeleton.of(**asdict(one)) for one in stored]
 
 
 def open_checkpoint(run_or_file: str | os.PathLike[str]) -> Checkpoint:

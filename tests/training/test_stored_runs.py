@@ -127,6 +127,8 @@ def test_the_migration_names_each_detector_as_a_new_run_does(name):
         "mask_samples",
         "max_masks",
         "mask_depth",
+        "rotated",
+        "keypoints",
     ):
         settings["model"].pop(later, None)
     stored = {**metadata(FORMAT_1 / LAST), "settings": json.dumps(settings)}

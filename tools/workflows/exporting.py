@@ -128,8 +128,9 @@ def _build(checkpoint: Checkpoint, size: tuple[int, int] | None) -> Any:
         name = checkpoint.settings["model"].get("zoo") or "this detector"
         form = " with --plain" if size else ""
         raise InputError(f"{name} cannot be exported{form}: {error}") from None
-    if size and checkpoint.settings["model"].get("masks"):
-        logger.warning("a plain file gives no masks")
+    for kind in ("masks", "keypoints"):
+        if size and checkpoint.settings["model"].get(kind):
+            logger.warning("a plain file gives no %s", kind)
     return model
 
 

@@ -43,7 +43,7 @@ _COMPARISONS = {
     "lesser": "Less",
     "lesser_equal": "LessOrEqual",
 }
-_FEW_COLUMNS = 5
+_FEW_COLUMNS = 8
 _REDUCTIONS = {"min": "ReduceMin", "max": "ReduceMax", "prod": "ReduceProd", "mean": "ReduceMean"}
 
 
@@ -94,6 +94,14 @@ def _cast(g: Builder, node: Node) -> Any:
 @translates("square")
 def _square(g: Builder, node: Node) -> Any:
     return g.Mul(node.x, node.x)
+
+
+@translates("sum")
+def _sum(g: Builder, node: Node) -> Any:
+    """Unlike the other reductions, ONNX's takes its axes as an input."""
+    node.only(exclude=False)
+    axes = node.numbers("axis", tuple(range(node.rank)))
+    return g.ReduceSum(node.x, axes, keepdims=int(node.get("keepdims", False)))
 
 
 @translates("clip")

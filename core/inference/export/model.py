@@ -23,6 +23,8 @@ _OUTPUTS: dict[str, tuple[int, list[str | int]]] = {
     "labels": (INT, ["N"]),
     "scores": (FLOAT, ["N"]),
     "masks": (FLOAT, ["N", "S", "S"]),
+    "corners": (FLOAT, ["N", 4, 2]),
+    "keypoints": (FLOAT, ["N", "K", 3]),
 }
 
 
@@ -60,6 +62,8 @@ def described(model: onnx.ModelProto, checkpoint: Checkpoint, **more: Any) -> on
     }
     if checkpoint.provenance:
         facts["provenance"] = checkpoint.provenance.as_json()
+    if checkpoint.skeletons:
+        facts["skeletons"] = list(map(asdict, checkpoint.skeletons))
     helper.set_model_props(model, {name: json.dumps(value) for name, value in facts.items()})
     return model
 
@@ -76,6 +80,10 @@ def _detections(g: Builder, found: dict[str, str], size: str, fitted: str, most:
     kept = g.part(g.Reshape(g.NonZero(wanted), [-1]), 0, 0, most)
     for name, values in zip(GRAPH_OUTPUTS, (boxes, g.Cast(labels, to=INT), scores), strict=True):
         g.Gather(values, kept, outputs=[name])
+    growth = g.part(g.Div(limits, small), 0, 0, 2)
+    for name, factors in {"corners": growth, "keypoints": g.join([growth, [1.0]])}.items():
+        if name in found:
+            g.Mul(g.Gather(found[name], g.Gather(order, kept)), factors, outputs=[name])
     if "masks" in found:
         masks = g.Gather(found["masks"], g.Gather(order, kept))
         g.Identity(_cut_masks(g, masks, g.Gather(whole, kept), "boxes"), outputs=["masks"])

@@ -1,6 +1,6 @@
 """Task-aligned assignment: which anchor point learns which ground-truth box."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from mxnet import nd
@@ -8,7 +8,7 @@ from mxnet.ndarray import NDArray
 
 from ...backend.compiling import compiled
 from ...data import Batch
-from ..boxes import gather, overlaps
+from ..boxes import box_iou, columns, gather
 from ..detector import Tensor
 
 _WINDOW = 5  # cells across the square around a box's centre, on each level, that may learn it
@@ -23,6 +23,11 @@ class Assignment(NamedTuple):
     rows: NDArray  # (B, A) that box's row in the ground truth
 
 
+# From the candidates' predictions (B, M, K, ...) and the ground truth (B, M, 1, ...) to their IoU
+# (B, M, K), which is negative where the candidate may not learn that box.
+Compare = Callable[[Any, Tensor, Tensor], Tensor]
+
+
 def assign_task_aligned(
     scores: NDArray,
     predicted: NDArray,
@@ -30,6 +35,7 @@ def assign_task_aligned(
     labels: NDArray,
     size: tuple[int, int],
     strides: Sequence[int],
+    compare: Compare = box_iou,
 ) -> Assignment:
     """Give each box to the anchor points that already predict it best (TOOD, arXiv 2108.07755).
 
@@ -38,11 +44,12 @@ def assign_task_aligned(
 
     scores (B, A, C) and predicted (B, A, 4) are the detector's, level by level and row by row, on
     images of `size` (height, width). boxes (B, M, 4) and labels (B, M) are the ground truth; a
-    label of -1 is skipped.
+    label of -1 is skipped. For another `compare`, `predicted` may have any columns, and `boxes`
+    may have further ones.
     """
-    shape = (*scores.shape[:2], boxes.shape[1])
+    shape = (*scores.shape[:2], boxes.shape[1], predicted.shape[2])
     constants = {"shape": shape, "size": tuple(size), "strides": tuple(strides)}
-    return Assignment(*_assign(scores, predicted, boxes, labels, **constants))
+    return Assignment(*_assign(scores, predicted, boxes, labels, compare=compare, **constants))
 
 
 @compiled
@@ -52,16 +59,17 @@ def _assign(
     predicted: Tensor,
     boxes: Tensor,
     labels: Tensor,
-    shape: tuple[int, int, int],
+    compare: Compare,
+    shape: tuple[int, int, int, int],
     size: tuple[int, int],
     strides: Sequence[int],
 ) -> list[Tensor]:
-    """Compute the task-aligned assignment as one graph. `shape` is (B, A, M)."""
-    batch, points, count = shape
-    candidates, allowed = _candidates(F, boxes, size, strides)  # (B, M, K)
-    allowed = F.broadcast_mul(allowed, (labels >= 0).expand_dims(2))
-    nearby = gather(F, predicted, candidates.reshape((batch, -1))).reshape((batch, count, -1, 4))
-    iou, _ = overlaps(F, nearby, boxes.expand_dims(2))
+    """Compute the assignment as one graph. `shape` is B, A, M and `predicted`'s width."""
+    batch, points, count, width = shape
+    candidates, allowed = _candidates(F, columns(boxes, 0, 4), size, strides)  # (B, M, K)
+    nearby = gather(F, predicted, candidates.reshape((batch, -1)))
+    iou = compare(F, nearby.reshape((batch, count, -1, width)), boxes.expand_dims(2))
+    allowed = F.broadcast_mul(allowed * (iou >= 0), (labels >= 0).expand_dims(2))
     images = F.arange(batch).reshape((-1, 1, 1)).broadcast_like(candidates)
     own_class = F.relu(labels).expand_dims(2).broadcast_like(candidates)
     score = F.gather_nd(scores, F.stack(images, candidates, own_class))
@@ -108,14 +116,20 @@ def _candidates(
     candidates, allowed, first = [], [], 0
     for stride in strides:
         height, width = size[0] // stride, size[1] // stride
-        columns, columns_ok = along(x1, x2, stride, width)
+        across, columns_ok = along(x1, x2, stride, width)
         rows, rows_ok = along(y1, y2, stride, height)
-        cells = F.broadcast_add(rows.expand_dims(3) * width + first, columns.expand_dims(2))
+        cells = F.broadcast_add(rows.expand_dims(3) * width + first, across.expand_dims(2))
         both_ok = F.broadcast_mul(rows_ok.expand_dims(3), columns_ok.expand_dims(2))
         candidates.append(cells.reshape((0, 0, -1)))
         allowed.append(both_ok.reshape((0, 0, -1)))
         first += height * width
     return F.concat(*candidates, dim=2), F.concat(*allowed, dim=2)
+
+
+def learning_points(F: Any, weights: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """Return the `most` largest of the anchor points' weights (B, A), and their indices."""
+    weights, points = F.topk(weights, k=most, ret_typ="both")
+    return F.stop_gradient(weights), F.stop_gradient(points)
 
 
 def trained_labels(batch: Batch) -> NDArray:

@@ -31,7 +31,9 @@ class Inventory:
             columns = [record.boxes, record.labels.astype("<i4"), record.ignore, record.crowd]
             if edition != FIRST_EDITION:
                 columns.append(record.areas.astype("<f4"))
-            labels = zlib.crc32(b"".join(column.tobytes() for column in columns))
+            labels = zlib.crc32(
+                b"".join(column.tobytes() for column in columns) + record.further_labels()
+            )
             labels ^= record.outline_checksum() if outlines else 0
             return record.image.name, labels, data.appearances[record].checksum
 

@@ -143,6 +143,7 @@ def _checkpointer(setup: Setup, folder: RunFolder, loggers: list[Logger]) -> Che
         setup.origin,
         setup.module.graph,
         provenance=setup.provenance,
+        skeletons=setup.module.detector.skeletons,
     )
     kept = (setup.resumed.min_score, setup.resumed.class_min_scores) if setup.resumed else ()
     return Checkpointer(folder.path, config.checkpoint_every, describe, loggers, *kept)

@@ -165,7 +165,8 @@ def set_up(request: Request, resumed: Checkpoint | None = None) -> Setup:
     if resumed:
         check_same_run(resumed, plan, origin, inventory)
         renew_patience(resumed, plan)
-    module = build_module(config, data.classes, start, workers.leads and not resumed, teacher)
+    loads, skeletons = workers.leads and not resumed, data.split("train").skeletons
+    module = build_module(config, data.classes, start, loads, teacher, skeletons)
     check_sizes(module, data, config.image_size)
     check_same_job(config.as_stored(), origin["data"] + origin["train"], workers)
     penalty = build_penalty(config, module.detector)

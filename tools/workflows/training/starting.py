@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import mxnet as mx
@@ -22,6 +22,7 @@ from ....core.models.parts.norms import freeze_statistics
 from ....core.spectral import SpectralPenalty
 from ....core.storage.checkpoint import Checkpoint
 from ....core.storage.old_settings import implied_settings
+from ....core.structures.keypoints import Skeleton
 from ....core.training.weights import initialise, transfer
 from ....utils.run_folder import flatten
 
@@ -34,10 +35,13 @@ def build_module(
     init: Checkpoint | None = None,
     load: bool = True,
     teacher: Checkpoint | None = None,
+    skeletons: Sequence[Skeleton] = (),
 ) -> DetModule:
     """Build the detector. A resume needs no download: without `load`, `fit` sets the weights."""
     mx.random.seed(config.seed)  # some of GluonCV's networks draw their weights as they are built
     detector = config.model.build(len(classes))
+    if "keypoints" in config.model.branches:
+        detector.add_keypoints(skeletons)
     initialise(detector, config.seed)
     backbone = getattr(detector, "backbone", None)
     frozen = [name for name in config.freeze if backbone or not name.startswith("backbone.")]

@@ -1,0 +1,1 @@
+"""What RexDet can find besides upright boxes: rotated boxes, masks and keypoints."""
