@@ -71,6 +71,7 @@ COMMANDS = {
         "List the labels that are probably wrong, the likeliest first.",
         defaults={"out": "audit.html"},
     ),
+    "outline": Command("Give a model-labelled mask to each object that has only a box."),
     "report": Command("Write one HTML page for a run, or for several side by side."),
     "schedule": Command(
         "Plot the learning rate that a run would follow, without training.",

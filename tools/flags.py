@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
@@ -109,6 +109,8 @@ FLAGS = {
     "label.data": Flag("PATH", "a data set of any format to correct or extend; it is only read"),
     "label.out": Flag("DIR", "keep the labels here, for --data; default: labels/NAME"),
     "label.port": Flag("N", "the port to listen on; default: the last one, or any free one"),
+    "outline.data": Flag("DATA", "data sets of any format, with corrections last"),
+    "outline.out": Flag("FILE", "write the data set with its masks here, as COCO's JSON"),
     "predict.min_score": Flag("S", "the lowest score, or per-class; default: the checkpoint's"),
     "report.out": Flag("FILE", "the page; default: report.html, in the run or else here"),
     "serve.min_score": Flag("S", "for requests that give none; default: the checkpoint's"),
@@ -123,7 +125,7 @@ FLAGS = {
 }
 # Settings that have a flag of their own in `train`.
 SHORT_FORMS = {"epochs": int, "minutes": float, "image_size": int, "batch_size": int}
-_POSITIONAL = ("file", "photos", "pictures", "pool", "runs", "train")
+_POSITIONAL = ("file", "photos", "pictures", "pool", "runs", "train", "outline.data")
 _HAS_METAVARS = "metavar" in inspect.signature(Parameter).parameters
 _PYTHON_ONLY = ("return_rows",)
 
@@ -144,7 +146,7 @@ def command_signature(
         _as_flag(
             command,
             one.replace(default=defaults.get(name, one.default)),
-            _is_positional(name, parameters),
+            _is_positional(command, name, parameters),
         )
         for name, one in parameters.items()
         if name not in _PYTHON_ONLY
@@ -152,26 +154,28 @@ def command_signature(
     return inspect.Signature(sorted(flags, key=lambda one: one.kind))
 
 
-def pointer(word: str, parameters: Collection[str]) -> str:
+def pointer(word: str, parameters: Mapping[str, inspect.Parameter]) -> str:
     """Return `; did you mean --x?` for an unknown flag or a YOLO user's KEY=VALUE, or ""."""
     key = word.lstrip("-").partition("=")[0].replace("-", "_")
+    positional = [name for name, one in parameters.items() if one.kind == one.POSITIONAL_ONLY]
     for name in (key, *YOLO_NAMES.get(key, ())):
-        if name in parameters and _is_positional(name, parameters):
+        if name in positional:
             return f"; give {FLAGS[name].metavar} with no flag"
         if name in parameters:
             return f"; did you mean {_spelling(name)}?"
     for name in (key, *YOLO_NAMES.get(key, ())) if "overrides" in parameters else ():
         if name in SHORT_FORMS or (name != key and name not in FLAGS):
             return f"; did you mean --set {name}=VALUE?"
-    flags = [_spelling(name)[2:] for name in parameters if not _is_positional(name, parameters)]
+    flags = [_spelling(name)[2:] for name in parameters if name not in positional]
     if near := nearest(key, flags):
         return near.replace("'", "--", 1).replace("'", "")
     return "; a setting is changed with --set KEY=VALUE" if "overrides" in parameters else ""
 
 
-def _is_positional(name: str, parameters: Collection[str]) -> bool:
+def _is_positional(command: str, name: str, parameters: Collection[str]) -> bool:
     """Say so of a command's parameter. Where a command takes settings, the pool is one of them."""
-    return name in _POSITIONAL and not (name == "pool" and "overrides" in parameters)
+    is_listed = name in _POSITIONAL or f"{command}.{name}" in _POSITIONAL
+    return is_listed and not (name == "pool" and "overrides" in parameters)
 
 
 def _spelling(name: str) -> str:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rexdet.tools.workflows.exporting import export as export
     from rexdet.tools.workflows.label import label as label
     from rexdet.tools.workflows.labelling.auditing import audit as audit
+    from rexdet.tools.workflows.labelling.outlining import outline as outline
     from rexdet.tools.workflows.labelling.suggesting import suggest as suggest
     from rexdet.tools.workflows.launching import launch as launch
     from rexdet.tools.workflows.prediction import load as load
@@ -59,6 +60,7 @@ _HOMES = {
     "label": "tools.workflows.label",
     "suggest": "tools.workflows.labelling.suggesting",
     "audit": "tools.workflows.labelling.auditing",
+    "outline": "tools.workflows.labelling.outlining",
     "Instances": "core.structures.instances",
     "TrainedDetector": "core.predictor",
     "Tracker": "core.inference.tracking.tracker",
