@@ -66,9 +66,6 @@ class Trial:
             self.config, out=self.folder / name, resume=True, seed=self.seed, **given
         )
 
-    def ap(self, checkpoint: Path) -> float:
-        return float(rexdet.evaluate(checkpoint, self.data)["AP"])
-
     def cpu_seconds(self, command: str, *words: object) -> float:
         """Run a command with the config and with no cached features, and return its CPU time."""
         line = [sys.executable, ROOT / f"tools/{command}.py", "--config", self.config, *words]
@@ -82,20 +79,21 @@ class Trial:
 def names(trial: Trial) -> Result:
     """No label: the classes' names, and all the training pictures as the pool."""
     run = trial.train("names", trial.shuffled, classes=trial.classes)
-    return {"AP": trial.ap(run.folder), **_quality_of_labels(run, trial)}
+    return {"AP": rexdet.evaluate(run, trial.data)["AP"], **_quality_of_labels(run, trial)}
 
 
 def pool(trial: Trial) -> Result:
     """A few labelled pictures, alone and with the rest as the pool."""
     name, few = f"pool-{trial.labelled}", trial.shuffled[: trial.labelled]
     run = trial.train(name, trial.shuffled[trial.labelled :], data=trial.labels(name, few))
-    alone, both = trial.ap(run.stages["alone"].folder), trial.ap(run.folder)
+    alone, both = (rexdet.evaluate(one, trial.data) for one in (run.stages["alone"], run))
     teachers = json.loads((run.folder / "pool/teachers.json").read_text())["held_out_AP"]
     return {
-        "AP, alone": alone,
-        "AP, with the pool": both,
-        "gain": both - alone,
-        "AP, the last epoch with the pool": trial.ap(run.folder / "last.safetensors"),
+        "AP, alone": alone["AP"],
+        "AP, with the pool": both["AP"],
+        "gain": both["AP"] - alone["AP"],
+        **{f"AP of {name}, alone": ap for name, ap in alone["per_class"].items()},
+        **{f"AP of {name}, with the pool": ap for name, ap in both["per_class"].items()},
         **{f"held-out AP of {teacher}": ap for teacher, ap in teachers.items()},
         **_quality_of_labels(run, trial),
     }

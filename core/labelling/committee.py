@@ -1,7 +1,7 @@
 """Several detectors as one teacher, whose scores are chances of being right."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import numpy as np
@@ -12,12 +12,17 @@ from ..evaluation.review import IGNORED, Review
 from ..structures.boxes import box_overlaps
 from ..structures.instances import Instances
 
-LEAST_SCORE = 0.01  # of a member's detection that is heard
+LEAST_SCORE = 0.01  # of a trained network's detection that is heard
+SURE = 0.4  # the chance of being right from which a detection counts as an object
 _SAME_OBJECT = 0.55  # IoU
 # How firmly the fit is held to the scores as they are: its slope, its offset, a class's offset.
 _SLOPE_PRIOR, _OFFSET_PRIOR, _CLASS_PRIOR = 1.0, 0.1, 2.0
 _LEAST_SLOPE = 0.1  # so that the order of a class's detections stays
 _NEWTON_STEPS, _LONGEST_STEP = 50, 1.0
+_ENOUGH_BOXES = 30
+_QUOTA = 0.6  # of the sure detections that a class would have by its share of the labels
+_UNSEEN = 5  # boxes added to each class's, as a rare one's few may well be too few by chance
+_HALF_LEARNT = 2  # labelled pictures of a class, with which a trained network has half a vote
 
 
 def fuse(opinions: Sequence[Instances]) -> Instances:
@@ -82,6 +87,21 @@ class Calibration:
         slope = 2.0
         return cls(slope, -slope * _logit(np.array(thresholds)))
 
+    def fair_to(self, shares: np.ndarray, pool: Sequence[Instances]) -> "Calibration":
+        """Raise the chances of each class that has less than its share of the sure detections.
+
+        A detector scores a class low if it has seen few of them, even where it ranks them well.
+        The held-out labels cannot show that, as they have just as few.
+        """
+        scores = np.concatenate([one.scores for one in pool])
+        labels = np.concatenate([one.labels for one in pool]).astype(int)
+        margins = self.slope * _logit(scores) + self.offsets[labels] - _logit(np.array(SURE))
+        offsets = self.offsets.copy()
+        for label, quota in enumerate((shares * (margins >= 0).sum()).astype(int)):
+            if len(best := np.sort(margins[labels == label])[::-1][:quota]):
+                offsets[label] += max(1e-4 - best[-1], 0)
+        return replace(self, offsets=offsets)
+
     def __call__(self, found: Instances) -> Instances:
         chances = _sigmoid(self.slope * _logit(found.scores) + self.offsets[found.labels])
         return _best_first(replace(found, scores=chances.astype(np.float32)))
@@ -92,15 +112,30 @@ class Committee:
     """Named detectors, each calibrated, whose fused scores are calibrated again."""
 
     members: dict[str, Calibration]
+    # For each class, a member's weight. One that is not listed has a whole vote on every class.
+    votes: Mapping[str, np.ndarray] = field(default_factory=dict)
     joint: Calibration | None = None  # None for one member
 
     @classmethod
-    def fit(cls, held_out: Dataset, detections: dict[str, list[Instances]]) -> "Committee":
+    def fit(
+        cls,
+        held_out: Dataset,
+        detections: dict[str, list[Instances]],
+        votes: Mapping[str, np.ndarray],
+    ) -> "Committee":
         """`detections` are each member's, on pictures that it has not learned from."""
         members = {name: Calibration.fit(held_out, own) for name, own in detections.items()}
         if len(members) == 1:
             return cls(members)
-        return cls(members, Calibration.fit(held_out, cls(members).on_each(detections)))
+        fused = cls(members, votes).on_each(detections)
+        return cls(members, votes, Calibration.fit(held_out, fused))
+
+    def fair_to(self, shares: np.ndarray, pool: dict[str, list[Instances]]) -> "Committee":
+        """Apply `Calibration.fair_to` to the members, and then to their joint scores."""
+        members = {name: one.fair_to(shares, pool[name]) for name, one in self.members.items()}
+        unjoined = Committee(members, self.votes)
+        joint = self.joint and self.joint.fair_to(shares, unjoined.on_each(pool))
+        return replace(unjoined, joint=joint)
 
     @property
     def name(self) -> str:
@@ -108,7 +143,12 @@ class Committee:
 
     def __call__(self, opinions: dict[str, Instances]) -> Instances:
         """Return the detections of one picture, from those of each member."""
-        found = fuse([calibrate(opinions[name]) for name, calibrate in self.members.items()])
+        chances = [calibrate(opinions[name]) for name, calibrate in self.members.items()]
+        classes = len(next(iter(self.members.values())).offsets)
+        votes = np.array([self.votes.get(name, np.ones(classes)) for name in self.members])
+        weights = (votes / votes.mean(0)).astype(np.float32)
+        each = zip(chances, weights, strict=True)
+        found = fuse([replace(one, scores=one.scores * own[one.labels]) for one, own in each])
         return self.joint(found) if self.joint else found
 
     def on_each(self, detections: dict[str, list[Instances]]) -> list[Instances]:
@@ -116,14 +156,31 @@ class Committee:
         return [self(dict(zip(detections, opinions, strict=True))) for opinions in pictures]
 
 
+def votes_of_a_network(learnt: Dataset) -> np.ndarray:
+    """Return its weight for each class, as it knows a class only from the pictures that have it."""
+    present = np.concatenate([np.unique(r.labels[~r.ignore]) for r in learnt.records]).astype(int)
+    pictures = np.bincount(present, minlength=len(learnt.classes)).clip(0.1)
+    return pictures / (pictures + _HALF_LEARNT)
+
+
+def least_shares(labelled: Dataset) -> np.ndarray:
+    """Return the share of a pool's sure detections that each class should at least have.
+
+    It is 0 for a class with no label, or with enough of them for its calibration to be trusted.
+    """
+    counts = labelled.class_counts()
+    guessed = counts + _UNSEEN * (counts > 0)
+    return _QUOTA * guessed / guessed.sum() * (counts < _ENOUGH_BOXES)
+
+
 def rank_committees(
-    held_out: Dataset, detections: dict[str, list[Instances]]
+    held_out: Dataset, detections: dict[str, list[Instances]], votes: Mapping[str, np.ndarray]
 ) -> list[tuple[float, Committee]]:
     """Return every choice of the members with its held-out AP, the best and smallest first."""
     ranked = []
     for size in range(1, len(detections) + 1):
         for names in combinations(detections, size):
-            committee = Committee.fit(held_out, {name: detections[name] for name in names})
+            committee = Committee.fit(held_out, {name: detections[name] for name in names}, votes)
             ranked.append((score(held_out, committee.on_each(detections)).headline, committee))
     return sorted(ranked, key=lambda pair: -pair[0])
 

@@ -1,6 +1,8 @@
 """Turning a teacher's calibrated detections into labels that a detector can train on."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +11,11 @@ from ..data import Record
 from ..evaluation.review import LEAST_BOXES, Review
 from ..structures.boxes import box_overlaps
 from ..structures.instances import Instances
+from .committee import SURE
 
-# Chances of being right. From the first a detection is an object, and under the second it is
-# background. In between its region is ignored.
-SURE, DOUBTFUL = 0.4, 0.1
+DOUBTFUL = 0.1  # from this chance up to `SURE` a region is ignored, and under it is background
 _LEAST_FOUND = 0.3  # of a class's objects, for its background to be taught
+_RIVAL = 0.5  # of a box's chance, from which a rarer class's casts doubt on it
 _LEAST_F1 = 0.25  # of a teacher that is worth learning from
 _SAME_OBJECT, _SAME_BOX = 0.5, 0.8  # IoU, of boxes of one class and of two
 
@@ -27,9 +29,26 @@ def as_labels(pool: Mapping[Path, Instances], held_out: Review | None) -> list[R
 
     `held_out` is the teacher's work on pictures with a person's labels, if there are any.
     """
-    pool = {image: _without_seconds(found.above(DOUBTFUL)) for image, found in pool.items()}
+    sure = _sure_by_class(pool.values())
+    pool = {
+        image: _without_seconds(_yielding(found.above(DOUBTFUL), sure))
+        for image, found in pool.items()
+    }
     missed = _missed_classes(pool.values(), held_out) if held_out else []
     return [_record(image, found, missed) for image, found in pool.items()]
+
+
+def _sure_by_class(pool: Iterable[Instances]) -> Counter[int]:
+    return Counter(label for one in pool for label in one.labels[one.scores >= SURE].tolist())
+
+
+def _yielding(found: Instances, sure: Counter[int]) -> Instances:
+    """Make a box doubtful if it may well be of a rarer class, to which the mistake costs more."""
+    counts = np.array([sure[label] for label in found.labels.tolist()])
+    is_rival = box_overlaps(found.boxes, found.boxes)[0] >= _SAME_BOX
+    is_rival &= (counts < counts[:, None]) & (found.scores >= _RIVAL * found.scores[:, None])
+    scores = np.where(is_rival.any(1) & (found.scores >= SURE), 0.99 * SURE, found.scores)
+    return replace(found, scores=scores.astype(np.float32))[np.argsort(-scores, kind="stable")]
 
 
 def _without_seconds(found: Instances) -> Instances:
@@ -41,17 +60,17 @@ def _without_seconds(found: Instances) -> Instances:
 
 
 def _missed_classes(pool: Iterable[Instances], held_out: Review) -> list[int]:
-    """Return the classes of which the teacher overlooks most objects.
+    """Return the classes of which the teacher may overlook most objects.
 
-    That shows in the held-out pictures, or in the class being far rarer in the pool's labels.
+    The held-out pictures must show that it does not, for which a box or two are too few. Nor may
+    the class be far rarer in the pool's labels.
     """
     boxes = held_out.boxes
-    found, taught = np.zeros((2, len(boxes)))
+    found, sure = np.zeros(len(boxes)), _sure_by_class(pool)
+    taught = np.array([sure[label] for label in range(len(boxes))])
     for picture in (one.above(DOUBTFUL) for one in held_out.pictures):
         np.add.at(found, picture.found.labels[picture.hits >= 0], 1)
-    for one in pool:
-        np.add.at(taught, one.labels[one.scores >= SURE], 1)
-    is_overlooked = (boxes >= LEAST_BOXES) & (found < _LEAST_FOUND * boxes)
+    is_overlooked = found < _LEAST_FOUND * (boxes + LEAST_BOXES)
     is_scarce = taught < _LEAST_FOUND * taught.sum() * boxes / boxes.sum()
     return np.flatnonzero(is_overlooked | is_scarce).tolist()
 

@@ -63,7 +63,7 @@ def test_the_pool_is_trained_on_without_copies_and_never_scored(
     assert len(labels) == 14
 
     # A resume labels nothing again. If the pool has done harm, the labels alone give the result.
-    monkeypatch.setattr(pooling, "_TOLERANCE", -1)
+    monkeypatch.setattr(pooling, "_tolerance", lambda _: -1)
     monkeypatch.setattr(pooling, "write_report", lambda *_: None)
     before = contents(run / "pool")
     shutil.rmtree(tmp_path / "made")

@@ -12,7 +12,15 @@ from rexdet.core.data.loading.sampling import Sampler
 from rexdet.core.data.loading.windows import Windows
 from rexdet.core.data.reading.formats.json_files.coco_writing import write_splits
 from rexdet.core.evaluation.review import Review
-from rexdet.core.labelling.committee import Calibration, fuse, rank_committees
+from rexdet.core.labelling.committee import (
+    SURE,
+    Calibration,
+    Committee,
+    fuse,
+    least_shares,
+    rank_committees,
+    votes_of_a_network,
+)
 from rexdet.core.labelling.folds import into_folds
 from rexdet.core.labelling.teaching import as_labels, is_worth_learning_from
 from rexdet.core.media.framing import Framing
@@ -87,7 +95,7 @@ def test_teachers_that_know_other_classes_are_joined_and_a_useless_one_is_not():
         return [found(boxes, LABELS[rows], rng.uniform(0.3, 0.9, len(boxes))) for _ in range(3)]
 
     members = {"a": member(LABELS == 0), "noise": member(LABELS >= 0, 25), "b": member(LABELS == 1)}
-    ranked = {one.name: (ap, one) for ap, one in rank_committees(held_out, members)}
+    ranked = {one.name: (ap, one) for ap, one in rank_committees(held_out, members, {})}
     assert next(iter(ranked)) == "a + b"
     assert [round(ranked[name][0], 2) for name in ("a + b", "a", "noise")] == [1, 0.5, 0]
     reviews = {name: Review(held_out, ranked[name][1].on_each(members)) for name in ("a", "noise")}
@@ -120,3 +128,39 @@ def test_doubtful_regions_and_overlooked_classes_are_read_back_as_ignored(tmp_pa
     assert read.labelled_by == "model"
     assert read.boxes.tolist() == [GRID[0].tolist(), GRID[1].tolist(), [0, 0, 400, 400]]
     assert (read.labels.tolist(), read.ignore.tolist()) == ([0, 0, 1], [False, True, True])
+
+
+def test_a_class_with_few_labels_is_raised_to_its_share_and_no_other():
+    """The teacher ranks class b well, but scores it far too low."""
+    pool = [found(GRID, LABELS, np.where(LABELS, np.linspace(0.002, 0.02, 36), 0.9))] * 10
+    few = Dataset(CLASSES, [labelled(LABELS == 0)] * 2 + [labelled([1])])
+    shares = least_shares(few)
+    np.testing.assert_allclose(shares, [0, 0.6 * 6 / 47])
+    committee = Committee({"one": Calibration(1, np.zeros(2))}).fair_to(shares, {"one": pool})
+    sure = committee({"one": pool[0]}).above(SURE)
+    np.testing.assert_allclose(sure.scores[sure.labels == 0], 0.9, atol=1e-6)
+    assert sure.boxes[sure.labels == 1].tolist() == GRID[[35, 33]].tolist()
+
+
+def test_a_network_has_little_say_on_a_class_that_it_has_hardly_seen():
+    votes = votes_of_a_network(Dataset(CLASSES, [labelled([0])] * 38 + [labelled([1, 3])]))
+    members = dict.fromkeys(("network", "owlvit"), Calibration(1, np.zeros(2)))
+    one = found(GRID[:2], [0, 1], [0.8, 0.8])
+    fused = Committee(members, {"network": votes})({"network": one[:0], "owlvit": one})
+    assert fused.labels.tolist() == [1, 0]
+    np.testing.assert_allclose(fused.scores, [0.6, 0.41], atol=0.001)
+
+
+@pytest.mark.parametrize(("rival", "taught"), [(0.5, [1]), (0.35, []), (0.2, [0])])
+def test_a_box_yields_to_a_rarer_class_that_it_may_well_be(rival, taught):
+    pool = {Path("a.png"): found(GRID[[0, 0]], [0, 1], [0.6, rival])}
+    record, _ = as_labels(pool | {Path("b.png"): found(GRID, LABELS * 0, [0.9] * 36)}, None)
+    assert record.labels[~record.ignore].tolist() == taught
+
+
+def test_one_held_out_box_is_too_few_to_teach_a_classes_background():
+    rows = [0, 1, 2, 4, 6]
+    everything = found(GRID[rows], LABELS[rows], [0.9] * 5)
+    held_out = Review(Dataset(CLASSES, [labelled(rows)]), [everything])
+    [record] = as_labels({Path("a.png"): everything}, held_out)
+    assert record.labels[record.crowd].tolist() == [1]

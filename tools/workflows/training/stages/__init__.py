@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .....config import load_config
 from .....config.settings.resolving import Request
 from .....core.errors import InputError
 from .....utils.run_folder import RunFolder
@@ -20,8 +21,10 @@ def train_in_stages(request: Request, folder: RunFolder, profile: bool, began: f
         raise InputError("--classes names what to find in a --pool. The labels name their own")
     settings: dict[str, Any] = {"data": pool.label()} if pool else {}
     if recipe := _teacher_to_train(stages):
-        settings["teacher"] = stages.train(_TEACHER, recipe, _TEACHER_SHARE, **settings).folder
-    run = stages.finish(profile, **settings)
+        teacher = load_config(recipe)
+        teacher.model.settle()  # it teaches only boxes
+        settings["teacher"] = stages.train(_TEACHER, teacher, _TEACHER_SHARE, **settings).folder
+    run = stages.finish(profile, **settings, **(pool.last_settings() if pool else {}))
     return pool.conclude(run) if pool else run
 
 

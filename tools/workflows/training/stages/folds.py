@@ -21,7 +21,7 @@ from ..results import Run
 from .sequence import Stages
 
 _LENGTH = 1.2  # of all folds' trainings together, in whole trainings. They share frozen features.
-_ONLY_AT_THE_END = 10**9  # epochs between evaluations
+ONLY_AT_THE_END = 10**9  # epochs between evaluations
 
 
 def as_stage(config: Config) -> Config:
@@ -50,12 +50,14 @@ def train_folds(
 
     It is None if that has no box. `share` is the part of `minutes` that a whole training has.
     """
+    config = config.duplicate()
+    config.model.settle()  # only the folds' boxes are used
     rests = training_sets(data, folds)
     part = _LENGTH / max(len(folds), 2)
     settings = {
         "images": None,
         "early_stopping": None,
-        "eval_every": _ONLY_AT_THE_END,  # or the fold would have a say in which weights are kept
+        "eval_every": ONLY_AT_THE_END,  # or the fold would have a say in which weights are kept
         "tensorboard": False,
         "schedule": {"warmup_steps": None, "warmup_epochs": None},
     }

@@ -4,13 +4,11 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from .....config import load_config
 from .....config.settings import build
@@ -21,8 +19,8 @@ from .....core.data.reading.formats.json_files.coco_writing import write_splits
 from .....core.errors import InputError, some_of
 from .....core.evaluation.review import Review
 from .....core.files import absence, write_json, write_output
-from .....core.labelling.committee import Calibration, rank_committees
-from .....core.labelling.teaching import DOUBTFUL, as_labels, is_worth_learning_from
+from .....core.labelling.committee import Calibration, least_shares, rank_committees
+from .....core.labelling.teaching import as_labels, is_worth_learning_from
 from .....core.names import printable
 from .....core.owl import Owl
 from .....core.owl.prompts import parse_classes, prompts_of
@@ -34,9 +32,9 @@ from .....utils.run_folder import PREDICTIONS
 from ...prediction.sources import Sources
 from ..fitting import is_fitted
 from ..results import Run
-from .folds import as_stage
+from .folds import ONLY_AT_THE_END, as_stage
 from .sequence import Stages
-from .teachers import Teacher, Trial, owl_detector
+from .teachers import ENOUGH_PICTURES, Teacher, Trial, ask, owl_detector
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +44,7 @@ _LABELS, _CHOICE = "pool/labels.json", "pool/teachers.json"
 _SHARE = 0.2  # of `minutes`, for all trainings on the labels alone. Their folds take as much again.
 _TOLERANCE = 0.01  # of validation AP, by which the pool may seem to do harm
 _MOST_BY_NAMES = 300  # detections in a picture
+_LABELLING = "Labelling the %d pictures of the pool"
 
 
 class Pool:
@@ -58,6 +57,7 @@ class Pool:
         self._teachers = dict(map(self._add_teacher, self._config.pool_teachers))
         self._runs: dict[str, Run] = {}
         self._share = _SHARE / len(self._networks)
+        self._is_used = False
 
     def label(self) -> list[Path]:
         """Have the pool labelled, unless that is done, and return all the data to train on."""
@@ -68,7 +68,17 @@ class Pool:
         else:
             choice = self._label_by_teachers() if given else self._label_by_names()
             write_json(self._folder / _CHOICE, choice)
-        return [*given, self._folder / _LABELS] if choice["teacher"] else given
+        self._is_used = bool(choice["teacher"])
+        return [*given, self._folder / _LABELS] if self._is_used else given
+
+    def last_settings(self) -> dict[str, Any]:
+        """Return what the run's own training needs beside the data, once `label` has run.
+
+        Few validation pictures would choose its best epoch by chance, so they score only the last.
+        """
+        alone, config = self._runs.get(ALONE), self._config
+        is_free = self._is_used and not (config.eval_every or config.early_stopping)
+        return {"eval_every": ONLY_AT_THE_END} if is_free and alone and _has_few(alone) else {}
 
     def conclude(self, run: Run) -> Run:
         """Return the run, with the weights of the labels alone as its best if those are better."""
@@ -78,7 +88,7 @@ class Pool:
                 "pictures, and tells only how well the detector agrees with its teacher"
             )
             return run
-        if not (run.scores and alone.scores) or _ap(run) >= _ap(alone) - _TOLERANCE:
+        if not (run.scores and alone.scores) or _ap(run) >= _ap(alone) - _tolerance(alone):
             return run
         logger.warning(
             "the pool has done harm (AP %.3f, against %.3f without it), so %s now holds the "
@@ -107,8 +117,9 @@ class Pool:
         name, config = Path(given).stem, resolve(load_config(given))
         if is_fitted(config):
             return _OWL, None
-        if config.as_stored()["model"] == self._own.as_stored()["model"]:
+        if config.model.finds_boxes_as(self._own.model):
             return name, ALONE
+        config.model.settle()  # a teacher gives only boxes
         config.put("tile", self._config.tile)
         self._networks[f"{ALONE}-{name}"] = config
         return name, f"{ALONE}-{name}"
@@ -125,7 +136,9 @@ class Pool:
         head = owl.fit([], names, prompts)
         detect = owl_detector(owl, head, self._config.tile, _MOST_BY_NAMES)
         calibrate = Calibration.of_thresholds(head.class_min_scores)
-        if not self._write_labels(pictures, names, lambda x: calibrate(detect(x)), None):
+        logger.info(_LABELLING, len(pictures))
+        found = {path: calibrate(one) for path, one in look_at(pictures, detect, "The pool", [])}
+        if not self._write_labels(found, names, None):
             raise InputError(
                 f"{_OWL} finds none of {some_of(map(repr, names))} in the pool. Describe them in "
                 "other words (NAME=words), or label a few pictures and give them as --data"
@@ -153,18 +166,18 @@ class Pool:
                 teachers[name] = trial.of_owl(owl, prompts)
 
         held_out = {name: teacher.held_out for name, teacher in teachers.items()}
-        ranked = rank_committees(trial.held_out, held_out)
+        votes = {name: trial.votes_of_a_network for name, stage in self._teachers.items() if stage}
+        ranked = rank_committees(trial.held_out, held_out, votes)
         figures, best = {one.name: ap for ap, one in ranked}, ranked[0][1]
         told = ", ".join(f"{name} {ap:.3f}" for name, ap in figures.items())
         logger.info("The teachers' AP on %d held-out pictures: %s", len(trial.held_out), told)
-        review = Review(trial.held_out, best.on_each(held_out))
-
-        def detect(image: np.ndarray) -> Instances:
-            return best({name: teachers[name].detect(image) for name in best.members})
-
-        is_used = is_worth_learning_from(review) and self._write_labels(
-            pictures, data.classes, detect, review
-        )
+        if is_used := is_worth_learning_from(Review(trial.held_out, best.on_each(held_out))):
+            logger.info(_LABELLING, len(pictures))
+            readable, opinions = ask({name: teachers[name] for name in best.members}, pictures)
+            fair = best.fair_to(least_shares(trial.labelled), opinions) if readable else best
+            found = dict(zip(readable, fair.on_each(opinions), strict=True))
+            review = Review(trial.held_out, fair.on_each(held_out))
+            is_used = self._write_labels(found, data.classes, review)
         if not is_used:
             logger.warning("no teacher is good enough yet, so the pool is left out: label more")
         return {"teacher": best.name if is_used else None, "held_out_AP": figures}
@@ -187,16 +200,10 @@ class Pool:
         return pictures
 
     def _write_labels(
-        self,
-        pictures: list[Path],
-        classes: list[str],
-        detect: Callable[[np.ndarray], Instances],
-        held_out: Review | None,
+        self, found: Mapping[Path, Instances], classes: list[str], held_out: Review | None
     ) -> bool:
-        """Label the pictures that can be read, and return whether any object was found."""
-        logger.info("Labelling the %d pictures of the pool", len(pictures))
-        detections = look_at(pictures, detect, "The pool", [])
-        records = as_labels({path: one.above(DOUBTFUL) for path, one in detections}, held_out)
+        """Write the pool's calibrated detections as labels, and return whether any is sure."""
+        records = as_labels(found, held_out)
         boxes = sum(int((~record.ignore).sum()) for record in records)
         if not boxes:
             return False
@@ -209,6 +216,17 @@ class Pool:
             names = some_of(map(repr, records[0].names[implied]))
             logger.info("It teaches no background for %s, which the teacher overlooks", names)
         return True
+
+
+def _has_few(run: Run) -> bool:
+    """Say whether it has too few validation pictures to tell two good detectors apart."""
+    return bool(run.scores.get("pictures", 0) < ENOUGH_PICTURES)
+
+
+def _tolerance(alone: Run) -> float:
+    """Return by how much the pool's AP may be lower: on few pictures, about a standard error."""
+    low, high = alone.scores.get("mask", alone.scores)["AP_interval"]
+    return float(max(_TOLERANCE, (high - low) / 4 if _has_few(alone) else 0))
 
 
 def _ap(run: Run) -> float:

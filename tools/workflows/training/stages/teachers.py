@@ -1,6 +1,6 @@
 """The detectors that may label a pool, each with its detections on labels that it never saw."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from .....config import Config
-from .....core.data import Dataset, Record
+from .....core.data import Dataset
 from .....core.data.reading.collection import Collection
 from .....core.evaluation.coco import detections_to_score
-from .....core.labelling.committee import LEAST_SCORE, fuse
+from .....core.labelling.committee import LEAST_SCORE, fuse, votes_of_a_network
 from .....core.labelling.folds import into_folds
 from .....core.owl import Head, Owl
 from .....core.storage.checkpoint import LAST
 from .....core.structures.instances import Instances
-from .....utils.looking import detect_in_each, in_classes
+from .....utils.looking import detect_in_each, in_classes, look_at
 from ..results import Run
 from .folds import Detectors, train_folds
 from .sequence import Stages
@@ -50,6 +50,8 @@ class Trial:
         self._val = [record for record in val if not (self._folds and is_undivided(record))]
         records = [record for part in (self._val, *self._folds) for record in part]
         self.held_out = Dataset(data.classes, records)
+        self.labelled = Dataset(data.classes, [*self._train, *self._val])
+        self.votes_of_a_network = votes_of_a_network(Dataset(data.classes, self._train or val))
         self._most = detections_to_score(data.records, stages.config.tile)
         self._detectors = Detectors(stages.config, LEAST_SCORE)
 
@@ -91,8 +93,21 @@ class Trial:
         return found
 
 
+def ask(
+    teachers: Mapping[str, Teacher], pool: Sequence[Path]
+) -> tuple[list[Path], dict[str, list[Instances]]]:
+    """Return the pictures that can be read, and each teacher's detections in them."""
+
+    def look(image: np.ndarray) -> dict[str, Instances]:
+        return {name: teacher.detect(image) for name, teacher in teachers.items()}
+
+    found = dict(look_at(pool, look, "The pool", []))
+    return list(found), {name: [one[name] for one in found.values()] for name in teachers}
+
+
 def owl_detector(owl: Owl, head: Head, tile: int | None, most: int) -> Detect:
+    """Return its best detections however low they score, as a fit lowers a rare class's a lot."""
     if tile:
         best = owl.predictor(head, tile=tile).best
-        return lambda image: best(image, most).above(LEAST_SCORE)
-    return lambda image: head.detect(owl.features(image), most=most).above(LEAST_SCORE)
+        return lambda image: best(image, most)
+    return lambda image: head.detect(owl.features(image), most=most)
