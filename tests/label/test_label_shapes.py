@@ -4,12 +4,14 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from pages import Page
+from pages import Page, expect
 
 from browsers import chromium
+from helpers import wait_until
 from labelling_server import in_thread, write_photos
 from rexdet.core.data import load_dataset
 from rexdet.core.owl.model import FOLDER_VARIABLE
+from sams import stand_in
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +29,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def client(folder):
     write_photos(folder / "photos", 6)
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, stand_in(folder):
         patch.setenv(FOLDER_VARIABLE, str(folder))
         with in_thread(folder / "photos", classes="pear,leaf", out=folder / "out") as client:
             yield client
@@ -89,6 +91,57 @@ def test_a_polygon_is_drawn_and_its_vertices_are_added_moved_and_deleted(page, f
     assert not none
 
 
+def test_a_key_outlines_a_box_and_the_outline_is_the_models_until_a_vertex_moves(page, folder):
+    def outlined_by(action, *arguments):
+        with page.tab.expect_response(is_outline) as answer:
+            action(*arguments)
+        polygons = [np.reshape(one, (-1, 2)).tolist() for one in answer.value.json()["outline"]]
+        wait_until(lambda: page.shapes()[0]["outline"] == polygons)
+        return answer.value.request.post_data_json["clicks"], page.shapes()[0]
+
+    def is_outline(answer):
+        return answer.url.endswith("/outline") and answer.json()["state"] != "waiting"
+
+    page.draw(10, 10, 80, 50)
+    page.tab.mouse.move(*page.at(40, 30))
+    [box] = page.shapes()
+    _, first = outlined_by(page.press, "o")
+    assert (first["box"], first["outline_by_model"]) == (box["box"], True)
+    outlined_by(page.click, 30, 20)
+    clicks, third = outlined_by(page.click, 60, 40, "right")
+    assert_near([list(one.values()) for one in clicks], [(30, 20, True), (60, 40, False)])
+    assert third["outline"] != first["outline"]
+    page.press("Control+z", "Control+z")
+    assert page.shapes() == [first]
+    name = page.name
+    record = finished(page, folder)
+    assert record.model_masks.tolist() == [True]
+    assert_near(record.boxes, [box["box"]])
+
+    expect(page["#name"]).not_to_have_text(name)
+    page.press("b")
+    expect(page["#name"]).to_have_text(name)
+    page.wait_for_picture()
+    page.press("Escape", "e")
+    page.draw(*first["outline"][0][0], 5, 5)
+    page.press("o")
+    expect(page["#toast"]).to_contain_text("is kept")
+    assert_near(page.shapes()[0]["outline"][0][0], (5, 5))
+    assert finished(page, folder).model_masks is None
+
+
+def test_without_sam_the_box_stays_and_the_page_says_why(page):
+    answers = iter([("waiting", "Downloading"), ("failed", "no network")])
+    as_json = (dict(zip(("state", "note"), answer, strict=True)) for answer in answers)
+    page.tab.route("**/outline", lambda route: route.fulfill(json=next(as_json)))
+    page.press("o")
+    page.draw(10, 10, 40, 40)
+    expect(page["#toast"]).to_contain_text("no network")
+    [shape] = page.shapes()
+    assert not shape["outline"]
+    assert_near(shape["box"], (10, 10, 40, 40))
+
+
 def test_a_rotated_box_is_drawn_resized_along_its_sides_and_turned(page, folder):
     page.press("Shift+R")
     page.draw(30, 10, 62, 34)  # along (4, 3)
@@ -108,4 +161,34 @@ def test_a_rotated_box_is_drawn_resized_along_its_sides_and_turned(page, folder)
     (x1, y1), (x2, y2), *_ = page.shapes()[0]["corners"]
     assert np.degrees(np.arctan2(y2 - y1, x2 - x1)) == pytest.approx(1, abs=0.1)
     page.press(*["Control+z"] * 3)
-    assert_near(finished(page, folder).boxes, [(21, 10, 70, 52)])
+    assert_near(finished(page, folder).corners, [longer])
+
+
+def test_keypoints_are_named_placed_hidden_skipped_moved_and_removed(page, folder):
+    page.press("2", "k")
+    page["#new-keypoint"].fill("tip, stalk, vein, spot, typo")
+    page.press("Enter")
+    expect(page["#keypoints bdi"]).to_have_text(["tip", "stalk", "vein", "spot", "typo"])
+    page.draw(10, 10, 60, 50)
+    page.click(15, 15)
+    with page.holding("Shift"):
+        page.click(55, 45)
+    page.click(30, 40, "right")
+    page.click(30, 20)
+    expect(page["#keypoints .soft"]).to_have_text(
+        ["visible", "hidden", "unlabelled", "visible", "unlabelled"]
+    )
+    page.draw(15, 15, 20, 12)
+    page.press("j", "ArrowDown")
+    page.click(30, 21, "right")
+    page.press("1")  # whose objects have no points
+    assert not page.shapes()[0]["keypoints"]
+    page.press("Control+z", "2")
+    page["[aria-label^='Remove tip']"].click()
+    expect(page["#toast"]).to_contain_text("while objects have it: 1")
+    page["[aria-label^='Remove typo']"].click()
+    expect(page["#keypoints bdi"]).to_have_count(4)
+    page.wait_for_picture()
+    record = finished(page, folder)
+    assert record.skeletons[record.labels[0]].names == ("tip", "stalk", "vein", "spot")
+    assert_near(record.keypoints, [[(20, 13, 1), (55, 46, 1), (0, 0, 0), (0, 0, 0)]])

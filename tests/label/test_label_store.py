@@ -203,7 +203,7 @@ def test_an_imported_set_keeps_its_splits_flags_and_outlines_through_an_edit(tmp
 
 
 def test_what_the_page_does_not_know_of_a_labelme_file_survives(photos, tmp_path):
-    point = {"label": "stalk", "points": [[3, 4]], "shape_type": "point"}
+    point = {"label": "stalk", "points": [[30, 40]], "shape_type": "point"}
     pear = {"label": "pear", "points": [[9, 9], [1, 1]], "shape_type": "rectangle", "ripe": "yes"}
     size = {"imageWidth": 96, "imageHeight": 64}
     own = {"imagePath": "000.png", "flags": {"night": True}, "orchard": 7, **size}

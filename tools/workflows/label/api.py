@@ -1,7 +1,7 @@
 """What the page asks of the server. A picture goes by its id, so no caller ever names a path."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -78,6 +78,7 @@ def _add_state(app: FastAPI, session: Session) -> None:
             "folder": as_utf8(str(store.folder)),
             "name": as_utf8(store.photos.name),
             "classes": store.classes,
+            "skeletons": [(name, asdict(one)) for name, one in store.notes.skeletons.items()],
             "pictures": [_summary(entry) for entry in changed],
             "queue": session.queue.upcoming(entries[0] if entries else None),
             "assistant": session.assistant.state(),
@@ -175,6 +176,14 @@ def _add_classes(app: FastAPI, store: Store) -> None:
     @app.post("/api/classes/remove")
     def remove(name: Name) -> None:
         store.remove_class(name)
+
+    @app.post("/api/classes/keypoints/add")
+    def add_keypoints(name: Name, points: Annotated[list[ClassName], Body()]) -> None:
+        store.add_keypoints(name, points)
+
+    @app.post("/api/classes/keypoints/remove")
+    def remove_keypoint(name: Name, point: Annotated[str, Body()]) -> None:
+        store.remove_keypoint(name, point)
 
 
 def _add_runs(app: FastAPI, session: Session) -> None:

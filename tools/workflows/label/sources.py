@@ -65,6 +65,7 @@ class Sources:
         if not self.data:
             return
         store.add_classes(dict.fromkeys(self.data.classes, ""))
+        store.adopt_skeletons(self.data.classes, self.data.skeletons)
         splits = {name: records for name, records in self.data.whole_splits.items() if records}
         copied = 0
         for split, records in splits.items():

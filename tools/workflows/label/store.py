@@ -9,7 +9,7 @@ import json
 import os
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
@@ -29,6 +29,7 @@ from ....core.files import atomic_write, lock_if_free, write_output, writing
 from ....core.media.images import Header, read_header
 from ....core.names import as_utf8, from_utf8
 from ....core.problems import DataError
+from ....core.structures.keypoints import MOST_POINTS, Skeleton, united
 from . import annotations
 from .annotations import Annotation, Document
 
@@ -46,6 +47,7 @@ class Notes(msgspec.Struct):
 
     photos: str  # the folder of pictures, from this one
     classes: dict[str, str] = {}  # in order, each with the words that a model looks for, or ""
+    skeletons: dict[str, Skeleton] = {}  # of the classes that have keypoints
     renaming: tuple[str, str] | None = None  # a class's old and new name, until all files have it
     renamed: dict[str, str] = {}  # today's name for each earlier one, which checkpoints may have
     port: int = 0
@@ -133,6 +135,7 @@ class Store:
                 order = 1 + max(one.order for one in self.entries.values())
             with _understood(entry.file or entry.name):
                 changed = annotations.with_annotation(document, annotation, order)
+                changed = annotations.with_skeletons(changed, self.notes.skeletons)
             file = entry.file or self._free_file(entry)
             content = encoded(changed, entry.image, file)
             if _checksum(content) != current:
@@ -171,7 +174,13 @@ class Store:
                 raise InputError(f"there is a class {new!r} already")
             classes = {new if name == old else name: v for name, v in self.notes.classes.items()}
             renamed = {k: new if v == old else v for k, v in self.notes.renamed.items()}
-            self.remember(classes=classes, renaming=(old, new), renamed=renamed | {old: new})
+            skeletons = {new if k == old else k: v for k, v in self.notes.skeletons.items()}
+            self.remember(
+                classes=classes,
+                skeletons=skeletons,
+                renaming=(old, new),
+                renamed=renamed | {old: new},
+            )
             self._finish_renaming()
 
     def remove_class(self, name: str) -> None:
@@ -179,7 +188,42 @@ class Store:
         with self._lock:
             if boxes := sum(entry.counts[name] for entry in self.entries.values()):
                 raise InputError(f"{name!r} cannot be removed while it has boxes: {boxes}")
-            self.remember(classes={k: v for k, v in self.notes.classes.items() if k != name})
+            self.remember(
+                classes={k: v for k, v in self.notes.classes.items() if k != name},
+                skeletons={k: v for k, v in self.notes.skeletons.items() if k != name},
+            )
+
+    def adopt_skeletons(self, classes: Sequence[str], skeletons: Sequence[Skeleton]) -> None:
+        """Give our classes the keypoints that a data set or a checkpoint has for them."""
+        with self._lock:
+            theirs = dict(zip(map(self.todays_name, classes), skeletons, strict=False))
+            self.remember(skeletons=self._united(theirs))
+
+    def add_keypoints(self, name: str, points: Sequence[str]) -> None:
+        """Give a class further keypoints, after those that it has."""
+        with self._lock:
+            known = self._skeleton(name)
+            if not (new := [one for one in dict.fromkeys(points) if one not in known.names]):
+                return
+            if len(known) + len(new) > MOST_POINTS:
+                raise InputError(f"a class has up to {MOST_POINTS} keypoints")
+            longer = Skeleton.of([*known.names, *new], links=known.links)
+            self.remember(skeletons=self.notes.skeletons | {name: longer})
+
+    def remove_keypoint(self, name: str, point: str) -> None:
+        """Take a keypoint that no object has from a class, and from the files that declare it."""
+        with self._lock:
+            known, uses = self._skeleton(name), 0
+            for entry in (one for one in self.entries.values() if one.counts[name]):
+                shapes = annotations.annotation_of(self.document(entry)[0], False).own_shapes
+                uses += sum(p.name == point for s in shapes if s.label == name for p in s.keypoints)
+            if uses:
+                raise InputError(f"{point!r} cannot be removed while objects have it: {uses}")
+            kept = [place for place, one in enumerate(known.names) if one != point]
+            links = [list(map(kept.index, link)) for link in known.links if {*link} <= {*kept}]
+            shorter = Skeleton.of([known.names[place] for place in kept], links=links)
+            self.remember(skeletons=(skeletons := self.notes.skeletons | {name: shorter}))
+            self._rewrite(lambda document: annotations.with_skeletons(document, skeletons))
 
     def remember(self, **changes: Any) -> None:
         """Change the notes, on disk first."""
@@ -256,22 +300,37 @@ class Store:
         names = (shape.label for shape in annotation.shapes if shape.label != leaving)
         if new := {name: "" for name in names if name not in self.notes.classes}:
             self.notes.classes = self.notes.classes | new  # the files themselves remember these
+        self.notes.skeletons = self._united(annotations.skeletons_of(document, annotation))
         self.clock += 1
         entry.stamp = self.clock
 
+    def _skeleton(self, name: str) -> Skeleton:
+        if name not in self.notes.classes:
+            raise InputError(f"there is no class {name!r}")
+        return self.notes.skeletons.get(name, Skeleton())
+
+    def _united(self, skeletons: Mapping[str, Skeleton]) -> dict[str, Skeleton]:
+        """Return our classes' skeletons, with the points of these added."""
+        ours = {name: one for name, one in skeletons.items() if name in self.notes.classes}
+        longer = {name: united([self._skeleton(name), one]) for name, one in ours.items() if one}
+        return self.notes.skeletons | longer
+
     def _finish_renaming(self) -> None:
-        if not self.notes.renaming:
-            return
+        if renaming := self.notes.renaming:
+            self._rewrite(lambda document: annotations.with_class_renamed(document, *renaming))
+            self.remember(renaming=None)
+
+    def _rewrite(self, change: Callable[[Document], Document]) -> None:
+        """Make a change to every file."""
         for entry in self.entries.values():
             if not entry.file:
                 continue
             with suppress(DataError), _understood(entry.file):  # a damaged one must stop no save
                 document, _ = self.document(entry)
-                renamed = annotations.with_class_renamed(document, *self.notes.renaming)
-                if renamed != document:
-                    _write_durably(entry.file, encoded(renamed, entry.image, entry.file))
-                    self._summarise(entry, renamed)
-        self.remember(renaming=None)
+                content = encoded(changed := change(document), entry.image, entry.file)
+                if content != encoded(document, entry.image, entry.file):
+                    _write_durably(entry.file, content)
+                    self._summarise(entry, changed)
 
 
 @contextmanager

@@ -68,10 +68,13 @@ export class Desk extends EventTarget {
     const first =
       pictures.get(location.hash.slice(1)) ??
       all.find((entry) => entry.status === "begun") ??
-      pictures.get(state.queue.next[0] ?? "") ??
-      all.find((entry) => entry.status === "todo") ??
-      all[0];
-    if (first) await this.open(first.id);
+      pictures.get(state.queue.next[0] ?? "");
+    if (first) return this.open(first.id);
+    // Only the server knows which pictures are copies of labelled ones.
+    const labelled = all.find((entry) => entry.status !== "todo");
+    if (labelled) await this.next();
+    const shown = labelled ?? all[0];
+    if (shown && !this.id) await this.open(shown.id);
   }
 
   /** @param {string} id */

@@ -1,6 +1,8 @@
 // The canvas: the open picture, what is selected in it, and the edits that keys and tools make.
 
-import { area, clamp, isInBox, middle } from "./geometry.js";
+import { toast } from "./dom.js";
+import { area, clamp, distance, isInBox, middle } from "./geometry.js";
+import { withKeypoint } from "./keypoints.js";
 import { kindOf, moved } from "./kinds.js";
 import { Painter } from "./painter.js";
 import { DRAG, Pointer } from "./pointer.js";
@@ -12,6 +14,7 @@ import { View } from "./view.js";
 
 /** @import { Box, Point, Shape } from "./types.js" */
 /** @import { Pixels } from "./pixels.js" */
+/** @import { Project } from "./project.js" */
 /** @import { Sheet } from "./sheet.js" */
 
 /** Sends `change` when its selection or its view has changed, and `classless` for want of one. */
@@ -40,12 +43,12 @@ export class Editor extends EventTarget {
 
   /**
    * @param {HTMLCanvasElement} canvas
-   * @param {(label: string) => string} colourOf
+   * @param {Project} project
    */
-  constructor(canvas, colourOf) {
+  constructor(canvas, project) {
     super();
     this.#canvas = canvas;
-    this.colourOf = (label = this.label ?? "") => colourOf(label);
+    this.project = project;
     this.pointer = new Pointer(canvas, this);
     new ResizeObserver(() => {
       this.#measure();
@@ -138,8 +141,18 @@ export class Editor extends EventTarget {
   useClass(label) {
     this.label = label;
     const others = this.selection.filter((shape) => shape.label !== label);
-    this.replace(others.map((shape) => ({ ...shape, label })));
+    this.replace(others.map((shape) => this.reclassed(shape, label)));
     this.redraw();
+  }
+
+  /** @type {(shape: Shape, label: string) => Shape} with the keypoints that the new class has */
+  reclassed(shape, label) {
+    const { names } = this.project.skeletonOf(label);
+    const keypoints = shape.keypoints?.filter(({ name }) => names.includes(name));
+    if (keypoints?.length !== shape.keypoints?.length) {
+      toast(`The keypoints that ${label} lacks are removed. Undo brings them back.`);
+    }
+    return { ...shape, label, keypoints };
   }
 
   /** @type {(geometry: Pick<Shape, "box" | "outline" | "corners">) => Shape} */
@@ -207,6 +220,21 @@ export class Editor extends EventTarget {
     this.replace(edited, `turn ${boxes.map((shape) => shape.key)}`);
   }
 
+  /** Marks the keypoint under the pointer as hidden, or as visible again. */
+  toggleHidden() {
+    const { at, reach } = this.pointer;
+    const points = [...this.selection, ...this.shapes].flatMap((shape) =>
+      (shape.keypoints ?? []).map((point) => ({
+        shape,
+        point,
+        gap: at ? distance(point.at, at) : Infinity,
+      })),
+    );
+    const [near] = points.filter(({ gap }) => gap <= reach).sort((a, b) => a.gap - b.gap);
+    if (near)
+      this.replace([withKeypoint(near.shape, { ...near.point, hidden: !near.point.hidden })]);
+  }
+
   copy() {
     if (this.targets.length) this.#clipboard = this.targets;
   }
@@ -259,7 +287,7 @@ export class Editor extends EventTarget {
     context.clearRect(0, 0, width, height);
     this.#pixels?.draw(context, this.view, () => this.redraw());
     canvas.style.cursor = this.pointer.cursor;
-    drawScene(this, new Painter(context, this.view));
+    drawScene(this, new Painter(context, this.view, this.project));
     this.dispatchEvent(new Event("change"));
   }
 }

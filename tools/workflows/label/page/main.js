@@ -11,6 +11,7 @@ import { showProgress } from "./progress.js";
 import { Project } from "./project.js";
 import { Review } from "./review.js";
 import { Saver } from "./saver.js";
+import { addKeypointList } from "./skeletons.js";
 import { Strip } from "./strip.js";
 import { Toolbar } from "./toolbar.js";
 import { addTraining } from "./training.js";
@@ -30,7 +31,7 @@ const project = await Project.open().catch((error) => {
   throw error;
 });
 const saver = new Saver();
-const editor = new Editor(find("canvas", HTMLCanvasElement), (name) => project.colourOf(name));
+const editor = new Editor(find("canvas", HTMLCanvasElement), project);
 const desk = new Desk(project, editor, saver);
 const strip = new Strip(project, desk);
 const classes = new Classes(project, editor, desk, saver);
@@ -39,6 +40,7 @@ const toolbar = new Toolbar(editor);
 const slider = find("threshold", HTMLInputElement);
 
 addBars(project, editor, desk, saver);
+addKeypointList(toolbar.marker, desk, saver);
 addTraining(project, saver);
 project.addEventListener("change", () => {
   showProgress(project);
@@ -212,6 +214,12 @@ addCommands({
   "Rotated boxes": [
     { text: "Draw them", keys: ["shift+r"], name: "rotated", run: () => toolbar.draw("rotated") },
     { text: "Turn by a degree", keys: ["<", ">"], repeats: true, run: (key) => editor.turn(key === ">" ? 1 : -1) },
+  ],
+  Keypoints: [
+    { text: "Place them, in their order", keys: ["k"], name: "keypoints", run: () => toolbar.mark() },
+    { text: "Place a hidden one", keys: ["shift+click"] },
+    { text: "Skip one, or remove one", keys: ["right+click"] },
+    { text: "Hidden or visible", keys: ["j"], run: () => editor.toggleHidden() },
   ],
   Classes: [
     { text: "For new and selected boxes", keys: [..."1234567890"], shown: ["1 … 0"], run: (key) => classes.choose((Number(key) + 9) % 10) },

@@ -1,9 +1,8 @@
 // The tool that has the server's SAM outline a box, and whose clicks add to that and take from it.
 
 import { counted, toast } from "./dom.js";
-import { isInBox, sizeOf } from "./geometry.js";
 import { call } from "./server.js";
-import { Tool } from "./tool.js";
+import { isAbout, Tool } from "./tool.js";
 
 /** @import { Painter } from "./painter.js" */
 /** @import { Sheet } from "./sheet.js" */
@@ -13,7 +12,6 @@ import { Tool } from "./tool.js";
 
 const RETRY = 250; // milliseconds
 const MOST_CLICKS = 64; // that the server takes
-const NEAR = 0.3; // of a box's longer side: a click further from it is about another object
 
 /** @type {(shape: Shape) => boolean} A person's outline or turn is never replaced. */
 const isOpen = (shape) => !shape.corners && (!shape.outline?.length || !!shape.outline_by_model);
@@ -58,8 +56,7 @@ export class Outliner extends Tool {
   /** @type {Tool["click"]} */
   click(at, how) {
     const shape = this.editor.single;
-    if (!shape || !isOpen(shape)) return false;
-    if (!isInBox(shape.box, at, NEAR * Math.max(...sizeOf(shape.box)))) return false;
+    if (!shape || !isOpen(shape) || !isAbout(shape, at)) return false;
     const { box, clicks } = shape.prompt ?? { box: shape.box, clicks: [] };
     const [x, y] = this.editor.view.inside(at);
     const all = [...clicks, { x, y, adds: how === "plain" }].slice(-MOST_CLICKS);

@@ -1,11 +1,13 @@
 // Draws shapes, their captions and the crosshair, in pixels of the screen.
 
 import { cornersOf } from "./geometry.js";
+import { keypointOf } from "./keypoints.js";
 import { kindOf } from "./kinds.js";
 import { hasOwnBox } from "./polygon.js";
 
 /** @import { Grip } from "./kinds.js" */
 /** @import { Box, Point, Shape } from "./types.js" */
+/** @import { Project } from "./project.js" */
 /** @import { View } from "./view.js" */
 
 const INK = "#101318";
@@ -20,8 +22,10 @@ export class Painter {
   /**
    * @param {CanvasRenderingContext2D} context
    * @param {View} view
+   * @param {Project} project whose classes have colours and skeletons
    */
-  constructor(context, view) {
+  constructor(context, view, project) {
+    this.project = project;
     this.context = context;
     this.view = view;
   }
@@ -29,10 +33,10 @@ export class Painter {
   /**
    * Draws a person's shape with a solid line, and a proposal with a dashed one.
    * @param {Shape} shape
-   * @param {string} colour
    * @param {boolean} isActive
    */
-  shape(shape, colour, isActive) {
+  shape(shape, isActive) {
+    const colour = this.project.colourOf(shape.label);
     const dashes = shape.ignored ? [2, 3] : shape.score === null ? [] : [6, 4];
     const opacity = (isActive ? 0.16 : 0.06) + (shape.outline?.length ? 0.12 : 0);
     if (hasOwnBox(shape)) {
@@ -43,6 +47,13 @@ export class Painter {
       this.#trace(ring);
       if (isActive || shape.score === null) this.#fill(colour, opacity);
       this.#stroke(colour, shape.score === null ? 2 : 1.5, dashes);
+    }
+    const { names, links } = this.project.skeletonOf(shape.label);
+    for (const link of links) {
+      const [from, to] = link.map((place) => keypointOf(shape, names[place] ?? "")?.at);
+      if (!from || !to) continue;
+      this.#trace([from, to], false);
+      this.#stroke(colour, 1, []);
     }
     for (const { at, hidden } of shape.keypoints ?? []) {
       this.#mark(at, DOT, DOT, colour);
@@ -62,9 +73,10 @@ export class Painter {
    * Draws a polygon that is not closed yet, and the side that a click would add.
    * @param {Point[]} vertices
    * @param {Point | null | undefined} next
-   * @param {string} colour
+   * @param {string} label
    */
-  path(vertices, next, colour) {
+  path(vertices, next, label) {
+    const colour = this.project.colourOf(label);
     this.#trace(next ? [...vertices, next] : vertices, false);
     this.#fill(colour, 0.16);
     this.#stroke(colour, 2, []);
@@ -87,10 +99,10 @@ export class Painter {
   /**
    * Draws the class above a shape. Among `others` it is brief, and gives way to them.
    * @param {Shape} shape
-   * @param {string} colour
    * @param {Shape[]} [others]
    */
-  caption(shape, colour, others) {
+  caption(shape, others) {
+    const colour = this.project.colourOf(shape.label);
     const { context, view } = this;
     const remark = shape.ignored ? ` (${shape.ignored})` : shape.score === null ? "" : "?";
     const maker = !others && shape.outline_by_model ? " (model's outline)" : "";

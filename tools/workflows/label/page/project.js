@@ -2,7 +2,7 @@
 
 import { call } from "./server.js";
 
-/** @import { Entry, State } from "./types.js" */
+/** @import { Entry, Skeleton, State } from "./types.js" */
 
 const POLL = 1000; // milliseconds
 const GOLDEN_ANGLE = 137.508; // keeps the colours of neighbouring classes far apart
@@ -37,6 +37,14 @@ export class Project extends EventTarget {
   colourOf(label) {
     const place = this.classes.indexOf(label);
     return place < 0 ? "#b4bac4" : `oklch(0.79 0.16 ${(150 + place * GOLDEN_ANGLE) % 360})`;
+  }
+
+  /**
+   * @param {string} label
+   * @returns {Skeleton}
+   */
+  skeletonOf(label) {
+    return this.state.skeletons.find(([name]) => name === label)?.[1] ?? { names: [], links: [] };
   }
 
   /** Looks at the server, after any look that is under way, so that answers come in order. */

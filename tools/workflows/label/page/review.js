@@ -77,7 +77,8 @@ export class Review {
     this.#isSettling = true;
     try {
       const { sheet } = this.#desk;
-      if (isAccepted && sheet && !mend(sheet, finding)) toast("That box has been changed already.");
+      if (isAccepted && sheet && !mend(this.#editor, sheet, finding))
+        toast("That box has been changed already.");
       if (!(await this.#saver.settled())) return; // the finding stays until its change is on disk
       await this.#project.request("review/settle", { finding: finding.id });
       await this.show();
@@ -134,10 +135,11 @@ export class Review {
 
 /**
  * Makes the change that a finding suggests. Returns false if its box is no longer as it was.
+ * @param {Editor} editor
  * @param {Sheet} sheet
  * @param {Finding} finding
  */
-function mend(sheet, { kind, box, label, suggested, suggested_box: better }) {
+function mend(editor, sheet, { kind, box, label, suggested, suggested_box: better }) {
   const near = sheet.now.shapes
     .filter((shape) => shape.label === (label ?? suggested) && overlap(shape.box, box) >= 0.5)
     .sort((a, b) => overlap(b.box, box) - overlap(a.box, box));
@@ -149,7 +151,7 @@ function mend(sheet, { kind, box, label, suggested, suggested_box: better }) {
   }
   if (!shape || overlap(shape.box, box) < SAME_BOX) return false;
   if (kind === "duplicate" && near.length < 2) return false;
-  if (kind === "wrong_class") sheet.replace([{ ...shape, label: suggested ?? shape.label }]);
+  if (kind === "wrong_class") sheet.replace([editor.reclassed(shape, suggested ?? shape.label)]);
   else if (kind === "loose") sheet.replace([{ ...shape, box: better ?? shape.box }]);
   else sheet.remove([shape]);
   return true;

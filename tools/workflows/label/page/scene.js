@@ -4,7 +4,6 @@ import { kindOf } from "./kinds.js";
 
 /** @import { Editor } from "./editor.js" */
 /** @import { Painter } from "./painter.js" */
-/** @import { Shape } from "./types.js" */
 
 const MOST_CAPTIONS = 100; // among more shapes in view, only the active ones are named
 
@@ -20,21 +19,23 @@ export function drawScene(editor, painter) {
   const hovered = gesture?.draft ? undefined : pointer.hovered;
   const resting = editor.shapes.filter((shape) => !drafted.has(shape.key) && view.shows(shape.box));
   const active = resting.filter((shape) => shape === hovered || editor.isSelected(shape));
-  const colour = (/** @type {Shape} */ shape) => editor.colourOf(shape.label);
-  for (const shape of resting) painter.shape(shape, colour(shape), active.includes(shape));
+  for (const shape of resting) painter.shape(shape, active.includes(shape));
   for (const shape of editor.showsCaptions && resting.length <= MOST_CAPTIONS ? resting : []) {
-    if (!active.includes(shape)) painter.caption(shape, colour(shape), resting);
+    if (!active.includes(shape)) painter.caption(shape, resting);
   }
   if (spotlight) painter.spotlight(spotlight.box, spotlight.suggested);
   for (const shape of active) {
-    painter.caption(shape, colour(shape));
-    painter.grips(tool.grips(shape), editor.isSelected(shape) ? "#fff" : colour(shape));
+    painter.caption(shape);
+    painter.grips(
+      tool.grips(shape),
+      editor.isSelected(shape) ? "#fff" : editor.project.colourOf(shape.label),
+    );
   }
   const named = editor.single ?? hovered;
   if (named && editor.showsCaptions && !drafted.has(named.key)) painter.keypointNames(named);
   const isAiming = gesture ? draft.length === 1 : pointer.cursor === "crosshair";
   if (place && editor.showsCrosshair && isAiming) painter.crosshair(place);
-  for (const shape of draft) painter.shape({ ...shape, score: null }, colour(shape), false);
+  for (const shape of draft) painter.shape({ ...shape, score: null }, false);
   tool.paint(painter);
   if (draft[0] && place && gesture?.cursor !== "pointer") {
     const size = kindOf(draft[0]).size(draft[0]).map(Math.round).join(" × ");

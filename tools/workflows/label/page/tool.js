@@ -1,6 +1,6 @@
 // What a drag or a click draws. This tool draws upright boxes, and the others extend it.
 
-import { bounds } from "./geometry.js";
+import { bounds, isInBox, sizeOf } from "./geometry.js";
 import { keypointGrips } from "./keypoints.js";
 import { kindOf } from "./kinds.js";
 
@@ -9,6 +9,11 @@ import { kindOf } from "./kinds.js";
 /** @import { Painter } from "./painter.js" */
 /** @import { Drag } from "./pointer.js" */
 /** @import { Point, Shape } from "./types.js" */
+
+const NEAR = 0.3; // of a box's longer side
+
+/** @type {(shape: Shape, at: Point) => boolean} whether a click is near enough to concern it */
+export const isAbout = ({ box }, at) => isInBox(box, at, NEAR * Math.max(...sizeOf(box)));
 
 /** Points are in the picture. What a tool leaves alone selects, moves and reshapes. */
 export class Tool {

@@ -1,6 +1,7 @@
 // The tools, the buttons that show which is in use, and the line that says what to do next.
 
 import { part, say } from "./dom.js";
+import { Marker } from "./marker.js";
 import { Outliner } from "./outliner.js";
 import { call } from "./server.js";
 import { PolygonTool, RotatedTool } from "./tracing.js";
@@ -18,11 +19,13 @@ export class Toolbar {
   constructor(editor) {
     this.#editor = editor;
     this.#drawing = editor.tool;
+    this.marker = new Marker(editor);
     this.#tools = {
       box: editor.tool,
       rotated: new RotatedTool(editor),
       polygon: new PolygonTool(editor),
       outline: new Outliner(editor),
+      keypoints: this.marker,
     };
     editor.addEventListener("change", () => this.#render());
   }
@@ -35,16 +38,26 @@ export class Toolbar {
 
   /** Outlines the selection, or else the shape that is pointed at, and lets clicks refine that. */
   outline() {
-    const { pointer, selection } = this.#editor;
-    const { hovered } = pointer;
-    const isAnother = hovered && selection.length <= 1 && !pointer.isOverSelection;
-    this.#editor.useTool(this.#tools.outline);
+    this.#takeUp(this.#tools.outline);
     call("outlining/start", {}).catch(() => {}); // it is said when an outline is asked for
-    this.#tools.outline.outline(isAnother ? [hovered] : selection);
+    this.#tools.outline.outline(this.#editor.selection);
+  }
+
+  /** Lets clicks place the keypoints of the selected shape, or of the one that is pointed at. */
+  mark() {
+    this.#takeUp(this.marker);
   }
 
   leave() {
     this.#editor.useTool(this.#drawing);
+  }
+
+  /** @param {Tool} tool to use on the selection, unless another shape is pointed at */
+  #takeUp(tool) {
+    this.#editor.useTool(tool);
+    const { hovered, isOverSelection } = this.#editor.pointer;
+    const isAnother = hovered && !isOverSelection && this.#editor.selection.length <= 1;
+    if (isAnother) this.#editor.select([hovered]);
   }
 
   #render() {

@@ -87,7 +87,7 @@ export class PolygonTool extends Tracing {
     const { editor, points } = this;
     const { at } = editor.pointer;
     const next = at && (this.#closes(at, REACH) ? points[0] : editor.view.inside(at));
-    if (this.isBusy) painter.path(points, next, editor.colourOf(editor.single?.label));
+    if (this.isBusy) painter.path(points, next, editor.single?.label ?? editor.label ?? "");
   }
 
   /** @param {Point} at */
@@ -139,7 +139,7 @@ export class RotatedTool extends Tracing {
   /** @param {Painter} painter */
   paint(painter) {
     const shape = this.#draft();
-    if (shape) painter.shape(shape, this.editor.colourOf(), false);
+    if (shape) painter.shape(shape, false);
   }
 
   /** Returns the box from the side that is drawn to the pointer. */

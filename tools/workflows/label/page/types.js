@@ -4,6 +4,7 @@
 /** @typedef {[number, number, number, number]} Box x1 y1 x2 y2, pixels of the upright picture */
 
 /** @typedef {{name: string, at: Point, hidden: boolean}} Keypoint */
+/** @typedef {{names: string[], links: number[][]}} Skeleton the keypoints of a class */
 /** @typedef {{box: Box, clicks: {x: number, y: number, adds: boolean}[]}} Prompt */
 
 /**
@@ -127,6 +128,7 @@
  * @property {string} folder
  * @property {string} name
  * @property {string[]} classes
+ * @property {[string, Skeleton][]} skeletons of the classes that have keypoints
  * @property {Entry[]} pictures those that have changed
  * @property {{next: string[], complete: boolean, duplicates: number}} queue
  * @property {AssistantState} assistant
