@@ -14,6 +14,7 @@ from rexdet.core.sam.model import VARIABLE
 SIDE, WIDTH, STAGES = 128, 32, (8, 16, 32, 64)
 # As in the published one, a window does not divide the third stage's grid, nor the fourth's.
 HIERA = {
+    "model_type": "sam2_hiera_det_model",
     "image_size": [SIDE, SIDE],
     "blocks_per_stage": [1, 1, 3, 2],
     "num_attention_heads_per_stage": [1, 2, 4, 8],
@@ -23,7 +24,9 @@ HIERA = {
     "embed_dim_per_stage": STAGES,
 }
 CONFIG = {
+    "model_type": "sam2",
     "vision_config": {
+        "model_type": "sam2_vision_model",
         "backbone_config": HIERA,
         "backbone_channel_list": STAGES[::-1],
         "backbone_feature_sizes": [[SIDE // step] * 2 for step in (4, 8, 16)],

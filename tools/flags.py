@@ -85,6 +85,7 @@ FLAGS = {
     "sheet": Flag("FILE", "draw samples with their boxes here; default: runs/check-DATA.jpg"),
     "size_clash": Flag("RULE", "for a picture of another size than stated: skip, keep or scale"),
     "split": Flag("NAME", "val, train, test or all"),
+    "tight": Flag("", "the boxes touch their objects on all sides, so stretch each mask to those"),
     "tile": Flag("N", "look at windows of N pixels, or with 0 at none; default: as in training"),
     "timeout": Flag("S", "seconds of silence that end the job"),
     "to": Flag("LAYOUT", "the folder's layout: coco, voc, yolo or cvat"),

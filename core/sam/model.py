@@ -93,10 +93,18 @@ class Decoder:
     def __init__(self, model: bytes, threads: int | None = None) -> None:
         self._session = open_session(model, threads)
 
-    def mask(self, encoding: Encoding, box: np.ndarray, clicks: Sequence[Click] = ()) -> Patch:
+    def mask(
+        self,
+        encoding: Encoding,
+        box: np.ndarray,
+        clicks: Sequence[Click] = (),
+        *,
+        tight: bool = False,
+    ) -> Patch:
         """Return the mask of the object in a box, cut to that box. It may have no pixel set.
 
-        The box is x1 y1 x2 y2 in pixels of the picture, and lies in the encoding's crop.
+        The box is x1 y1 x2 y2 in pixels of the picture, and lies in the encoding's crop. If it is
+        `tight`, so that the object touches all its sides, the mask is stretched to reach them.
         """
         corner, sides = np.array(encoding.crop[:2]), np.array(encoding.crop[2:])
         grid = math.isqrt(len(encoding.features[FEATURES[0]]))
@@ -119,13 +127,25 @@ class Decoder:
         logits = _chosen(logits.reshape(MASKS, _CELL * len(cells), -1), quality[0])
         start = np.floor(box[:2] + 0.5).astype(int).clip(corner, corner + sides - 1)
         stop = np.floor(box[2:] + 0.5).astype(int).clip(start + 1, corner + sides)
-        xs, ys = (
-            ((np.arange(start[n], stop[n]) + 0.5 - corner[n]) / sides[n] * grid - first[n]) * _CELL
-            for n in (0, 1)
-        )
-        columns = np.ascontiguousarray(_rows_at(logits.T, xs).T)
-        strips = [_rows_at(columns, ys[n : n + _STRIP]) > 0 for n in range(0, len(ys), _STRIP)]
-        return Patch(int(start[0]), int(start[1]), np.vstack(strips))
+
+        def pixels_of(span: np.ndarray) -> np.ndarray:
+            """Return the mask between two corners in the picture, at the size of the box."""
+            return _sampled(logits, ((span - corner) / sides * grid - first) * _CELL, stop - start)
+
+        pixels = pixels_of(np.array([start, stop]))
+        if tight and pixels.any():
+            xs, ys = (np.flatnonzero(pixels.any(axis)) for axis in (0, 1))
+            pixels = pixels_of(start + np.array([[xs[0], ys[0]], [xs[-1] + 1, ys[-1] + 1]]))
+        return Patch(int(start[0]), int(start[1]), pixels)
+
+
+def _sampled(logits: np.ndarray, span: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Resize the logits between two corners (2, 2) to `size`, and tell which are positive."""
+    xs, ys = (
+        span[0, n] + (np.arange(size[n]) + 0.5) / size[n] * np.ptp(span[:, n]) for n in (0, 1)
+    )
+    columns = np.ascontiguousarray(_rows_at(logits.T, xs).T)
+    return np.vstack([_rows_at(columns, ys[n : n + _STRIP]) > 0 for n in range(0, len(ys), _STRIP)])
 
 
 def _chosen(logits: np.ndarray, quality: np.ndarray) -> np.ndarray:

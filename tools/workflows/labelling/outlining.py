@@ -40,6 +40,7 @@ def outline(
     data: DataPaths,
     out: PathLike,
     *,
+    tight: bool = False,
     images: PathLike | None = None,
     unlabelled: Unlabelled = "auto",
     size_clash: SizeClash = "skip",
@@ -47,8 +48,8 @@ def outline(
 ) -> Path:
     """Write the data set as COCO, with a model-labelled mask for each object that had only a box.
 
-    Boxes, splits and the outlines that it has stay as they are. After a stop, the same call goes on
-    where it was.
+    Boxes, splits and the outlines that it has stay as they are. `tight` says that objects touch
+    their boxes' sides, and stretches each mask to those. A stopped call goes on where it was.
     """
     paths, out = [as_path(path) for path in data_paths(data)], as_path(out)
     if out.suffix.lower() != ".json":
@@ -64,7 +65,7 @@ def outline(
     )
     check()
     collection.log_problems()
-    outlined = _outline_all(collection.records, request)
+    outlined = _outline_all(collection.records, request, tight)
     splits = {
         name: [outlined.get(record, record) for record in records]
         for name, records in collection.whole_splits.items()
@@ -76,13 +77,13 @@ def outline(
     return out
 
 
-def _outline_all(records: list[Record], request: str) -> dict[Record, Record]:
+def _outline_all(records: list[Record], request: str, tight: bool) -> dict[Record, Record]:
     """Return the outlined copy of each record that has objects with only a box."""
     bare = {record: rows for record in records if len(rows := _bare_rows(record))}
     if not bare:
         logger.warning("no object has only a box, so there is nothing to outline")
         return {}
-    outliner, total = _Outliner(request), sum(map(len, bare.values()))
+    outliner, total = _Outliner(request, tight), sum(map(len, bare.values()))
     logger.info(
         "Outlining %d boxes in %d pictures. After a stop, the same command goes on from there",
         total,
@@ -120,8 +121,8 @@ def _with_masks(record: Record, masks: dict[int, Any]) -> Record:
 class _Outliner:
     """Makes masks, and keeps each crop's in the cache for the next command on the same data."""
 
-    def __init__(self, request: str) -> None:
-        self._sam = Sam()
+    def __init__(self, request: str, tight: bool) -> None:
+        self._sam, self._tight = Sam(), tight
         self._weights = file_sha256(self._sam.file)
         self._folder = cache_folder() / "outlines" / _digest(request)
         self._used: set[Path] = set()
@@ -132,13 +133,15 @@ class _Outliner:
         size, found = (record.width, record.height), {}
         for crop, members in plan_crops(record.boxes[rows], size, self._sam.canvas_side).items():
             boxes = record.boxes[rows[members]]
-            name = _digest(_EDITION, self._weights, picture, crop, boxes.tolist())
+            name = _digest(_EDITION, self._weights, self._tight, picture, crop, boxes.tolist())
             self._used.add(file := self._folder / f"{name}.json")
             try:
                 masks = json.loads(file.read_bytes())
             except (OSError, ValueError):
                 encoding = self._sam.encode(pixels(), crop)
-                patches = (self._sam.decoder.mask(encoding, box) for box in boxes)
+                patches = (
+                    self._sam.decoder.mask(encoding, box, tight=self._tight) for box in boxes
+                )
                 masks = [rle_of(one, *size) if one.pixels.any() else None for one in patches]
                 with suppress(WriteError):  # the output is no worse for a cache that is closed
                     write_json(file, masks)
