@@ -1,6 +1,7 @@
 """Which model proposes, at which threshold, and the commands that the page runs."""
 
 from contextlib import closing
+from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
@@ -11,7 +12,11 @@ from labelling_server import box, in_thread, write_photos
 from owls import owl_weights  # noqa: F401
 from rexdet.core.data import load_dataset
 from rexdet.core.data.shapes import CLASSES, write_shapes
+from rexdet.core.files import write_output
 from rexdet.core.structures.boxes import box_overlaps
+from rexdet.core.structures.instances import Instances
+from rexdet.core.structures.keypoints import Skeleton
+from rexdet.core.structures.segmentations import Segmentations
 from rexdet.tools.workflows.label import assistant, runs
 from rexdet.tools.workflows.label.annotations import Annotation
 from rexdet.tools.workflows.label.models import Models
@@ -94,6 +99,56 @@ def test_a_trial_is_never_longer_than_its_recipe(tmp_path, monkeypatch, recipe, 
         store.save(*store.entries.values(), Annotation(finished=True), "")
         runs.Trials(store, recipe, runs.Training(store, recipe)).advance(store.finished())
     assert ("min_updates=300" in command.call_args.args[0]) == is_lowered
+
+
+def test_a_later_start_takes_no_trial_that_was_cut_short_or_is_of_deleted_labels(
+    tmp_path, monkeypatch
+):
+    write_photos(photos := tmp_path / "photos", 2)
+    monkeypatch.setattr(runs, "FIRST_TRIAL", 2)
+    command = Mock(is_running=False, wait=lambda: None)
+    monkeypatch.setattr(runs, "Command", lambda words: command)
+    with open_store(tmp_path / "out", photos, list(photos.iterdir())) as store:
+
+        def started():
+            return runs.Trials(store, None, runs.Training(store, None))
+
+        for entry in store.entries.values():
+            revision = store.save(entry, Annotation(finished=True), "")
+        (first := started()).advance(store.finished())
+        write_output(runs.scratch_folder(store) / "trial-2/run" / runs.REPORT, b"")
+        assert started().advance([]) is None
+        assert (ended := first.advance([]))
+        assert started().advance([]) == ended
+        store.save(entry, Annotation(), revision)
+        assert started().advance([]) is None
+
+
+def test_a_checkpoints_outlines_and_keypoints_are_proposed_under_our_classes(monkeypatch):
+    def opened(path, masks, **_):
+        boxes = np.float32([[0, 0, 20, 20]])
+        outlines = Segmentations([[[0, 0, 20, 0, 20, 20]]], np.array([0]), boxes, 64, 64)
+        found = Instances(
+            boxes,
+            np.array([1]),
+            np.float32([0.9]),
+            classes=["plum", "pear"],
+            width=64,
+            height=64,
+            segmentations=outlines if masks else None,
+            keypoints=np.float32([[[5, 6, 1]]]),
+            skeletons=[Skeleton.of(["stone"]), Skeleton.of(["stalk"])],
+        )
+        told = {"classes": found.classes, "skeletons": found.skeletons}
+        return Mock(return_value=found, class_min_scores=[0.5, 0.5], **told)
+
+    monkeypatch.setattr("rexdet.tools.workflows.label.models.open_predictor", opened)
+    (models := Models()).add_checkpoint(Path("run"), "mine")
+    models.refit([], {"pear": "", "leaf": ""}, {})
+    [shape] = models.propose(Path("a.png"))
+    assert (shape.label, shape.outline) == ("pear", [[(0, 0), (20, 0), (20, 20)]])
+    assert "stalk" in shape.model_dump_json()
+    assert "stone" not in shape.model_dump_json()
 
 
 def label_all(client, truth):

@@ -138,6 +138,8 @@ class Assistant:
         classes = self._call("Opening the checkpoint", "add_checkpoint", path, path.name)
         if classes and not self._store.classes:
             self._store.add_classes(dict.fromkeys(classes, ""))
+        if classes and (skeletons := self._call("Opening the checkpoint", "skeletons")):
+            self._store.adopt_skeletons(classes, skeletons)
         known = {*self._store.classes, *self._store.notes.renamed}
         if classes and known.isdisjoint(classes):
             self._troubles["classes"] = f"{path.name} knows none of these classes."

@@ -19,6 +19,7 @@ from ....core.labelling.worth import Worth, as_proposals
 from ....core.owl import Head, Owl
 from ....core.predictor import Predictor
 from ....core.structures.instances import Instances
+from ....core.structures.keypoints import Skeleton
 from ..ready import open_predictor
 from .annotations import Shape, shapes_of
 
@@ -88,12 +89,16 @@ class Models:
         kept = [self._chosen] if self._chosen in trials else trials[-1:]
         self._trained = [one for one in self._trained if one in kept or one not in trials]
         predictor = open_predictor(
-            path, min_score=_LEAST_SCORE, least_score=_LEAST_SCORE, masks=False
+            path, min_score=_LEAST_SCORE, least_score=_LEAST_SCORE, masks=learned is None
         )
         self._trained.append(added := _Trained(name, predictor, learned, {}))
         if learned is None:
             self._chosen = added
         return predictor.classes
+
+    def skeletons(self) -> list[Skeleton]:
+        """Return the keypoints of the last checkpoint's classes, if it finds any."""
+        return list(self._trained[-1].predictor.skeletons)
 
     def study(self, record: Record) -> None:
         """Do the slow work on one finished picture, so that `refit` is quick."""
@@ -101,8 +106,10 @@ class Models:
             self._owl.features(record.image)
         for model in self._trained:
             if record.image not in model.found:
-                is_seen = model.has_learned(record)
-                model.found[record.image] = None if is_seen else model.predictor(record.image)
+                found = None if model.has_learned(record) else model.predictor(record.image)
+                if found is not None:
+                    found.segmentations = None  # as models are compared by their boxes
+                model.found[record.image] = found
 
     def refit(
         self, records: Sequence[Record], prompts: dict[str, str], renamed: Mapping[str, str]
@@ -186,8 +193,11 @@ class Models:
         return np.array([ours.get(n, ours.get(self._renamed.get(n, n), -1)) for n in names], int)
 
     def _in_our_classes(self, found: Instances) -> Instances:
-        labels = self._numbers(found.classes)[found.labels]
-        return replace(found, labels=labels, classes=list(self._prompts))[labels >= 0]
+        numbers, classes = self._numbers(found.classes), list(self._prompts)
+        theirs = dict(zip(numbers.tolist(), found.skeletons, strict=False))
+        skeletons = [theirs.get(n, Skeleton()) for n in range(len(classes))] if theirs else ()
+        found = found[numbers[found.labels] >= 0]
+        return replace(found, labels=numbers[found.labels], classes=classes, skeletons=skeletons)
 
     def _scores(self, found: _HeldOut, images: list[Path]) -> Scores | None:
         records = [self._records[image] for image in images]

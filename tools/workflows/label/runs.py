@@ -7,6 +7,7 @@ import shlex
 import shutil
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ _MOST_TRIED = 500  # pictures in a trial: the latest
 _HELD_OUT_EVERY = 5
 _TRIAL_UPDATES = 300  # to which a recipe's `min_updates` is lowered, as somebody waits for a trial
 _CACHE_MB = 256  # for a training that shares the memory with the models; the disk has the rest
+_ENDED = "ended"  # a file in a trial's folder; a run that was cut short has a report too
 _SHOWN_FINDINGS = 8
 _EPOCH = re.compile(r"Epoch (\d+) of (\d+): .*\((.+) left\)")
 _FORECAST = re.compile(r"This will take (about [\d.]+ \w+)")
@@ -135,8 +137,7 @@ class Trials:
         self._store, self._config, self._training = store, config, training
         self._folder = scratch_folder(store)
         self._running: tuple[Command, Path] | None = None
-        ended = self._folder.glob(f"trial-*/run/{REPORT}")
-        self._unreported = sorted((report.parents[1] for report in ended), key=_size)[-2:]
+        self._unreported = self._ended(len(store.finished()))[-2:]
         self._due = _next_size(self._unreported[-1]) if self._unreported else FIRST_TRIAL
 
     def state(self) -> dict[str, Any]:
@@ -152,6 +153,8 @@ class Trials:
                 self.trouble = f"The trial of {self.recipe} failed: {failure}"
             else:
                 self._unreported.append(folder)
+                with suppress(RexdetError):  # the next start then trains it again
+                    write_output(folder / _ENDED, b"")
         elif self._training.is_running:
             self.stop()
         elif not self._running and len(finished) >= self._due and has_mxnet():
@@ -170,10 +173,14 @@ class Trials:
             self._running = None
             running[0].kill()
 
+    def _ended(self, pictures: int) -> list[Path]:
+        """List the whole trials, the latest last. One of more pictures is of deleted labels."""
+        ended = (mark.parent for mark in self._folder.glob(f"trial-*/{_ENDED}"))
+        return sorted((trial for trial in ended if _size(trial) <= pictures), key=_size)
+
     def _start(self, finished: list[Entry]) -> None:
         """Train on a copy of the labels, which the person goes on changing."""
-        ended = [one for one in self._folder.glob("trial-*") if (one / "run" / REPORT).exists()]
-        for old in set(self._folder.glob("trial-*")) - set(sorted(ended, key=_size)[-1:]):
+        for old in set(self._folder.glob("trial-*")) - set(self._ended(len(finished))[-1:]):
             shutil.rmtree(old, ignore_errors=True)
         folder = self._folder / f"trial-{len(finished)}"
         for number, entry in enumerate(finished[-_MOST_TRIED:], 1):
@@ -184,8 +191,9 @@ class Trials:
         words += ["--config", self._config] if self._config else []
         # Scored once, so that the held-out pictures choose no checkpoint, and can judge it fairly.
         words += ["--set", "eval_every=1000000", "tensorboard=false", f"cache_mb={_CACHE_MB}"]
-        if load_config(self._config or DEFAULT_RECIPE).min_updates > _TRIAL_UPDATES:
-            words += [f"min_updates={_TRIAL_UPDATES}"]
+        config = load_config(self._config or DEFAULT_RECIPE)
+        words += [f"min_updates={_TRIAL_UPDATES}"] if config.min_updates > _TRIAL_UPDATES else []
+        words += ["model.masks=false"] if "masks" in config.model.switches("auto") else []
         self._running, self.trouble = (Command(words), folder), None
 
 
