@@ -16,7 +16,7 @@ from typing_extensions import Unpack
 from .errors import InputError
 from .inference.engines import Context, GraphNetwork
 from .inference.exported import OnnxNetwork
-from .inference.masks import as_column, encode_masks
+from .inference.masks import encode_masks, grids_of
 from .inference.network import Arrays, Network
 from .inference.options import (
     PER_CLASS,
@@ -37,7 +37,6 @@ from .media.preprocessing import MIN_SCORE
 from .storage.checkpoint import Checkpoint, open_checkpoint
 from .structures.boxes import box_sizes
 from .structures.instances import Instances
-from .structures.outlines import Grid
 from .structures.transform import clip
 
 __all__ = ["Predictor", "TrainedDetector"]
@@ -217,9 +216,6 @@ class Predictor:
         found = Instances(
             boxes, labels, outputs["scores"], classes=self.classes, width=width, height=height
         )
-        if self.gives_masks:
-            pairs = zip(outputs["boxes"], outputs["masks"], strict=True)
-            found.segmentations = as_column([[Grid(*pair)] for pair in pairs])
         found = clip(found)
         for (
             name
@@ -231,7 +227,10 @@ class Predictor:
             raise InputError(f"the detector has more classes than the {len(self.classes)} it names")
         if self._labels is not None:
             wanted &= np.isin(labels, self._labels)
-        return found[wanted]
+        found = found[wanted]
+        if self.gives_masks:
+            found.segmentations = grids_of(outputs, np.flatnonzero(wanted))
+        return found
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warnings:

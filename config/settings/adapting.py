@@ -1,6 +1,7 @@
 """The rules by which one recipe suits any data set. docs/settings.md states them."""
 
 import math
+from itertools import islice
 
 import numpy as np
 
@@ -8,11 +9,16 @@ from ...core.data import Dataset, Record
 from ...core.data.loading.windows import Windows
 from ...core.media.framing import STRIDE
 from ...core.storage.state import TrainState
+from ...core.structures.outlines import typical_width
+from ...core.structures.segmentations import usable_outline
+from .branches import some_objects
 from .run import Config
 
 _EVALUATIONS = 5  # in a run
 _UPDATES_FOR_AN_EVALUATION = 300  # at least, where time spent scoring is lost to training
 _SMALLEST_IMAGE = 320  # that `object_size` lowers the size to
+_OUTLINE_WIDTH = 12  # pixels, at which half a pixel more or less costs under a tenth of the IoU
+_OUTLINES_MEASURED = 100
 _PIXELS_A_MINUTE = 9e6  # for each thread, whose features then take a little over half of it
 _SMALLEST_IN_A_HURRY = 160
 _EPOCHS_FOR_A_VIEW = 10
@@ -24,8 +30,20 @@ def size_for_objects(config: Config, dataset: Dataset) -> int:
     if not config.object_size:
         return config.image_size
     sides, _ = _box_sides(dataset, config.tile)
-    wanted = round(config.object_size / np.median(np.sqrt(sides.prod(1))) / STRIDE) * STRIDE
-    return min(config.image_size, max(wanted, _SMALLEST_IMAGE))
+    wanted = config.object_size / np.median(np.sqrt(sides.prod(1)))
+    if config.model.fine_masks:
+        wanted = max(wanted, _size_for_outlines(dataset, config.tile))
+    return min(config.image_size, max(round(wanted / STRIDE) * STRIDE, _SMALLEST_IMAGE))
+
+
+def _size_for_outlines(dataset: Dataset, tile: int | None) -> float:
+    """Return the size at which the typical outline is wide enough, however large its box is."""
+    sizes = [
+        min(max(r.width, r.height), tile or math.inf) / max(typical_width(x, r.width, r.height), 1)
+        for r, row in islice(some_objects(dataset), _OUTLINES_MEASURED)
+        if (x := usable_outline(r.segmentations, row))
+    ]
+    return _OUTLINE_WIDTH * float(np.median(sizes or 0))
 
 
 def canvas_for_objects(config: Config, dataset: Dataset) -> int | None:

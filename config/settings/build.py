@@ -62,6 +62,7 @@ def build_loader(config: Config, dataset: Dataset) -> TrainLoader:
         fill_last_batch=config.fill_last_batch,
         tile=config.tile,
         masks=config.model.gives_masks,
+        fine_masks=config.model.fine_masks,
         disk_cache_gb=config.disk_cache_gb,
         labelled_share=config.labelled_share,
         keypoints="keypoints" in config.model.branches,

@@ -101,6 +101,11 @@ class ModelSettings(Section):
     def gives_masks(self) -> bool:
         return "masks" in self.branches
 
+    @property
+    def fine_masks(self) -> int:
+        """Of how many objects of an image it needs `Batch.fine_masks`."""
+        return 0
+
     def switches(self, *values: bool | str) -> list[str]:
         """Return the names of the branches' settings that have one of these values."""
         fields = type(self).model_fields
@@ -113,7 +118,7 @@ class ModelSettings(Section):
 
     def finds_boxes_as(self, other: "ModelSettings") -> bool:
         """Return whether the two are the same detector but for their branches."""
-        apart = {*self.switches("auto", True, False)}
+        apart = {*self.switches("auto", True, False), "mask_detail"}
         own, others = (one.model_dump(exclude=apart) for one in (self, other))
         return type(self) is type(other) and own == others
 
@@ -145,6 +150,7 @@ class MaskSettings(ModelSettings):
 
 class RexDetSettings(MaskSettings):
     masks: Switch = "auto"
+    mask_detail: bool = True  # masks follow the pixels; else each is a grid of 32 x 32
     rotated: Switch = "auto"
     keypoints: Switch = "auto"
     channels: PositiveInt = 64
@@ -161,6 +167,10 @@ class RexDetSettings(MaskSettings):
         if bins == 1:
             raise ValueError("it should be 0, or 2 or more")
         return bins
+
+    @property
+    def fine_masks(self) -> int:
+        return self.mask_samples if self.gives_masks and self.mask_detail else 0
 
     @classmethod
     def of_stored(cls, settings: Mapping[str, Any]) -> "RexDetSettings | None":

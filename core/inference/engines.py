@@ -79,7 +79,7 @@ class GraphNetwork(Network):
             changed_preprocessing(self.preprocessing, options),
             cuts,
             count_queries(self.weights),
-            gives_masks="masks" in graph.outputs,
+            gives_masks=any(name.startswith("mask") for name in graph.outputs),
             geometry=[name for name in GEOMETRY if name in graph.outputs],
         )
 

@@ -1,6 +1,6 @@
-"""From a detector's small grids of scores to COCO's RLE, with no array of the picture's size."""
+"""From a detector's outputs to COCO's RLE, with no array of the picture's size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,31 @@ import numpy as np
 from ..structures.boxes import box_sizes
 from ..structures.instances import Instances
 from ..structures.outlines import Grid, Patch, rle_of
+
+LEAST_CELLS = 32  # along each side of a blended grid
+_MOST_CELLS = 2**23  # of a picture's blended grids; beyond that, the weaker ones get the least
+
+
+def grids_of(outputs: Mapping[str, np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """Return the masks of these rows of an engine's outputs, as a column of grids."""
+    scores = outputs["masks"][rows] if "masks" in outputs else _blended(outputs, rows)
+    return as_column([[Grid(*pair)] for pair in zip(outputs["boxes"][rows], scores, strict=True)])
+
+
+def _blended(outputs: Mapping[str, np.ndarray], rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield each row's scores, with a cell for each of its pixels as the network saw them."""
+    bases = np.ascontiguousarray(outputs["mask_bases"].transpose(1, 2, 0))
+    weights = np.ascontiguousarray(outputs["mask_weights"][rows].transpose(0, 2, 3, 1))
+    regions = outputs["mask_regions"][rows]
+    sizes = np.ceil(2 * box_sizes(regions)).astype(int).clip(LEAST_CELLS)
+    order = np.argsort(-outputs["scores"][rows], kind="stable")
+    sizes[order[1:][sizes[order].prod(1).cumsum()[:-1] > _MOST_CELLS]] = LEAST_CELLS
+    ones = np.ones(bases.shape[2], np.float32)
+    for own, region, size in zip(weights, regions, sizes, strict=True):
+        step = box_sizes(region) / size
+        shared = _interpolated(bases, region[:2] + step / 2, step, size)
+        logits = (shared * cv2.resize(own, size.tolist())) @ ones
+        yield 0.5 + 0.5 * np.tanh(0.5 * logits)  # the sigmoid, which cannot overflow like this
 
 
 def as_column(grids: Sequence[Sequence[Grid]]) -> np.ndarray:
@@ -41,7 +66,15 @@ def _encode(grids: Sequence[Grid], box: np.ndarray, width: int, height: int) -> 
 def _sample(grid: Grid, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Return the scores at the centres of the pixels from `low` to `high`, interpolated."""
     step = np.array(grid.scores.shape[::-1]) / box_sizes(grid.box)
-    matrix = np.column_stack([np.diag(step), (low + 0.5 - grid.box[:2]) * step - 0.5])
+    return _interpolated(grid.scores, (low + 0.5 - grid.box[:2]) * step, step, high - low)
+
+
+def _interpolated(
+    cells: np.ndarray, first: np.ndarray, step: np.ndarray, count: np.ndarray
+) -> np.ndarray:
+    """Return the values at `count` evenly spaced places. Each argument has x and y, in cells."""
+    matrix = np.array([[step[0], 0, first[0] - 0.5], [0, step[1], first[1] - 0.5]], float)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    size = tuple((high - low).tolist())
-    return cv2.warpAffine(grid.scores, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.warpAffine(
+        cells, matrix, count.tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE
+    )

@@ -43,7 +43,8 @@ class Detector(gluon.Block):
         images: (B, H, W, 3) float32 RGB, 0 to 255.
         Returns the detections after NMS, by name: `boxes` (B, N, 4), x1 y1 x2 y2 in pixels, and
         `labels` and `scores` (B, N), where a score of -1 pads. With `gives_masks` there is also
-        `masks` (B, N, S, S): scores from 0 to 1 on a grid that spans each box. Rotated boxes are
+        `masks` (B, N, S, S): scores from 0 to 1 on a grid that spans each box; or in its place
+        what `FineMaskBranch` gives. Rotated boxes are
         `corners` (B, N, 4, 2). With `skeletons` there are `keypoints` (B, N, K, 3): x, y, score.
         """
         raise NotImplementedError

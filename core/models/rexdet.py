@@ -16,6 +16,7 @@ from ..structures.keypoints import Skeleton
 from .backbones.base import Backbone, feature_maps, with_frozen_features
 from .boxes import cell_centres, gather, overlaps
 from .branches.base import Branch, Dense, Maps, box_weights, most_points
+from .branches.fine_masks import FineMaskBranch
 from .branches.geometry import UprightBoxes
 from .branches.keypoints import KeypointBranch
 from .branches.masks import MaskBranch
@@ -112,6 +113,7 @@ class RexDet(Detector):
         voting: bool = False,
         exclusive_classes: bool = True,
         masks: bool = False,
+        mask_detail: bool = False,
         mask_samples: int = 8,
         max_masks: int = 100,
         rotated: bool = False,
@@ -130,7 +132,8 @@ class RexDet(Detector):
         self._branch_names: list[str] = []
         self.gives_masks = masks
         if masks:
-            self._add("mask", MaskBranch(channels, self._strides[0], num_classes, mask_samples))
+            branch = FineMaskBranch if mask_detail else MaskBranch
+            self._add("mask", branch(channels, self._strides[0], num_classes, mask_samples))
 
     def add_keypoints(self, skeletons: Sequence[Skeleton]) -> None:
         if len(skeletons) != self.num_classes or not any(map(len, skeletons)):

@@ -36,6 +36,7 @@ _OF_DETECTORS: dict[str, dict[str, Any]] = {
         "model.bins": 0,
         "model.voting": False,
         "model.masks": False,
+        "model.mask_detail": False,
         "model.rotated": False,
         "model.keypoints": False,
         "model.exclusive_classes": False,

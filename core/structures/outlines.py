@@ -23,10 +23,10 @@ class Patch(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """A mask as a detector gives it: scores on a coarse grid over a box."""
+    """A mask as a detector gives it: scores on a grid over a box."""
 
     box: np.ndarray  # (4,) that the cells divide evenly, in pixels of the picture
-    scores: np.ndarray  # (S, S) from 0 to 1
+    scores: np.ndarray  # (rows, columns) from 0 to 1
 
 
 def as_rle(outline: Any, width: int, height: int) -> dict[str, Any]:
@@ -74,6 +74,13 @@ def is_box_or_ellipse(outline: Any) -> bool:
         return bool(np.abs(others).max() <= 0.002 * size)
     diagonals = abs(points[:2] - points[2:])
     return bool(max(abs(others[0]), np.ptp(diagonals) / 4) <= 0.02 * size)
+
+
+def typical_width(outline: Any, width: int, height: int) -> float:
+    """Return twice an outline's area over its perimeter: the width of a line, a disc's radius."""
+    pixels = np.pad(patch_of(outline, width, height).pixels, 1)
+    steps = sum(np.count_nonzero(np.diff(pixels, axis=axis)) for axis in (0, 1))
+    return float(2 * pixels.sum() / max(steps * math.pi / 4, 1))  # stairs are longer than slopes
 
 
 def patch_of(outline: Any, width: int, height: int) -> Patch:

@@ -102,5 +102,6 @@ def _to_device(batch: Batch, rows: np.ndarray, context: mx.Context) -> Batch:
         [from_host(x[part], context) for x in batch.features],
         None if batch.masks is None else move(batch.masks) / 255,
         None if batch.outlined is None else move(batch.outlined),
+        fine_masks=batch.fine_masks[part],
         **{name: move(column) for name, column in columns.items() if column is not None},
     )

@@ -14,7 +14,7 @@ from rexdet.core.data import load_dataset
 from rexdet.core.data.shapes import write_shapes
 from rexdet.core.graph.translation.builder import FLOAT, Builder
 from rexdet.core.inference.export.int8 import quantise
-from rexdet.core.inference.export.model import _cut_masks
+from rexdet.core.inference.export.masks import add_masks
 from rexdet.core.media.images import read_image
 from rexdet.core.predictor import Predictor
 from rexdet.core.runtime.sessions import open_session
@@ -130,8 +130,9 @@ def test_a_mask_is_cut_with_its_box():
         np.float32([[0, 0, 8, 8], [-4, 0, 4, 16]]),
         np.float32([[0, 0, 8, 8], [0, 0, 4, 16]]),
     )
-    result = _cut_masks(g, *map(g.constant, (ramp, whole, cut)))
-    model = g.model([], [onnx.helper.make_empty_tensor_value_info(result)])
+    g.constant(cut, "boxes")
+    add_masks(g, {"masks": g.constant(ramp)}, g.constant([0, 1]), g.constant(whole), 0)
+    model = g.model([], [onnx.helper.make_empty_tensor_value_info("masks")])
     [[untouched, halved]] = open_session(model.SerializeToString()).run(None, {})
     np.testing.assert_allclose(untouched, ramp[0], atol=1e-4)
     np.testing.assert_allclose(halved[0], np.minimum(3.75 + np.arange(8) / 2, 7), atol=1e-4)

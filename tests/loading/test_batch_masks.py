@@ -56,9 +56,9 @@ def wedges(tmp_path_factory):
     return Dataset(["polygon", "compressed", "runs", "box"], records * 4)
 
 
-def seen_in(image, box):
+def seen_in(image, box, size=(32, 32)):
     """The picture's own pixels at the centres of a mask's cells."""
-    x, y = (np.linspace(box[n], box[n + 2], 65, dtype="f4")[1::2] - 0.5 for n in (0, 1))
+    x, y = (np.linspace(*box[n::2], 2 * size[n] + 1, dtype="f4")[1::2] - 0.5 for n in (0, 1))
     grid = np.meshgrid(x, y)
     return cv2.remap(image[..., 0], *grid, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
@@ -86,6 +86,20 @@ def test_masks_show_what_the_pixels_in_their_boxes_show(wedges, views, tile):
     assert min(cut, len(errors) - cut) >= 5
     assert max(errors) < 14
     assert np.mean(errors) < 5  # of 255; a mirror image is off by over 100
+
+
+def test_fine_masks_have_a_cell_for_each_pixel_of_a_few_outlined_objects(wedges):
+    options = {"augmentation": SAME_COLOURS, "canvas_size": 192, "workers": 0}
+    loader = TrainLoader(wedges, 12, 256, masks=True, fine_masks=2, **options)
+    batch, errors = next(iter(loader.batches(0))), []
+    for i, masks in enumerate(batch.fine_masks):
+        assert len(masks) == min(2, batch.outlined[i].sum())
+        for j, mask in masks.items():
+            box, size = batch.boxes[i, j], mask.shape[::-1]
+            np.testing.assert_equal(size, np.ceil(box[2:] - box[:2]).clip(32))
+            errors.append(np.abs(seen_in(batch.images[i], box, size) - 1.0 * mask).mean())
+    assert len(errors) > 12
+    assert np.mean(errors) < 7  # of 255
 
 
 def whole(outline, box, size, shares=(0, 0, 1, 1)):
@@ -144,7 +158,7 @@ def test_masks_change_nothing_else_and_depend_on_no_worker_or_earlier_batch(wedg
         loader.close()
         return last
 
-    expected = batches([1], masks=True, workers=0)
-    np.testing.assert_equal(batches([0, 1], masks=True, workers=1), expected)
-    plain = [batch._replace(masks=None, outlined=None) for batch in expected]
+    expected = batches([1], masks=True, fine_masks=2, workers=0)
+    np.testing.assert_equal(batches([0, 1], masks=True, fine_masks=2, workers=1), expected)
+    plain = [batch._replace(masks=None, outlined=None, fine_masks=()) for batch in expected]
     np.testing.assert_equal(batches([1], workers=0), plain)

@@ -75,7 +75,12 @@ def losses(detector, outlined, ignore=(0, 0), images=slice(None)):
         "masks": rng.random((2, 1, 32, 32)),
         "outlined": np.array(outlined)[:, None],
     }
+    fine = [
+        {0: rng.integers(0, 255, (36, 40), np.uint8)} if has > ignored else {}
+        for has, ignored in zip(outlined, ignore, strict=True)
+    ]
     batch = Batch(**{k: nd.array(x[images]) for k, x in arrays.items()}, seeds=[4, 5][images])
+    batch = batch._replace(fine_masks=fine[images])
     with autograd.record():
         named, _ = detector.losses(batch)
     return {key: loss.asscalar() for key, loss in named.items()}
@@ -159,7 +164,7 @@ def test_a_killed_run_resumes_to_the_same_bits(name, train, few, tmp_path):
 
 def test_it_starts_from_a_run_of_boxes(train, few, tmp_path):
     given = [*SMALL["rexdet_masks"], "epochs=1", "ema_decay=0"]
-    train(*given, "seed=1", config="rexdet_fast", data=few, out="boxes").ok()
+    train(*given, "seed=1", "model.masks=false", config="rexdet_fast", data=few, out="boxes").ok()
     train(*given, "optimizer.lr=1e-9", "--init", "boxes", config="rexdet_masks", data=few).ok()
     before, after = (load_file(tmp_path / run / "last.safetensors") for run in ("boxes", "run"))
     name = "model.head.convs.0.weight"
@@ -167,10 +172,8 @@ def test_it_starts_from_a_run_of_boxes(train, few, tmp_path):
     assert "model.mask.classes" in after.keys() - before.keys()
 
 
-def test_one_setting_adds_masks_to_cached_features_for_as_many_detections_as_are_kept(
-    train, few, tmp_path
-):
-    given = [*SMALL_DINO, "model.masks=true", "model.max_masks=5", "max_detections=9"]
+def test_the_default_recipe_gives_masks_for_as_many_detections_as_are_kept(train, few, tmp_path):
+    given = [*SMALL_DINO, "model.max_masks=5", "max_detections=9"]
     train(*given, config="rexdet_dino", data=few).ok()
     assert updates(tmp_path / "run")[0]["loss_mask"] > 0
     assert json.loads((tmp_path / "run/config.json").read_text())["model"]["max_masks"] == 9

@@ -124,6 +124,7 @@ def test_the_migration_names_each_detector_as_a_new_run_does(name):
         "voting",
         "exclusive_classes",
         "masks",
+        "mask_detail",
         "mask_samples",
         "max_masks",
         "mask_depth",

@@ -26,6 +26,9 @@ class Batch(NamedTuple):
     soft_targets: Any = None  # a teacher's `soft_targets` for these images, which the loop adds
     corners: Any = None  # (B, M, 4, 2) float32: the rotated boxes, where the data set has them
     keypoints: Any = None  # (B, M, K, 3) float32: x, y and visibility, which is 0 for no point
+    # For each image, the masks of a few objects by their rows, as in `masks` but with about a cell
+    # for each pixel. They are always NumPy's uint8.
+    fine_masks: Sequence[dict[int, np.ndarray]] = ()
 
 
 # The columns of `Instances` that a batch has under the same names, if its samples have them.

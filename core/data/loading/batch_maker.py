@@ -20,6 +20,7 @@ class SampleOptions(NamedTuple):
     seed: int
     class_weights: np.ndarray
     masks: bool
+    fine_masks: int = 0
 
 
 class Maker(ABC):
@@ -30,6 +31,7 @@ class Maker(ABC):
         self._image_size, self._augmentation = options.image_size, options.augmentation
         self._seed, self._class_weights = options.seed, options.class_weights
         self._rasterise = Rasteriser(windows.records) if options.masks else None
+        self._fine_masks = options.fine_masks
 
     def __call__(self, plan: BatchPlan, on_read: OnRead = None) -> Batch:
         if not plan.members:  # the share of a worker for which no picture is left
@@ -48,6 +50,10 @@ class Maker(ABC):
         batch = collate(samples, seeds, files, self._class_weights)
         if not self._rasterise:
             return batch
+        if count := self._fine_masks:
+            each = zip(samples, seeds, strict=True)
+            fine = [self._rasterise.fine(sample.objects, count, seed) for sample, seed in each]
+            batch = batch._replace(fine_masks=fine)
         masks, outlined = self._rasterise([x.objects for x in samples], batch.labels.shape[1])
         return batch._replace(masks=masks, outlined=outlined)
 

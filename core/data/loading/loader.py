@@ -33,9 +33,9 @@ class TrainLoader:
 
     With `tile`, a sample is a window of so many pixels of the original picture, resized as a
     picture is. Decoded pictures beyond `cache_mb` then wait on the disk, up to `disk_cache_gb`.
-    With `masks`, batches have `masks` and `outlined`. They have the data set's `corners` and
-    `keypoints`, if any. With `keypoints`, those are to be learnt: then no picture is mirrored
-    unless it is known which points that swaps.
+    With `masks`, batches have `masks` and `outlined`, and the `fine_masks` of so many objects of
+    each image. They have the data set's `corners` and `keypoints`, if any. With `keypoints`,
+    those are to be learnt: then no picture is mirrored unless it is known which points that swaps.
     """
 
     def __init__(
@@ -57,6 +57,7 @@ class TrainLoader:
         disk_cache_gb: float = 20,
         labelled_share: float = 0.0,
         keypoints: bool = False,
+        fine_masks: int = 0,
     ) -> None:
         if not dataset.records:
             raise InputError("there are no pictures to train on")
@@ -81,7 +82,7 @@ class TrainLoader:
             windows, batch_size, framing, seed, repeat_threshold, fill_last_batch
         )
         weights = class_weights(dataset, class_balance)
-        self._options = SampleOptions(image_size, augmentation, seed, weights, masks)
+        self._options = SampleOptions(image_size, augmentation, seed, weights, masks, fine_masks)
         self._disk_bytes = round(disk_cache_gb * 1024 * MB)
         store = PictureStore(windows, cache_mb * MB // max(workers, 1), self._disk_bytes)
         self._maker = BatchMaker(windows, store, self._options)

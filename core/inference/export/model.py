@@ -16,6 +16,7 @@ from ..exported import INPUT
 from ..metadata import Limits
 from ..reach import LIMIT, NOTABLE_SCORE, Reach, chosen_cap
 from ..shortfalls import count_queries
+from .masks import add_masks
 from .resizing import canvas, fitted_size
 
 _OUTPUTS: dict[str, tuple[int, list[str | int]]] = {
@@ -41,12 +42,13 @@ def build_model(checkpoint: Checkpoint) -> onnx.ModelProto:
     growths = {kind: np.array(rule, np.float32) for kind, rule in reach.growths().items()}
     graph, _ = checkpoint.graph.with_growing_cuts()
     batch = add_graph(g, graph, weights, images, growths=growths)
-    found = {name: g.Squeeze(values, [0]) for name, values in batch.items() if name in _OUTPUTS}
-    _detections(g, found, size, fitted, reach.detections)
+    found = {name: g.Squeeze(values, [0]) for name, values in batch.items()}
+    _detections(g, found, size, fitted, reach.detections, min(thresholds))
 
     describe = helper.make_tensor_value_info
     inputs = [describe(INPUT, TensorProto.UINT8, ["height", "width", 3])]
-    outputs = [describe(name, *kind) for name, kind in _OUTPUTS.items() if name in found]
+    made = {name for node in g.nodes for name in node.output}
+    outputs = [describe(name, *kind) for name, kind in _OUTPUTS.items() if name in made]
     limits = Limits(reach.detections, reach.least_score, count_queries(weights))
     return described(g.model(inputs, outputs), checkpoint, limits=asdict(limits))
 
@@ -68,7 +70,9 @@ def described(model: onnx.ModelProto, checkpoint: Checkpoint, **more: Any) -> on
     return model
 
 
-def _detections(g: Builder, found: dict[str, str], size: str, fitted: str, most: int) -> None:
+def _detections(
+    g: Builder, found: dict[str, str], size: str, fitted: str, most: int, least_score: float
+) -> None:
     limits, small = (g.Cast(g.Gather(x, [1, 0, 1, 0]), to=FLOAT) for x in (size, fitted))
     order = g.best_first(found["scores"], [END])
     whole, labels, scores = (g.Gather(found[name], order) for name in GRAPH_OUTPUTS)
@@ -84,22 +88,4 @@ def _detections(g: Builder, found: dict[str, str], size: str, fitted: str, most:
     for name, factors in {"corners": growth, "keypoints": g.join([growth, [1.0]])}.items():
         if name in found:
             g.Mul(g.Gather(found[name], g.Gather(order, kept)), factors, outputs=[name])
-    if "masks" in found:
-        masks = g.Gather(found["masks"], g.Gather(order, kept))
-        g.Identity(_cut_masks(g, masks, g.Gather(whole, kept), "boxes"), outputs=["masks"])
-
-
-def _cut_masks(g: Builder, masks: str, whole: str, cut: str) -> Any:
-    """Resample masks (N, S, S) from the boxes `whole` to `cut`, their parts inside the picture."""
-    side = g.Cast(g.length(masks, 1), to=FLOAT)
-    cells, weights = g.count_to(g.length(masks, 1)), []
-    for axis in (0, 1):
-        (begin, end), (low, high) = (
-            [g.Gather(boxes, [n], axis=1) for n in (axis, axis + 2)] for boxes in (whole, cut)
-        )
-        centres = g.Add(low, g.Mul(g.Div(g.Add(cells, 0.5), side), g.Sub(high, low)))
-        centres = g.Sub(g.Mul(g.Div(g.Sub(centres, begin), g.Sub(end, begin)), side), 0.5)
-        centres = g.Min(g.Relu(centres), g.Sub(side, 1.0))
-        weights.append(g.Relu(g.Add(g.Neg(g.Abs(g.Sub(g.Unsqueeze(centres, [2]), cells))), 1.0)))
-    across, down = weights
-    return g.MatMul(g.MatMul(down, masks), g.Transpose(across, perm=[0, 2, 1]))
+    add_masks(g, found, g.Gather(order, kept), g.Gather(whole, kept), least_score)

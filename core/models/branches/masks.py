@@ -1,4 +1,4 @@
-"""RexDet's mask branch."""
+"""RexDet's lighter mask branch, which gives one small grid for an object of any size."""
 
 import mxnet as mx
 from mxnet.ndarray import NDArray
@@ -10,7 +10,7 @@ from ..parts.masks import PrototypeBranch, mask_loss, sample_outlined, with_mask
 from ..parts.regions import image_extent
 from .base import Branch, Maps
 
-_MASK_WEIGHT = 2.0
+MASK_WEIGHT = 2.0
 
 
 class MaskBranch(PrototypeBranch, Branch):
@@ -25,7 +25,7 @@ class MaskBranch(PrototypeBranch, Branch):
     def losses(self, batch: Batch, maps: Maps, assigned: Assignment) -> dict[str, NDArray]:
         objects = sample_outlined(batch, self._samples, self.size)
         # An image's few sampled objects stand for all, so they get its share of the normaliser.
-        shares = assigned.quality.sum(1) * _MASK_WEIGHT
+        shares = assigned.quality.sum(1) * MASK_WEIGHT
         logits = self(maps.levels[0], objects.regions, objects.labels)
         return {"mask": mask_loss(logits, objects, shares)}
 

@@ -17,8 +17,8 @@ from .layers import HE, ConvNormRelu, conv, stack
 from .losses import cross_entropy
 from .regions import align, clip, well_formed
 
-_PROTOTYPES = 16
-_CROP = 16  # cells across an object's crop of the prototypes; its mask has twice as many
+PROTOTYPES = 16
+CROP = 16  # cells across an object's crop of the prototypes; its mask has twice as many
 _SUMMARY, _SUMMARY_CELLS = 64, 4  # the width of an object's summary, and the grid that it is of
 _JITTER_SHARE, _JITTER_PIXELS = 0.04, 0.5  # how far a box's sides stray: deviations, which add up
 _STREAM = 2  # of an image's random numbers; R-CNN's samples have 0 and 1
@@ -42,39 +42,43 @@ class PrototypeBranch(gluon.HybridBlock):
     in its box the object lies, which alone shapes an object of a cell or two.
     """
 
-    size = 2 * _CROP
+    size = 2 * CROP
 
     def __init__(self, channels: int, stride: int, num_classes: int) -> None:
         super().__init__()
         self._stride = stride // 2
         self.prototypes = stack(
             ConvNormRelu(channels, channels),
-            nn.Conv2DTranspose(_PROTOTYPES, 2, 2, in_channels=channels, weight_initializer=HE),
+            nn.Conv2DTranspose(PROTOTYPES, 2, 2, in_channels=channels, weight_initializer=HE),
         )
-        self.summary = _dense(_PROTOTYPES * _SUMMARY_CELLS**2, _SUMMARY, HE)
+        self.summary = _dense(PROTOTYPES * _SUMMARY_CELLS**2, _SUMMARY, HE)
         self.classes = self.params.get("classes", shape=(num_classes, _SUMMARY), init="zeros")
         self.classes.orthogonalised = False  # Muon's steps are a share of its norm
-        self.kernel = _dense(_SUMMARY, _PROTOTYPES**2, mx.init.Normal(0.02))
-        self.place = _dense(_SUMMARY, _PROTOTYPES * (_CROP // 2) ** 2, mx.init.Normal(0.05))
-        self.refine = conv(_PROTOTYPES, _PROTOTYPES)
-        self.logits = output_conv(_PROTOTYPES, 4)
+        self.kernel = _dense(_SUMMARY, PROTOTYPES**2, mx.init.Normal(0.02))
+        self.place = _dense(_SUMMARY, PROTOTYPES * (CROP // 2) ** 2, mx.init.Normal(0.05))
+        self.refine = conv(PROTOTYPES, PROTOTYPES)
+        self.logits = output_conv(PROTOTYPES, 4)
 
     def hybrid_forward(
         self, F: Any, level: Tensor, boxes: Tensor, labels: Tensor, classes: Tensor
     ) -> Tensor:
         """Return logits (B * N, 1, S, S) for a level (B, C, H, W), boxes (B, N, 4) and labels."""
-        crops = align(F, self.prototypes(level), well_formed(F, boxes) / self._stride, _CROP, 1)
-        window = (_CROP // _SUMMARY_CELLS,) * 2
+        crops = align(F, self.prototypes(level), well_formed(F, boxes) / self._stride, CROP, 1)
+        # Each cell gives the four that it covers in the mask.
+        quarters = self.logits(self.mixed(F, crops, labels, classes))
+        quarters = quarters.reshape((0, 2, 2, CROP, CROP)).transpose((0, 3, 1, 4, 2))
+        return quarters.reshape((0, 1, self.size, self.size))
+
+    def mixed(self, F: Any, crops: Tensor, labels: Tensor, classes: Tensor) -> Tensor:
+        """Turn the objects' crops (B * N, C, 16, 16) into features that tell each from the rest."""
+        window = (CROP // _SUMMARY_CELLS,) * 2
         coarse = F.Pooling(crops, kernel=window, stride=window, pool_type="avg")
         summary = F.relu(self.summary(coarse) + F.take(classes, labels.reshape((-1,))))
-        kernel = self.kernel(summary).reshape((0, _PROTOTYPES, _PROTOTYPES))
-        mixed = F.batch_dot(kernel, crops.reshape((0, 0, -1))).reshape((0, 0, _CROP, _CROP))
-        place = self.place(summary).reshape((0, _PROTOTYPES, _CROP // 2, _CROP // 2))
+        kernel = self.kernel(summary).reshape((0, PROTOTYPES, PROTOTYPES))
+        mixed = F.batch_dot(kernel, crops.reshape((0, 0, -1))).reshape((0, 0, CROP, CROP))
+        place = self.place(summary).reshape((0, PROTOTYPES, CROP // 2, CROP // 2))
         x = crops + mixed + F.UpSampling(place, scale=2, sample_type="nearest")
-        x = F.Activation(self.refine(F.Activation(x, "relu")), "relu")
-        # Each cell gives the four that it covers in the mask.
-        quarters = self.logits(x).reshape((0, 2, 2, _CROP, _CROP)).transpose((0, 3, 1, 4, 2))
-        return quarters.reshape((0, 1, self.size, self.size))
+        return F.Activation(self.refine(F.Activation(x, "relu")), "relu")
 
 
 class MaskHead(gluon.HybridBlock):
@@ -113,16 +117,25 @@ def sample_outlined(batch: Batch, count: int, size: int) -> Outlined:
     rows, shifts = np.zeros((len(usable), count), int), np.zeros((len(usable), count, 4))
     weights = np.zeros(rows.shape)
     for image, own in enumerate(usable):
-        rng = np.random.default_rng([0 if batch.seeds is None else batch.seeds[image], _STREAM])
+        rng = image_rng(batch, image)
         chosen = rng.permutation(np.flatnonzero(own))[:count]
         rows[image, : len(chosen)], weights[image, : len(chosen)] = chosen, 1
         shifts[image] = rng.standard_normal((count, 4))
-    at = np.arange(len(rows))[:, None], rows
-    boxes = batch.boxes.asnumpy()[at]
-    sides = np.tile(boxes[..., 2:] - boxes[..., :2], 2)
-    shifts *= _JITTER_SHARE * sides + _JITTER_PIXELS
-    regions = (boxes + shifts.clip(-sides / 3, sides / 3)).clip(0, batch.images.shape[2:0:-1] * 2)
+    boxes = batch.boxes.asnumpy()[np.arange(len(rows))[:, None], rows]
+    regions = jittered(boxes, shifts, batch.images.shape[2:0:-1])
     return _outlined(batch, rows, regions, weights, size)
+
+
+def image_rng(batch: Batch, image: int) -> np.random.Generator:
+    """Return the random numbers for the masks of one image, whichever slice that is in."""
+    return np.random.default_rng([0 if batch.seeds is None else batch.seeds[image], _STREAM])
+
+
+def jittered(boxes: np.ndarray, noise: np.ndarray, size: Any) -> np.ndarray:
+    """Move the boxes' sides by standard normal `noise`, within an image's width and height."""
+    sides = np.tile(boxes[..., 2:] - boxes[..., :2], 2)
+    shifts = noise * (_JITTER_SHARE * sides + _JITTER_PIXELS)
+    return (boxes + shifts.clip(-sides / 3, sides / 3)).clip(0, np.tile(size, 2))
 
 
 def match_outlined(

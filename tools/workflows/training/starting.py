@@ -88,10 +88,10 @@ def settings_to_start_from(config: Config, stored: Mapping[str, Any]) -> dict[st
         return {}
     had = implied_settings(stored) | dict(flatten(stored))
     detail = getattr(config.model.backbone, "detail", None)
-    if not detail or had.get("model.backbone.detail", detail) == detail:
-        return {"model.bins": had["model.bins"]}
-    # Which network finds the edges decides what is frozen, and how views may be augmented.
-    bound = ("model.backbone.", "model.bins", "model.channels", "freeze", "augment.")
+    bound = ("model.bins", *["model.mask_detail"] * bool(had["model.masks"]))
+    if detail and had.get("model.backbone.detail", detail) != detail:
+        # Which network finds the edges decides what is frozen, and how views may be augmented.
+        bound += ("model.backbone.", "model.channels", "freeze", "augment.")
     return {key: value for key, value in had.items() if key.startswith(bound)}
 
 
