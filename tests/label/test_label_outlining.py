@@ -101,6 +101,17 @@ def test_the_next_pictures_are_encoded_ahead_and_no_click_waits_for_that(nearby,
     assert client.post(f"pictures/{ids[1]}/outline", box=BOX)["state"] == "done"
 
 
+def test_a_process_that_has_died_is_told_of_and_started_again(nearby, client):
+    def die(*arguments):
+        del nearby.call
+        raise ChildProcessError("it died")
+
+    answer(client, client.ids["000.png"])
+    nearby.call = die
+    assert answer(client, client.ids["001.png"]) == {"state": "failed", "note": "it died"}
+    assert answer(client, client.ids["001.png"])["state"] == "done"
+
+
 def test_old_encodings_go_and_a_changed_picture_is_encoded_anew(
     nearby, client, tmp_path, monkeypatch
 ):

@@ -77,6 +77,15 @@ def test_only_bare_boxes_get_masks_and_the_mark_survives_converting(rexdet, data
                 )
 
 
+def test_a_data_set_with_no_splits_keeps_its_hold_out(tmp_path, sam_weights):  # noqa: F811
+    pictures = np.random.default_rng(0).integers(0, 256, (12, 8, 12, 3), np.uint8)
+    data = write_data(tmp_path / "data", pictures.repeat(8, 1).repeat(8, 2), OBJECTS[1:2])
+    data.write_text(data.read_text().replace('"split"', '"other"'))
+    out = outline(data, tmp_path / "masks.json")
+    before, after = ([r.image for r in load_dataset(one, "val").records] for one in (data, out))
+    assert before == after != []
+
+
 def test_a_score_against_its_masks_says_so(data, tmp_path):
     def sentences(dataset: Dataset):
         found = [one[:2].as_type(Instances) for one in outlined.records]

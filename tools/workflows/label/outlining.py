@@ -130,7 +130,7 @@ class Outliner:
                     ahead = [one for entry in wanted for one in self._views_of(entry)]
                     with self._changed:
                         self._ahead = ahead if wanted is self._wanted else None
-            except (RexdetError, OSError) as error:
+            except Exception as error:  # or the page would wait for ever
                 self._give_up(view, error)
 
     def _has_work(self) -> bool:
@@ -181,6 +181,8 @@ class Outliner:
                 self._awaited = None
             if not self._decoder:
                 self._is_used = False
+            elif not view:
+                self._ahead = []
             if self._remote and isinstance(error, ChildProcessError):
                 self._remote.close()
                 self._remote = None
