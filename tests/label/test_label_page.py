@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import re
+import shutil
 from contextlib import closing
 
 import numpy as np
@@ -267,6 +268,18 @@ def test_the_whole_way_from_photos_to_an_onnx_file(context, tiny_config, tmp_pat
         assert not page.errors
     assert rexdet.load(tmp_path / "mine.onnx").classes == classes
     assert len(load_dataset("labels/photos", "all")) == 5  # the sixth was only looked at
+
+
+@pytest.mark.slow
+def test_a_later_start_opens_no_copy_of_a_finished_picture(context, tmp_path, monkeypatch):
+    monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path))
+    write_photos(photos := tmp_path / "photos", 2)
+    shutil.copy(photos / "000.png", photos / "000b.png")
+    with in_thread(photos, out=(out := tmp_path / "out")) as client:
+        client.save(client.ids["000.png"], [])
+    (out / NOTES).write_text(json.dumps({"photos": "../photos"}))  # with no choice remembered
+    with in_thread(photos, out=out) as client:
+        assert Page(context, client).name == "001.png"
 
 
 @pytest.mark.slow

@@ -28,7 +28,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def client(folder):
-    write_photos(folder / "photos", 6)
+    write_photos(folder / "photos", 8)
     with pytest.MonkeyPatch.context() as patch, stand_in(folder):
         patch.setenv(FOLDER_VARIABLE, str(folder))
         with in_thread(folder / "photos", classes="pear,leaf", out=folder / "out") as client:
@@ -91,6 +91,29 @@ def test_a_polygon_is_drawn_and_its_vertices_are_added_moved_and_deleted(page, f
     assert not none
 
 
+@pytest.mark.slow
+def test_a_polygon_is_traced_by_a_drag_and_survives_a_zoom_and_a_stray_key(page):
+    page.press("Shift+P")
+    page.tab.mouse.move(*page.at(10, 10))
+    page.tab.mouse.down()
+    for vertex in [(40, 10), (40, 40), (10, 10)]:
+        page.tab.mouse.move(*page.at(*vertex), steps=10)
+    page.tab.mouse.up()
+    [traced] = page.shapes()
+    assert len(traced["outline"][0]) > 20
+    assert_near(traced["box"], (10, 10, 40, 40))
+    page.click(60, 10)
+    page.click(90, 10)
+    page.tab.mouse.move(*page.at(70, 50))
+    page.press(*"+" * 9)  # around the pointer
+    page.click(70, 50)
+    name = page.name
+    page.press("d")
+    expect(page["#name"]).not_to_have_text(name)
+    page.wait_for_picture()
+    assert_near(page.shapes(name)[1]["outline"], [[(60, 10), (90, 10), (70, 50)]])
+
+
 def test_a_key_outlines_a_box_and_the_outline_is_the_models_until_a_vertex_moves(page, folder):
     def outlined_by(action, *arguments):
         with page.tab.expect_response(is_outline) as answer:
@@ -130,6 +153,7 @@ def test_a_key_outlines_a_box_and_the_outline_is_the_models_until_a_vertex_moves
     assert finished(page, folder).model_masks is None
 
 
+@pytest.mark.slow
 def test_without_sam_the_box_stays_and_the_page_says_why(page):
     answers = iter([("waiting", "Downloading"), ("failed", "no network")])
     as_json = (dict(zip(("state", "note"), answer, strict=True)) for answer in answers)

@@ -1,7 +1,7 @@
 // The canvas: the open picture, what is selected in it, and the edits that keys and tools make.
 
 import { toast } from "./dom.js";
-import { area, clamp, distance, isInBox, middle } from "./geometry.js";
+import { area, clamp, isInBox, middle } from "./geometry.js";
 import { withKeypoint } from "./keypoints.js";
 import { kindOf, moved } from "./kinds.js";
 import { Painter } from "./painter.js";
@@ -222,17 +222,10 @@ export class Editor extends EventTarget {
 
   /** Marks the keypoint under the pointer as hidden, or as visible again. */
   toggleHidden() {
-    const { at, reach } = this.pointer;
-    const points = [...this.selection, ...this.shapes].flatMap((shape) =>
-      (shape.keypoints ?? []).map((point) => ({
-        shape,
-        point,
-        gap: at ? distance(point.at, at) : Infinity,
-      })),
-    );
-    const [near] = points.filter(({ gap }) => gap <= reach).sort((a, b) => a.gap - b.gap);
-    if (near)
-      this.replace([withKeypoint(near.shape, { ...near.point, hidden: !near.point.hidden })]);
+    const { keypoint } = this.pointer;
+    if (!keypoint) return;
+    const { shape, point } = keypoint;
+    this.replace([withKeypoint(shape, { ...point, hidden: !point.hidden })]);
   }
 
   copy() {

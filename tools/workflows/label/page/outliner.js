@@ -25,7 +25,7 @@ export class Outliner extends Tool {
   get hint() {
     const shape = this.editor.single;
     if (this.#note || this.#waiting.length > 1) {
-      return `${this.#note || "Outlining"}: ${counted(this.#waiting.length, "box", "boxes")} to go…`;
+      return `${counted(this.#waiting.length, "box", "boxes")} to outline. ${this.#note}`;
     }
     if (!shape || !isOpen(shape))
       return "Drag a box around an object, or point at one and press O.";

@@ -6,7 +6,7 @@ import { kindOf } from "./kinds.js";
 import { hasOwnBox } from "./polygon.js";
 
 /** @import { Grip } from "./kinds.js" */
-/** @import { Box, Point, Shape } from "./types.js" */
+/** @import { Box, Keypoint, Point, Shape } from "./types.js" */
 /** @import { Project } from "./project.js" */
 /** @import { View } from "./view.js" */
 
@@ -61,12 +61,10 @@ export class Painter {
     }
   }
 
-  /** @param {Shape} shape */
-  keypointNames(shape) {
-    for (const { name, at, hidden } of shape.keypoints ?? []) {
-      const [x, y] = this.view.toScreen(at);
-      this.tag(name.slice(0, 40) + (hidden ? " (hidden)" : ""), [x + 7, y - TAG_HEIGHT / 2], DUSK);
-    }
+  /** @param {Keypoint} point */
+  keypointName({ name, at, hidden }) {
+    const [x, y] = this.view.toScreen(at);
+    this.tag(name.slice(0, 40) + (hidden ? " (hidden)" : ""), [x + 7, y - TAG_HEIGHT - 3], DUSK);
   }
 
   /**

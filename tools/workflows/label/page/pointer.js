@@ -69,6 +69,16 @@ export class Pointer {
     return this.#editor.tool.isBusy ? undefined : this.under[0];
   }
 
+  /** The keypoint under it, with its shape. */
+  get keypoint() {
+    const { at, reach } = this;
+    if (!at) return undefined;
+    return this.#editor.shapes
+      .flatMap((shape) => (shape.keypoints ?? []).map((point) => ({ shape, point })))
+      .filter(({ point }) => distance(point.at, at) <= reach)
+      .sort((a, b) => distance(a.point.at, at) - distance(b.point.at, at))[0];
+  }
+
   get isOverSelection() {
     return this.under.some((shape) => this.#editor.isSelected(shape));
   }
@@ -90,7 +100,8 @@ export class Pointer {
    * @returns {Grip | undefined}
    */
   #grip() {
-    const { at, reach, hovered } = this;
+    const { at, reach } = this;
+    const hovered = this.keypoint?.shape ?? this.hovered;
     const { selection, tool } = this.#editor;
     if (!at || tool.isBusy) return undefined;
     for (const shape of hovered ? [...selection, hovered] : selection) {

@@ -31,8 +31,8 @@ export function drawScene(editor, painter) {
       editor.isSelected(shape) ? "#fff" : editor.project.colourOf(shape.label),
     );
   }
-  const named = editor.single ?? hovered;
-  if (named && editor.showsCaptions && !drafted.has(named.key)) painter.keypointNames(named);
+  const pointedAt = gesture ? undefined : pointer.keypoint?.point; // all names would hide points
+  if (pointedAt) painter.keypointName(pointedAt);
   const isAiming = gesture ? draft.length === 1 : pointer.cursor === "crosshair";
   if (place && editor.showsCrosshair && isAiming) painter.crosshair(place);
   for (const shape of draft) painter.shape({ ...shape, score: null }, false);

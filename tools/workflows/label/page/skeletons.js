@@ -17,6 +17,8 @@ export function addKeypointList(marker, desk, saver) {
   const { editor } = marker;
   const { project } = editor;
   const field = find("new-keypoint", HTMLInputElement);
+  /** @type {string | undefined} the last point that was scrolled to */
+  let shown;
 
   async function add() {
     const points = field.value.split(",").filter((name) => name.trim());
@@ -57,8 +59,9 @@ export function addKeypointList(marker, desk, saver) {
     add().catch(toast);
   });
   editor.addEventListener("change", () => {
+    part("keypoint-list").hidden = editor.tool !== marker || !marker.label;
+    if (editor.tool !== marker) return;
     const [shape, { label, names, next }] = [editor.single, marker];
-    part("keypoint-list").hidden = editor.tool !== marker || !label;
     say("keypoint-class", `Keypoints of ${label}`);
     const points = names.map((name) => {
       const point = shape && keypointOf(shape, name);
@@ -66,5 +69,8 @@ export function addKeypointList(marker, desk, saver) {
       return { name, status, isNext: name === next };
     });
     refill(part("keypoints"), points, () => points.map(row));
+    if (next !== shown)
+      part("keypoints").children[names.indexOf(next ?? "")]?.scrollIntoView({ block: "nearest" });
+    shown = next;
   });
 }
