@@ -21,6 +21,7 @@ from .display.bar import Bar
 logger = logging.getLogger(__name__)
 
 _Result = TypeVar("_Result")
+_Objects = TypeVar("_Objects", bound=Instances)
 _AT_ONCE = 32
 
 
@@ -62,7 +63,7 @@ def detect_in_each(
     return detections
 
 
-def in_classes(found: Instances, classes: list[str]) -> Instances:
+def in_classes(found: _Objects, classes: list[str]) -> _Objects:
     """Number the detections by their names' places in `classes`, and drop those of others."""
     numbers = np.array([classes.index(n) if n in classes else -1 for n in found.classes], int)
     found = replace(found, labels=numbers[found.labels], classes=classes)

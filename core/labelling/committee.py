@@ -186,7 +186,7 @@ def rank_committees(
 
 
 def _bare(found: Instances) -> Instances:
-    return replace(found, segmentations=None)
+    return replace(found, segmentations=None, corners=None, keypoints=None, skeletons=())
 
 
 def _best_first(found: Instances) -> Instances:

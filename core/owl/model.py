@@ -56,7 +56,7 @@ class Owl:
         self, weights: vision.Weights, tokeniser: Tokeniser, checksum: str, disk_cache_gb: float
     ) -> None:
         self._weights = {**weights, **vision.constants(weights)}
-        self._embed = lru_cache(MOST_CLASSES)(TextEncoder(weights, tokeniser))
+        self._embed = lru_cache(MOST_CLASSES)(TextEncoder(self._weights, tokeniser))
         self.preprocessing = Preprocessing(vision.picture_side(weights), stretched=True)
         self.cache = open_cache(self._weights, checksum, round(disk_cache_gb * 1024 * MB))
         self._lock = threading.Lock()
@@ -129,6 +129,11 @@ class Owl:
             min_score=head.min_score,
             class_min_scores=list(head.class_min_scores),
         )
+
+    def give_up_checkpoints(self) -> None:
+        """Let go of the picture tower's weights, which only `checkpoint` and `predictor` need."""
+        for name in [name for name in self._weights if name.startswith(vision.TOWER)]:
+            del self._weights[name]
 
     def predictor(self, head: Head, **options: Any) -> Predictor:
         """Return a `Predictor` with these options, which uses the cache of features."""

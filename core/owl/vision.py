@@ -17,9 +17,9 @@ Weights = Mapping[str, np.ndarray]
 
 HEAD_WIDTH = 64  # of the attention, in all of CLIP's transformers
 QUICK_GELU = 1.702  # x * sigmoid(1.702 x)
-_VISION = "owlvit.vision_model"
-_PATCHES = f"{_VISION}.embeddings.patch_embedding.weight"
-_POSITIONS = f"{_VISION}.embeddings.position_embedding.weight"
+TOWER = "owlvit.vision_model"
+_PATCHES = f"{TOWER}.embeddings.patch_embedding.weight"
+_POSITIONS = f"{TOWER}.embeddings.position_embedding.weight"
 _MEAN, _SPREAD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 
 
@@ -71,14 +71,14 @@ def _grid_side(weights: Weights) -> int:
 
 
 def _tokens(g: GraphWriter) -> Output:
-    tokens = g.layer_norm(_embeddings(g), f"{_VISION}.pre_layernorm")
-    for layer in layer_names(g.weights, _VISION):
+    tokens = g.layer_norm(_embeddings(g), f"{TOWER}.pre_layernorm")
+    for layer in layer_names(g.weights, TOWER):
         attended = _attention(g, g.layer_norm(tokens, f"{layer}.layer_norm1"), f"{layer}.self_attn")
         tokens = g.add("elemwise_add", tokens, attended)
         x = g.linear(g.layer_norm(tokens, f"{layer}.layer_norm2"), f"{layer}.mlp.fc1")
         x = g.add("elemwise_mul", x, g.add("sigmoid", g.times(x, QUICK_GELU)))
         tokens = g.add("elemwise_add", tokens, g.linear(x, f"{layer}.mlp.fc2"))
-    tokens = g.layer_norm(tokens, f"{_VISION}.post_layernorm")
+    tokens = g.layer_norm(tokens, f"{TOWER}.post_layernorm")
     whole, patches = g.part(tokens, 1, 0, 1), g.part(tokens, 1, 1, tokens.type.shape[1])
     return g.layer_norm(g.add("broadcast_mul", patches, whole), "layer_norm")
 
@@ -94,7 +94,7 @@ def _embeddings(g: GraphWriter) -> Output:
     window = {"kernel": tuple(patch), "stride": tuple(patch), "num_filter": width, "no_bias": True}
     x = g.add("Convolution", x, g.variable(_PATCHES), gives=(1, width, grid, grid), **window)
     patches = g.transpose(g.reshape(x, width, -1), 0, 2, 1)
-    first = g.variable(f"{_VISION}.embeddings.class_embedding")
+    first = g.variable(f"{TOWER}.embeddings.class_embedding")
     first = g.add("Reshape", first, shape=(1, 1, -1), gives=(1, 1, width))
     first = g.add("broadcast_like", first, patches, lhs_axes=(0,), rhs_axes=(0,))
     positions = g.add("expand_dims", g.variable(_POSITIONS), axis=0, gives=(1, 1 + grid**2, width))

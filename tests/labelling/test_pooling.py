@@ -3,6 +3,8 @@
 import json
 import shutil
 from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,12 +13,16 @@ from PIL import Image
 import rexdet
 from helpers import assert_learnt, assert_same_run, contents
 from owls import owl_weights  # noqa: F401
+from rexdet.config import Config
+from rexdet.config.settings import build
 from rexdet.core.data import load_dataset
 from rexdet.core.data.shapes import write_shapes
+from rexdet.core.evaluation.review import Review
 from rexdet.tools.workflows.training.stages import pooling, teachers
 
 pytestmark = pytest.mark.usefixtures("owl_weights")
 QUICK = ["epochs=1", "tensorboard=false", "pool_teachers=owlvit"]
+NOTHING = rexdet.Instances(np.zeros((0, 4), np.float32), np.zeros(0, int))
 
 
 @pytest.fixture
@@ -73,10 +79,48 @@ def test_the_pool_is_trained_on_without_copies_and_never_scored(
     assert (run / "best.safetensors").read_bytes() == (run / "alone/best.safetensors").read_bytes()
 
 
+@pytest.mark.parametrize(("sizes", "learnt"), [({"all": 16}, 16), ({"train": 12, "val": 4}, 12)])
+def test_teachers_learn_from_a_small_hold_out_unless_it_is_the_users(tmp_path, sizes, learnt):
+    root = write_shapes(tmp_path / "data", sizes, [(64, 64)], seed=3)
+    data, fits = build.read_training_data(config := Config(data=root)), []
+
+    def fit(records, strength=None, **_):
+        fits.append((len(records), strength))
+        return SimpleNamespace(strength=0.5, detect=lambda *_, most: NOTHING)
+
+    trial = teachers.Trial(SimpleNamespace(config=config), data)
+    teacher = trial.of_owl(SimpleNamespace(fit=fit, features=len), {})
+    assert data.splits["val"]
+    assert len(teacher.held_out) == len(set(trial.held_out.records)) == 16
+    assert fits[0] == (learnt, None)
+    assert sum(count for count, _ in fits[1:]) == 3 * learnt
+    assert {strength for _, strength in fits[1:]} == {0.5}
+
+
+def test_a_class_that_the_teacher_never_finds_is_not_taught_as_background(shapes, photos, tmp_path):
+    labelled = load_dataset(shapes, "train")
+    size = {"classes": labelled.classes, "width": 64, "height": 64}
+    one = rexdet.Instances(np.float32([[5, 5, 30, 30]]), np.array([1]), np.float32([0.9]), **size)
+    stages = SimpleNamespace(config=Config(pool_teachers=["own"]), begin=lambda: None)
+    stages.folder = SimpleNamespace(path=tmp_path)
+    review = Review(labelled, [one] * len(labelled))
+    found = {photos / "all_0000.png": one}
+    assert pooling.Pool(stages)._write_labels(found, labelled.classes, review)
+    both = load_dataset([shapes, tmp_path / "pool/labels.json"], "train")
+    [record] = [record for record in both.records if record.labelled_by == "model"]
+    assert list(record.names[~record.ignore]) == [labelled.classes[1]]
+    assert set(record.names[record.crowd]) == set(labelled.classes)
+
+
+@pytest.mark.parametrize(("pictures", "tolerance"), [(9, 0.05), (30, 0.01)])
+def test_few_pictures_must_show_more_harm_before_the_pool_is_given_up(pictures, tolerance):
+    alone = rexdet.Run(Path(), {"pictures": pictures, "AP_interval": [0.2, 0.4]}, [])
+    assert pooling._tolerance(alone) == pytest.approx(tolerance)
+
+
 @pytest.mark.slow
 def test_a_weak_teachers_labels_are_left_out(train, photos, no_reports, tmp_path, monkeypatch):
-    nothing = rexdet.Instances(np.zeros((0, 4), np.float32), np.zeros(0, int))
-    monkeypatch.setattr(teachers, "owl_detector", lambda *_: lambda image: nothing)
+    monkeypatch.setattr(teachers, "owl_detector", lambda *_: lambda image: NOTHING)
     assert "the pool is left out" in train(*QUICK, "--pool", photos).ok().err
     assert_same_run(tmp_path / "run", tmp_path / "run/alone")
 

@@ -56,6 +56,7 @@ def train_folds(
     part = _LENGTH / max(len(folds), 2)
     settings = {
         "images": None,
+        "unlabelled": "skip",  # its file lists all its pictures, and others may be of another split
         "early_stopping": None,
         "eval_every": ONLY_AT_THE_END,  # or the fold would have a say in which weights are kept
         "tensorboard": False,

@@ -13,7 +13,7 @@ from typing import Any
 from .....config import load_config
 from .....config.settings import build
 from .....config.settings.resolving import resolve
-from .....core.data import Record
+from .....core.data import Dataset, Record
 from .....core.data.reading.datasets import data_paths
 from .....core.data.reading.formats.json_files.coco_writing import write_splits
 from .....core.errors import InputError, some_of
@@ -26,7 +26,7 @@ from .....core.owl import Owl
 from .....core.owl.prompts import parse_classes, prompts_of
 from .....core.storage.checkpoint import BEST
 from .....core.structures.instances import Instances
-from .....utils.looking import look_at
+from .....utils.looking import in_classes, look_at
 from .....utils.report.page import write_report
 from .....utils.run_folder import PREDICTIONS
 from ...prediction.sources import Sources
@@ -204,17 +204,22 @@ class Pool:
     ) -> bool:
         """Write the pool's calibrated detections as labels, and return whether any is sure."""
         records = as_labels(found, held_out)
-        boxes = sum(int((~record.ignore).sum()) for record in records)
-        if not boxes:
+        counts = Dataset(classes, records).class_counts()
+        if not (boxes := counts.sum()):
             return False
+        # A class that a file lists and has no box of would be read as absent from its pictures.
+        if absent := [name for name, count in zip(classes, counts, strict=True) if not count]:
+            logger.warning("the teacher finds no %s in the pool", some_of(map(repr, absent)))
+            classes = [name for name in classes if name not in absent]
+            records = [in_classes(record, classes) for record in records]
         self._stages.begin()
         path = self._folder / _LABELS
         write_splits(path, classes, {"": records}, "model-labelled", with_scores=True)
         doubts = sum(int(record.as_labelled().ignore.sum()) for record in records)
         logger.info("%s has %d boxes, and %d doubtful regions to ignore", path, boxes, doubts)
-        if (implied := records[0].implied) is not None:
+        if (implied := records[0].implied) is not None and implied.any():
             names = some_of(map(repr, records[0].names[implied]))
-            logger.info("It teaches no background for %s, which the teacher overlooks", names)
+            logger.info("It teaches no background for %s, which the teacher may overlook", names)
         return True
 
 
