@@ -6,10 +6,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from posed import CAT, POINTS, coco, only_record
 
 from exports import dump, pictures, problems, write
 from helpers import shared
+from posed import CAT, POINTS, coco, only_record
 from rexdet import convert
 from rexdet.core.data import load_dataset
 from rexdet.core.data.reading.datasets import read_collection
@@ -127,6 +127,13 @@ def test_convert_keeps_keypoints(tmp_path, caplog, to):
     np.testing.assert_allclose(after.keypoints, before.keypoints, atol=0.01)
     links = {"links": ()} if to == "yolo" else {}
     assert list(after.skeletons) == [replace(one, **links) for one in before.skeletons]
+
+
+def test_labelmes_flag_makes_a_box_difficult_but_not_in_a_stored_run(tmp_path):
+    file = labelme(tmp_path, entry("cat", [80, 30], [120, 70], flags={"difficult": True}))
+    assert only_record(file).ignore.tolist() == [True]
+    [before] = read_collection(file, ReadOptions(edition=SECOND_EDITION)).records
+    assert before.ignore.tolist() == [False]
 
 
 def test_merged_sets_match_their_points_by_name(tmp_path):

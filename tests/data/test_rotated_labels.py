@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from posed import CORNERS, DEGREES, FLAT, coco, only_record
 
 from exports import dump, pictures, problems, voc_text, write
 from helpers import shared
+from posed import CORNERS, DEGREES, FLAT, coco, only_record
 from rexdet import convert
 from rexdet.core.data import load_dataset
 from rexdet.core.data.reading.datasets import read_collection

@@ -27,6 +27,7 @@ from .labels import (
     CORNERS,
     CROWD,
     DETAIL,
+    DIFFICULT,
     IMPLIED,
     KIND,
     LABEL,
@@ -48,7 +49,8 @@ def assemble(
         give_points_to_objects(labels)
     table = np.frombuffer(labels.boxes).reshape(-1, len(COLUMNS))
     if options.edition <= SECOND_EDITION:
-        table[:, DETAIL], labels.may_be_rotated = -1, False
+        table[:, DETAIL], labels.may_be_rotated, labels.flagged_difficult = -1, False, []
+    table[labels.flagged_difficult, KIND] = table[labels.flagged_difficult, KIND].clip(DIFFICULT)
     located = locate(labels, finder, options, _past_stated_size(labels, table))
     if options.edition == FIRST_EDITION:
         located = first_edition.without_unread_pictures(located)

@@ -108,6 +108,7 @@ class Labels:
     skeletons: dict[str, list[Skeleton]] = field(default_factory=dict)  # as declared, by class
     loose_points: list[LoosePoints] = field(default_factory=list)
     owners: dict[tuple[int, object], int] = field(default_factory=dict)  # a picture's group's row
+    flagged_difficult: list[int] = field(default_factory=list)  # rows; earlier editions missed it
     # The rows of `boxes` that are parts of one object, by their picture, class and group.
     groups: dict[tuple[int, str, str], list[int]] = field(default_factory=dict)
     unlabelled_classes: dict[int, list[str]] = field(default_factory=dict)  # by picture

@@ -25,7 +25,7 @@ _MANY = 5000  # pictures, which take long enough to say so
 
 # The rules of reading and splitting have editions, so that a stored run goes on with the labels
 # and the split that it began with. Whatever changes the records of the same files needs a new one.
-# The third brought rotated boxes and keypoints.
+# The third brought rotated boxes and keypoints, and heeds LabelMe's flag `difficult`.
 FIRST_EDITION, SECOND_EDITION, EDITION = 1, 2, 3
 
 Unlabelled = Literal["auto", "background", "skip"]

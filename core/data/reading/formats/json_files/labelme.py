@@ -75,8 +75,14 @@ def _read_file(content: _Object, file: Path, split: str | None, labels: Labels) 
     for name, shape, place, kind, one in objects.values():
         labels.add_shape(picture, name, shape, place, kind)
         labels.take_points_of(picture, _group(one))
-        if (one.get("flags") or {}).get(MODEL_MASK) is True:
+        if _has_flag(one, MODEL_MASK):
             labels.set_detail(labels.last_row, model_mask=True)
+        if _has_flag(one, "difficult"):
+            labels.flagged_difficult.append(labels.last_row)
+
+
+def _has_flag(one: _Object, *names: str) -> bool:
+    return any((one.get("flags") or {}).get(name) is True for name in names)
 
 
 def _group(one: _Object) -> str | None:
@@ -91,8 +97,7 @@ def point_of(one: _Object) -> tuple[float, float, int] | None:
     if one.get("shape_type") != "point" or len(one["points"]) != 1:
         return None
     x, y = numbers(one["points"][0])
-    flags = {**(one.get("flags") or {}), "difficult": one.get("difficult")}
-    is_hidden = any(flags.get(flag) is True for flag in (HIDDEN_FLAG, "occluded", "difficult"))
+    is_hidden = _has_flag(one, HIDDEN_FLAG, "occluded", "difficult") or one.get("difficult") is True
     return x, y, HIDDEN if is_hidden else VISIBLE
 
 
