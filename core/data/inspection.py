@@ -8,6 +8,8 @@ import numpy as np
 
 from ..errors import some_of
 from ..structures.boxes import box_sizes
+from ..structures.keypoints import HIDDEN
+from ..structures.rotated import are_turned, to_rectangles
 from .reading.collection import Collection
 from .records import Dataset, Record
 from .splits import folders_like_validation, split_named
@@ -28,10 +30,20 @@ def describe(data: Collection, image_size: int, tile: int | None = None) -> dict
     _warn_of_unknown_splits(data)
     sides = _shorter_sides(data.records, image_size, tile)
     counts, _ = np.histogram(sides, [*SIDE_EDGES, np.inf])
+    everything = Dataset(data.classes, data.records)
+    is_rotated = any(record.corners is not None for record in everything.records)
+    splits = {name: _count(data.classes, records) for name, records in data.splits.items()}
+    further: dict[str, Any] = {"keypoints": _keypoints(everything)} if data.skeletons else {}
+    if is_rotated:
+        further["rotated"] = bool(Dataset(data.classes, data.splits["train"]).mostly_rotated)
+        for name, records in data.splits.items():
+            turned = (are_turned(one.corners) for one in records if one.corners is not None)
+            splits[name]["turned_boxes"] = int(sum(map(np.sum, turned)))
     return {
         "format": data.format,
         "classes": data.classes,
-        "splits": {name: _count(data.classes, records) for name, records in data.splits.items()},
+        "splits": splits,
+        **further,
         "box_sizes": {
             "image_size": image_size,
             "tile": tile,
@@ -82,12 +94,38 @@ def _count(classes: list[str], records: list[Record]) -> dict[str, Any]:
     }
 
 
+def _keypoints(dataset: Dataset) -> dict[str, dict[str, Any]]:
+    """Return for each class's points how often they are labelled, and what a mirror makes them."""
+    labels = np.concatenate([one.labels for one in dataset.records])
+    states = np.concatenate(
+        [x[..., 2] for one in dataset.records if (x := one.keypoints) is not None]
+    )
+    return {
+        name: {
+            point: {
+                "labelled": int((states[labels == label, place] > 0).sum()),
+                "hidden": int((states[labels == label, place] == HIDDEN).sum()),
+                "mirrored": skeleton.flips and skeleton.names[skeleton.flips[place]],
+            }
+            for place, point in enumerate(skeleton.names)
+        }
+        for label, (name, skeleton) in enumerate(
+            zip(dataset.classes, dataset.skeletons, strict=True)
+        )
+        if skeleton
+    }
+
+
 def _shorter_sides(records: list[Record], image_size: int, tile: int | None) -> np.ndarray:
     """Return each box's shorter side in pixels, once its picture or tile is at `image_size`."""
     records = [record.as_labelled() for record in records]
-    boxes = np.concatenate([np.zeros((0, 4)), *(record.boxes for record in records)])
+    own = (
+        box_sizes(r.boxes) if r.corners is None else to_rectangles(r.corners)[:, 2:4]
+        for r in records
+    )
+    sides = np.concatenate([np.zeros((0, 2)), *own])
     scales = [image_size / min(max(r.width, r.height), tile or np.inf) for r in records]
-    return box_sizes(boxes).min(1) * np.repeat(scales, [len(r.boxes) for r in records])
+    return sides.min(1) * np.repeat(scales, [len(r.boxes) for r in records])
 
 
 def _share_under(side: float, records: list[Record], image_size: int, tile: int | None) -> float:

@@ -1,10 +1,11 @@
 """COCO's figures for detections against a data set."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import hotcoco
@@ -16,13 +17,17 @@ from ..media.images import read_image
 from ..structures.instances import Instances
 from ..structures.outlines import as_rle
 from .interval import Resampler
+from .kinds import KINDS, Kind, kinds_in
+from .likeness import by_corners, by_keypoints, median_error
+from .matching import Matching
 from .review import Review, contradicted
 
 _SIZES = {"small": 1, "medium": 2, "large": 3}  # positions among COCO's area ranges; 0 is all
 _IOU_50, _IOU_75 = 0, 5  # positions among COCO's thresholds
 COCO_DETECTIONS = 100  # the most that COCO scores in a picture
 _HEADROOM = 1.5  # detections for each object of the densest picture, as some are false alarms
-_Kind = Literal["bbox", "segm"]
+_COCO_POSES = 20  # the most objects whose keypoints COCO scores in a picture
+_IouType = Literal["bbox", "segm"]
 
 
 @dataclass(frozen=True)
@@ -33,15 +38,22 @@ class Scores:
     per_class: dict[str, float]  # AP
     per_class_ap50: dict[str, float]
     review: Review | None = None
-    mask: "Scores | None" = None  # the same for masks, where detections and labels both have some
+    # The same by the key of each further kind of label that detections and labels both have.
+    kinds: dict[str, "Scores"] = field(default_factory=dict)
+    model_labelled: int = 0  # how many of the labels of this kind a model made
     seen: int = 0  # pictures that were left out, as the detector was trained on them or on copies
     # Finds `interval`, which takes too long to be done at each epoch.
     find_interval: Callable[[], tuple[float, float]] | None = field(default=None, compare=False)
 
     @property
+    def leading(self) -> "Scores":
+        """The scores that choose the best checkpoint: of the first of `kinds`, or of the boxes."""
+        return next((self.kinds[kind.key] for kind in kinds_in(self.kinds)), self)
+
+    @property
     def headline(self) -> float:
-        """The figure that chooses the best checkpoint: mask AP if there is one, or else box AP."""
-        return (self.mask or self).figures["AP"]
+        """The figure that chooses the best checkpoint: the AP of `leading`."""
+        return self.leading.figures["AP"]
 
     @cached_property
     def interval(self) -> tuple[float, float]:
@@ -58,11 +70,11 @@ class Scores:
 
     def scalars(self) -> dict[str, float]:
         """Return the figures under the flat names that an evaluation's row in the logs has."""
-        masks = self.mask.scalars() if self.mask else {}
+        further = ((key, one.scalars()) for key, one in self.kinds.items())
         return {
             **self.figures,
             **{f"AP/{name}": ap for name, ap in self.per_class.items()},
-            **{f"mask_{key}": value for key, value in masks.items()},
+            **{f"{key}_{name}": value for key, own in further for name, value in own.items()},
         }
 
     def as_json(self, min_score: float | None = None) -> dict[str, Any]:
@@ -74,7 +86,8 @@ class Scores:
             precision, recall = self.review.precision_and_recall(min_score)
             found |= {"precision": precision, "recall": recall, "min_score": min_score}
         found |= {"per_class": self.per_class, "per_class_AP50": self.per_class_ap50}
-        return found | ({"mask": self.mask.as_json()} if self.mask else {})
+        found |= {"model_labelled": self.model_labelled} if self.model_labelled else {}
+        return found | {key: one.as_json() for key, one in self.kinds.items()}
 
 
 def detections_to_score(
@@ -102,14 +115,18 @@ def most_objects(record: Record, tile: int | None) -> int:
 def score(
     dataset: Dataset, detections: Sequence[Instances], max_detections: int | None = None
 ) -> Scores:
-    """Score one `Instances` for each record: the boxes, and the masks if they have some."""
-    max_detections = max_detections or detections_to_score(dataset.records)
-    boxes = _scores(dataset, detections, max_detections, "bbox")
-    masks = None
-    if any(found.segmentations is not None for found in detections):
-        masks = _scores(dataset, detections, max_detections, "segm")
-        masks = masks if masks.figures["AP"] >= 0 else None  # no object has an outline
-    return replace(boxes, review=Review(dataset, detections), mask=masks)
+    """Score one `Instances` for each record: the boxes, and each further kind that both have."""
+    most, review = (
+        max_detections or detections_to_score(dataset.records),
+        Review(dataset, detections),
+    )
+    kinds = {
+        kind.key: _SCORERS[kind.key](dataset, detections, most, review)
+        for kind in KINDS
+        if _any_has(kind, detections) and _any_has(kind, dataset.records)
+    }
+    kinds = {key: one for key, one in kinds.items() if one.figures["AP"] >= 0}
+    return replace(_by_coco(dataset, detections, most, "bbox"), review=review, kinds=kinds)
 
 
 def score_callable(
@@ -131,14 +148,85 @@ def score_callable(
     return score(dataset, detections, max_detections)
 
 
-def _scores(dataset: Dataset, detections: Sequence[Instances], most: int, kind: _Kind) -> Scores:
-    caps = sorted({min(cap, most) for cap in (1, 10, COCO_DETECTIONS, most)})
-    evaluation = _evaluation(dataset, detections, caps, kind)
+def _any_has(kind: Kind, pictures: Sequence[Instances]) -> bool:
+    return any(getattr(one, kind.column) is not None for one in pictures)
+
+
+def _mask_scores(dataset: Dataset, found: Sequence[Instances], most: int, review: Review) -> Scores:
+    made = (one.model_masks & ~one.ignore for one in dataset.records if one.model_masks is not None)
+    return replace(
+        _by_coco(dataset, found, most, "segm"), model_labelled=int(sum(map(np.sum, made)))
+    )
+
+
+def _rotated_scores(
+    dataset: Dataset, found: Sequence[Instances], most: int, review: Review
+) -> Scores:
+    matching = Matching(dataset, found, most, by_corners)
+    return _summary(dataset, *matching.accumulate(_caps(most)), most, matching.of_all_sizes)
+
+
+def _keypoint_scores(
+    dataset: Dataset, found: Sequence[Instances], most: int, review: Review
+) -> Scores:
+    """Score the keypoints. As in COCO, 20 objects of a class count, unless a picture has more."""
+    if all(
+        np.bincount(one.labels[~one.ignore], minlength=1).max() <= _COCO_POSES
+        for one in dataset.records
+    ):
+        most = min(most, _COCO_POSES)
+    matching = Matching(dataset, found, most, by_keypoints)
+    precision, recall = matching.accumulate(_caps(most))
+    scores = _summary(dataset, precision, recall, most, matching.of_all_sizes)
+    figures = {name: x for name, x in scores.figures.items() if not re.fullmatch(r"AR\d+", name)}
+    levels = {"AR": slice(None), "AR50": _IOU_50, "AR75": _IOU_75}
+    figures |= {name: _mean(recall[level, :, 0, -1]) for name, level in levels.items()}
+    return replace(scores, figures=figures | {"error": median_error(review)})
+
+
+_SCORERS = {"mask": _mask_scores, "rotated": _rotated_scores, "keypoints": _keypoint_scores}
+
+
+def _caps(most: int) -> list[int]:
+    return sorted({min(cap, most) for cap in (1, 10, COCO_DETECTIONS, most)})
+
+
+def _by_coco(
+    dataset: Dataset, detections: Sequence[Instances], most: int, kind: _IouType
+) -> Scores:
+    evaluation = _evaluation(dataset, detections, _caps(most), kind)
     evaluation.evaluate()
     evaluation.accumulate()
-    precision = evaluation.eval["precision"][..., -1]  # (IoU, recall, class, size)
-    recall = evaluation.eval["recall"]  # (IoU, class, size, cap)
-    places = {cap: caps.index(min(cap, most)) for cap in sorted({1, 10, COCO_DETECTIONS, most})}
+    precision, recall = evaluation.eval["precision"][..., -1], evaluation.eval["recall"]
+    matches = partial(_coco_matches, dataset, detections, most, kind)
+    return _summary(dataset, precision, recall, most, matches)
+
+
+def _coco_matches(
+    dataset: Dataset, detections: Sequence[Instances], most: int, kind: _IouType
+) -> Any:
+    """Return COCO's `evalImgs` for objects of all sizes."""
+    evaluation = _evaluation(dataset, detections, [most], kind)
+    params = evaluation.params
+    params.area_rng, params.area_rng_lbl = params.area_rng[:1], params.area_rng_lbl[:1]
+    evaluation.evaluate()
+    return evaluation.eval_imgs
+
+
+def _summary(
+    dataset: Dataset,
+    precision: np.ndarray,
+    recall: np.ndarray,
+    most: int,
+    matches: Callable[[], Any],
+) -> Scores:
+    """Average `precision` (IoU, recall, class, size) and `recall` (IoU, class, size, cap).
+
+    `matches` gives what a `Resampler` takes.
+    """
+    places = {
+        cap: _caps(most).index(min(cap, most)) for cap in sorted({1, 10, COCO_DETECTIONS, most})
+    }
     figures = {
         "AP": _mean(precision[..., 0]),
         "AP50": _mean(precision[_IOU_50, ..., 0]),
@@ -152,18 +240,8 @@ def _scores(dataset: Dataset, detections: Sequence[Instances], most: int, kind: 
         figures,
         {name: _mean(precision[:, :, index, 0]) for index, name in classes},
         {name: _mean(precision[_IOU_50, :, index, 0]) for index, name in classes},
-        find_interval=lambda: _resampler(dataset, detections, most, kind).interval(dataset.records),
+        find_interval=lambda: Resampler(matches(), len(dataset)).interval(dataset.records),
     )
-
-
-def _resampler(
-    dataset: Dataset, detections: Sequence[Instances], most: int, kind: _Kind
-) -> Resampler:
-    evaluation = _evaluation(dataset, detections, [most], kind)
-    params = evaluation.params
-    params.area_rng, params.area_rng_lbl = params.area_rng[:1], params.area_rng_lbl[:1]
-    evaluation.evaluate()
-    return Resampler(evaluation.eval_imgs, len(dataset))
 
 
 def _mean(values: np.ndarray) -> float:
@@ -172,7 +250,7 @@ def _mean(values: np.ndarray) -> float:
 
 
 def _evaluation(
-    dataset: Dataset, detections: Sequence[Instances], caps: list[int], kind: _Kind
+    dataset: Dataset, detections: Sequence[Instances], caps: list[int], kind: _IouType
 ) -> Any:
     """Return a `COCOeval` that is ready to run."""
     images: list[dict[str, Any]] = []

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data import Dataset, Record
-from ..structures.boxes import box_areas, box_overlaps
+from ..structures.boxes import box_areas
 from ..structures.instances import Instances
 
 IOU = 0.5
@@ -123,7 +123,7 @@ class Review:
             right = found.labels[picture.hits >= 0]
             np.add.at(counts, (right, right), 1)
             alarms = found[picture.false_alarms]
-            mistaken = _match_greedily(box_overlaps(alarms.boxes, record.boxes[missed])[0])
+            mistaken = _match_greedily(alarms.overlaps(record)[0][:, missed])
             truths = np.append(record.labels[missed], -1).astype(int)
             np.add.at(counts, (truths[mistaken], alarms.labels), 1)
             np.add.at(counts[:, -1], np.delete(truths[:-1], mistaken[mistaken >= 0]), 1)
@@ -132,7 +132,7 @@ class Review:
 
 def match(record: Record, found: Instances) -> Matches:
     """Match a picture's detections with its labelled objects of the same class."""
-    iou, inside = box_overlaps(found.boxes, record.boxes)
+    iou, inside = found.overlaps(record)
     same = found.labels[:, None] == record.labels
     hits = _match_greedily(iou * (same & ~record.ignore))
     ignored = (np.where(record.crowd, inside, iou) * (same & record.ignore) >= IOU).any(1)
@@ -148,7 +148,7 @@ def contradicted(record: Record, found: Instances) -> np.ndarray:
     if record.implied is None:
         return np.zeros(len(found), bool)
     is_everywhere = record.implied & (box_areas(record.boxes) >= record.width * record.height)
-    iou, _ = box_overlaps(found.boxes, record.boxes[~record.ignore])
+    iou = found.overlaps(record)[0][:, ~record.ignore]
     unlabelled = np.setdiff1d(record.labels[is_everywhere], record.labels[~record.ignore])
     return np.isin(found.labels, unlabelled) & (iou >= IOU).any(1)
 

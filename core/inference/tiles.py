@@ -11,14 +11,16 @@ window is centred on it: an object is found there again, and whole.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
+import cv2
 import numpy as np
 
 from ..media.images import size_of
 from ..structures.boxes import box_centres, box_overlaps, box_sizes
 from ..structures.instances import Instances
+from ..structures.rotated import corner_overlaps, enclosing_boxes
 from ..structures.transform import Transform
-from .masks import as_column
 from .pipeline import in_order
 from .reach import NOTABLE_SCORE
 
@@ -113,21 +115,24 @@ def _matches(parts: list[Instances], windows: np.ndarray) -> Iterator[tuple[floa
         lows = np.maximum(windows[:later, :2], window[:2])
         highs = np.minimum(windows[:later, 2:], window[2:])
         for earlier in np.flatnonzero((highs > lows).all(1)):
-            (rows, a), (columns, b) = (
-                _within(parts[n], lows[earlier], highs[earlier]) for n in (earlier, later)
-            )
-            iou = box_overlaps(a.boxes, b.boxes)[0] * (a.labels[:, None] == b.labels)
+            region = np.concatenate([lows[earlier], highs[earlier]])
+            (rows, a), (columns, b) = (_within(parts[n], region) for n in (earlier, later))
+            if a.corners is None or b.corners is None:
+                iou = box_overlaps(a.boxes, b.boxes)[0]
+            else:  # the upright boxes of turned neighbours are much the same
+                iou = corner_overlaps(a.corners, b.corners, region)[0]
+            iou *= a.labels[:, None] == b.labels
             i, j = np.nonzero(iou >= _SAME)
             sureness = iou[i, j] * np.minimum(a.scores[i], b.scores[j])
             pairs = (sureness, rows[i] + firsts[earlier], columns[j] + firsts[later])
             yield from zip(*(column.tolist() for column in pairs), strict=True)
 
 
-def _within(found: Instances, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, Instances]:
-    """Return the rows of the objects that reach into a region, and their parts inside it."""
-    corners = found.boxes.reshape(-1, 2, 2).clip(low, high)
-    rows = np.flatnonzero((corners[:, 1] > corners[:, 0]).all(1))
-    return rows, Instances(corners[rows].reshape(-1, 4), found.labels[rows], found.scores[rows])
+def _within(found: Instances, region: np.ndarray) -> tuple[np.ndarray, Instances]:
+    """Return the rows of the objects that reach into a region, and those with their boxes cut."""
+    ends = found.boxes.reshape(-1, 2, 2).clip(region[:2], region[2:])
+    rows = np.flatnonzero((ends[:, 1] > ends[:, 0]).all(1))
+    return rows, replace(found[rows], boxes=ends[rows].reshape(-1, 4))
 
 
 def _joined(
@@ -137,19 +142,25 @@ def _joined(
 
     An object that some window saw whole is taken from there. Others are their pieces' union.
     """
-    boxes, scores, grids = every.boxes.copy(), every.scores.tolist(), every.outlines()
-    chosen = []
+    scores, chosen = every.scores.tolist(), []
+    joined: Any = {name: x.copy() for name, x in every.columns().items() if name in _JOIN_RULES}
     for group in groups:
         group.sort(key=scores.__getitem__, reverse=True)
         credible = [row for row in group if scores[row] >= CREDIBLE * scores[group[0]]]
         chosen.append(best := next((row for row in credible if not is_cut[row]), credible[0]))
-        if is_cut[best] and len(credible) > 1:
-            boxes[best] = [*boxes[credible, :2].min(0), *boxes[credible, 2:].max(0)]
-            if grids[best]:
-                grids[best] = [grid for row in credible for grid in grids[row]]
-    masks = None if every.segmentations is None else as_column(grids)
+        for name, column in joined.items() if is_cut[best] and len(credible) > 1 else []:
+            column[best] = _JOIN_RULES[name](column[credible])
     rows = np.array(chosen, int)
-    return replace(every, boxes=boxes, segmentations=masks)[rows], is_cut[rows]
+    return replace(every, **joined)[rows], is_cut[rows]
+
+
+# A column's name -> an object's value, from those of its pieces.
+_JOIN_RULES: dict[str, Callable[[np.ndarray], Any]] = {
+    "boxes": lambda boxes: enclosing_boxes(boxes.reshape(-1, 2)),
+    "segmentations": lambda pieces: [grid for grids in pieces for grid in grids or []],
+    "corners": lambda corners: cv2.boxPoints(cv2.minAreaRect(corners.reshape(-1, 2).astype("f4"))),
+    "keypoints": lambda points: points[points[..., 2].argmax(0), np.arange(points.shape[1])],
+}
 
 
 def _inside_large(objects: Instances, is_cut: np.ndarray, tile: int, min_score: float) -> list[int]:
@@ -159,7 +170,7 @@ def _inside_large(objects: Instances, is_cut: np.ndarray, tile: int, min_score: 
     rows, is_inside = np.flatnonzero(is_cut & counts), np.zeros(len(objects), bool)
     for large in np.flatnonzero(counts & (sides.max(1) >= _LARGE * tile)):
         is_inside[rows] |= (
-            (box_overlaps(boxes[rows], boxes[[large]])[1][:, 0] >= _INSIDE)
+            (objects[rows].overlaps(objects[large])[1][:, 0] >= _INSIDE)
             & (sides[rows].prod(1) < sides[large].prod())
             & (CREDIBLE * scores[rows] <= scores[large])
         )
@@ -186,12 +197,12 @@ def _without_fragments(
 
     That is nothing for a fragment, and the small object for one that was joined to a fragment.
     """
-    places = objects.boxes[suspects]
+    places = [objects[row] for row in suspects]
     objects = objects[np.delete(np.arange(len(objects)), suspects)]
     for place, found in zip(places, looks, strict=True):
-        iou, inside = (x[:, 0] for x in box_overlaps(found.boxes, place[None]))
+        iou, inside = (x[:, 0] for x in found.overlaps(place))
         if len(found := found[(iou >= _SAME_AGAIN) | (inside >= _INSIDE)]):
-            is_same = box_overlaps(found.boxes, objects.boxes)[0] >= _SAME_AGAIN
+            is_same = found.overlaps(objects)[0] >= _SAME_AGAIN
             is_known = (is_same & (found.labels[:, None] == objects.labels)).any(1)
             objects = Instances.concatenate([objects, found[~is_known]])
     return objects

@@ -1,4 +1,4 @@
-"""Boxes and masks drawn on pictures. Pillow draws them, since OpenCV can write only ASCII."""
+"""Objects drawn on pictures. Pillow draws them, since OpenCV can write only ASCII."""
 
 import colorsys
 import io
@@ -15,6 +15,7 @@ from ..files import write_output
 from ..outputs.kinds import signature
 from ..structures.boxes import box_sizes
 from ..structures.instances import Instances
+from ..structures.keypoints import HIDDEN
 from ..structures.outlines import patch_of
 from ..structures.transform import Transform
 from .images import PictureLike, as_pixels, fit_image, size_of
@@ -28,7 +29,7 @@ _HUE_STEP = 0.618034  # the golden ratio keeps the colours of neighbouring class
 
 
 def draw_instances(image: PictureLike, instances: Instances, bgr: bool = False) -> Image.Image:
-    """Return a copy of the picture with the objects' boxes, masks and captions.
+    """Return a copy of the picture with the objects' boxes, masks, keypoints and captions.
 
     Captions lie over all lines, and the first object's lies over the others'.
     """
@@ -39,11 +40,13 @@ def draw_instances(image: PictureLike, instances: Instances, bgr: bool = False) 
         scale = min(scale, max(1, usual_side / _CAPTIONED_SIDE))
     colours = [_colour(label) for label in instances.labels]
     _fill_masks(picture, instances)
-    rows = list(zip(instances.boxes.tolist(), colours, _legible_captions(instances), strict=True))
-    for box, colour, _ in reversed(rows):
-        pen.rectangle(box, outline=colour, width=max(1, round(2 * scale)))
-    for box, colour, (text, font_file) in reversed(rows):
-        _write_above(picture, box[:2], text, font_file, scale, colour)
+    rows, width = range(len(instances))[::-1], max(1, round(2 * scale))
+    tops = {row: _draw_box(pen, instances, row, colours[row], width) for row in rows}
+    for row in rows:
+        _draw_keypoints(pen, instances, row, colours[row], width)
+    captions = _legible_captions(instances)
+    for row in rows:
+        _write_above(picture, tops[row], *captions[row], scale, colours[row])
     return picture
 
 
@@ -106,6 +109,31 @@ def _write_above(
     x, y = max(0, min(corner[0], picture.width - width)), max(0, corner[1] - height)
     pen.rectangle((x, y, x + width, y + height), fill=colour)
     pen.text((x, y), text, fill="black", font=font)
+
+
+def _draw_box(
+    pen: ImageDraw.ImageDraw, objects: Instances, row: int, colour: tuple[int, ...], width: int
+) -> list[float]:
+    """Draw an object's rotated or upright box, and return the corner for its caption."""
+    if objects.corners is None:
+        pen.rectangle(box := objects.boxes[row].tolist(), outline=colour, width=width)
+        return box[:2]
+    corners = objects.corners[row].tolist()
+    pen.line([tuple(corner) for corner in corners + corners[:2]], colour, width, joint="curve")
+    return min(corners, key=lambda corner: (round(corner[1]), corner[0]))
+
+
+def _draw_keypoints(
+    pen: ImageDraw.ImageDraw, objects: Instances, row: int, colour: tuple[int, ...], width: int
+) -> None:
+    """Draw an object's points and links. A point that is labelled as hidden is black."""
+    points, links = objects.shown_keypoints(row)
+    for link in links:
+        pen.line(link.ravel().tolist(), colour, width)
+    for x, y, state in points.tolist():
+        is_hidden = state == HIDDEN and objects.scores[row] == 1
+        fill, rim = ("black", colour) if is_hidden else (colour, "black")
+        pen.circle((x, y), 1.5 * width + 1, fill, rim)
 
 
 def _fill_masks(picture: Image.Image, instances: Instances) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from .boxes import box_overlaps, to_xywh
-from .keypoints import Skeleton
+from .keypoints import FOUND, Skeleton
 from .outlines import Polygon, area_of, patch_of, traced
 from .rotated import corner_overlaps, corners_of
 from .segmentations import Segmentations
@@ -118,6 +118,15 @@ class Instances:
         count = len(self.skeletons[self.labels[row]]) if self.skeletons else None
         return self.keypoints[row, :count]
 
+    def shown_keypoints(self, row: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return an object's labelled or found points, (P, 3), and their links, (L, 2, 2)."""
+        if self.keypoints is None:
+            return np.zeros((0, 3)), np.zeros((0, 2, 2))
+        points = self.own_keypoints(row)
+        links = self.skeletons[self.labels[row]].links if self.skeletons else ()
+        ends, is_shown = np.array(links, int).reshape(-1, 2), points[:, 2] >= FOUND
+        return points[is_shown], points[ends[is_shown[ends].all(1)], :2]
+
     def overlaps(self, other: "Instances") -> tuple[np.ndarray, np.ndarray]:
         """Return two (N, M) arrays: each pair's IoU, and the share of this object in the other.
 
@@ -126,6 +135,15 @@ class Instances:
         if self.corners is None or other.corners is None:
             return box_overlaps(self.boxes, other.boxes)
         return corner_overlaps(self.corners, other.corners)
+
+    def relabelled(self: _Self, labels: Sequence[int]) -> _Self:
+        """Return the objects with other labels. One whose new class has other points has none."""
+        changed = replace(self, labels=np.array(labels, np.int64))
+        if self.keypoints is not None and self.skeletons:
+            names = np.fromiter((one.names for one in self.skeletons), object)
+            is_kept = names[self.labels] == names[changed.labels]
+            changed.keypoints = self.keypoints * is_kept[:, None, None]
+        return changed
 
     def above(self: _Self, min_score: float) -> _Self:
         """Return the objects that score `min_score` or more."""

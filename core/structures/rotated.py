@@ -9,6 +9,7 @@ import numpy as np
 from .boxes import box_overlaps
 
 _LEAST_TURN = np.radians(3)  # off the picture's axes, for a box to count as turned
+_AT_ONCE = 1024  # pairs of boxes, which bounds the memory
 
 
 def corners_of(boxes: np.ndarray) -> np.ndarray:
@@ -75,34 +76,45 @@ def as_drawn(corners: np.ndarray) -> tuple[list[float], float]:
     return box, round(float(np.degrees(angle)) * 100) % 36000 / 100
 
 
-def corner_overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return two (A, B) arrays: each pair's IoU, and the share of the `a` box in the `b` box."""
+def corner_overlaps(
+    a: np.ndarray, b: np.ndarray, within: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return two (A, B) arrays: each pair's IoU, and the share of the `a` box in the `b` box.
+
+    With an upright box `within`, only the parts inside that count.
+    """
+
+    def areas(rings: np.ndarray) -> np.ndarray:
+        return corner_areas(rings if within is None else _cut(rings, corners_of(within[None])))
+
     a, b = a.astype(float), b.astype(float)
     shared = np.zeros((len(a), len(b)))
-    rows, columns = np.nonzero(box_overlaps(enclosing_boxes(a), enclosing_boxes(b))[0])
-    shared[rows, columns] = _shared_areas(a[rows], b[columns])
-    own, other = corner_areas(a)[:, None], corner_areas(b)
+    pairs = np.argwhere(box_overlaps(enclosing_boxes(a), enclosing_boxes(b))[0])
+    for start in range(0, len(pairs), _AT_ONCE):
+        rows, columns = pairs[start : start + _AT_ONCE].T
+        shared[rows, columns] = areas(_cut(a[rows], b[columns]))
+    own, other = areas(a)[:, None], areas(b)
+    shared = np.minimum(shared, other)  # a box with no area has no sides to cut at
     return shared / np.maximum(own + other - shared, 1e-9), shared / np.maximum(own, 1e-9)
 
 
-def _shared_areas(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Return the area that each `a` shares with its convex `b`, by cutting it at each side.
+def _cut(rings: np.ndarray, convex: np.ndarray) -> np.ndarray:
+    """Return the part of each ring of points that lies inside its `convex` box.
 
-    A point beyond a side is moved onto it. The outline then runs to and fro along that side,
-    which adds no area, and every pair keeps the same number of points.
+    A point beyond a side is moved onto it. The ring then runs to and fro along that side, which
+    adds no area, and all rings keep the same number of points.
     """
-    origin, inward = b[:, :1], np.sign(_signed_areas(b))[:, None]
-    ring, b = a - origin, b - origin
+    inward = np.sign(_signed_areas(convex))[:, None]
     for side in range(4):
-        start, along = b[:, None, side], b[:, None, (side + 1) % 4] - b[:, None, side]
-        depths = _cross(along, ring - start) * inward
-        next_points, next_depths = np.roll(ring, -1, 1), np.roll(depths, -1, 1)
-        crosses = depths * next_depths < 0
+        start, end = convex[:, None, side], convex[:, None, (side + 1) % 4]
+        depths = _cross(end - start, rings - start) * inward
+        next_points, next_depths = np.roll(rings, -1, 1), np.roll(depths, -1, 1)
+        crosses = (depths >= 0) != (next_depths >= 0)
         share = np.divide(depths, depths - next_depths, np.zeros_like(depths), where=crosses)
-        kept = np.where((depths >= 0)[..., None], ring, start)
-        met = np.where(crosses[..., None], ring + share[..., None] * (next_points - ring), kept)
-        ring = np.stack([kept, met], 2).reshape(len(ring), 2 * ring.shape[1], 2)
-    return abs(_signed_areas(ring) * inward[:, 0])
+        kept = np.where((depths >= 0)[..., None], rings, start)
+        met = np.where(crosses[..., None], rings + share[..., None] * (next_points - rings), kept)
+        rings = np.stack([kept, met], 2).reshape(len(rings), 2 * rings.shape[1], 2)
+    return rings
 
 
 def _signed_areas(rings: np.ndarray) -> np.ndarray:

@@ -11,7 +11,8 @@ from pycocotools.cocoeval import COCOeval
 from helpers import shared
 from rexdet.core.data import Dataset, Record, load_dataset
 from rexdet.core.evaluation import Evaluator, score
-from rexdet.core.evaluation.coco import _resampler
+from rexdet.core.evaluation.coco import _coco_matches
+from rexdet.core.evaluation.interval import Resampler
 from rexdet.core.structures.instances import Instances
 
 
@@ -143,7 +144,7 @@ def test_weighted_pictures_give_the_ap_of_repeated_ones(seed):
     records, found = noisy_detector(rng, 5)
     drawn = rng.integers(0, 5, 5)
     repeated = score(Dataset(["a", "b"], [records[n] for n in drawn]), [found[n] for n in drawn])
-    resampler = _resampler(Dataset(["a", "b"], records), found, 100, "bbox")
+    resampler = Resampler(_coco_matches(Dataset(["a", "b"], records), found, 100, "bbox"), 5)
     [weighted] = resampler.average_precision(np.bincount(drawn, minlength=5)[None])
     assert np.nan_to_num(weighted, nan=-1) == pytest.approx(repeated.figures["AP"])
 

@@ -66,7 +66,7 @@ def test_figures_equal_pycocotools_with_polygons_both_rles_and_crowds(labels):
     for step in (theirs.evaluate, theirs.accumulate, theirs.summarize):
         step()
     assert 0.1 < theirs.stats[0] < 0.9
-    assert list(scores.mask.figures.values()) == pytest.approx(theirs.stats, abs=1e-9)
+    assert list(scores.kinds["mask"].figures.values()) == pytest.approx(theirs.stats, abs=1e-9)
     assert scores.headline == scores.as_json()["mask"]["AP"] != scores.figures["AP"]
 
 
@@ -112,7 +112,7 @@ def test_a_mask_run_stops_by_mask_ap_unless_it_began_by_box_ap(stored, stops):
     if stored:
         stopping.load_state_dict(stored)
     for mask_ap in (0.1, 0.2, 0.3)[: 2 + (not stored)]:
-        scores = Scores({"AP": 0.5}, {}, {}, mask=Scores({"AP": mask_ap}, {}, {}))
+        scores = Scores({"AP": 0.5}, {}, {}, kinds={"mask": Scores({"AP": mask_ap}, {}, {})})
         values = {"scores": scores, "stop": lambda: stopped.append(True)}
         stopping.eval_end(BatchEndParam(0, 0, Figures(scores.figures), 0.1, 0, values))
     assert len(stopped) == stops

@@ -17,6 +17,7 @@ from ...core.data.reading.datasets import DataPaths
 from ...core.errors import InputError, RexdetError
 from ...core.evaluation import Scores
 from ...core.evaluation.agreement import check_agreement
+from ...core.evaluation.kinds import kinds_in
 from ...core.files import write_output
 from ...core.inference.export.int8 import quantise
 from ...core.inference.export.model import build_model
@@ -157,8 +158,8 @@ def _compare_scores(before: Any, after: Any, collection: Collection) -> None:
         score_split(Predictor(OnnxNetwork.of(session)), collection, "val") for session in sessions
     )
     _log_cost("AP", exact, rounded)
-    if exact.mask and rounded.mask:
-        _log_cost("mask AP", exact.mask, rounded.mask)
+    for kind in kinds_in(exact.kinds.keys() & rounded.kinds.keys()):
+        _log_cost(f"{kind.word} AP", exact.kinds[kind.key], rounded.kinds[kind.key])
 
 
 def _log_cost(name: str, exact: Scores, rounded: Scores) -> None:

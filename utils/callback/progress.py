@@ -31,8 +31,8 @@ class ProgressReport:
         values = {f"Train-{name}": value for name, value in param.eval_metric.get_name_value()}
         if scores:
             values |= {f"Validation-{name}": scores.figures[name] for name in ("AP", "AP50")}
-            if scores.mask:
-                values["Validation-mask_AP"] = scores.headline
+            for key, own in scores.kinds.items():
+                values[f"Validation-{key}_AP"] = own.figures["AP"]
         figures = "  ".join(f"{name}={value:.4f}" for name, value in values.items())
         left = self._time_left(param)
         logger.info("Epoch %d of %d: %s  (%s left)", param.epoch + 1, self._epochs, figures, left)

@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from ...core.errors import InputError
+from ...core.evaluation.kinds import leading_ap
 from ...core.training.protocols import BatchEndParam
 
 logger = logging.getLogger(__name__)
@@ -13,7 +14,7 @@ logger = logging.getLogger(__name__)
 class EarlyStopping:
     """Ends the run once `patience` evaluations in a row have not beaten the best by `min_delta`.
 
-    By default `metric` is the figure that chooses the best checkpoint: AP, or with masks `mask_AP`.
+    By default `metric` is the figure that chooses the best checkpoint, such as AP or `mask_AP`.
     """
 
     def __init__(
@@ -35,9 +36,10 @@ class EarlyStopping:
 
     def eval_end(self, param: BatchEndParam) -> None:
         figures = dict(param.eval_metric.get_name_value())
-        if (scores := param.locals.get("scores")) and scores.mask:
-            figures |= {f"mask_{name}": value for name, value in scores.mask.figures.items()}
-        self._watched = name = self._watched or ("mask_AP" if "mask_AP" in figures else "AP")
+        scores = param.locals.get("scores")
+        for key, own in scores.kinds.items() if scores else []:
+            figures |= {f"{key}_{name}": value for name, value in own.figures.items()}
+        self._watched = name = self._watched or leading_ap(figures)
         if name not in figures:
             raise InputError(f"there is no figure {name!r}; there are {', '.join(figures)}")
         if self._best is None or figures[name] > self._best + self.min_delta:

@@ -1,5 +1,6 @@
 """Tables for the terminal."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -8,8 +9,11 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from ...core.evaluation.kinds import kinds_in, remarks
 from ...core.names import printable
 from ...core.problems import Problem
+
+_FIGURE = re.compile(r"A[PR](?!_interval).*")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -26,15 +30,16 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 def print_scores(scores: dict[str, Any]) -> None:
     """Print what `evaluate` returns."""
-    kinds = [scores, scores["mask"]] if "mask" in scores else [scores]
-    names = [name for name in scores if name.startswith(("AP", "AR")) and name != "AP_interval"]
+    kinds = kinds_in(scores)
+    parts = [scores, *(scores[kind.key] for kind in kinds)]
+    names = dict.fromkeys(name for part in parts for name in part if _FIGURE.fullmatch(name))
     print_table(
-        ["figure", *(["boxes", "masks"] if "mask" in scores else ["value"])],
-        ([name, *(kind[name] for kind in kinds)] for name in names),
+        ["figure", "boxes" if kinds else "value", *(kind.plural for kind in kinds)],
+        ([name, *(part.get(name, "") for part in parts)] for name in names),
     )
-    columns = [kind[key] for kind in kinds for key in ("per_class", "per_class_AP50")]
+    columns = [part[key] for part in parts for key in ("per_class", "per_class_AP50")]
     print_table(
-        ["class", "AP", "AP50", "mask AP", "mask AP50"][: 1 + len(columns)],
+        ["class", "AP", "AP50", *(f"{kind.word} {ap}" for kind in kinds for ap in ("AP", "AP50"))],
         ([name, *(column[name] for column in columns)] for name in scores["per_class"]),
     )
     print(*summarise_scores(scores), sep="\n")
@@ -47,12 +52,13 @@ def summarise_scores(scores: dict[str, Any]) -> list[str]:
         low, high = kind["AP_interval"]
         return f"{name} is {kind['AP']:.3f} (95% interval: {low:.3f} to {high:.3f})"
 
-    aps = [tell("mask AP", scores["mask"])] if "mask" in scores else []
+    aps = [tell(f"{kind.word} AP", scores[kind.key]) for kind in kinds_in(scores)]
     aps.append(tell("box AP" if aps else "AP", scores))
     precision, recall = (_cell(scores[key]) for key in ("precision", "recall"))
     return [
         f"On {scores['pictures']} pictures, {' and '.join(aps)}.",
         f"At the threshold {scores['min_score']:g}, precision is {precision} and recall {recall}.",
+        *remarks(scores),
     ]
 
 
@@ -78,6 +84,17 @@ def print_description(description: dict[str, Any]) -> None:
         [f"shorter side in px, at image_size={sizes['image_size']}{tile}", "boxes"],
         zip(ranges, sizes["shorter_side_from"].values(), strict=True),
     )
+    if description.get("rotated"):
+        print("The boxes are often turned, so they are learnt as rotated boxes.")
+    if keypoints := description.get("keypoints"):
+        print_table(
+            ["class", "keypoint", "labelled", "of which hidden", "in a mirror"],
+            (
+                [name, point, one["labelled"], one["hidden"], one["mirrored"] or "unknown"]
+                for name, points in keypoints.items()
+                for point, one in points.items()
+            ),
+        )
     for problem in description["problems"]:
         print(f"{problem['severity']}:", printable(Problem(**problem), keep="\n"))
     if not description["problems"]:

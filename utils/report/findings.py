@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.evaluation import Scores
+from ...core.evaluation.kinds import kinds_in, remarks
 from ...core.evaluation.review import THRESHOLDS, Review
 from ...core.storage.checkpoint import Checkpoint
 from .charts import Chart, Series, chart
@@ -21,7 +22,8 @@ class Findings:
     min_score: float  # the detector's
     best_threshold: float | None  # on these pictures
     overall: dict[str, float]  # precision, recall and F1 at `min_score`
-    figures: dict[str, dict[str, float]]  # COCO's, of boxes and perhaps of masks
+    figures: dict[str, dict[str, float]]  # COCO's, of boxes and of each further kind
+    remarks: list[str]
     classes: list[dict[str, Any]]
     charts: list[Chart]
     matrix_names: list[str]
@@ -38,6 +40,9 @@ def find(scores: Scores, checkpoint: Checkpoint) -> Findings:
     own = dict(zip(checkpoint.classes, checkpoint.class_min_scores or (), strict=False))
     thresholds = np.array([own.get(name) or min_score for name in review.classes])
     counts = [review.counts(limits) for limits in (np.full_like(thresholds, min_score), thresholds)]
+    further = {
+        f"{one.word.capitalize()} AP": scores.kinds[one.key] for one in kinds_in(scores.kinds)
+    }
     rows = zip(review.classes, review.boxes, each, strict=True)
     classes = [
         {
@@ -47,7 +52,7 @@ def find(scores: Scores, checkpoint: Checkpoint) -> Findings:
             "AP50": scores.per_class_ap50[name],
             "precision": curve.precision[at],
             "recall": curve.recall[at] if boxes else None,
-            "mask_AP": scores.mask.per_class[name] if scores.mask else None,
+            "further_APs": [own.per_class[name] for own in further.values()],
             "threshold": own.get(name),
             "counts": [(found[n], errors[n]) for found, errors in counts],
         }
@@ -71,11 +76,19 @@ def find(scores: Scores, checkpoint: Checkpoint) -> Findings:
         min_score,
         scores.min_score,
         {name: float(values[at]) for name, values in figures.items()},
-        {"Box AP": scores.figures, **({"Mask AP": scores.mask.figures} if scores.mask else {})},
+        {"Box AP": scores.figures, **{title: own.figures for title, own in further.items()}},
+        remarks(
+            {
+                key: own.figures | {"model_labelled": own.model_labelled}
+                for key, own in scores.kinds.items()
+            }
+        ),
         classes,
         [one for one in charts if one],
         *_matrix(review, min_score, np.sort(commonest[:_CLASSES_IN_MATRIX])),
-        worst_pictures(review, min_score, checkpoint.preprocessing.get("tile"), bool(scores.mask)),
+        worst_pictures(
+            review, min_score, checkpoint.preprocessing.get("tile"), "mask" in scores.kinds
+        ),
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.evaluation import Scores
+from ...core.evaluation.kinds import KINDS, leading_ap
 from ...core.storage.checkpoint import LAST
 from ..run_folder import METRICS, SETTINGS, Row, flatten, read_rows, read_speeds
 from .charts import Chart, Series, chart
@@ -32,7 +33,7 @@ class History:
     def best(self) -> Row:
         """The evaluation of the page's weights: the log's best, unless those weights are lost."""
         rows = [row for row in self.evaluations if self.shown_iter in (None, row["iter"])]
-        return max(rows, key=lambda row: row.get("mask_AP") or row["AP"], default={})
+        return max(rows, key=lambda row: row[leading_ap(row)] or 0, default={})
 
     def epochs(self, rows: Sequence[Row]) -> np.ndarray:
         """Return how many epochs had been done at each row's update, with fractions."""
@@ -86,7 +87,15 @@ def curves(runs: Sequence[History], with_scores: bool) -> list[Chart]:
     parts = {key: key.removeprefix("loss_") for key in first if key.startswith("loss_")}
     scores = [
         of("Validation AP", "evaluations", {key: key for key in _APS}, True),
-        of("Validation mask AP", "evaluations", {f"mask_{key}": key for key in _APS}, True),
+        *(
+            of(
+                f"Validation {kind.word} AP",
+                "evaluations",
+                {f"{kind.key}_{k}": k for k in _APS},
+                True,
+            )
+            for kind in KINDS
+        ),
     ]
     charts = [
         *(scores if with_scores else []),
@@ -107,7 +116,7 @@ def settings_table(runs: Sequence[History]) -> list[list[str]]:
 def as_row(scores: Scores) -> Row:
     """Return scores as an evaluation's row has them, with the interval of the headline figure."""
     pictures = len(scores.review.pictures) if scores.review else 0
-    return scores.scalars() | {"interval": (scores.mask or scores).interval, "pictures": pictures}
+    return scores.scalars() | {"interval": scores.leading.interval, "pictures": pictures}
 
 
 def class_table(figures: Sequence[Row]) -> list[tuple[str, list[float | None]]]:

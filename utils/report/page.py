@@ -10,6 +10,7 @@ from ...core.data.inputs import data_inputs, run_inputs
 from ...core.data.reading.datasets import Collection, DataPaths
 from ...core.errors import InputError
 from ...core.evaluation import Scores
+from ...core.evaluation.kinds import kinds_in
 from ...core.evaluation.review import LEAST_BOXES
 from ...core.inference.engines import training_device
 from ...core.names import distinct_names
@@ -165,6 +166,7 @@ def _write(path: Path, page: _Page) -> None:
         frame=charts,
         runs=runs,
         figures=figures,
+        kinds=kinds_in({key for row in figures for key in row}),
         test=page.test and history.as_row(page.test),
         curves=history.curves(runs, with_scores=page.logs_compare),
         settings=history.settings_table(runs),

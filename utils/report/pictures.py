@@ -31,6 +31,8 @@ class Box(NamedTuple):
     width: float
     height: float
     outline: str  # an SVG path; empty without a mask
+    corners: str  # an SVG polygon's points; empty for an upright box
+    points: list[list[float]]  # the x and y of each keypoint
 
 
 @dataclass
@@ -91,7 +93,12 @@ def _thumbnail(
         left, top, width, height = to_xywh(to_thumbnail.boxes(one.boxes[0].astype(float))).round(1)
         pieces = one.polygons()[0] if masks else []  # traced first, at the full resolution
         outline = "".join(_path(to_thumbnail.points(np.reshape(p, (-1, 2)))) for p in pieces)
-        return Box(kind, one.captions()[0], left, top, width, height, outline)
+        one = to_thumbnail(replace(one, segmentations=None))
+        corners = (
+            "" if one.corners is None else " ".join(f"{x:.1f},{y:.1f}" for x, y in one.corners[0])
+        )
+        points = one.shown_keypoints(0)[0][:, :2].astype(float).round(1).tolist()
+        return Box(kind, one.captions()[0], left, top, width, height, outline, corners, points)
 
     return Thumbnail(
         name,

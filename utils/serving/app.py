@@ -21,7 +21,7 @@ from ...core.problems import DataError
 from ..web.answers import add_page, new_app
 from ..web.site import Site
 from .metrics import Metrics
-from .schema import PICTURE_BODY, REFUSALS, Limits, Model, Prediction
+from .schema import PICTURE_BODY, REFUSALS, Keypoints, Limits, Model, Prediction
 from .uploads import Uploads
 from .work_queue import WorkQueue
 
@@ -83,6 +83,12 @@ class DetectorServer:
             image_size=predictor.preprocessing.image_size,
             tile=predictor.preprocessing.tile,
             masks=predictor.gives_masks,
+            rotated=predictor.gives_corners,
+            keypoints={
+                name: Keypoints(names=list(one.names), links=list(one.links))
+                for name, one in zip(predictor.classes, predictor.skeletons, strict=False)
+                if one and name in predictor.wanted_classes
+            },
             limits=self._limits,
         )
 

@@ -29,6 +29,12 @@ class Detection(BaseModel):
     bbox: tuple[float, float, float, float] = Field(description="x, y, width, height in pixels")
     score: float = Field(ge=0, le=1)
     segmentation: Mask | None = Field(None, description="from a mask detector only")
+    corners: list[float] | None = Field(
+        None, description="of a rotated box: x1, y1 ... x4, y4 in pixels, in order around it"
+    )
+    keypoints: list[float] | None = Field(
+        None, description="x, y and a score for each of the class's points, in their order"
+    )
 
 
 class Prediction(BaseModel):
@@ -37,6 +43,13 @@ class Prediction(BaseModel):
     width: int
     height: int
     detections: list[Detection]
+
+
+class Keypoints(BaseModel):
+    """The keypoints of one class."""
+
+    names: list[str]
+    links: list[tuple[int, int]] = Field(description="the lines to draw; points count from 0")
 
 
 class Model(BaseModel):
@@ -49,6 +62,8 @@ class Model(BaseModel):
     image_size: int
     tile: int | None
     masks: bool
+    rotated: bool
+    keypoints: dict[str, Keypoints] = Field(description="by class, for those that have some")
     limits: Limits
 
 

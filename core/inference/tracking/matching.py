@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import lap
 import numpy as np
 
-from ...structures.boxes import box_centres, box_sizes
+from ...structures.boxes import box_centres, box_overlaps, box_sizes
+from ...structures.rotated import corner_overlaps
 from .looks import LENGTH
 from .track import BOX_ERROR, Track
 
@@ -25,6 +26,13 @@ class Sightings:
     looks: np.ndarray
     is_strong: np.ndarray  # it reaches the threshold
     is_cut: np.ndarray  # (N, 4): that side is at the picture's edge
+    corners: np.ndarray | None  # of rotated boxes
+
+    def overlaps(self, a: list[int], b: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the IoU of the detections in these rows, and the share of each `a` in each `b`."""
+        if self.corners is None:
+            return box_overlaps(self.boxes[a], self.boxes[b])
+        return corner_overlaps(self.corners[a], self.corners[b])
 
 
 def match(tracks: list[Track], seen: Sightings, iou: np.ndarray) -> dict[int, int]:

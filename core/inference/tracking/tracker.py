@@ -17,8 +17,9 @@ from ...errors import InputError
 from ...media.images import PictureLike, as_pixels
 from ...media.video import WEAK_SCORE
 from ...media.video.frames import Frame
-from ...structures.boxes import box_areas, box_overlaps, box_sizes
+from ...structures.boxes import box_areas, box_centres, box_overlaps, box_sizes
 from ...structures.instances import Instances
+from ...structures.rotated import corner_overlaps
 from .looks import looks_of
 from .matching import Sightings, match
 from .track import BOX_ERROR, MOST_PROOF, Track
@@ -87,11 +88,8 @@ class Tracker:
         rows = [row for row in sorted(owners) if owners[row].number]
         self.detections += len(owners)
         self.strays += len(owners) - len(rows)
-        return replace(
-            found[np.array(rows, np.int64)],
-            labels=np.array([owners[row].label for row in rows], np.int64),
-            tracks=np.array([owners[row].number for row in rows], np.int64),
-        )
+        followed = found[np.array(rows, np.int64)].relabelled([owners[row].label for row in rows])
+        return replace(followed, tracks=np.array([owners[row].number for row in rows], np.int64))
 
     def _assign(
         self, found: Instances, seconds: float, image: np.ndarray | None
@@ -105,7 +103,11 @@ class Tracker:
             track.advance(step)
         whole = np.reshape([one.box for one in tracks], (-1, 4))
         expected = whole.clip(0, (found.width, found.height) * 2) if found.width else whole
-        iou, shares = box_overlaps(expected, seen.boxes)
+        if seen.corners is None:
+            iou, shares = box_overlaps(expected, seen.boxes)
+        else:
+            turned = np.reshape([one.outline + one.state[0] for one in tracks], (-1, 4, 2))
+            iou, shares = corner_overlaps(turned, seen.corners)
         matches = match(tracks, seen, iou * ((seen.scores >= WEAK_SCORE) | seen.is_strong))
         crowding = (shares > _CROWDING) & np.array([one.number > 0 for one in tracks], bool)[
             :, None
@@ -116,6 +118,8 @@ class Tracker:
         for row, track in owners.items():
             track.correct(seen.boxes[row], seen.is_cut[row])
         new = _start_tracks(seen, owners, crowding.sum(0) > 1)
+        for row, track in owners.items() if seen.corners is not None else []:
+            track.outline = seen.corners[row] - box_centres(seen.boxes[row])
         owners = {row: owners[row] for row in sorted(owners) if seen.is_strong[row]}
         for row, track in owners.items():
             label, score, look = int(seen.labels[row]), float(seen.scores[row]), seen.looks[row]
@@ -140,7 +144,9 @@ class Tracker:
         margin = box_sizes(boxes).max(1, keepdims=True) * BOX_ERROR
         far = np.array([found.width, found.height]) - margin
         is_cut = np.hstack([boxes[:, :2] < margin, boxes[:, 2:] > far]) & (found.width > 0)
-        return Sightings(boxes, labels, found.scores, looks_of(image, boxes), is_strong, is_cut)
+        looks = looks_of(image, boxes)
+        corners = None if found.corners is None else np.asarray(found.corners, float)
+        return Sightings(boxes, labels, found.scores, looks, is_strong, is_cut, corners)
 
 
 def _start_tracks(seen: Sightings, owners: dict[int, Track], is_amid: np.ndarray) -> list[Track]:
@@ -152,9 +158,9 @@ def _start_tracks(seen: Sightings, owners: dict[int, Track], is_amid: np.ndarray
     for row in np.flatnonzero(seen.is_strong).tolist():
         if row in owners:
             continue
-        box, others = seen.boxes[row : row + 1], list(owners)
-        iou, share = box_overlaps(box, seen.boxes[others])
-        share = np.maximum(share[0], box_overlaps(seen.boxes[others], box)[1][:, 0])
+        others = list(owners)
+        iou, share = seen.overlaps([row], others)
+        share = np.maximum(share[0], seen.overlaps(others, [row])[1][:, 0])
         is_part = (share > _SAME_SHARE) & (seen.looks[others] @ seen.looks[row] > _SAME_LIKENESS)
         doubles = np.flatnonzero((iou[0] > _SAME_IOU) | (is_part & is_amid[row]))
         if not len(doubles):

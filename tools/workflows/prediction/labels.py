@@ -7,6 +7,7 @@ from ....core.data import Dataset, Record
 from ....core.data.writing.correcting import Tool, check_names, outputs_for, write_to_correct
 from ....core.inference.options import MinScore
 from ....core.predictor import Predictor
+from ....core.structures.keypoints import as_labels
 from ..calling import PathLike, as_path
 from .results import Result
 
@@ -38,5 +39,7 @@ class LabelFiles:
                 assert result.candidates is not None  # only pictures get labels
                 found = predictor.select(result.candidates, None if tool == "coco" else min_score)
                 image = Path(result.path)
+                if found.keypoints is not None:
+                    found.keypoints = as_labels(found.keypoints)
                 records.append(found.as_type(Record, image=image, areas=found.mask_areas))
             write_to_correct(tool, path, Dataset(predictor.classes, records))

@@ -7,6 +7,7 @@ from ....core.backend.devices import device_names
 from ....core.data.reading.locating import FIRST_EDITION
 from ....core.errors import InputError
 from ....core.evaluation import Evaluator, Scores
+from ....core.evaluation.kinds import kinds_in
 from ....core.inference.engines import GraphNetwork
 from ....core.predictor import Predictor
 from ....core.storage.checkpoint import BEST, open_checkpoint
@@ -36,7 +37,7 @@ def conclude(setup: Setup, folder: Path, evaluator: Evaluator | None, saving: Ch
         reached = checkpoint.snapshot.state
         logger.info(
             "Best validation %sAP: %.4f, in epoch %d of %d, in %s",
-            "mask " if best.mask else "",
+            next((f"{kind.word} " for kind in kinds_in(best.kinds)), ""),
             best.headline,
             reached.epoch + (reached.nbatch > 0),
             setup.config.epochs,

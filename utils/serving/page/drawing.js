@@ -1,14 +1,17 @@
-/** Draws a picture with its boxes and masks. */
+/** Draws a picture with its boxes, masks and keypoints. */
 
 /**
  * @typedef {{size: [number, number], counts: string}} Mask
  * @typedef {[number, number, number, number]} Box x, y, width and height
- * @typedef {{label: string, bbox: Box, score: number, segmentation?: Mask}} Detection
+ * @typedef {{segmentation?: Mask, corners?: number[], keypoints?: number[]}} Further
+ * @typedef {{label: string, bbox: Box, score: number} & Further} Detection
+ * @typedef {Record<string, {links: [number, number][]}>} Skeletons by class
  * @typedef {{width: number, height: number, detections: Detection[]}} Prediction
  */
 
 const HUE_STEP = 222.5; // the golden angle keeps the colours of neighbouring classes far apart
 const CAPTION_HEIGHT = 17;
+const FOUND = 0.5; // the least score of a keypoint that is drawn
 
 /**
  * Return the colour of the class with this index.
@@ -24,8 +27,9 @@ export function colourOf(index) {
  * @param {ImageBitmap | null} picture null if the browser cannot decode it
  * @param {Prediction} prediction
  * @param {string[]} classes
+ * @param {Skeletons} skeletons
  */
-export function draw(canvas, picture, { width, height, detections }, classes) {
+export function draw(canvas, picture, { width, height, detections }, classes, skeletons) {
   const room = /** @type {HTMLElement} */ (canvas.parentElement);
   const scale = Math.min(room.clientWidth / width, room.clientHeight / height);
   canvas.style.width = `${width * scale}px`;
@@ -40,10 +44,12 @@ export function draw(canvas, picture, { width, height, detections }, classes) {
 
   const bestLast = [...detections].reverse();
   pen.lineWidth = 2;
-  for (const { label, bbox, segmentation } of bestLast) {
+  for (const { label, bbox, segmentation, corners, keypoints } of bestLast) {
     pen.fillStyle = pen.strokeStyle = colourOf(classes.indexOf(label));
     if (segmentation) fillMask(pen, segmentation, scale);
-    pen.strokeRect(bbox[0] * scale, bbox[1] * scale, bbox[2] * scale, bbox[3] * scale);
+    if (corners) strokeCorners(pen, corners, scale);
+    else pen.strokeRect(bbox[0] * scale, bbox[1] * scale, bbox[2] * scale, bbox[3] * scale);
+    if (keypoints?.length) drawKeypoints(pen, keypoints, skeletons[label]?.links ?? [], scale);
   }
   pen.font = "12px system-ui, sans-serif";
   pen.textBaseline = "middle";
@@ -56,6 +62,49 @@ export function draw(canvas, picture, { width, height, detections }, classes) {
     pen.fillRect(x, y, length, CAPTION_HEIGHT);
     pen.fillStyle = "black";
     pen.fillText(caption, x + 4, y + CAPTION_HEIGHT / 2);
+  }
+}
+
+/**
+ * Draw a rotated box.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {number[]} corners x, y, x, y ...
+ * @param {number} scale
+ */
+function strokeCorners(pen, corners, scale) {
+  pen.beginPath();
+  for (const at of [0, 2, 4, 6]) {
+    const [x = 0, y = 0] = corners.slice(at);
+    pen.lineTo(x * scale, y * scale);
+  }
+  pen.closePath();
+  pen.stroke();
+}
+
+/**
+ * Draw the points that were found, and the links between them.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {number[]} values x, y and a score for each point
+ * @param {[number, number][]} links
+ * @param {number} scale
+ */
+function drawKeypoints(pen, values, links, scale) {
+  const points = Array.from({ length: values.length / 3 }, (_, index) => {
+    const [x = 0, y = 0, score = 0] = values.slice(3 * index, 3 * index + 3);
+    return score >= FOUND ? { x: x * scale, y: y * scale } : null;
+  });
+  pen.beginPath();
+  for (const [start, end] of links.map((link) => link.map((index) => points[index]))) {
+    if (!start || !end) continue;
+    pen.moveTo(start.x, start.y);
+    pen.lineTo(end.x, end.y);
+  }
+  pen.stroke();
+  for (const point of points) {
+    if (!point) continue;
+    pen.beginPath();
+    pen.arc(point.x, point.y, 4, 0, 2 * Math.PI);
+    pen.fill();
   }
 }
 

@@ -7,6 +7,7 @@ import { colourOf, draw } from "./drawing.js";
  * @typedef {object} Model
  * @property {string} name
  * @property {string[]} classes
+ * @property {import("./drawing.js").Skeletons} keypoints
  * @property {number | "per-class"} min_score
  * @property {Record<string, number>} class_min_scores
  */
@@ -19,6 +20,8 @@ const chooser = /** @type {HTMLInputElement} */ (byId("file"));
 
 /** @type {string[]} */
 let classes = [];
+/** @type {import("./drawing.js").Skeletons} */
+let skeletons = {};
 /** @type {{picture: ImageBitmap | null, prediction: Prediction} | null} */
 let result = null;
 /** @type {File | null} The newest picture; an answer about an earlier one is dropped. */
@@ -53,7 +56,8 @@ function show() {
   byId("shown").textContent = threshold.toFixed(2);
   byId("invitation").hidden = result !== null;
   canvas.hidden = result === null;
-  if (result) draw(canvas, result.picture, { ...result.prediction, detections }, classes);
+  if (result)
+    draw(canvas, result.picture, { ...result.prediction, detections }, classes, skeletons);
   const rows = classes.flatMap((name, index) => {
     const count = detections.filter((one) => one.label === name).length;
     return count ? [countRow(name, colourOf(index), count)] : [];
@@ -109,6 +113,7 @@ async function detect(file) {
 /** @param {Model} model */
 function begin(model) {
   classes = model.classes;
+  skeletons = model.keypoints;
   byId("name").textContent = model.name;
   document.title = `${model.name} · rexdet`;
   const own = Object.values(model.class_min_scores);
