@@ -88,7 +88,7 @@ FLAGS = {
     "tight": Flag("", "the boxes touch their objects on all sides, so stretch each mask to those"),
     "tile": Flag("N", "look at windows of N pixels, or with 0 at none; default: as in training"),
     "timeout": Flag("S", "seconds of silence that end the job"),
-    "to": Flag("LAYOUT", "the folder's layout: coco, voc, yolo or cvat"),
+    "to": Flag("LAYOUT", "the folder's layout: coco, voc, yolo, cvat or dota"),
     "track": Flag("", "follow objects through a video, and count each once"),
     "train": Flag("TRAIN_ARGUMENT", "the arguments of `rexdet train`, after --"),
     "unlabelled": Flag("RULE", "for pictures with no labels: auto, background or skip"),
