@@ -15,7 +15,7 @@ from rexdet.core.data import Batch, Dataset, Record
 from rexdet.core.graph.translation.builder import Builder
 from rexdet.core.inference import masks
 from rexdet.core.inference.export.masks import add_masks
-from rexdet.core.models.branches.fine_masks import _draw_points, _loss
+from rexdet.core.models.branches.fine_masks import _draw_points, _loss, mask_sureness
 from rexdet.core.runtime.sessions import open_session
 from rexdet.core.storage.checkpoint import open_checkpoint
 from rexdet.core.structures.instances import Instances
@@ -104,6 +104,12 @@ def test_the_loss_is_least_where_the_bases_lie_on_the_labelled_pixels():
         return _loss(*arrays, points.weights, *points[3:]).asscalar()
 
     assert loss(0) < min(loss(-0.25), loss(0.25))
+
+
+def test_a_blurred_mask_lowers_a_score_but_a_sharp_or_a_very_thin_one_does_not():
+    sharp = np.where(np.tri(16), 20, -20)
+    logits = nd.array(np.stack([sharp, np.full((16, 16), -20), sharp * 0]))
+    assert mask_sureness(nd, logits).asnumpy() == pytest.approx([1, 1, 0.5], abs=0.01)
 
 
 def test_thin_outlines_keep_a_large_picture_although_their_boxes_are_large():

@@ -56,7 +56,7 @@ class FineMaskBranch(PrototypeBranch, Branch):
         self.pixels = ConvNormRelu(3, PROTOTYPES, stride=_STRIDE)
         self.down = ConvNormRelu(PROTOTYPES, PROTOTYPES, stride=step)
         self.up = nn.Conv2DTranspose(
-            PROTOTYPES, step, step, in_channels=PROTOTYPES, weight_initializer=HE
+            PROTOTYPES, step, step, use_bias=False, in_channels=PROTOTYPES, weight_initializer=HE
         )
         self.edges = ConvNormRelu(PROTOTYPES, PROTOTYPES)
         self.bases = conv(PROTOTYPES, _BASES - 1, kernel=1)
@@ -93,12 +93,26 @@ class FineMaskBranch(PrototypeBranch, Branch):
         level = maps.levels[0]
         boxes = clip(mx.sym, found["boxes"], image_extent(mx.sym, level, self._level_stride))
         bases, weights = self(normalise(mx.sym, maps.images), level, boxes, found["labels"])
+        crops = align(mx.sym, bases, well_formed(mx.sym, boxes) / _STRIDE, CROP, 1)
+        scores = found["scores"]
+        sureness = mask_sureness(mx.sym, (crops * weights).mean(1) * _BASES).reshape_like(scores)
         return found | {
             "boxes": boxes,
+            "scores": mx.sym.minimum(scores, scores * sureness),  # so that padding stays at -1
             "mask_bases": bases,
             "mask_weights": weights.reshape((-1, count, _BASES, CROP, CROP)),
             "mask_regions": boxes / _STRIDE,
         }
+
+
+def mask_sureness(F: Any, logits: Tensor) -> Tensor:
+    """Return each mask's mean score over itself, for logits (N, S, S) (SOLO, arXiv 1912.04488).
+
+    A blurred mask tells of a false or misplaced box. One sure cell is added, so that an object
+    which is too thin for these few cells to meet it keeps its score.
+    """
+    scores, cell = F.sigmoid(logits).reshape((0, -1)), 1 / CROP**2
+    return (F.square(scores).mean(1) + cell) / (scores.mean(1) + cell)
 
 
 @compiled
