@@ -73,7 +73,8 @@ def choose_branches(model: ModelSettings, dataset: Dataset) -> None:
 
 def check_branches(model: ModelSettings, dataset: Dataset, data_name: str) -> None:
     """Refuse a branch that is asked for, if no object has labels that it could learn from."""
-    for name in model.branches:
+    # A user's own settings say so by `gives_masks`.
+    for name in dict.fromkeys([*model.branches, *["masks"] * model.gives_masks]):
         labels = BRANCHES[name]
         objects = ((r, int(row)) for r in dataset.records for row in np.flatnonzero(~r.ignore))
         if not any((labels.usable or labels.has)(*one) for one in objects):
