@@ -86,7 +86,7 @@ class Outliner:
         """Return the `state` done with an `outline` and its `box`, or else waiting or failed."""
         header, picture = read_header(entry.image), (entry.image, version(entry.image))
         size = header.width, header.height
-        clicks = [Click(*np.clip(click[:2], 0, size), click.adds) for click in clicks]
+        clicks = [Click(np.clip(x, 0, size[0]), np.clip(y, 0, size[1]), on) for x, y, on in clicks]
         box = _grown(corners, clicks, size)
         with self._changed:
             view = None

@@ -130,7 +130,8 @@ class _Outliner:
     def masks(self, record: Record, rows: np.ndarray) -> dict[int, Any]:
         """Return the RLE of each of these objects, by its row, unless its mask is empty."""
         picture, pixels = file_sha256(record.image), cache(partial(read_image, record.image))
-        size, found = (record.width, record.height), {}
+        size = record.width, record.height
+        found: dict[int, Any] = {}
         for crop, members in plan_crops(record.boxes[rows], size, self._sam.canvas_side).items():
             boxes = record.boxes[rows[members]]
             name = _digest(_EDITION, self._weights, self._tight, picture, crop, boxes.tolist())
