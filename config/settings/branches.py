@@ -55,11 +55,11 @@ BRANCHES = {  # by the model's setting
 
 def choose_branches(model: ModelSettings, dataset: Dataset) -> None:
     """Turn on each `auto` branch for which most objects have labels, and turn off the others."""
-    chosen = []
+    chosen, deciding = [], _deciding(dataset)
     for name in model.switches("auto"):
         labels = BRANCHES[name]
         share = np.mean([labels.has(*one) for one in some_objects(dataset)] or 0)
-        if labels.suffice(dataset) if labels.suffice else share > 0.5:
+        if labels.suffice(deciding) if labels.suffice else share > 0.5:
             chosen.append(name)
             message = "%s objects have %s, which are learnt too, unless model.%s=false"
             logger.info(message, "Most" if share > 0.5 else "Many", labels.name, name)
@@ -84,10 +84,26 @@ def check_branches(model: ModelSettings, dataset: Dataset, data_name: str) -> No
             )
 
 
-def some_objects(dataset: Dataset) -> Iterator[tuple[Record, int]]:
-    """Yield objects by record and row. A pool's model-labelled boxes do not outvote a person's."""
+def check_pool(model: ModelSettings, dataset: Dataset) -> None:
+    """Refuse a pool for rotated boxes, as its upright ones would teach an angle of 0."""
+    is_auto = "rotated" in model.switches("auto")
+    if "rotated" in model.branches or (is_auto and _deciding(dataset).mostly_rotated):
+        raise InputError(
+            "--pool gives only upright boxes, and this detector learns rotated ones. Train without "
+            "it, or give --set model.rotated=false"
+        )
+
+
+def _deciding(dataset: Dataset) -> Dataset:
+    """Return the pictures that decide. A pool's model-labelled boxes do not outvote a person's."""
     labelled = [record for record in dataset.records if not record.ignore.all()]
-    records = [record for record in labelled if record.labelled_by == "person"] or labelled
+    by_people = [record for record in labelled if record.labelled_by == "person"]
+    return Dataset(dataset.classes, by_people or labelled)
+
+
+def some_objects(dataset: Dataset) -> Iterator[tuple[Record, int]]:
+    """Yield some of the objects that decide, by record and row."""
+    records = _deciding(dataset).records
     rows = [np.flatnonzero(~record.ignore) for record in records]
     starts = np.cumsum([0, *map(len, rows)])
     for place in np.random.default_rng(0).choice(starts[-1], min(_ASKED, starts[-1]), False):
