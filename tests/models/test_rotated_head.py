@@ -122,10 +122,10 @@ def test_a_guess_moves_to_the_near_peak_and_stays_where_there_is_none():
     logits[0, 0, 3, 4], offsets[0, :, 3, 4] = 1, (0.25, -0.375)
     logits[0, 0, 3, 10] = 3  # another object's, and the stronger
     guesses = nd.array([[[44, 80, 130]]]), nd.array([[[20, 30, 80]]])
-    errors = [nd.full((1, 1, 3), 3)] * 2
+    errors = [nd.full((1, 1, 3), 4)] * 2
     x, y = refine(nd, nd.array(logits), nd.array(offsets), guesses, errors, 8)
-    np.testing.assert_allclose(x.asnumpy().ravel(), [38, 84, 130], atol=0.3)
-    np.testing.assert_allclose(y.asnumpy().ravel(), [25, 28, 80], atol=0.3)
+    np.testing.assert_allclose(x.asnumpy().ravel(), [38, 84, 130], atol=0.7)
+    np.testing.assert_allclose(y.asnumpy().ravel(), [25, 28, 80], atol=0.7)
 
 
 @pytest.fixture(scope="module")

@@ -29,6 +29,8 @@ _MAP_CHANNELS, _GUESS_CHANNELS = 32, 128
 _PEAK = 0.75  # the deviation of a keypoint's Gaussian in the heat map, in cells
 _FIRST_ERROR = 0.2  # of the diagonal: what an untrained guess expects
 _SEARCH = 2.0  # the deviation of the Gaussian around a guess, as a multiple of its expected error
+_LEAST_SEARCH = 0.25  # cells, which are added to that
+_HEAT_ERROR = 0.15  # cells: what the maps' own error is taken to be
 _SHARPNESS = 4  # the power of the heat, so that one peak outweighs a wide, faint background
 _FAINT = 0.1  # the heat that the guess itself counts as
 _GUESS_WEIGHT, _ERROR_WEIGHT, _SCORE_WEIGHT = 4.0, 0.1, 0.5
@@ -120,7 +122,7 @@ def refine(
     for guess, error, axis in zip(guesses, errors, (3, 2), strict=True):
         cells = F.contrib.arange_like(heat, axis=axis).reshape((1, 1, 1, -1)) + 0.5
         distances.append(F.broadcast_sub(cells, guess.expand_dims(3) / stride))  # (B, K, N, cells)
-        deviation = error.expand_dims(3) * (_SEARCH / stride) + 0.5
+        deviation = error.expand_dims(3) * (_SEARCH / stride) + _LEAST_SEARCH
         exponent = F.broadcast_mul(F.square(distances[-1]), -0.5 / F.square(deviation))
         near.append(F.exp(F.maximum(exponent, -20)))
     moved = []
@@ -132,7 +134,9 @@ def refine(
         )
         total = weights.sum(axis=3) + _FAINT**_SHARPNESS
         shift = (weights * distances[axis] + shifts).sum(axis=3) / total
-        moved.append(guesses[axis] + shift * stride)
+        # The two count by their precision, so a sure guess is not drawn to a close neighbour.
+        variance = F.square(errors[axis] / stride)
+        moved.append(guesses[axis] + shift * stride * variance / (variance + _HEAT_ERROR**2))
     return moved
 
 
