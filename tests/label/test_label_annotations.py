@@ -104,10 +104,13 @@ def test_a_point_goes_with_the_box_around_it_and_a_stray_one_survives_a_box_draw
 
 
 def test_proposals_have_the_outlines_corners_and_found_keypoints_of_their_detections():
-    skeletons = Skeleton(), Skeleton.of(["head", "tail"])
+    skeletons = Skeleton(), Skeleton.of(["head", "tail", "beyond"])
     found = Instances(np.array([[21.0, 10, 62, 46]]), np.array([1]), np.array([0.8]))
     found.classes, found.skeletons, found.width, found.height = ["a", "b"], skeletons, 96, 64
-    found.corners, found.keypoints = np.array([TURNED]), np.array([[[5, 6, 0.1], [7, 8, 0.9]]])
+    found.corners, found.keypoints = (
+        np.array([TURNED]),
+        np.array([[[5, 6, 0.1], [7, 8, 0.9], [9, 70, 0.9]]]),
+    )
     [turned] = annotations.shapes_of(found)
     found.corners, found.segmentations = (
         None,

@@ -82,7 +82,7 @@ def written(shapes: list[Shape], others: list[Document]) -> list[list[Document]]
 
 def outline_of(entries: list[Document]) -> list[Polygon]:
     """Return the polygons of an object that is no mere box. A mask is traced."""
-    polygons = []
+    polygons: list[Any] = []
     for entry in [] if _corners_of(entries) else entries:
         outline = (shape := labelme.shape_of(entry)) and shape.outline
         polygons += traced(outline()) if callable(outline) else outline or []

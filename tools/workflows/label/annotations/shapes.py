@@ -71,6 +71,9 @@ class Annotation(BaseModel):
 def shapes_of(found: Instances) -> list[Shape]:
     """Return detections as proposals, with their outlines, corners and keypoints."""
     keypoints = None if found.keypoints is None else as_labels(found.keypoints)
+    if keypoints is not None:  # a detector also guesses at points beyond the picture's edge
+        points = keypoints[..., :2]
+        keypoints[((points < 0) | (points > (found.width, found.height))).any(-1)] = UNLABELLED
     shapes = []
     for row, polygons in enumerate(found.polygons()):
         shape = shape_in(found, row, polygons, keypoints)

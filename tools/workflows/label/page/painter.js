@@ -53,11 +53,12 @@ export class Painter {
       const [from, to] = link.map((place) => keypointOf(shape, names[place] ?? "")?.at);
       if (!from || !to) continue;
       this.#trace([from, to], false);
-      this.#stroke(colour, 1, []);
+      this.#stroke(colour, 1, dashes);
     }
+    const radius = isActive ? DOT + 1 : shape.score === null ? DOT : DOT - 1;
     for (const { at, hidden } of shape.keypoints ?? []) {
-      this.#mark(at, DOT, DOT, colour);
-      if (hidden) this.#mark(at, DOT / 2, DOT, INK);
+      this.#mark(at, radius, radius, isActive ? "#fff" : colour);
+      if (hidden) this.#mark(at, radius / 2, radius, INK);
     }
   }
 
