@@ -12,6 +12,8 @@ from functools import cache
 
 import numpy as np
 
+from ..errors import InputError
+
 UNLABELLED, HIDDEN, VISIBLE = range(3)
 FOUND = 0.5  # a detection's point that scores this much is drawn, and becomes a label
 MOST_POINTS = 1000  # of one class
@@ -52,7 +54,7 @@ class Skeleton:
         """
         points = range(len(names))
         if len(names) > MOST_POINTS or len(set(names)) < len(names):
-            raise ValueError(f"a class has up to {MOST_POINTS} keypoints, with different names")
+            raise InputError(f"a class has up to {MOST_POINTS} keypoints, with different names")
         if flips is None:
             flips = _flips_by_name(names)
         elif sorted(flips) != list(points) or any(flips[flips[n]] != n for n in points):

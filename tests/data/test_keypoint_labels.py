@@ -129,6 +129,12 @@ def test_convert_keeps_keypoints(tmp_path, caplog, to):
     assert list(after.skeletons) == [replace(one, **links) for one in before.skeletons]
 
 
+def test_a_class_with_endless_names_of_points_keeps_its_boxes(tmp_path):
+    points = [entry(str(number), [90, 40]) for number in range(1001)]
+    file = labelme(tmp_path, entry("cat", [80, 30], [120, 70]), *points)
+    assert "up to 1000 keypoints" in problems(file)["bad-keypoints"]
+
+
 def test_labelmes_flag_makes_a_box_difficult_but_not_in_a_stored_run(tmp_path):
     file = labelme(tmp_path, entry("cat", [80, 30], [120, 70], flags={"difficult": True}))
     assert only_record(file).ignore.tolist() == [True]

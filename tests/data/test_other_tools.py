@@ -17,6 +17,7 @@ from platformdirs import user_cache_path
 
 from exports import dump, write, xywh
 from helpers import run
+from posed import CAT, CORNERS, coco
 from rexdet import convert
 from rexdet.core.data import load_dataset
 from rexdet.core.media.images import read_image
@@ -184,3 +185,30 @@ def test_ultralytics_reads_every_object_and_picture(tmp_path, monkeypatch, task)
     for shape, boxes, polygons in items:
         assert (shape, polygons) == ([HEIGHT, WIDTH], 3 if task == "segment" else 0)
         np.testing.assert_allclose(boxes, np.hstack([(near + far) / 2, far - near]), atol=1e-5)
+
+
+KINDS_THROUGH_ULTRALYTICS = """
+from ultralytics.data import YOLODataset, utils
+utils.check_font = lambda *_: None  # which would download one
+found = []
+for file, task, key in zip(sys.argv[1:], ("obb", "pose"), ("segments", "keypoints")):
+    data = utils.check_det_dataset(file, autodownload=False)
+    [label] = YOLODataset(data["train"], data=data, task=task, augment=False).labels
+    found.append([one.tolist() for one in label[key]])
+print(json.dumps(found))
+"""
+
+
+@pytest.mark.slow
+def test_ultralytics_reads_rotated_boxes_and_keypoints(tmp_path, monkeypatch):
+    files = []
+    for without in ("keypoints", "rotated"):
+        labels = coco(tmp_path / without, **{without: False})
+        files.append(file := convert(labels, tmp_path / f"no {without}", to="yolo") / "data.yaml")
+        file.write_text(file.read_text().replace("val: null", "val: images/train"))
+    monkeypatch.setenv("YOLO_OFFLINE", "true")
+    monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
+    packages = ["ultralytics==8.4.190"]
+    corners, points = in_environment(KINDS_THROUGH_ULTRALYTICS, *files, packages=packages)
+    np.testing.assert_allclose(np.multiply(corners[1], (200, 100)), CORNERS, atol=1e-3)
+    np.testing.assert_allclose(np.multiply(points[0], (200, 100, 1)), CAT, atol=1e-3)

@@ -129,6 +129,11 @@ def test_convert_keeps_rotated_boxes(tmp_path, caplog, to):
     assert "bad-outline" not in problems(out)
 
 
+def test_dota_can_have_numbers_for_classes(tmp_path):
+    yolo_corners(tmp_path / "in", CORNERS)
+    assert only_record(convert(tmp_path / "in", tmp_path / "out", to="dota")).classes == ["0"]
+
+
 def test_convert_says_where_rotated_boxes_are_lost(tmp_path, caplog):
     convert(coco(tmp_path / "in"), tmp_path / "out", to="yolo")
     assert "rotated boxes become upright (pictures: 1)" in caplog.text

@@ -3,8 +3,10 @@
 Each is installed once, into an environment of its own in the user's cache.
 """
 
+import io
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -13,6 +15,7 @@ import time
 from contextlib import suppress
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -31,6 +34,7 @@ from pool import (
 )
 
 from helpers import run, updates
+from posed import CORNERS, coco, only_record
 from rexdet import train
 from rexdet.core.data import load_dataset
 from rexdet.core.data.writing.correcting import outputs_for, write_to_correct
@@ -158,6 +162,31 @@ def test_label_studio_imports_and_its_export_trains(studio, tmp_path, tiny_confi
     }
     trained = train(tiny_config, [tasks_file, exported], tmp_path / "run", epochs=1)
     assert np.isfinite(updates(trained.folder)[0]["loss"])
+
+
+def test_label_studio_turns_a_box_as_we_do_and_keeps_the_parents_of_points(studio, tmp_path):
+    write_to_correct(
+        "label_studio", file := tmp_path / "a.json", load_dataset(coco(tmp_path / "in"), "all")
+    )
+    config = (tmp_path / "a.config.xml").read_text()
+    project = studio("/api/projects", {"title": "posed", "label_config": config})["id"]
+    [task] = json.loads(file.read_text())
+    task["annotations"] = [{"result": task["predictions"][0]["result"]}]
+    assert studio(f"/api/projects/{project}/import", [task])["prediction_count"] == 1
+    export = f"/api/projects/{project}/export?exportType="
+    file.write_text(json.dumps(studio(export + "JSON")))
+    assert {name for name, *_ in only_record(file).named_keypoints(0)} == {"nose", "left_ear"}
+
+    for part in ("predictions", "annotations"):  # with points, it would write pose rows
+        results = task[part][0]["result"]
+        task[part][0]["result"] = [one for one in results if "parentID" not in one]
+    config = re.sub(r"(?s)<KeyPointLabels.*</KeyPointLabels>", "", config)
+    project = studio("/api/projects", {"title": "turned", "label_config": config})["id"]
+    studio(f"/api/projects/{project}/import", [task])
+    archive = ZipFile(io.BytesIO(studio(f"/api/projects/{project}/export?exportType=YOLO_OBB")))
+    [rows] = [archive.read(name) for name in archive.namelist() if re.match(r"labels/.+", name)]
+    corners = np.loadtxt(io.BytesIO(rows))[1, 1:].reshape(4, 2) * (200, 100)
+    np.testing.assert_allclose(corners, CORNERS, atol=0.01)
 
 
 def test_a_brush_mask_from_label_studios_own_encoder(studio_environment, tmp_path):

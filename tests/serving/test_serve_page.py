@@ -9,6 +9,8 @@ from PIL import Image
 
 from browsers import chromium
 from helpers import ROOT
+from posed import CAT, FLAT, POINTS, coco
+from rexdet import train
 from rexdet.core.limits import MB
 from rexdet.core.predictor import Predictor
 from rexdet.utils.serving.app import DetectorServer
@@ -95,3 +97,43 @@ def test_a_dropped_picture_is_drawn_and_the_slider_thins_its_objects(page, tmp_p
     assert not errors
     assert page.locator("img").count() == 0
     assert [url for url in requests if not url.startswith(site.url)] == []
+
+
+def test_rotated_boxes_and_keypoints_reach_the_report_and_the_page(page, tmp_path, tiny_config):
+    for split, picture in (("train", "a.jpg"), ("val", "b.png")):
+        coco(tmp_path / "set" / split, picture=picture)
+    noise = np.random.default_rng(0).integers(0, 256, (100, 200, 3), np.uint8)
+    Image.fromarray(noise).save(val := tmp_path / "set/val/b.png")
+    run = train(tiny_config, tmp_path / "set", tmp_path / "run", epochs=1)
+    assert {"rotated", "keypoints"} <= run.scores.keys()
+    page.goto((run.folder / "report.html").as_uri())
+    assert page.locator("#summary th").all_text_contents()[1:3] == [
+        "Best keypoint AP",
+        "Rotated AP",
+    ]
+    assert page.locator(".missed polygon").count() == page.locator(".missed circle").count() == 3
+
+    server, site = DetectorServer(Predictor(run.folder), "posed", Limits(MB, MB, 4)), Site()
+    cat = {"label": "cat", "bbox": [72, 25, 55, 50], "score": 1, "corners": FLAT}
+    answer = {
+        "width": 200,
+        "height": 100,
+        "detections": [cat | {"keypoints": np.ravel(CAT).tolist()}],
+    }
+    with in_thread(site, lambda: server.run(site, "")):
+        model = page.request.get(f"{site.url}/model").json()
+        assert (model["rotated"], model["keypoints"]["cat"]["names"]) == (True, POINTS)
+        given = page.request.post(f"{site.url}/predict?min_score=0", data=val.read_bytes()).json()
+        lengths = {
+            (r["label"], len(r["corners"]), len(r["keypoints"])) for r in given["detections"]
+        }
+        assert set() < lengths <= {("cat", 8, 9), ("ball", 8, 0), ("stick", 8, 3)}
+        page.route("**/predict*", lambda route: route.fulfill(json=answer))
+        page.goto(site.page_url)
+        page.get_by_text("posed").wait_for()
+        page.evaluate(DROP, ["b.png", list(val.read_bytes())])
+        page.get_by_text("200 × 100").wait_for()  # noqa: RUF001
+        for x, y in [(107.5, 40), (100, 50), (95, 45)]:  # a side, a point and a link
+            np.testing.assert_allclose(
+                page.evaluate(PIXEL, [x / 200, y / 100]), COLOURS[0], atol=30
+            )

@@ -118,8 +118,9 @@ class Tracker:
         for row, track in owners.items():
             track.correct(seen.boxes[row], seen.is_cut[row])
         new = _start_tracks(seen, owners, crowding.sum(0) > 1)
-        for row, track in owners.items() if seen.corners is not None else []:
-            track.outline = seen.corners[row] - box_centres(seen.boxes[row])
+        if seen.corners is not None:
+            for row, track in owners.items():
+                track.outline = seen.corners[row] - box_centres(seen.boxes[row])
         owners = {row: owners[row] for row in sorted(owners) if seen.is_strong[row]}
         for row, track in owners.items():
             label, score, look = int(seen.labels[row]), float(seen.scores[row]), seen.looks[row]

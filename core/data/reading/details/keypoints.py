@@ -45,7 +45,7 @@ def box_around(values: Sequence[float]) -> list[float]:
     return (extent + np.array([-1, -1, 1, 1]) * margin).tolist()
 
 
-def only_box_around(point: Sequence[float], boxes: np.ndarray) -> int | None:
+def only_box_around(point: Sequence[float] | np.ndarray, boxes: np.ndarray) -> int | None:
     """Return the index of the box that a point lies in, or None if there are none or several."""
     around = np.flatnonzero(((boxes[:, :2] <= point) & (boxes[:, 2:] >= point)).all(1))
     return int(around[0]) if len(around) == 1 else None
@@ -74,6 +74,9 @@ def _give(loose: LoosePoints, owner: int | None, labels: Labels) -> None:
     line = None if labels.place_name else loose.place
     where = f" ({labels.place_name} {loose.place})" if labels.place_name else ""
     what = f"the point {names[0]!r}{where} is left out"
+    if not all(names):
+        labels.problems.warn("bad-keypoints", source, f"{what}: it has no name", line)
+        return
     if owner is None:
         message = f"{what}: it is in no box or in several, and no group ties it to one"
         labels.problems.warn("no-box", source, message, line)
@@ -103,16 +106,19 @@ def keypoint_column(
 
     `sizes` and `units` are (N, 2): of each row's picture, and its pixels per unit of the labels.
     """
-    alike = defaultdict(dict)  # the values of the rows that have one class and the same points
+    # The values of the rows that have one class and the same points.
+    alike: dict[tuple[int, tuple[str, ...]], dict[int, Sequence[float]]] = defaultdict(dict)
     for row, one in labels.details_of(table):
         if one.points and table[row, KIND] < CROWD:
             alike[int(table[row, LABEL]), one.points.names][row] = one.points.values
-    if not alike:
+    used: dict[int, set[str]] = defaultdict(set)
+    for label, names in alike:
+        used[label].update(names)
+    skeletons = []
+    with labels.reading_points(root, "the keypoints"):
+        skeletons = [_skeleton(labels, name, used[label]) for label, name in enumerate(classes)]
+    if not alike or not skeletons:
         return None, []
-    skeletons = [
-        _skeleton(labels, name, {point for n, names in alike if n == label for point in names})
-        for label, name in enumerate(classes)
-    ]
     keypoints = np.zeros((len(table), max(map(len, skeletons)), 3))
     for (label, names), values in alike.items():
         places = [skeletons[label].names.index(name) for name in names]

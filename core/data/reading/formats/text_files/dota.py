@@ -49,10 +49,12 @@ def _add(fields: list[str], picture: int, line: int, labels: Labels) -> None:
 
 def write(folder: Path, classes: list[str], splits: dict[str, list[Record]]) -> None:
     """Write a DOTA data set, with the corners clockwise. Any ignored box is a difficult one."""
+    # Not all of DOTA's readers take a heading, but rows of numbers alone would look like YOLO's.
+    heading = ["imagesource:unknown\n"] * (not all(name[:1].isalpha() for name in classes))
     for split, records in splits.items():
         for record in records:
             corners = corners_of(record.boxes) if record.corners is None else record.corners
-            rows = []
+            rows = [*heading]
             for name, points, ignored in zip(record.names, corners, record.ignore, strict=True):
                 clockwise = points if turns_at_corners(points).sum() >= 0 else points[[0, 3, 2, 1]]
                 values = (f"{value:.2f}" for value in clockwise.ravel())

@@ -22,7 +22,7 @@ class Pose(NamedTuple):
     """How the rows of a set have their keypoints."""
 
     step: int  # values for each: x and y, and perhaps a visibility
-    count: int | None = None  # of points, if the set states it
+    points: int | None = None  # how many, if the set states it
 
 
 def read_rows(
@@ -54,8 +54,8 @@ def read_rows(
 def _points(values: list[float], pose: Pose, declared: list[Skeleton] | None) -> Points | None:
     """Return a row's keypoints. With no visibility, one at 0, 0 or below is unlabelled."""
     count, rest = divmod(len(values), pose.step)
-    if rest or count != (pose.count or count):
-        shape = [pose.count, pose.step]
+    if rest or count != (pose.points or count):
+        shape = [pose.points, pose.step]
         raise ValueError(f"the row has {len(values)} values for them, but `kpt_shape` is {shape}")
     if pose.step == 2:
         pairs = zip(values[::2], values[1::2], strict=True)
