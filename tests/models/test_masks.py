@@ -146,7 +146,8 @@ def test_it_learns_masks_with_holes_and_its_onnx_file_scores_the_same(
     doubled = read_image(few / "train/train_0000.png").repeat(2, 0).repeat(2, 1)  # shrinks exactly
     expected, found = (package.load(path)(doubled).masks for path in ("run", "a.onnx"))
     assert found.shape == expected.shape
-    assert (found != expected).sum() < 0.001 * expected.sum()
+    # A file blends all masks on one size of grid, and the predictor each on its own.
+    assert (found != expected).sum() < (0.025 if name == "rexdet_masks" else 0.001) * expected.sum()
 
 
 @pytest.mark.slow
