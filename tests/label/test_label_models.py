@@ -1,5 +1,7 @@
 """Which model proposes, at which threshold, and the commands that the page runs."""
 
+import gc
+import weakref
 from contextlib import closing
 from pathlib import Path
 from unittest.mock import Mock
@@ -13,6 +15,7 @@ from owls import owl_weights  # noqa: F401
 from rexdet.core.data import load_dataset
 from rexdet.core.data.shapes import CLASSES, write_shapes
 from rexdet.core.files import write_output
+from rexdet.core.owl import model as owl_model
 from rexdet.core.structures.boxes import box_overlaps
 from rexdet.core.structures.instances import Instances
 from rexdet.core.structures.keypoints import Skeleton
@@ -217,3 +220,20 @@ def test_a_data_set_is_audited_when_it_is_opened_with_a_checkpoint(trained, shap
         review = client.until(lambda state: not state["review"]["running"])["review"]
     found = [(one["picture"], one["kind"], one["box"]) for one in review["first"]]
     assert (picture, "duplicate", first["box"]) in found
+
+
+def test_the_picture_towers_weights_are_held_only_by_onnxruntime(monkeypatch, tmp_path, fresh):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))  # so that features are computed
+    load_file, held = owl_model.load_file, []
+
+    def noting(path):
+        weights = load_file(path)
+        held.extend(weakref.ref(one) for name, one in weights.items() if "vision_model" in name)
+        return weights
+
+    monkeypatch.setattr(owl_model, "load_file", noting)
+    (models := Models()).open_owl()
+    models.refit(fresh[:2], PROMPTS | {"new": ""}, {})
+    gc.collect()
+    assert held
+    assert all(one() is None for one in held)

@@ -34,4 +34,6 @@ class Encoder:
 
     @cached_property
     def _session(self) -> Any:
-        return open_session(build_frozen_part(self.graph, self.weights).SerializeToString())
+        session = open_session(build_frozen_part(self.graph, self.weights).SerializeToString())
+        del self.weights  # the session has its own copy
+        return session

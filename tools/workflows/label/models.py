@@ -79,6 +79,7 @@ class Models:
 
     def open_owl(self) -> None:
         self._owl = Owl.open()
+        self._owl.give_up_checkpoints()
 
     def add_checkpoint(self, path: Path, name: str, learned: int | None = None) -> list[str]:
         """Let a trained detector compete, and return its classes.
