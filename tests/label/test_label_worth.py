@@ -50,3 +50,11 @@ def test_a_model_that_is_never_right_is_not_shown():
     wrong = [([100, 0, 150, 50], 0, 0.9), ([200, 0, 250, 50], 0, 0.8)]
     pairs = [picture([[0, 0, 50, 50]], wrong)] * 5
     assert Worth.fit(pairs)(pairs[0][1]).max() < 0.5
+
+
+def test_rotated_neighbours_on_a_diagonal_are_both_proposed():
+    corners = np.float32([[0, 4], [4, 0], [84, 80], [80, 84]]) + np.float32([[[0, 0]], [[9, 0]]])
+    boxes = np.hstack([corners.min(1), corners.max(1)])
+    given = boxes, np.zeros(2, int), np.float32([0.9, 0.8])
+    assert len(as_proposals(Instances(*given, **PICTURE))) == 1
+    assert len(as_proposals(Instances(*given, corners=corners, **PICTURE))) == 2
