@@ -1,10 +1,13 @@
 """The words by which OWL-ViT looks for each class."""
 
+import os
+import re
 from collections.abc import Iterable, Sequence
 
 from ..errors import InputError, nearest, some_of
 
 MOST_CLASSES = 2000
+_OTHER_SEPARATOR = re.compile("[;\t\n\r\N{FULLWIDTH COMMA}\N{IDEOGRAPHIC COMMA}]")
 _LONGEST = 1000  # characters; it reads only the first dozen words
 
 
@@ -18,6 +21,7 @@ def parse_classes(given: str | Sequence[str]) -> tuple[list[str], dict[str, str]
     names: list[str] = []
     words = {}
     for entry in given.split(",") if isinstance(given, str) else map(str, given):
+        _refuse_other_lists(entry.strip())
         name, equals, own = (part.strip() for part in entry.partition("="))
         if equals and not (name and own):
             raise InputError(f"--classes: write {entry.strip()!r} as NAME or as NAME=words")
@@ -32,6 +36,14 @@ def parse_classes(given: str | Sequence[str]) -> tuple[list[str], dict[str, str]
     if not names:
         raise InputError('--classes: give the names of what to find, such as "fish,shark"')
     return names, words
+
+
+def _refuse_other_lists(entry: str) -> None:
+    """Refuse several names in another form, which OWL-ViT would look for as one."""
+    if found := _OTHER_SEPARATOR.search(entry):
+        raise InputError(f"--classes: separate the names with commas, not with {found[0]!r}")
+    if os.path.splitext(entry)[1] and os.path.isfile(entry):
+        raise InputError(f'--classes: {entry!r} is a file. Give the names, such as "fish,shark"')
 
 
 def prompts_of(given: str | Sequence[str] | None, classes: Sequence[str]) -> dict[str, str]:

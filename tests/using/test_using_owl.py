@@ -70,6 +70,7 @@ def test_a_fit_is_an_ordinary_run_that_beats_meaningless_names(rexdet, fit, shap
     assert logged["AP"] == api.evaluate("run")["AP"] >= api.evaluate("owlvit", shapes)["AP"]
     assert 'id="mistakes"' in Path("run/report.html").read_text()
     assert len(list(Path("run/predictions").iterdir())) == 4
+    assert Path("run/best.safetensors").samefile("run/last.safetensors")
 
 
 def test_a_resume_fits_the_same_again_and_computes_no_features(fit, monkeypatch):
@@ -114,6 +115,9 @@ def test_a_changed_file_gets_new_features(tmp_path, shapes):
         ((), "--classes: give the names"),
         (("--classes", "a,a"), "given twice"),
         (("--classes", "a="), "NAME=words"),
+        (("--classes", "a=red fox;b"), "with commas"),
+        (("--classes", "a\nb"), "with commas"),
+        (("--classes", __file__), "is a file"),
         (("--classes", "a", "--image-size", 128), "64 x 64"),
     ],
 )

@@ -79,11 +79,14 @@ def fit_run(request: Request, folder: RunFolder) -> Run:
     rows = [{"iter": 0, "epoch": 0, **scores.scalars()}] if scores else []
     write_output(folder.path / METRICS, "".join(json.dumps(row) + "\n" for row in rows).encode())
     save_checkpoint(folder.path / LAST, last)
+    (folder.path / BEST).unlink(missing_ok=True)  # an earlier fit's
     if scores:
-        save_checkpoint(folder.path / BEST, best)
+        if best is last:  # most of it is OWL-ViT, which one folder need not hold twice
+            with suppress(OSError):  # as some file systems have no links
+                (folder.path / BEST).hardlink_to(folder.path / LAST)
+        if not (folder.path / BEST).exists():
+            save_checkpoint(folder.path / BEST, best)
         logger.info("Validation AP: %.4f, in %s", scores.headline, folder.path / BEST)
-    else:
-        (folder.path / BEST).unlink(missing_ok=True)  # an earlier fit's
     return finish_run(folder.path, _predictor(owl, best), scores, data, "cpu", is_cached=True)
 
 
