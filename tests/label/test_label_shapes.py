@@ -211,7 +211,7 @@ def test_keypoints_are_named_placed_hidden_skipped_moved_and_removed(page, folde
     page["[aria-label^='Remove tip']"].click()
     expect(page["#toast"]).to_contain_text("while objects have it: 1")
     page["[aria-label^='Remove typo']"].click()
-    expect(page["#keypoints bdi"]).to_have_count(4)
+    expect(page["#keypoints .soft"]).to_have_text([""] * 4)  # read anew, with none selected
     page.wait_for_picture()
     record = finished(page, folder)
     assert record.skeletons[record.labels[0]].names == ("tip", "stalk", "vein", "spot")
