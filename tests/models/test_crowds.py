@@ -30,7 +30,8 @@ from rexdet.core.training.weights import initialise
 SIDE, MIN_SCORE = 128, 0.2
 PICTURE = np.random.default_rng(0).integers(0, 255, (SIDE, SIDE, 3), np.uint8)
 KINDS = SMALL_FAMILY | {
-    "rexdet_masks": SMALL_FAMILY["rexdet_r18"],
+    # Further candidates move a box by their votes, and with it the mask that weighs its score.
+    "rexdet_masks": [*SMALL_FAMILY["rexdet_r18"], "model.voting=false"],
     "mask_rcnn_r18_fpn": [*SMALL_FAMILY["faster_rcnn_r18_fpn"], "model.mask_depth=0"],
 }
 

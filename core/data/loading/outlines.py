@@ -103,7 +103,7 @@ def _of_runs(rle: dict[str, Any], corners: np.ndarray, size: Size) -> np.ndarray
     lengths = np.append(0.0, run_lengths(as_rle(rle, width, height)))
     ends = lengths.cumsum()
     lengths[1::2] = 0  # those of background
-    xs, ys = (np.linspace(*corners[:, axis], size[axis] + 1) for axis in (0, 1))
+    xs, ys = (np.linspace(corners[0, n], corners[1, n], size[n] + 1) for n in (0, 1))
     columns = np.arange(np.floor(xs[0]), np.ceil(xs[-1]))
     before = np.interp(columns[:, None] * height + ys.clip(0, height), ends, lengths.cumsum())
     left_of = (xs[:, None] - columns).clip(0, 1)  # how much of each column is left of each edge

@@ -37,8 +37,10 @@ def _blended(g: Builder, found: dict[str, str], rows: str, whole: str, least_sco
     side = g.Cast(g.Max(g.Min(g.Ceil(longest), most), least), to=INT)
 
     def blend(begin: Any, end: Any, cells: Any) -> Any:
-        own = [g.Slice(x, begin, end, [0]) for x in (weights, regions, whole, "boxes")]
-        return _blend(g, found["mask_bases"], own[0], own[1], _places(g, *own[2:], cells))
+        own, region, box, cut = (
+            g.Slice(x, begin, end, [0]) for x in (weights, regions, whole, "boxes")
+        )
+        return _blend(g, found["mask_bases"], own, region, _places(g, box, cut, cells))
 
     weak, shares = blend(count, [END], [LEAST_CELLS]), g.Unsqueeze(_centres(g, side), [0])
     weak = _resampled(g, weak, [shares, shares], [LEAST_CELLS])
