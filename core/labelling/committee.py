@@ -82,10 +82,16 @@ class Calibration:
         return cls(max(float(weights[0]), _LEAST_SLOPE), weights[1] + weights[2:])
 
     @classmethod
-    def of_thresholds(cls, thresholds: Sequence[float]) -> "Calibration":
-        """With no labels to fit to, take a score at its class's threshold for an even chance."""
-        slope = 2.0
-        return cls(slope, -slope * _logit(np.array(thresholds)))
+    def of_thresholds(cls, thresholds: Sequence[float], pool: Sequence[Instances]) -> "Calibration":
+        """With no labels to fit to, take a score at its class's threshold for an even chance.
+
+        A familiar class scores high even where it is wrong. So a threshold rises to half of what
+        the class scores in its best tenth of the pictures.
+        """
+        best, slope = np.zeros((max(len(pool), 1), len(thresholds))), 2.0
+        for row, found in zip(best, pool, strict=False):
+            np.maximum.at(row, found.labels, found.scores)
+        return cls(slope, -slope * _logit(np.maximum(thresholds, np.quantile(best, 0.9, 0) / 2)))
 
     def fair_to(self, shares: np.ndarray, pool: Sequence[Instances]) -> "Calibration":
         """Raise the chances of each class that has less than its share of the sure detections.

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import rexdet
-from helpers import assert_learnt, assert_same_run, contents
+from helpers import SMALL_DINO, assert_learnt, assert_same_run, contents
 from owls import owl_weights  # noqa: F401
 from rexdet.config import Config
 from rexdet.config.settings import build
@@ -67,6 +67,7 @@ def test_the_pool_is_trained_on_without_copies_and_never_scored(
     labels = load_dataset(run / "pool/labels.json", "all").records
     assert {record.labelled_by for record in labels} == {"model"}
     assert len(labels) == 14
+    assert json.loads((run / "config.json").read_text())["eval_every"] == pooling.ONLY_AT_THE_END
 
     # A resume labels nothing again. If the pool has done harm, the labels alone give the result.
     monkeypatch.setattr(pooling, "_tolerance", lambda _: -1)
@@ -123,6 +124,19 @@ def test_a_weak_teachers_labels_are_left_out(train, photos, no_reports, tmp_path
     monkeypatch.setattr(teachers, "owl_detector", lambda *_: lambda image: NOTHING)
     assert "the pool is left out" in train(*QUICK, "--pool", photos).ok().err
     assert_same_run(tmp_path / "run", tmp_path / "run/alone")
+
+
+@pytest.mark.slow
+def test_a_students_teacher_learns_from_the_pool_too(train, photos, good_owl, tmp_path):
+    small = [*SMALL_DINO, "epochs=1"]
+    Path("small.py").write_text(
+        f"from rexdet.config import load_config\nconfig = load_config('rexdet_dino', {small})"
+    )
+    given = ["teacher_recipe=small.py", "image_size=96", "augment.views=1", "augment.warp=true"]
+    train(*QUICK, *given, "--pool", photos).ok()
+    run = tmp_path / "run"
+    assert used(run / "teacher") == used(run) != used(run / "alone")
+    assert set(rexdet.train(out=run, resume=True).stages) == {"alone", "teacher"}
 
 
 def test_with_names_alone_it_says_what_its_score_is_against(

@@ -164,3 +164,8 @@ def test_one_held_out_box_is_too_few_to_teach_a_classes_background():
     held_out = Review(Dataset(CLASSES, [labelled(rows)]), [everything])
     [record] = as_labels({Path("a.png"): everything}, held_out)
     assert record.labels[record.crowd].tolist() == [1]
+
+
+def test_by_names_a_class_that_scores_high_gets_a_higher_threshold():
+    calibrate = Calibration.of_thresholds([0.2, 0.2], [found(GRID[:2], [0, 1], [0.8, 0.3])] * 10)
+    np.testing.assert_allclose(calibrate(found(GRID[:2], [0, 1], [0.4, 0.2])).scores, 0.5, 1e-5)

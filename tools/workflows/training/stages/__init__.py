@@ -19,12 +19,12 @@ def train_in_stages(request: Request, folder: RunFolder, profile: bool, began: f
     pool = Pool(stages) if stages.config.pool else None
     if stages.config.classes and not pool:
         raise InputError("--classes names what to find in a --pool. The labels name their own")
-    settings: dict[str, Any] = {"data": pool.label()} if pool else {}
+    settings: dict[str, Any] = pool.label() if pool else {}
     if recipe := _teacher_to_train(stages):
         teacher = load_config(recipe)
         teacher.model.settle()  # it teaches only boxes
         settings["teacher"] = stages.train(_TEACHER, teacher, _TEACHER_SHARE, **settings).folder
-    run = stages.finish(profile, **settings, **(pool.last_settings() if pool else {}))
+    run = stages.finish(profile, **settings)
     return pool.conclude(run) if pool else run
 
 

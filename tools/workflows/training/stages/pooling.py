@@ -12,11 +12,13 @@ from typing import Any
 
 from .....config import load_config
 from .....config.settings import build
+from .....config.settings.branches import check_pool
 from .....config.settings.resolving import resolve
 from .....core.data import Dataset, Record
 from .....core.data.reading.datasets import data_paths
 from .....core.data.reading.formats.json_files.coco_writing import write_splits
 from .....core.errors import InputError, some_of
+from .....core.evaluation.kinds import leading_scores
 from .....core.evaluation.review import Review
 from .....core.files import absence, write_json, write_output
 from .....core.labelling.committee import Calibration, least_shares, rank_committees
@@ -57,10 +59,9 @@ class Pool:
         self._teachers = dict(map(self._add_teacher, self._config.pool_teachers))
         self._runs: dict[str, Run] = {}
         self._share = _SHARE / len(self._networks)
-        self._is_used = False
 
-    def label(self) -> list[Path]:
-        """Have the pool labelled, unless that is done, and return all the data to train on."""
+    def label(self) -> dict[str, Any]:
+        """Have the pool labelled, unless that is done, and return the settings that train on it."""
         self._stages.refuse_in_a_job()
         given = data_paths(self._config.data) if self._config.data else []
         if self._stages.folder.resume and (choice := self._stored_choice()):
@@ -68,17 +69,13 @@ class Pool:
         else:
             choice = self._label_by_teachers() if given else self._label_by_names()
             write_json(self._folder / _CHOICE, choice)
-        self._is_used = bool(choice["teacher"])
-        return [*given, self._folder / _LABELS] if self._is_used else given
-
-    def last_settings(self) -> dict[str, Any]:
-        """Return what the run's own training needs beside the data, once `label` has run.
-
-        Few validation pictures would choose its best epoch by chance, so they score only the last.
-        """
+        if not choice["teacher"]:
+            return {"data": given}
+        settings: dict[str, Any] = {"data": [*given, self._folder / _LABELS]}
         alone, config = self._runs.get(ALONE), self._config
-        is_free = self._is_used and not (config.eval_every or config.early_stopping)
-        return {"eval_every": ONLY_AT_THE_END} if is_free and alone and _has_few(alone) else {}
+        if alone and _has_few(alone) and not (config.eval_every or config.early_stopping):
+            settings["eval_every"] = ONLY_AT_THE_END  # as they would choose an epoch by chance
+        return settings
 
     def conclude(self, run: Run) -> Run:
         """Return the run, with the weights of the labels alone as its best if those are better."""
@@ -135,9 +132,10 @@ class Pool:
         owl = Owl.open()
         head = owl.fit([], names, prompts)
         detect = owl_detector(owl, head, self._config.tile, _MOST_BY_NAMES)
-        calibrate = Calibration.of_thresholds(head.class_min_scores)
         logger.info(_LABELLING, len(pictures))
-        found = {path: calibrate(one) for path, one in look_at(pictures, detect, "The pool", [])}
+        raw = dict(look_at(pictures, detect, "The pool", []))
+        calibrate = Calibration.of_thresholds(head.class_min_scores, list(raw.values()))
+        found = {path: calibrate(one) for path, one in raw.items()}
         if not self._write_labels(found, names, None):
             raise InputError(
                 f"{_OWL} finds none of {some_of(map(repr, names))} in the pool. Describe them in "
@@ -147,6 +145,7 @@ class Pool:
 
     def _label_by_teachers(self) -> dict[str, Any]:
         data = build.read_training_data(self._config)
+        check_pool(self._config.model, data.split("train"))
         pictures = self._pictures(data.records)
         prompts = prompts_of(self._config.classes, data.classes)
         owl = Owl.open() if _OWL in self._teachers else None  # a refusal comes before any training
@@ -230,10 +229,10 @@ def _has_few(run: Run) -> bool:
 
 def _tolerance(alone: Run) -> float:
     """Return by how much the pool's AP may be lower: on few pictures, about a standard error."""
-    low, high = alone.scores.get("mask", alone.scores)["AP_interval"]
+    low, high = leading_scores(alone.scores)["AP_interval"]
     return float(max(_TOLERANCE, (high - low) / 4 if _has_few(alone) else 0))
 
 
 def _ap(run: Run) -> float:
     """Return the figure that chooses the best checkpoint."""
-    return float(run.scores.get("mask", run.scores)["AP"])
+    return float(leading_scores(run.scores)["AP"])
