@@ -31,9 +31,11 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import mask_exports
+import posed
 import rexdet
 from exports import EXPORTS
 from rexdet.core.data import load_dataset
+from rexdet.core.data.writing.correcting import write_to_correct
 from rexdet.core.errors import InputError
 from rexdet.core.storage.checkpoint import _checksum
 
@@ -93,6 +95,20 @@ def labels(folder, rng):
     export(folder)
     if export in mask_exports.MASKS:
         Image.new("RGB", (mask_exports.WIDTH, mask_exports.HEIGHT)).save(folder / "a.png")
+    read_spoiled(folder, rng)
+
+
+def posed_labels(folder, rng):
+    to = rng.choice(["coco", "cvat", "dota", "yolo", "label_studio"])
+    source = posed.coco(folder.parent / "source", keypoints=rng.random() < 0.7)
+    if to == "label_studio":
+        write_to_correct(to, folder / "tasks.json", load_dataset(source, "all"))
+    else:
+        rexdet.convert(source, folder, to=to)
+    read_spoiled(folder, rng)
+
+
+def read_spoiled(folder, rng):
     files = (path for path in sorted(folder.rglob("*")) if path.is_file())
     file = rng.choice([path for path in files if path.suffix.lower() not in (".jpg", ".png")])
     file.write_bytes(spoiled(file.read_bytes(), rng))
@@ -104,6 +120,8 @@ def labels(folder, rng):
         assert (record.boxes[:, 2:] <= (record.width, record.height)).all()
         assert all(0 <= label < len(dataset.classes) for label in record.labels[~record.ignore])
         assert record.masks is None or len(record.masks) == len(record)
+        assert record.corners is None or np.isfinite(record.corners).all()
+        assert record.keypoints is None or (record.keypoints >= 0).all()
 
 
 def spoil_metadata(source, file, rng):
@@ -167,7 +185,7 @@ def run_case(target, number, scratch):
 
 
 def main():
-    targets = {target.__name__: target for target in (labels, checkpoints, runs)}
+    targets = {target.__name__: target for target in (labels, posed_labels, checkpoints, runs)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target", choices=targets)
     parser.add_argument("--minutes", type=float, default=10)

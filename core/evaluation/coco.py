@@ -15,9 +15,9 @@ from ..data import Dataset, Record
 from ..inference.pipeline import in_order
 from ..media.images import read_image
 from ..structures.instances import Instances
+from ..structures.kinds import KINDS, Kind, kinds_in
 from ..structures.outlines import as_rle
 from .interval import Resampler
-from .kinds import KINDS, Kind, kinds_in
 from .likeness import by_corners, by_keypoints, median_error
 from .matching import Matching
 from .review import Review, contradicted

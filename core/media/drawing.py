@@ -31,7 +31,7 @@ _HUE_STEP = 0.618034  # the golden ratio keeps the colours of neighbouring class
 def draw_instances(image: PictureLike, instances: Instances, bgr: bool = False) -> Image.Image:
     """Return a copy of the picture with the objects' boxes, masks, keypoints and captions.
 
-    Captions lie over all lines, and the first object's lies over the others'.
+    Captions lie over boxes, and keypoints over both. The first object lies over the others.
     """
     picture = Image.fromarray(as_pixels(image, bgr=bgr))
     pen, scale = ImageDraw.Draw(picture), max(picture.size) / 640
@@ -42,11 +42,11 @@ def draw_instances(image: PictureLike, instances: Instances, bgr: bool = False) 
     _fill_masks(picture, instances)
     rows, width = range(len(instances))[::-1], max(1, round(2 * scale))
     tops = {row: _draw_box(pen, instances, row, colours[row], width) for row in rows}
-    for row in rows:
-        _draw_keypoints(pen, instances, row, colours[row], width)
     captions = _legible_captions(instances)
     for row in rows:
         _write_above(picture, tops[row], *captions[row], scale, colours[row])
+    for row in rows:
+        _draw_keypoints(pen, instances, row, colours[row], width)
     return picture
 
 

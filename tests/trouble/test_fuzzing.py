@@ -7,6 +7,7 @@ import fuzzing
     ("target", "numbers"),
     [
         pytest.param(fuzzing.labels, [*range(200), 1353, 1645, 4691], id="labels"),
+        pytest.param(fuzzing.posed_labels, range(40), id="posed labels"),
         pytest.param(fuzzing.checkpoints, range(40), id="checkpoints"),
         pytest.param(fuzzing.runs, [*range(4), 787], id="runs"),
         pytest.param(fuzzing.labels, range(400), id="more labels", marks=pytest.mark.slow),

@@ -17,7 +17,6 @@ from ...core.data.reading.datasets import DataPaths
 from ...core.errors import InputError, RexdetError
 from ...core.evaluation import Scores
 from ...core.evaluation.agreement import check_agreement
-from ...core.evaluation.kinds import kinds_in
 from ...core.files import write_output
 from ...core.inference.export.int8 import quantise
 from ...core.inference.export.model import build_model
@@ -32,6 +31,7 @@ from ...core.predictor import Predictor
 from ...core.runtime.availability import has_mxnet
 from ...core.runtime.sessions import open_session
 from ...core.storage.checkpoint import Checkpoint, open_checkpoint
+from ...core.structures.kinds import kinds_in
 from ...utils.scoring import read_run_data, score_split
 from .calling import PathLike, as_path, as_paths, workflow
 from .ready import checkpoint_inputs, checkpoint_path, means_owl, owl_checkpoint

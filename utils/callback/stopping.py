@@ -5,7 +5,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from ...core.errors import InputError
-from ...core.evaluation.kinds import leading_ap
+from ...core.structures.kinds import leading_ap
 from ...core.training.protocols import BatchEndParam
 
 logger = logging.getLogger(__name__)

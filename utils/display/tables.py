@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from ...core.evaluation.kinds import kinds_in, remarks
 from ...core.names import printable
 from ...core.problems import Problem
+from ...core.structures.kinds import kinds_in, remarks
 
 _FIGURE = re.compile(r"A[PR](?!_interval).*")
 

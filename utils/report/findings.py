@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ...core.evaluation import Scores
-from ...core.evaluation.kinds import kinds_in, remarks
 from ...core.evaluation.review import THRESHOLDS, Review
 from ...core.storage.checkpoint import Checkpoint
+from ...core.structures.kinds import kinds_in, remarks
 from .charts import Chart, Series, chart
 from .pictures import Thumbnail, worst_pictures
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.evaluation import Scores
-from ...core.evaluation.kinds import KINDS, leading_ap
 from ...core.storage.checkpoint import LAST
+from ...core.structures.kinds import KINDS, leading_ap
 from ..run_folder import METRICS, SETTINGS, Row, flatten, read_rows, read_speeds
 from .charts import Chart, Series, chart
 

@@ -10,7 +10,6 @@ from ...core.data.inputs import data_inputs, run_inputs
 from ...core.data.reading.datasets import Collection, DataPaths
 from ...core.errors import InputError
 from ...core.evaluation import Scores
-from ...core.evaluation.kinds import kinds_in
 from ...core.evaluation.review import LEAST_BOXES
 from ...core.inference.engines import training_device
 from ...core.names import distinct_names
@@ -18,6 +17,7 @@ from ...core.outputs import kinds
 from ...core.outputs.rule import Output, check_outputs
 from ...core.predictor import Predictor
 from ...core.storage.checkpoint import BEST, Checkpoint, open_checkpoint
+from ...core.structures.kinds import kinds_in
 from ..run_folder import REPORT
 from ..scoring import read_run_data, score_split, score_test_split
 from . import charts, findings, history, spectrum

@@ -7,10 +7,10 @@ from ....core.backend.devices import device_names
 from ....core.data.reading.locating import FIRST_EDITION
 from ....core.errors import InputError
 from ....core.evaluation import Evaluator, Scores
-from ....core.evaluation.kinds import kinds_in
 from ....core.inference.engines import GraphNetwork
 from ....core.predictor import Predictor
 from ....core.storage.checkpoint import BEST, open_checkpoint
+from ....core.structures.kinds import kinds_in
 from ....utils.callback.checkpoints import Checkpointer
 from ....utils.scoring import score_split
 from .results import Run, finish_run
