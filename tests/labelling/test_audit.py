@@ -215,3 +215,17 @@ def test_without_mxnet_the_checkpoint_judges_all_and_says_so(rexdet, trained, mo
 def test_a_data_set_is_audited_with_no_checkpoint(recipe, shapes, tiny_config):
     splits = {row["split"] for row in audit(data=shapes, config=recipe or tiny_config)}
     assert "train" in splits
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("owl_weights")
+def test_all_folds_of_a_fit_score_on_one_scale(shapes, monkeypatch):
+    given = []
+
+    def fit_head(by_names, pairs, strength):
+        given.append(strength)
+        return by_names
+
+    monkeypatch.setattr("rexdet.core.owl.model.fit_head", fit_head)
+    audit(data=shapes, config="rexdet_owl")
+    assert given == [None, 0, 0, 0]

@@ -67,8 +67,10 @@ def _detect_by_fits(
     owl, prompts = Owl.open(), prompts_of(config.classes, data.classes)
     most = detections_to_score(data.records, config.tile)
     detections: dict[Record, Instances] = {}
+    strength = None  # the first fold's, as all are judged by the same thresholds
     for fold, rest in zip(folds, training_sets(data, folds), strict=True):
-        head = owl.fit(rest, data.classes, prompts, tile=config.tile)
+        head = owl.fit(rest, data.classes, prompts, tile=config.tile, strength=strength)
+        strength = head.strength
         found = detect_in_each(
             fold, owl_detector(owl, head, config.tile, most), "Held-out pictures"
         )
