@@ -18,7 +18,6 @@ from .....core.data import Dataset, Record
 from .....core.data.reading.datasets import data_paths
 from .....core.data.reading.formats.json_files.coco_writing import write_splits
 from .....core.errors import InputError, some_of
-from .....core.evaluation.kinds import leading_scores
 from .....core.evaluation.review import Review
 from .....core.files import absence, write_json, write_output
 from .....core.labelling.committee import Calibration, least_shares, rank_committees
@@ -28,6 +27,7 @@ from .....core.owl import Owl
 from .....core.owl.prompts import parse_classes, prompts_of
 from .....core.storage.checkpoint import BEST
 from .....core.structures.instances import Instances
+from .....core.structures.kinds import leading_scores
 from .....utils.looking import in_classes, look_at
 from .....utils.report.page import write_report
 from .....utils.run_folder import PREDICTIONS
