@@ -59,7 +59,7 @@ class LoosePoints(NamedTuple):
 
 
 class Shape(NamedTuple):
-    corners: Sequence[float]  # x1 y1 x2 y2
+    box: Sequence[float]  # x1 y1 x2 y2
     outline: Any = None  # as `Segmentations` stores them
     turned: Sequence[float] | None = None  # the corners of a rotated box: x y x y ...
 
@@ -155,9 +155,9 @@ class Labels:
         self, picture: int, name: str, shape: Shape, place: int, kind: int = PLAIN
     ) -> None:
         if shape.outline is None:
-            self.add_box(picture, name, shape.corners, place, kind)
+            self.add_box(picture, name, shape.box, place, kind)
         else:
-            self.add_box(picture, name, shape.corners, place, kind, outline=len(self.outlines))
+            self.add_box(picture, name, shape.box, place, kind, outline=len(self.outlines))
             self.outlines.append(shape.outline)
         if shape.turned:
             self.set_detail(self.last_row, turned=shape.turned)

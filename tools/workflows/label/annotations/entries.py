@@ -47,7 +47,7 @@ def read(
     shapes = [
         Shape(
             label=class_name(parts[0]["label"]),
-            box=tuple(geometry.corners),
+            box=tuple(geometry.box),
             score=parts[0]["score"] if scored else None,
             outline_by_model=_flags(parts[-1]).get(labelme.MODEL_MASK) is True,
             corners=_corners_of(parts),
@@ -155,7 +155,7 @@ def _point_entry(point: Keypoint) -> Document:
 
 
 def _box_of(entries: list[Document]) -> np.ndarray:
-    boxes = np.array([part.corners for entry in entries if (part := labelme.shape_of(entry))])
+    boxes = np.array([part.box for entry in entries if (part := labelme.shape_of(entry))])
     return np.concatenate([boxes[:, :2].min(0), boxes[:, 2:].max(0)])
 
 

@@ -117,7 +117,7 @@ def _add_annotations(
             if categories[row] < 0:
                 raise ValueError(f"no category has the id {one.category_id!r}")
             shape, points = shape_of(one, labels.pictures[owners[row]]), None
-            corners[row], kinds[row] = shape.corners, _kind(one, labels)
+            corners[row], kinds[row] = shape.box, _kind(one, labels)
             areas[row] = number(one.area or 0)
             with labels.reading_points(file, f"the keypoints of annotation {row + 1}"):
                 points = _points(one, point_names[keys[categories[row]]])

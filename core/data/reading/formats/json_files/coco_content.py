@@ -199,7 +199,7 @@ def _corners_of_outline(outline: Any, picture: Picture) -> Any:
     if not outline:
         raise ValueError("it has neither a bbox nor a polygon")
     if isinstance(outline, list):
-        return polygon(*outline).corners
+        return polygon(*outline).box
     bounds, size = bounds_of(outline), outline["size"][::-1]
     if not picture.size or not all(size):
         return bounds

@@ -228,4 +228,4 @@ def _shape(region: _Object, size: tuple[float, float] | None) -> Shape | None:
         corners = in_pixels(from_corner(x, y, a, b))
         turned = rectangle(corners, degrees, (corners[0], corners[1]))
     outline = [in_shares(part) for part in turned.outline or []]
-    return Shape(in_shares(turned.corners), outline, turned.turned and in_shares(turned.turned))
+    return Shape(in_shares(turned.box), outline, turned.turned and in_shares(turned.turned))

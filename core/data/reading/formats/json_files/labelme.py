@@ -118,7 +118,7 @@ def extended(earlier: Shape | None, part: Shape, written: _Object) -> Shape:
     shape = polygon(*earlier.outline, *part.outline) if earlier else part
     if OWN_BOX not in written:
         return shape
-    return shape._replace(corners=polygon(numbers(written[OWN_BOX])).corners)
+    return shape._replace(box=polygon(numbers(written[OWN_BOX])).box)
 
 
 def shape_of(one: _Object) -> Shape | None:
@@ -130,12 +130,12 @@ def shape_of(one: _Object) -> Shape | None:
     if kind in ("oriented_rectangle", "rotation"):  # the second is X-AnyLabeling's
         return rotated_box(points)
     if kind == "rectangle":  # by any two opposite corners
-        return Shape(polygon(points).corners)
+        return Shape(polygon(points).box)
     if kind == "circle":  # by its centre and a point on it
         radius = math.dist(points[:2], points[2:])
         return ellipse(points[0], points[1], radius, radius)
     if kind == "mask":  # by its first and last pixel
-        x1, y1, x2, y2 = polygon(points).corners
+        x1, y1, x2, y2 = polygon(points).box
         return painted([x1, y1, x2 + 1, y2 + 1], partial(_mask, base64.b64decode(one["mask"])))
     return None
 

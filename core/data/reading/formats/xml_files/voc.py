@@ -105,7 +105,7 @@ def _read_object(element: Any, mask: Any, picture: int, file: Path, labels: Labe
         labels.problems.warn("no-box", file, message, element.line)
         return
     if mask and shape.outline is None:
-        shape = shape._replace(outline=partial(mask, shape.corners))
+        shape = shape._replace(outline=partial(mask, shape.box))
     kind = labels.kind_from(attributes)
     if truth(_own_text(element, "difficult")):
         kind = max(kind, DIFFICULT)
