@@ -146,6 +146,24 @@ def test_each_class_gives_only_its_own_keypoints(posed):
     np.testing.assert_equal(found.keypoints.any(2), expected)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("translate", [False, True])
+def test_a_crowd_gets_corners_masks_and_keypoints_beyond_the_graphs_own_rows(translate):
+    options = {"candidates": 30, "max_masks": 10, "voting": True, "masks": True, "rotated": True}
+    detector = RexDet(Tiny(4, 8), 1, channels=8, head_depth=1, **options)
+    detector.add_keypoints([Skeleton.of("ab")])
+    initialise(detector)
+    weights = {name: one.data() for name, one in named_parameters(detector).items()}
+    network = GraphNetwork(
+        graph=trace(detector), weights=weights, preprocessing=Preprocessing(96), translate=translate
+    )
+    found = Predictor(network)(np.random.default_rng(0).integers(256, size=(96, 96, 3), dtype="u1"))
+    assert len(found.masks) > 100
+    # An untrained detector guesses that every point is at its box's centre.
+    misses = found.keypoints[..., :2] - found.corners.mean(1, keepdims=True)
+    assert np.median(abs(misses[100:])) < 3
+
+
 def test_a_hidden_point_is_learnt_and_the_place_of_an_unlabelled_one_is_not(posed):
     def losses(x, visibility):
         points = nd.array([[[[20, 20, 2], [x, 30, visibility], [0, 0, 0]]]])
