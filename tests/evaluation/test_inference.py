@@ -41,7 +41,7 @@ class Oracle(Network, Engine):
             masks.append(cv2.resize(inside, (64, 64), interpolation=cv2.INTER_AREA))
         scores = 0.5 + np.arange(len(boxes)) / 100
         rows = {"boxes": np.reshape(boxes, (-1, 4)), "labels": 0 * scores, "scores": scores}
-        return rows | {"masks": masks}
+        return rows | {"masks": np.array(masks)}
 
 
 def oracle(**options):

@@ -93,7 +93,8 @@ def metric(port, name, **labels):
 def test_callers_side_by_side_get_the_rows_of_predict(port, query, options):
     def rows_of(path):
         answer = call(port, f"/predict?{query}", path.read_bytes()).json()
-        assert Prediction(**answer).model_dump(mode="json") == answer  # as OpenAPI promises
+        promised = Prediction(**answer).model_dump(mode="json", exclude_unset=True)  # by OpenAPI
+        assert promised == answer
         assert (answer["width"], answer["height"]) == Image.open(path).size
         return [{"image": str(path), **row} for row in answer["detections"]]
 
