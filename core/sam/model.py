@@ -32,6 +32,7 @@ _CELL = 4  # logits along a cell's side
 _MARGIN = 2  # cells around a box in which a mask's stability is judged too
 # The usual mask is stable if this share of it stays when its threshold goes from -DOUBT to DOUBT.
 _STABLE, _DOUBT = 0.98, 0.05
+_CLICK_REACH = 0.1  # of a box's side: how far a click that SAM passes over changes the mask
 _STRIP = 256  # rows of a mask that are held as floats at a time
 
 
@@ -125,12 +126,19 @@ class Decoder:
         logits, quality = self._session.run(None, encoding.features | prompt)
         logits = logits.reshape(*cells.shape, 2, 2, 2, 2, MASKS).transpose(6, 0, 2, 4, 1, 3, 5)
         logits = _chosen(logits.reshape(MASKS, _CELL * len(cells), -1), quality[0])
+
+        def in_logits(places: Any) -> np.ndarray:
+            return ((np.reshape(places, (-1, 2)) - corner) / sides * grid - first) * _CELL
+
+        reach = max(1, _CLICK_REACH * np.sqrt(np.ptp(in_logits(box), axis=0).prod()))
+        for click in clicks:
+            logits = _obeying(logits, in_logits(click[:2])[0], click.adds, reach)
         start = np.floor(box[:2] + 0.5).astype(int).clip(corner, corner + sides - 1)
         stop = np.floor(box[2:] + 0.5).astype(int).clip(start + 1, corner + sides)
 
         def pixels_of(span: np.ndarray) -> np.ndarray:
             """Return the mask between two corners in the picture, at the size of the box."""
-            return _sampled(logits, ((span - corner) / sides * grid - first) * _CELL, stop - start)
+            return _sampled(logits, in_logits(span), stop - start)
 
         pixels = pixels_of(np.array([start, stop]))
         if tight and pixels.any():
@@ -152,6 +160,20 @@ def _chosen(logits: np.ndarray, quality: np.ndarray) -> np.ndarray:
     """Return the usual mask, or where its edge is in doubt the best of the others."""
     is_stable = (logits[0] > _DOUBT).sum() >= _STABLE * (logits[0] > -_DOUBT).sum()
     return logits[0 if is_stable else 1 + quality[1:].argmax()]
+
+
+def _obeying(logits: np.ndarray, place: np.ndarray, adds: bool, reach: float) -> np.ndarray:
+    """Return logits that agree with a click. Given a box too, SAM passes over about half of them.
+
+    A bump is added around the click, so the new edge still follows what SAM has seen there.
+    """
+    sign = 1 if adds else -1
+    lack = -sign * _rows_at(_rows_at(logits, place[1:]).T, place[:1]).item()
+    if lack < 0:
+        return logits
+    ys, xs = np.indices(logits.shape) + 0.5
+    bump = np.exp(-((xs - place[0]) ** 2 + (ys - place[1]) ** 2) / (2 * reach**2))
+    return logits + sign * (2 * lack + 1) * bump
 
 
 def _rows_at(values: np.ndarray, places: np.ndarray) -> np.ndarray:

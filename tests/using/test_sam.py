@@ -14,8 +14,9 @@ from sams import sam_weights, scene  # noqa: F401
 
 @pytest.mark.usefixtures("sam_weights")
 @pytest.mark.parametrize("corner", [(0, 0), (300, 41)])
-def test_masks_are_those_of_transformers_wherever_the_crop_lies(corner):
+def test_masks_are_those_of_transformers_wherever_the_crop_lies(corner, monkeypatch):
     """The reference is what benchmarks/peers/sam2.py gives for `tiny_sam` and `scene`."""
+    monkeypatch.setattr(model, "_obeying", lambda logits, *_: logits)  # which is not SAM's
     theirs = np.load(Path(__file__).with_name("sam_masks.npz"))["masks"]
     picture, boxes, clicks = scene().values()
     sam, large = Sam(), np.pad(picture, [(corner[1], 9), (corner[0], 9), (0, 0)])
@@ -44,6 +45,19 @@ def test_in_a_tight_box_the_mask_is_stretched_to_the_sides(monkeypatch):
     assert not plain[:64].any()
     assert tight.mean() > 1 / 2
     assert all(side.any() for side in (tight[0], tight[-1], tight[:, 0], tight[:, -1]))
+
+
+@pytest.mark.usefixtures("sam_weights")
+@pytest.mark.parametrize("adds", [True, False])
+def test_a_click_that_sam_passes_over_changes_the_mask_around_it(adds, monkeypatch):
+    monkeypatch.setattr(model, "_chosen", lambda logits, _: 0 * logits[0] + (-9 if adds else 9))
+    sam, box = Sam(), np.array([140, 100, 540, 400])
+    encoding = sam.encode(np.zeros((512, 700, 3), np.uint8), Crop(100, 0, 600, 512))
+    x, y, pixels = sam.decoder.mask(encoding, box, [Click(440, 180, adds)])
+    ys, xs = np.nonzero(pixels == adds)
+    assert (xs.mean() + x, ys.mean() + y) == pytest.approx((440, 180), abs=2)
+    assert 0.01 < (pixels == adds).mean() < 0.1
+    assert (sam.decoder.mask(encoding, box, [Click(440, 180, not adds)]).pixels != adds).all()
 
 
 @st.composite
