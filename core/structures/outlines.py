@@ -76,6 +76,15 @@ def is_box_or_ellipse(outline: Any) -> bool:
     return bool(max(abs(others[0]), np.ptp(diagonals) / 4) <= 0.02 * size)
 
 
+def is_outline_of_box(outline: Any, box: np.ndarray) -> bool:
+    """Return whether an outline has the four corners of a box and no other point, to a pixel."""
+    if not isinstance(outline, list) or len(outline) != 1:
+        return False
+    corners = box[[[0, 1], [2, 1], [2, 3], [0, 3]]]
+    is_near = (abs(np.reshape(outline[0], (-1, 1, 2)) - corners) <= 1).all(2)
+    return bool(is_near.any(0).all() and is_near.any(1).all())
+
+
 def typical_width(outline: Any, width: int, height: int) -> float:
     """Return twice an outline's area over its perimeter: the width of a line, a disc's radius."""
     pixels = np.pad(patch_of(outline, width, height).pixels, 1)

@@ -77,6 +77,28 @@ def test_only_bare_boxes_get_masks_and_the_mark_survives_converting(rexdet, data
                 )
 
 
+BOX_AS_POLYGON = {"bbox": [30, 20, 60, 40], "segmentation": [[30, 20, 30, 60, 90, 60, 90, 20]]}
+TURNED = {"bbox": [0, 0, 40, 40], "corners": [20, 0, 40, 20, 20, 40, 0, 20]}
+
+
+@pytest.mark.usefixtures("sam_weights")
+@pytest.mark.parametrize(
+    ("objects", "marks"),
+    [
+        ([BOX_AS_POLYGON, OBJECTS[1]], [True, True]),
+        ([BOX_AS_POLYGON, *OBJECTS[:2]], [False, False, True]),
+        ([TURNED, OBJECTS[1]], [False, True]),
+    ],
+)
+def test_polygons_that_all_repeat_their_boxes_are_boxes_and_a_turned_box_is_none(
+    objects, marks, tmp_path
+):
+    picture = np.random.default_rng(0).integers(0, 256, (8, 12, 3), np.uint8)
+    data = write_data(tmp_path / "data", [picture.repeat(8, 0).repeat(8, 1)], objects)
+    [record] = load_dataset(outline(data, tmp_path / "masks.json"), "val").records
+    assert record.model_masks.tolist() == marks
+
+
 def test_a_data_set_with_no_splits_keeps_its_hold_out(tmp_path, sam_weights):  # noqa: F811
     pictures = np.random.default_rng(0).integers(0, 256, (12, 8, 12, 3), np.uint8)
     data = write_data(tmp_path / "data", pictures.repeat(8, 1).repeat(8, 2), OBJECTS[1:2])

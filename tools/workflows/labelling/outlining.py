@@ -26,7 +26,8 @@ from ....core.outputs.receipts import keep_receipt
 from ....core.outputs.rule import Output, check_outputs
 from ....core.sam import Sam, plan_crops
 from ....core.storage.hub import file_sha256
-from ....core.structures.outlines import area_of, rle_of
+from ....core.structures.outlines import area_of, is_outline_of_box, rle_of
+from ....core.structures.rotated import are_turned
 from ....utils.display.bar import Bar
 from ..calling import PathLike, as_path, workflow
 
@@ -79,7 +80,8 @@ def outline(
 
 def _outline_all(records: list[Record], request: str, tight: bool) -> dict[Record, Record]:
     """Return the outlined copy of each record that has objects with only a box."""
-    bare = {record: rows for record in records if len(rows := _bare_rows(record))}
+    are_boxes = all(map(_only_repeats_boxes, records))
+    bare = {record: rows for record in records if len(rows := _bare_rows(record, are_boxes))}
     if not bare:
         logger.warning("no object has only a box, so there is nothing to outline")
         return {}
@@ -102,9 +104,19 @@ def _outline_all(records: list[Record], request: str, tight: bool) -> dict[Recor
     return outlined
 
 
-def _bare_rows(record: Record) -> np.ndarray:
-    """Return the rows of the objects that have only a box. A crowd is not one object."""
-    return np.flatnonzero(~record.crowd & ~np.array(list(map(bool, record.outlines())), bool))
+def _only_repeats_boxes(record: Record) -> bool:
+    """Return whether each outline is its box's four corners, as some tools export a plain box."""
+    pairs = zip(record.outlines(), record.boxes, record.crowd, strict=True)
+    return all(is_outline_of_box(one, box) for one, box, crowd in pairs if one and not crowd)
+
+
+def _bare_rows(record: Record, outlines_are_boxes: bool) -> np.ndarray:
+    """Return the rows of the objects that have only an upright box. A crowd is not one object."""
+    is_outlined = np.array(
+        [bool(one) and not outlines_are_boxes for one in record.outlines()], bool
+    )
+    is_turned = record.corners is not None and are_turned(record.corners)
+    return np.flatnonzero(~(record.crowd | is_outlined | is_turned))
 
 
 def _with_masks(record: Record, masks: dict[int, Any]) -> Record:
