@@ -53,14 +53,23 @@ BRANCHES = {  # by the model's setting
 }
 
 
+def is_called_for(name: str, dataset: Dataset) -> bool:
+    """Return whether enough objects have that branch's labels for `auto` to turn it on."""
+    labels = BRANCHES[name]
+    return labels.suffice(_deciding(dataset)) if labels.suffice else _share(labels, dataset) > 0.5
+
+
+def _share(labels: Labels, dataset: Dataset) -> float:
+    return float(np.mean([labels.has(*one) for one in some_objects(dataset)] or 0))
+
+
 def choose_branches(model: ModelSettings, dataset: Dataset) -> None:
-    """Turn on each `auto` branch for which most objects have labels, and turn off the others."""
-    chosen, deciding = [], _deciding(dataset)
+    """Turn on each `auto` branch that the labels call for, turn off the others, and say so."""
+    chosen = [name for name in model.switches("auto") if is_called_for(name, dataset)]
     for name in model.switches("auto"):
         labels = BRANCHES[name]
-        share = np.mean([labels.has(*one) for one in some_objects(dataset)] or 0)
-        if labels.suffice(deciding) if labels.suffice else share > 0.5:
-            chosen.append(name)
+        share = _share(labels, dataset)
+        if name in chosen:
             message = "%s objects have %s, which are learnt too, unless model.%s=false"
             logger.info(message, "Most" if share > 0.5 else "Many", labels.name, name)
         elif share:

@@ -13,6 +13,7 @@ from typing import Any
 
 from ....config import Config
 from ....config.settings.adapting import eval_every, views_in_use
+from ....config.settings.branches import is_called_for
 from ....config.settings.build import fit_arguments, read_training_data, reading_options
 from ....config.settings.plan import Plan, draft_plan
 from ....core.backend.devices import usable_gpus
@@ -38,7 +39,7 @@ _WRAP_UP = 2.0  # seconds for the last checkpoints, the drawings and the report
 _UNSEEN_COSTS = 1.05  # checkpoints, logs and cold caches, which the trial is spared
 _MOST_UPDATES = 10**8
 # The seconds that one core with AVX2 takes for each pixel of the default recipe.
-_FEATURE_PACE, _UPDATE_PACE = 3e-6, 0.7e-6
+_FEATURE_PACE, _UPDATE_PACE, _MASK_PACE = 3e-6, 0.7e-6, 0.5e-6
 _FEWEST_UPDATES_THAT_PAY = 500  # with fewer, the default recipe loses to the quickest one
 
 
@@ -78,7 +79,9 @@ def features_pay(config: Config, quick: Config) -> bool:
     if "cpu" not in config.devices.lower() and usable_gpus():
         return True
     data = read_training_data(config, replace(reading_options(config), verify=False))
-    threads = thread_count()
+    config, threads = config.duplicate(), thread_count()
+    # Of the branches only masks cost much. They are settled here, as the run itself announces them.
+    config.model.settle(["masks"] if is_called_for("masks", data.split("train")) else [])
     hurried = draft_plan(config, data, threads=threads).config
     if hurried.image_size < min(quick.image_size, config.image_size):
         return False
@@ -90,7 +93,8 @@ def features_pay(config: Config, quick: Config) -> bool:
 
     features = _FEATURE_PACE * sum(pixels("train") + pixels("val"))
     crop = statistics.mean(pixels("train", hurried.canvas_size))
-    update = _UPDATE_PACE * config.batch_size * crop
+    pace = _UPDATE_PACE + (_MASK_PACE if hurried.model.gives_masks else 0)
+    update = pace * config.batch_size * crop
     return features + _FEWEST_UPDATES_THAT_PAY * update <= 60 * (config.minutes or 0) * threads
 
 
