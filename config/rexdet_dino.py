@@ -10,7 +10,6 @@ config = Config(
     image_size=512,
     object_size=72,
     canvas_size=320,
-    canvas_holds=0.9,
     batch_size=8,
     epochs=30,
     min_updates=800,
@@ -19,4 +18,5 @@ config = Config(
     schedule={"name": "rexWarmup", "rex_alpha": 0.5, "rex_beta": 0.5},
     augment={"views": 2, "warp": True, "mosaic": 0.5, "mosaic_until": 0.85},
 )
+config.canvas_holds, config.canvas_room = 0.9, 1.4
 config.augment.dropout, config.augment.focus = 0.15, 0.5

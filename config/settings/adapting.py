@@ -49,14 +49,17 @@ def _size_for_outlines(dataset: Dataset, tile: int | None) -> float:
 def canvas_for_objects(config: Config, dataset: Dataset) -> int | None:
     """Return a `canvas_size` that holds most objects, with the classes counting alike as in AP.
 
-    A detector cannot learn an object that no crop shows whole.
+    A detector cannot learn an object that no crop shows whole. The typical one also needs room to
+    be moved and zoomed in, or most crops would cut it, and teach boxes that are too small.
     """
-    if not (config.canvas_size and config.canvas_holds):
+    if not (config.canvas_size and (config.canvas_holds or config.canvas_room)):
         return config.canvas_size
     sides, labels = _box_sides(dataset, config.tile)
-    order = np.argsort(lengths := sides.max(1).clip(max=1) * config.image_size)
+    order = np.argsort(lengths := sides.max(1).clip(max=1))
     held = np.cumsum(1 / np.bincount(labels)[labels[order]])
-    needed = lengths[order[np.searchsorted(held, config.canvas_holds * held[-1])]]
+    holding = lengths[order[np.searchsorted(held, config.canvas_holds * held[-1])]]
+    roomy = min(config.canvas_room * np.median(lengths), 1)
+    needed = max(holding if config.canvas_holds else 0, roomy) * config.image_size
     return max(config.canvas_size, math.ceil(needed / STRIDE) * STRIDE)
 
 

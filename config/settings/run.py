@@ -120,6 +120,7 @@ class Config(Section):
     object_size: PositiveInt | None = None  # lowers image_size while the median box is larger
     canvas_size: int | None = Field(None, ge=32, le=8192)  # None: whole pictures
     canvas_holds: Share = 0.0  # raises canvas_size until this share of the boxes fit into it
+    canvas_room: float = Field(0.0, ge=0, le=10)  # and until it is this many times the median box
     tile: int | None = Field(None, ge=32, le=16384)  # in pixels of the original picture
     max_detections: Annotated[int, Field(gt=0, le=sys.maxsize)] = 100
 
@@ -159,7 +160,7 @@ class Config(Section):
         "epochs": ("min_updates", "updates", "minutes"),
         "updates": ("minutes",),
         "image_size": ("object_size",),
-        "canvas_size": ("canvas_holds",),
+        "canvas_size": ("canvas_holds", "canvas_room"),
     }
 
     def as_stored(self) -> dict[str, Any]:

@@ -12,6 +12,7 @@ _BEFORE_THEY_EXISTED = {
     "object_size": None,
     "canvas_size": None,
     "canvas_holds": 0.0,
+    "canvas_room": 0.0,
     "tile": None,
     "min_updates": 0,
     "updates": None,

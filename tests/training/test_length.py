@@ -71,6 +71,17 @@ def test_one_class_of_large_objects_raises_the_crops_unless_they_are_given(
 
 
 @pytest.mark.parametrize(
+    ("share", "given", "expected"),
+    [(0.4, [], 320), (0.6, [], 448), (0.9, [], 512), (0.6, ["canvas_size=256"], 256)],
+)
+def test_crops_leave_room_around_the_typical_object(share, given, expected, shapes):
+    dataset, config = load_dataset(shapes), load_config("rexdet_dino", given)
+    for record in dataset.records:
+        record.boxes[:] = [0, 0, share * max(record.width, record.height), 5]
+    assert canvas_for_objects(config, dataset) == expected
+
+
+@pytest.mark.parametrize(
     ("given", "expected"),
     [
         ("minutes=60", 512),

@@ -47,7 +47,7 @@ _FREE = {
     "callbacks",
 }
 # These decide other settings, which are compared in their place.
-_RULES = {"object_size", "canvas_holds", "min_updates"}
+_RULES = {"object_size", "canvas_holds", "canvas_room", "min_updates"}
 # What a resume takes from the stored run although it is free.
 _REMEMBERED = {"data", "images", "unlabelled", "size_clash", "init", "teacher"}
 _PURPOSES = {"train": "train on", "val": "validate on"}
