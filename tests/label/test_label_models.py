@@ -93,6 +93,34 @@ def test_trials_and_scores_go_on_for_somebody_who_is_quicker_than_the_refit(tmp_
     assert {"advance", "standing"} <= set(calls[refits[1] : refits[10]])
 
 
+@pytest.mark.parametrize(("seconds_a_picture", "learned"), [(0, 6), (1.5, 3)])
+def test_a_later_start_learns_from_the_finished_pictures_before_it_proposes(
+    tmp_path, monkeypatch, seconds_a_picture, learned
+):
+    write_photos(photos := tmp_path / "photos", 7)
+    calls, trials = [], Mock(advance=lambda finished: None)
+
+    def call(method, *arguments):
+        calls.append((method, *arguments))
+        return "a model" if method == "refit" else None
+
+    def clock():
+        return seconds_a_picture * sum(method == "study" for method, *_ in calls)
+
+    monkeypatch.setattr(assistant, "Remote", lambda kind: Mock(call=call))
+    monkeypatch.setattr(assistant, "time", Mock(monotonic=clock))
+    with open_store(tmp_path / "out", photos, sorted(photos.iterdir())) as store:
+        store.add_classes(PROMPTS)
+        *finished, last = store.entries.values()
+        for entry in finished:
+            store.save(entry, Annotation(finished=True), "")
+        with closing(assistant.Assistant(store, None, trials)) as helper:
+            helper.want([last])
+            wait_until(lambda: helper.proposals(last) is not None)
+    first_fit = next(arguments[0] for method, *arguments in calls if method == "refit")
+    assert [record.image for record in first_fit] == [one.image for one in finished[-learned:]]
+
+
 @pytest.mark.parametrize(("recipe", "is_lowered"), [(None, True), ("demo", False)])
 def test_a_trial_is_never_longer_than_its_recipe(tmp_path, monkeypatch, recipe, is_lowered):
     write_photos(photos := tmp_path / "photos", 1)

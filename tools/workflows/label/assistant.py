@@ -1,6 +1,7 @@
 """Decides what the models do next, in a thread, and holds their latest results for the page."""
 
 import threading
+import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from .runs import Trials
 from .store import Entry, Store
 
 MOST_LEARNED = 200  # pictures that OWL-ViT is refitted to: the latest
+_FIRST_LEARNED, _FIRST_STUDY = 40, 4.0  # the most pictures, and seconds, before any proposal
 _MOST_UNSCORED = 5  # refits, after which the score comes before the next one
 _PAUSE = 1.0  # seconds between looks at a trial
 
@@ -102,7 +104,7 @@ class Assistant:
         if self._has_owl is None and not self._has_checkpoint:
             return self._open_owl()
         if not self._edition and (self._has_owl or self._has_checkpoint):
-            return self._refit([], prompts)
+            return self._catch_up(finished, prompts)
         if self._propose(older_than=1):
             return True
         if self._has_owl is None and finished:
@@ -165,11 +167,23 @@ class Assistant:
             return False
         if not (new := [entry for entry in finished if entry.id not in self._studied]):
             return self._refit(finished, prompts)
-        self._studied[new[0].id] = False
-        for record in self._records(new[:1], prompts):
-            self._call(f"Learning from pictures, {len(new)} to go", "study", record)
-            self._studied[new[0].id] = "study" not in self._troubles
+        self._study(new[0], prompts, f"Learning from pictures, {len(new)} to go")
         return True
+
+    def _catch_up(self, finished: list[Entry], prompts: dict[str, str]) -> bool:
+        """Fit the first model on the latest pictures, whose features an earlier start has kept."""
+        end, studied = time.monotonic() + _FIRST_STUDY, []
+        for entry in finished[::-1][:_FIRST_LEARNED] if self._has_owl else []:
+            if time.monotonic() < end:
+                self._study(entry, prompts, "Learning from pictures")
+                studied.append(entry)
+        return self._refit(studied[::-1], prompts)
+
+    def _study(self, entry: Entry, prompts: dict[str, str], activity: str) -> None:
+        self._studied[entry.id] = False
+        for record in self._records([entry], prompts):
+            self._call(activity, "study", record)
+            self._studied[entry.id] = "study" not in self._troubles
 
     def _refit(self, finished: list[Entry], prompts: dict[str, str]) -> bool:
         self._lesson = [entry.stamp for entry in finished], prompts
