@@ -235,6 +235,7 @@ def test_a_stopped_training_gives_what_it_has_and_a_failed_one_says_why(tmp_path
         training = client.until(lambda state: not state["training"]["running"])["training"]
         assert training["phase"] == "Failed"
         assert "epoks" in training["failure"]
+        assert (Path(training["earlier"]).name, training["onnx"]) == ("photos-1", True)
 
 
 @pytest.mark.slow

@@ -75,11 +75,12 @@ class Training:
             if not any(entry.counts for entry in self._store.finished()):
                 raise InputError("no finished picture has a box to learn from")
             words = self._words(run := self._free_folder(), minutes)
+            earlier = self._store.notes.run
             self._store.remember(run=os.path.abspath(run))
             self._is_stopping = False
             self._progress = {"command": _line(words), "phase": "Starting"}
             self._command = Command(words, self._note)
-            self._thread = threading.Thread(target=self._finish, args=(self._command, run))
+            self._thread = threading.Thread(target=self._finish, args=(self._command, run, earlier))
             self._thread.start()
 
     def stop(self) -> None:
@@ -115,12 +116,16 @@ class Training:
         elif line.startswith("Best validation"):
             self._progress = self._progress | {"score": line.partition(", in ")[0]}
 
-    def _finish(self, training: Command, run: Path) -> None:
+    def _finish(self, training: Command, run: Path, earlier: str | None) -> None:
         failure, is_stopped = training.wait(), self._is_stopping
         kept = {key: self._progress[key] for key in ("command", "score") if key in self._progress}
         if is_stopped:
             failure = None
-        if not failure and any((run / name).exists() for name in (BEST, LAST)):
+        if not any((run / name).exists() for name in (BEST, LAST)):
+            with suppress(RexdetError):  # on a full disk
+                self._store.remember(run=earlier)
+                kept["earlier"] = earlier
+        elif not failure:
             self._progress = kept | {"phase": "Exporting"}
             self._command = Command(["export", "--checkpoint", run, "--onnx", run / ONNX])
             failure = self._command.wait()

@@ -49,7 +49,9 @@ function showTraining({ state: { training }, pictures }, minutes) {
   else bar.value = training.share;
   part("stop-training").hidden = !running;
   say("training-failure", training.failure);
-  say("training-score", training.score);
+  const earlier =
+    training.earlier && `The files below are from the earlier run, ${training.earlier}.`;
+  say("training-score", training.score ?? earlier);
   part("report").hidden = !training.report || running;
   part("onnx").hidden = !training.onnx;
   showCommand("run-command", training.command ?? training.run);

@@ -96,6 +96,7 @@
  * @property {number} [share]
  * @property {string} [left]
  * @property {string} [score]
+ * @property {string | null} [earlier] the run whose results are offered, as this one has none
  * @property {string | null} [failure]
  */
 
