@@ -217,9 +217,8 @@ class Predictor:
             boxes, labels, outputs["scores"], classes=self.classes, width=width, height=height
         )
         found = clip(found)
-        for (
-            name
-        ) in self._engine.geometry:  # unclipped: a point just outside is still the best guess
+        # These are not clipped: a point just outside is still the best guess.
+        for name in self._engine.geometry:
             setattr(found, name, outputs[name])
         found.skeletons = self.skeletons
         wanted = (found.scores.astype(float) >= least) & (box_sizes(found.boxes) > 0).all(1)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -66,5 +65,4 @@ def detect_in_each(
 def in_classes(found: _Objects, classes: list[str]) -> _Objects:
     """Number the detections by their names' places in `classes`, and drop those of others."""
     numbers = np.array([classes.index(n) if n in classes else -1 for n in found.classes], int)
-    found = replace(found, labels=numbers[found.labels], classes=classes)
-    return found[found.labels >= 0]
+    return found.renumbered(numbers, classes)

@@ -19,7 +19,6 @@ from ..core.evaluation.coco import detections_to_score
 from ..core.predictor import Predictor
 from ..core.storage.checkpoint import Checkpoint
 from ..core.storage.provenance import Provenance
-from ..core.structures.keypoints import Skeleton
 
 logger = logging.getLogger(__name__)
 
@@ -177,11 +176,4 @@ def _renumbered(dataset: Dataset, trained: list[str]) -> Dataset:
         logger.warning("the checkpoint was not trained on %s, which therefore score 0", names)
     classes = trained + unknown
     numbers = np.array([classes.index(n) if n in classes else -1 for n in dataset.classes])
-    own = dict(zip(dataset.classes, dataset.skeletons, strict=False))
-    skeletons = [own.get(name, Skeleton()) for name in classes] if own else []
-    records = [
-        replace(one, labels=numbers[one.labels], classes=classes, skeletons=skeletons)
-        for one in dataset.records
-    ]
-    # A class with no boxes may still have implied regions.
-    return Dataset(classes, [record[record.labels >= 0] for record in records])
+    return Dataset(classes, [record.renumbered(numbers, classes) for record in dataset.records])

@@ -17,9 +17,9 @@ import cv2
 import numpy as np
 
 from ..media.images import size_of
-from ..structures.boxes import box_centres, box_overlaps, box_sizes
+from ..structures.boxes import box_centres, box_sizes
 from ..structures.instances import Instances
-from ..structures.rotated import corner_overlaps, enclosing_boxes
+from ..structures.rotated import enclosing_boxes
 from ..structures.transform import Transform
 from .pipeline import in_order
 from .reach import NOTABLE_SCORE
@@ -116,23 +116,19 @@ def _matches(parts: list[Instances], windows: np.ndarray) -> Iterator[tuple[floa
         highs = np.minimum(windows[:later, 2:], window[2:])
         for earlier in np.flatnonzero((highs > lows).all(1)):
             region = np.concatenate([lows[earlier], highs[earlier]])
-            (rows, a), (columns, b) = (_within(parts[n], region) for n in (earlier, later))
-            if a.corners is None or b.corners is None:
-                iou = box_overlaps(a.boxes, b.boxes)[0]
-            else:  # the upright boxes of turned neighbours are much the same
-                iou = corner_overlaps(a.corners, b.corners, region)[0]
-            iou *= a.labels[:, None] == b.labels
+            (rows, a), (columns, b) = (_reaching(parts[n], region) for n in (earlier, later))
+            iou = a.overlaps(b, within=region)[0] * (a.labels[:, None] == b.labels)
             i, j = np.nonzero(iou >= _SAME)
             sureness = iou[i, j] * np.minimum(a.scores[i], b.scores[j])
             pairs = (sureness, rows[i] + firsts[earlier], columns[j] + firsts[later])
             yield from zip(*(column.tolist() for column in pairs), strict=True)
 
 
-def _within(found: Instances, region: np.ndarray) -> tuple[np.ndarray, Instances]:
-    """Return the rows of the objects that reach into a region, and those with their boxes cut."""
+def _reaching(found: Instances, region: np.ndarray) -> tuple[np.ndarray, Instances]:
+    """Return the rows of the objects that reach into a region, and those objects."""
     ends = found.boxes.reshape(-1, 2, 2).clip(region[:2], region[2:])
     rows = np.flatnonzero((ends[:, 1] > ends[:, 0]).all(1))
-    return rows, replace(found[rows], boxes=ends[rows].reshape(-1, 4))
+    return rows, found[rows]
 
 
 def _joined(

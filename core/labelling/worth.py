@@ -13,9 +13,8 @@ import numpy as np
 from ..data import Record
 from ..owl.encoding import sigmoid
 from ..owl.solving import minimise
-from ..structures.boxes import box_overlaps, box_sizes
+from ..structures.boxes import box_sizes
 from ..structures.instances import Instances
-from ..structures.rotated import corner_overlaps
 
 # A proposal is good at this IoU. It then saves drawing a box, which is the unit of work; deleting
 # one, or changing its class, is a key's work. One that overlaps less is adjusted for a box's work.
@@ -70,14 +69,14 @@ class Worth:
 def as_proposals(found: Instances) -> Instances:
     """Return the best detections in order, less each that has nearly the box of a better one."""
     found = found[np.argsort(-found.scores, kind="stable")[:_MOST_PROPOSALS]]
-    iou, _ = _overlaps(found)
+    iou, _ = found.overlaps(found)
     return found[~np.tril(iou >= GOOD_IOU, -1).any(1)]
 
 
 def work_saved(record: Record, found: Instances) -> np.ndarray:
     """Return the work that showing each detection saves. They come with the best first."""
     wanted = record[~record.ignore]
-    iou, _ = box_overlaps(found.boxes, wanted.boxes)
+    iou, _ = found.overlaps(wanted)
     saved = np.full(len(found), -KEY_WORK)
     for row in np.flatnonzero((iou >= ADJUSTABLE_IOU).any(1)):
         if (overlap := iou[row, column := iou[row].argmax()]) >= ADJUSTABLE_IOU:
@@ -87,19 +86,12 @@ def work_saved(record: Record, found: Instances) -> np.ndarray:
     return saved
 
 
-def _overlaps(found: Instances) -> tuple[np.ndarray, np.ndarray]:
-    """Return the detections' overlaps with each other, by their corners if they are rotated."""
-    if found.corners is None:
-        return box_overlaps(found.boxes, found.boxes)
-    return corner_overlaps(found.corners, found.corners)
-
-
 def _cues(found: Instances) -> np.ndarray:
     """Return (N, 6): the score, the picture's best, the size, and overlaps with better boxes."""
     scores = found.scores.astype(float).clip(1e-4, 1 - 1e-4)
     logits = np.log(scores / (1 - scores))
     shares = box_sizes(found.boxes).clip(1) / (found.width, found.height)
-    iou, inside = _overlaps(found)
+    iou, inside = found.overlaps(found)
     overlaps = [np.tril(one, -1).max(1, initial=0) for one in (iou, inside, inside.T)]
     best = np.maximum.accumulate(logits)
     return np.column_stack([logits, best, np.log(shares).sum(1), *overlaps])

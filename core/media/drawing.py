@@ -17,6 +17,7 @@ from ..structures.boxes import box_sizes
 from ..structures.instances import Instances
 from ..structures.keypoints import HIDDEN
 from ..structures.outlines import patch_of
+from ..structures.rotated import highest_corner
 from ..structures.transform import Transform
 from .images import PictureLike, as_pixels, fit_image, size_of
 
@@ -41,10 +42,12 @@ def draw_instances(image: PictureLike, instances: Instances, bgr: bool = False) 
     colours = [_colour(label) for label in instances.labels]
     _fill_masks(picture, instances)
     rows, width = range(len(instances))[::-1], max(1, round(2 * scale))
-    tops = {row: _draw_box(pen, instances, row, colours[row], width) for row in rows}
+    corners = instances.box_corners
+    for row in rows:
+        _draw_box(pen, corners[row], colours[row], width)
     captions = _legible_captions(instances)
     for row in rows:
-        _write_above(picture, tops[row], *captions[row], scale, colours[row])
+        _write_above(picture, highest_corner(corners[row]), *captions[row], scale, colours[row])
     for row in rows:
         _draw_keypoints(pen, instances, row, colours[row], width)
     return picture
@@ -112,15 +115,10 @@ def _write_above(
 
 
 def _draw_box(
-    pen: ImageDraw.ImageDraw, objects: Instances, row: int, colour: tuple[int, ...], width: int
-) -> list[float]:
-    """Draw an object's rotated or upright box, and return the corner for its caption."""
-    if objects.corners is None:
-        pen.rectangle(box := objects.boxes[row].tolist(), outline=colour, width=width)
-        return box[:2]
-    corners = objects.corners[row].tolist()
-    pen.line([tuple(corner) for corner in corners + corners[:2]], colour, width, joint="curve")
-    return min(corners, key=lambda corner: (round(corner[1]), corner[0]))
+    pen: ImageDraw.ImageDraw, corners: np.ndarray, colour: tuple[int, ...], width: int
+) -> None:
+    # It goes on along the first side, so that the first corner is joined like the others.
+    pen.line(corners[[0, 1, 2, 3, 0, 1]].ravel().tolist(), colour, width, joint="curve")
 
 
 def _draw_keypoints(

@@ -82,6 +82,11 @@ class Instances:
         return np.array(names, object)  # plain `str`s, which print and serialise as such
 
     @property
+    def box_corners(self) -> np.ndarray:
+        """The corners, (N, 4, 2), of the rotated boxes, or else of the upright ones."""
+        return corners_of(self.boxes) if self.corners is None else self.corners
+
+    @property
     def masks(self) -> np.ndarray | None:
         """The masks, (N, height, width) bool, decoded on each access. None without outlines."""
         if self.segmentations is None:
@@ -127,14 +132,30 @@ class Instances:
         ends, is_shown = np.array(links, int).reshape(-1, 2), points[:, 2] >= FOUND
         return points[is_shown], points[ends[is_shown[ends].all(1)], :2]
 
-    def overlaps(self, other: "Instances") -> tuple[np.ndarray, np.ndarray]:
+    def overlaps(
+        self, other: "Instances", within: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return two (N, M) arrays: each pair's IoU, and the share of this object in the other.
 
-        They are of the rotated boxes if both have those, and else of the upright ones.
+        They are of the rotated boxes if both have those, and else of the upright ones. With an
+        upright box `within`, only the parts inside that count.
         """
-        if self.corners is None or other.corners is None:
+        if self.corners is not None and other.corners is not None:
+            return corner_overlaps(self.corners, other.corners, within)
+        if within is None:
             return box_overlaps(self.boxes, other.boxes)
-        return corner_overlaps(self.corners, other.corners)
+        low, high = np.tile(within[:2], 2), np.tile(within[2:], 2)
+        return box_overlaps(self.boxes.clip(low, high), other.boxes.clip(low, high))
+
+    def renumbered(self: _Self, numbers: np.ndarray, classes: Sequence[str]) -> _Self:
+        """Return the objects in other `classes`, where `numbers` has each of our classes' places.
+
+        The objects of a class whose place is -1 are dropped. Each class keeps its keypoints.
+        """
+        own = dict(zip(numbers, self.skeletons, strict=False))
+        skeletons = [own.get(place, Skeleton()) for place in range(len(classes))] if own else ()
+        moved = replace(self, labels=numbers[self.labels], classes=classes, skeletons=skeletons)
+        return moved[moved.labels >= 0]
 
     def relabelled(self: _Self, labels: Sequence[int]) -> _Self:
         """Return the objects with other labels. One whose new class has other points has none."""
@@ -268,7 +289,7 @@ def _keypoint_values(objects: Instances, row: int) -> list[float]:
 _STAND_INS: dict[str, Callable[[Instances, Any], np.ndarray]] = {
     "segmentations": lambda objects, like: np.full(len(objects), None),
     "model_masks": lambda objects, like: np.zeros(len(objects), bool),
-    "corners": lambda objects, like: corners_of(objects.boxes),
+    "corners": lambda objects, like: objects.box_corners,
     "keypoints": lambda objects, like: np.zeros((len(objects), *like.shape[1:]), like.dtype),
 }
 # A column's name -> its key in a row of `to_rows`, and its value for the object of that number.

@@ -22,6 +22,11 @@ def enclosing_boxes(corners: np.ndarray) -> np.ndarray:
     return np.concatenate([corners.min(-2), corners.max(-2)], -1)
 
 
+def highest_corner(corners: np.ndarray) -> list[float]:
+    """Return the corner of one box at which its caption goes. Of level ones, it is the left."""
+    return min(corners.tolist(), key=lambda corner: (round(corner[1]), corner[0]))
+
+
 def corner_areas(corners: np.ndarray) -> np.ndarray:
     """Return each rotated box's area: (N,)."""
     return abs(_signed_areas(corners))

@@ -52,7 +52,7 @@ def test_the_page_shows_the_run_and_users_text_stays_text(browse, train, shapes,
         for table in ("#classes", "#confusion"):
             assert page.locator(f"{table} tbody th").all_inner_texts()[:2] == ["<b>x</b>", "=1+1"]
         assert "<b>x&amp;.png" in "".join(page.locator(".picture figcaption").all_inner_texts())
-        assert page.locator(".picture .missed rect").first.is_visible()
+        assert page.locator(".picture .missed polygon").first.is_visible()
         assert page.locator("#spectrum tr").count() > 5
         assert page.locator("#counts tbody th").all_inner_texts()[:2] == ["<b>x</b>", "=1+1"]
         charts = page.locator(".chart")

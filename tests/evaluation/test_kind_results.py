@@ -66,6 +66,12 @@ def test_an_object_that_is_voted_into_another_class_loses_its_points(tmp_path):
     assert changed.keypoints.any((1, 2)).tolist() == [True, False, False]
 
 
+def test_renumbered_classes_keep_their_points(tmp_path):
+    moved = only_record(coco(tmp_path)).renumbered(np.array([2, -1, 0]), ["stick", "dog", "cat"])
+    assert moved.names.tolist() == ["cat", "stick"]
+    assert [row["keypoints"] for row in moved.to_rows()] == [np.ravel(CAT).tolist(), [20, 12, 2]]
+
+
 def test_rows_and_supervision_have_corners_and_each_classs_points(tmp_path):
     objects = only_record(coco(tmp_path)).as_type(Instances)
     cat, ball, stick = json.loads(json.dumps(objects.to_rows()))

@@ -11,10 +11,11 @@ from ...core.evaluation.review import Matches, Review
 from ...core.media.images import fit_image, read_image, size_of
 from ...core.names import distinct_names
 from ...core.problems import DataError
-from ...core.structures.boxes import box_centres, reach_into, to_xywh
+from ...core.structures.boxes import box_centres, reach_into
 from ...core.structures.instances import Instances
+from ...core.structures.rotated import highest_corner
 from ...core.structures.transform import Transform
-from .templates import as_jpeg
+from .templates import as_jpeg, as_points
 
 logger = logging.getLogger(__name__)
 
@@ -26,12 +27,10 @@ _TOLERANCE = 0.6  # pixels of the thumbnail by which an outline may stray
 class Box(NamedTuple):
     kind: str  # right, missed or false
     text: str
-    x: float  # in pixels of the thumbnail
+    x: float  # of its highest corner, in pixels of the thumbnail
     y: float
-    width: float
-    height: float
     outline: str  # an SVG path; empty without a mask
-    corners: str  # an SVG polygon's points; empty for an upright box
+    corners: str  # an SVG polygon's points
     points: list[list[float]]  # the x and y of each keypoint
 
 
@@ -90,15 +89,13 @@ def _thumbnail(
     ]
 
     def box(kind: str, one: Instances) -> Box:
-        left, top, width, height = to_xywh(to_thumbnail.boxes(one.boxes[0].astype(float))).round(1)
         pieces = one.polygons()[0] if masks else []  # traced first, at the full resolution
         outline = "".join(_path(to_thumbnail.points(np.reshape(p, (-1, 2)))) for p in pieces)
         one = to_thumbnail(replace(one, segmentations=None))
-        corners = (
-            "" if one.corners is None else " ".join(f"{x:.1f},{y:.1f}" for x, y in one.corners[0])
-        )
+        [corners] = one.box_corners.astype(float).round(1)
+        x, y = highest_corner(corners)
         points = one.shown_keypoints(0)[0][:, :2].astype(float).round(1).tolist()
-        return Box(kind, one.captions()[0], left, top, width, height, outline, corners, points)
+        return Box(kind, one.captions()[0], x, y, outline, as_points(corners), points)
 
     return Thumbnail(
         name,
@@ -121,4 +118,4 @@ def _busiest(boxes: np.ndarray, sides: np.ndarray, size: np.ndarray) -> np.ndarr
 
 def _path(points: np.ndarray) -> str:
     kept = cv2.approxPolyDP(points.astype(np.float32), _TOLERANCE, closed=True)[:, 0]
-    return "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in kept) + "Z"
+    return f"M{as_points(kept)}Z"

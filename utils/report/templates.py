@@ -41,3 +41,8 @@ def _pages() -> jinja2.Environment:
 def _figure(value: Any) -> str:
     """Format a figure. COCO's -1 and NaN both mean that there is nothing to measure."""
     return "n/a" if value is None or math.isnan(value) or value < 0 else f"{value:.3f}"
+
+
+def as_points(points: np.ndarray) -> str:
+    """Return (P, 2) points as an SVG polygon lists them."""
+    return " ".join(f"{x:.1f},{y:.1f}" for x, y in points)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import lap
 import numpy as np
 
-from ...structures.boxes import box_centres, box_overlaps, box_sizes
-from ...structures.rotated import corner_overlaps
+from ...structures.boxes import box_centres, box_sizes
+from ...structures.instances import Instances
 from .looks import LENGTH
 from .track import BOX_ERROR, Track
 
@@ -20,19 +20,10 @@ _MOST_DEVIATIONS, _MOST_LENGTHS = 3.0, 2.0  # from where a track was expected
 class Sightings:
     """What the tracker knows of a frame's detections. Each array has a row for each."""
 
-    boxes: np.ndarray
-    labels: np.ndarray
-    scores: np.ndarray
+    found: Instances
     looks: np.ndarray
     is_strong: np.ndarray  # it reaches the threshold
     is_cut: np.ndarray  # (N, 4): that side is at the picture's edge
-    corners: np.ndarray | None  # of rotated boxes
-
-    def overlaps(self, a: list[int], b: list[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the IoU of the detections in these rows, and the share of each `a` in each `b`."""
-        if self.corners is None:
-            return box_overlaps(self.boxes[a], self.boxes[b])
-        return corner_overlaps(self.corners[a], self.corners[b])
 
 
 def match(tracks: list[Track], seen: Sightings, iou: np.ndarray) -> dict[int, int]:
@@ -45,7 +36,7 @@ def match(tracks: list[Track], seen: Sightings, iou: np.ndarray) -> dict[int, in
     facts = [(one.label, one.number > 0, one.misses == 1, one.is_leaving) for one in tracks]
     labels, proved, fresh, leaving = (np.array(one)[:, None] for one in zip(*facts, strict=True))
     likeness = np.reshape([one.look for one in tracks], (-1, LENGTH)) @ seen.looks.T
-    same_class, is_sure = labels == seen.labels, likeness > _SURE_LIKENESS
+    same_class, is_sure = labels == seen.found.labels, likeness > _SURE_LIKENESS
     # What comes in where an object is going out is another one, unless it looks just the same.
     may_match = ~leaving | seen.is_cut.any(1) | (same_class & is_sure)
     worth = np.where(same_class, 1, _OTHER_CLASS) * may_match
@@ -56,7 +47,7 @@ def match(tracks: list[Track], seen: Sightings, iou: np.ndarray) -> dict[int, in
         strong * proved,
         strong,
         iou * alike * ((iou >= _FIRM_IOU) & (likeness >= _FIRM_LIKENESS) & fresh),  # weak ones
-        _nearness(tracks, seen.boxes, is_sure) * alike * plausible,
+        _nearness(tracks, seen.found.boxes, is_sure) * alike * plausible,
         iou * ((iou >= _FIRM_IOU) & plausible),  # whatever it looks like, as the light may change
     ]
     owners: dict[int, int] = {}

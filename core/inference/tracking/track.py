@@ -6,7 +6,6 @@ from collections import defaultdict
 import numpy as np
 
 from ...structures.boxes import box_centres, box_sizes
-from ...structures.rotated import corners_of
 
 MOST_PROOF = 5  # frames in which an object must be seen; a new track has twice as many for that
 _LEAST_PROOF = 2
@@ -30,7 +29,7 @@ class Track:
         self.size, self.look = box_sizes(box), look
         self.covariance = np.diag([BOX_ERROR, _FIRST_SPEED]) ** 2 * self.length**2
         self.label = 0
-        self.outline = corners_of(box) - self.state[0]  # its last corners, from its centre
+        self.shape = np.zeros((4, 2))  # the corners of its last detection, from that one's centre
         self.misses = 0  # frames since its last match
         self.number = 0  # until it is proved
         self.is_leaving = False

@@ -17,9 +17,8 @@ from ...errors import InputError
 from ...media.images import PictureLike, as_pixels
 from ...media.video import WEAK_SCORE
 from ...media.video.frames import Frame
-from ...structures.boxes import box_areas, box_centres, box_overlaps, box_sizes
+from ...structures.boxes import box_areas, box_centres, box_sizes
 from ...structures.instances import Instances
-from ...structures.rotated import corner_overlaps
 from .looks import looks_of
 from .matching import Sightings, match
 from .track import BOX_ERROR, MOST_PROOF, Track
@@ -98,38 +97,38 @@ class Tracker:
         if not math.isfinite(seconds) or seconds < self._seconds:
             raise InputError(f"a frame's seconds must not go back, and {seconds} does")
         seen, tracks = self._sightings(found, image), self._tracks
+        found = seen.found
         step, self._seconds, self._classes = seconds - self._seconds, seconds, found.classes
         for track in tracks:
             track.advance(step)
         whole = np.reshape([one.box for one in tracks], (-1, 4))
-        expected = whole.clip(0, (found.width, found.height) * 2) if found.width else whole
-        if seen.corners is None:
-            iou, shares = box_overlaps(expected, seen.boxes)
-        else:
-            turned = np.reshape([one.outline + one.state[0] for one in tracks], (-1, 4, 2))
-            iou, shares = corner_overlaps(turned, seen.corners)
-        matches = match(tracks, seen, iou * ((seen.scores >= WEAK_SCORE) | seen.is_strong))
-        crowding = (shares > _CROWDING) & np.array([one.number > 0 for one in tracks], bool)[
-            :, None
-        ]
+        expected = Instances(
+            whole.clip(0, (found.width, found.height) * 2) if found.width else whole,
+            np.array([one.label for one in tracks], int),
+            corners=np.reshape([one.shape + one.state[0] for one in tracks], (-1, 4, 2)),
+        )
+        iou, shares = expected.overlaps(found)
+        matches = match(tracks, seen, iou * ((found.scores >= WEAK_SCORE) | seen.is_strong))
+        is_proved = np.array([one.number > 0 for one in tracks], bool)
+        crowding = (shares > _CROWDING) & is_proved[:, None]
         crowding[list(matches.values()), list(matches)] = False
         is_crowded = crowding.any(0).tolist()
         owners = {row: tracks[at] for row, at in matches.items()}
         for row, track in owners.items():
-            track.correct(seen.boxes[row], seen.is_cut[row])
+            track.correct(found.boxes[row], seen.is_cut[row])
         new = _start_tracks(seen, owners, crowding.sum(0) > 1)
-        if seen.corners is not None:
-            for row, track in owners.items():
-                track.outline = seen.corners[row] - box_centres(seen.boxes[row])
+        shapes = found.box_corners - box_centres(found.boxes)[:, None]
+        for row, track in owners.items():
+            track.shape = shapes[row]
         owners = {row: owners[row] for row in sorted(owners) if seen.is_strong[row]}
         for row, track in owners.items():
-            label, score, look = int(seen.labels[row]), float(seen.scores[row]), seen.looks[row]
+            label, score, look = int(found.labels[row]), float(found.scores[row]), seen.looks[row]
             track.learn(label, score, look, bool(seen.is_cut[row].any()), is_crowded[row])
             if not track.number and track.is_proved:
                 track.number = self._first_number + len(self.labels)
             if track.number:
                 self.labels[track.number] = track.label
-        inside = (box_areas(expected) / np.maximum(box_areas(whole), 1e-9)).tolist()
+        inside = (box_areas(expected.boxes) / np.maximum(box_areas(whole), 1e-9)).tolist()
         ends = zip(tracks, inside, (shares > _COVERED).any(1).tolist(), strict=True)
         self._tracks = [one for one, *where in ends if one.goes_on(step, *where)] + new
         return owners
@@ -145,9 +144,8 @@ class Tracker:
         margin = box_sizes(boxes).max(1, keepdims=True) * BOX_ERROR
         far = np.array([found.width, found.height]) - margin
         is_cut = np.hstack([boxes[:, :2] < margin, boxes[:, 2:] > far]) & (found.width > 0)
-        looks = looks_of(image, boxes)
-        corners = None if found.corners is None else np.asarray(found.corners, float)
-        return Sightings(boxes, labels, found.scores, looks, is_strong, is_cut, corners)
+        found = replace(found, boxes=boxes, labels=labels, segmentations=None)
+        return Sightings(found, looks_of(image, boxes), is_strong, is_cut)
 
 
 def _start_tracks(seen: Sightings, owners: dict[int, Track], is_amid: np.ndarray) -> list[Track]:
@@ -155,18 +153,19 @@ def _start_tracks(seen: Sightings, owners: dict[int, Track], is_amid: np.ndarray
 
     `is_amid` marks the detections that several known objects reach into.
     """
-    new = []
+    new, found = [], seen.found
     for row in np.flatnonzero(seen.is_strong).tolist():
         if row in owners:
             continue
         others = list(owners)
-        iou, share = seen.overlaps([row], others)
-        share = np.maximum(share[0], seen.overlaps(others, [row])[1][:, 0])
+        one, known = found[row], found[np.array(others, int)]
+        iou, share = one.overlaps(known)
+        share = np.maximum(share[0], known.overlaps(one)[1][:, 0])
         is_part = (share > _SAME_SHARE) & (seen.looks[others] @ seen.looks[row] > _SAME_LIKENESS)
         doubles = np.flatnonzero((iou[0] > _SAME_IOU) | (is_part & is_amid[row]))
         if not len(doubles):
-            owners[row] = Track(seen.boxes[row], seen.looks[row])
+            owners[row] = Track(found.boxes[row], seen.looks[row])
             new.append(owners[row])
-        elif seen.scores[row] > seen.scores[others[doubles[0]]]:  # the better one gets the vote
+        elif found.scores[row] > found.scores[others[doubles[0]]]:  # the better one gets the vote
             owners[row] = owners.pop(others[doubles[0]])
     return new

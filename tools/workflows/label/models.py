@@ -194,11 +194,7 @@ class Models:
         return np.array([ours.get(n, ours.get(self._renamed.get(n, n), -1)) for n in names], int)
 
     def _in_our_classes(self, found: Instances) -> Instances:
-        numbers, classes = self._numbers(found.classes), list(self._prompts)
-        theirs = dict(zip(numbers.tolist(), found.skeletons, strict=False))
-        skeletons = [theirs.get(n, Skeleton()) for n in range(len(classes))] if theirs else ()
-        found = found[numbers[found.labels] >= 0]
-        return replace(found, labels=numbers[found.labels], classes=classes, skeletons=skeletons)
+        return found.renumbered(self._numbers(found.classes), list(self._prompts))
 
     def _scores(self, found: _HeldOut, images: list[Path]) -> Scores | None:
         records = [self._records[image] for image in images]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .....files import write_output
 from .....problems import Problems
-from .....structures.rotated import corners_of, turns_at_corners
+from .....structures.rotated import turns_at_corners
 from ....records import Record
 from ...labels import DIFFICULT, PLAIN, Labels, Picture
 from ...parsing import numbers, read_lines, split_fields
@@ -53,8 +53,7 @@ def write(folder: Path, classes: list[str], splits: dict[str, list[Record]]) -> 
     heading = ["imagesource:unknown\n"] * (not all(name[:1].isalpha() for name in classes))
     for split, records in splits.items():
         for record in records:
-            corners = corners_of(record.boxes) if record.corners is None else record.corners
-            rows = [*heading]
+            rows, corners = [*heading], record.box_corners
             for name, points, ignored in zip(record.names, corners, record.ignore, strict=True):
                 clockwise = points if turns_at_corners(points).sum() >= 0 else points[[0, 3, 2, 1]]
                 values = (f"{value:.2f}" for value in clockwise.ravel())
