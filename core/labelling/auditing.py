@@ -10,8 +10,8 @@ import numpy as np
 from ..data import Dataset, Record
 from ..data.records import Repeats
 from ..evaluation.review import IGNORED, Matches, Review, chances_of
-from ..structures.boxes import box_areas, box_overlaps
 from ..structures.instances import Instances
+from ..structures.rotated import corner_areas
 from .priors import ClassPrior
 
 Kind = Literal["wrong_class", "missing", "loose", "duplicate", "spurious"]
@@ -30,14 +30,14 @@ class Fault:
     score: float  # from 0 to 1. It ranks, and is no probability
     row: int | None  # of the record; None for a missing label
     better_label: int | None = None
-    better_box: np.ndarray | None = None  # of a duplicate, the one to keep
+    better: Instances | None = None  # one object; of a duplicate, the one to keep
 
     @property
-    def box(self) -> np.ndarray:
-        """The label's box, or the box that is missing."""
-        box = self.better_box if self.row is None else self.record.boxes[self.row]
-        assert box is not None
-        return box
+    def subject(self) -> Instances:
+        """The labelled object, or the one that is missing."""
+        subject = self.better if self.row is None else self.record[self.row]
+        assert subject is not None
+        return subject
 
     @property
     def label(self) -> str | None:
@@ -106,8 +106,13 @@ class _PictureAudit:
     def __init__(self, picture: Matches, thresholds: Sequence[float], prior: ClassPrior) -> None:
         self.prior = prior
         self.record, self.found = picture.record, picture.found[picture.hits != IGNORED]
+        if self.record.corners is None:  # upright labels get upright suggestions
+            self.found = replace(self.found, corners=None)
+        # The sizes that are compared are those of the shapes whose IoU is taken.
+        sized = replace(self.record, corners=None) if self.found.corners is None else self.record
+        self.found_areas, self.areas = (corner_areas(x.box_corners) for x in (self.found, sized))
         self.chances = chances_of(self.found, thresholds)
-        self.iou, _ = box_overlaps(self.found.boxes, self.record.boxes)
+        self.iou, _ = self.found.overlaps(self.record)
         self.same = self.found.labels[:, None] == self.record.labels
         own = self.iou * self.same
         self.fit = (own * self.chances[:, None]).max(0, initial=0)
@@ -128,17 +133,17 @@ class _PictureAudit:
         apart = 1 - _ramp(self.iou.max(1, initial=0), 0.3, 0.5)
         missing = self.chances * apart * (1 - explained)
         for n in np.flatnonzero(missing >= _LEAST_FINDING):
-            label, box = self.found.labels[n], self.found.boxes[n]
-            yield Fault(self.record, "missing", missing[n], None, label, box)
+            one = self.found[n]
+            yield Fault(self.record, "missing", missing[n], None, one.labels[0], one)
 
     def _duplicate(self, row: int) -> Fault:
         """Score a label as the twin of one that fits the detections better, or else is earlier."""
         record, fit = self.record, self.fit
         better = (fit > fit[row]) | (fit == fit[row]) & (np.arange(len(record)) < row)
-        twins = box_overlaps(record.boxes[[row]], record.boxes)[0][0]
+        twins = record[row].overlaps(record)[0][0]
         twins *= better & (record.labels == record.labels[row]) & ~record.ignore
         score = _ramp(twins.max(), 0.5, 0.85)
-        return Fault(record, "duplicate", score, row, None, record.boxes[twins.argmax()])
+        return Fault(record, "duplicate", score, row, None, record[twins.argmax()])
 
     def _spurious(self, row: int) -> Fault:
         seen = (self.chances * (self.iou[:, row] > 0.1)).max(initial=0)
@@ -158,15 +163,14 @@ class _PictureAudit:
 
     def _loose(self, row: int) -> Fault:
         misfit = self._misfit(row)
-        box = self.found.boxes[misfit.argmax()]
-        return Fault(self.record, "loose", misfit.max(), row, None, box)
+        return Fault(self.record, "loose", misfit.max(), row, None, self.found[misfit.argmax()])
 
     def _misfit(self, row: int) -> np.ndarray:
         """Return for each detection how likely it is the object that this label misses."""
         iou = self.iou[:, row] * self.same[:, row]
         exact = (self.chances * _ramp(iou, 0.55, 0.7)).max()
         # One of a very different size is more likely a part of the object, or a neighbour.
-        areas, area = box_areas(self.found.boxes), box_areas(self.record.boxes[[row]])
+        areas, area = self.found_areas, self.areas[row]
         alike = np.sqrt(np.minimum(areas, area) / np.maximum(areas, area))
         return self.chances * self.unclaimed * _ramp(iou, 0.15, 0.3) * alike * (1 - exact)
 

@@ -13,6 +13,7 @@ from rexdet import audit, convert, export
 from rexdet.core.data import Dataset, Record
 from rexdet.core.labelling.auditing import find_faults, strongest, weakness
 from rexdet.core.structures.instances import Instances
+from rexdet.core.structures.rotated import enclosing_boxes, from_rectangles
 from rexdet.tools.workflows.labelling import auditing, cross_validating
 
 GRID = np.float32([(x, y, x + 20, y + 20) for x in range(0, 300, 50) for y in range(0, 300, 50)])
@@ -32,7 +33,7 @@ def faults_of(boxes, labels, known=(True, True), **flags):
     found = Instances(GRID, np.arange(36) % 2, np.linspace(0.9, 0.8, 36))
     found = found[np.array(known)[found.labels]]
     faults = find_faults(Dataset(["a", "b"], [record]), [found], np.array(known), {})
-    return {(f.kind, f.label, f.suggested, tuple(f.box[:2].tolist())) for f in faults}
+    return {(f.kind, f.label, f.suggested, tuple(f.subject.boxes[0, :2].tolist())) for f in faults}
 
 
 def test_each_kind_of_fault_is_found_once_and_sound_labels_are_left_alone():
@@ -48,6 +49,23 @@ def test_each_kind_of_fault_is_found_once_and_sound_labels_are_left_alone():
         ("duplicate", "b", None, (1, 151)),
         ("spurious", "a", None, (350, 350)),
     }
+
+
+def test_rotated_labels_are_judged_by_their_corners():
+    """They lie side by side, so that their upright boxes are nearly the same."""
+    places = np.array([[100 + 5 * n, 300 - 5 * n, 160, 6, np.pi / 4] for n in range(30)])
+    true, kept = from_rectangles(places), np.delete(np.arange(30), 7)
+    places[-1, :2] += (2.5, -2.5)
+    given = from_rectangles(places[kept])
+    picture = {"image": Path("a.png"), "width": 400, "height": 400, "classes": ["a"]}
+    record = Record(enclosing_boxes(given), np.zeros(29, int), corners=given, **picture)
+    found = Instances(enclosing_boxes(true), np.zeros(30, int), np.full(30, 0.9), corners=true)
+    faults = find_faults(Dataset(["a"], [record]), [found], np.ones(1, bool), {})
+    rows = {row["kind"]: row for row in (auditing._row(fault, "train") for fault in faults)}
+    assert (len(faults), rows.keys()) == (2, {"missing", "loose"})
+    assert rows["missing"]["corners"] == pytest.approx(true[7].ravel(), abs=0.01)
+    assert rows["loose"]["corners"] == pytest.approx(given[-1].ravel(), abs=0.01)
+    assert rows["loose"]["suggested_corners"] == pytest.approx(true[-1].ravel(), abs=0.01)
 
 
 @pytest.mark.parametrize("clue", ["size", "company"])

@@ -11,9 +11,10 @@ import numpy as np
 from ...core.data import Dataset, Record
 from ...core.labelling.auditing import Fault
 from ...core.media.images import fit_image, read_image, size_of
-from ...core.structures.boxes import reach_into, to_xywh
+from ...core.structures.boxes import reach_into
+from ...core.structures.instances import Instances
 from ...core.structures.transform import Transform
-from .templates import as_jpeg, write_page
+from .templates import as_jpeg, as_points, write_page
 
 logger = logging.getLogger(__name__)
 
@@ -77,7 +78,7 @@ def write_audit(
 
 def _card(fault: Fault, image: np.ndarray, split: str) -> dict[str, Any]:
     record = fault.record
-    both = np.array([fault.box, fault.box if fault.better_box is None else fault.better_box])
+    both = np.vstack([one.boxes for one in (fault.subject, fault.better) if one is not None])
     low, high, size = both[:, :2].min(0), both[:, 2:].max(0), np.array(size_of(image))
     sides = np.minimum(round(max((high - low).max() * _CONTEXT, _LEAST_CROP)), size)
     x, y = corner = ((low + high - sides) / 2).clip(0, size - sides).astype(int)
@@ -85,18 +86,21 @@ def _card(fault: Fault, image: np.ndarray, split: str) -> dict[str, Any]:
     to_window = Transform.crop(corner, sides)
     to_crop = to_window.then(Transform.resize(sides, size_of(crop)))
 
-    def rectangle(kind: str, text: str | None, box: np.ndarray) -> dict[str, Any]:
-        place = to_xywh(to_crop.boxes(box.astype(float)))
-        return {"kind": kind, "text": text, "at": place.round(1).tolist()}
+    def polygon(kind: str, text: str | None, one: Instances) -> dict[str, Any]:
+        return {
+            "kind": kind,
+            "text": text,
+            "corners": as_points(to_crop.points(one.box_corners[0])),
+        }
 
     inside = reach_into(to_window.boxes(record.boxes), sides)
     others = [row for row in np.flatnonzero(inside & ~record.crowd) if row != fault.row]
     names = record.names
-    boxes = [rectangle("other", names[row], record.boxes[row]) for row in others[:_NEIGHBOURS]]
-    if fault.better_box is not None:
-        boxes.append(rectangle("better", fault.suggested or fault.label, fault.better_box))
+    boxes = [polygon("other", names[row], record[row]) for row in others[:_NEIGHBOURS]]
+    if fault.better is not None:
+        boxes.append(polygon("better", fault.suggested or fault.label, fault.better))
     if fault.row is not None:
-        boxes.append(rectangle("doubted", fault.label, fault.box))
+        boxes.append(polygon("doubted", fault.label, fault.subject))
     return {
         "fault": fault,
         "verdict": verdict(fault),

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,6 @@ from ....core.outputs.kinds import is_audit_page, is_findings
 from ....core.outputs.rule import Output, check_outputs
 from ....core.predictor import Predictor
 from ....core.runtime.availability import has_mxnet, require_mxnet
-from ....core.structures.boxes import to_xywh
 from ....core.structures.instances import Instances
 from ....utils.looking import detect_in_each, in_classes
 from ....utils.report.audit import verdict, where, write_audit
@@ -161,19 +161,20 @@ def _splits(collection: Collection) -> dict[Record, str]:
 
 
 def _row(fault: Fault, split: str) -> dict[str, Any]:
-    def bbox(box: np.ndarray) -> list[float]:
-        return [round(value, 2) for value in to_xywh(box[None].astype(float))[0].tolist()]
+    def geometry(one: Instances | None, prefix: str = "") -> dict[str, Any]:
+        row = {"bbox": None} if one is None else replace(one, segmentations=None).to_rows()[0]
+        return {prefix + key: row[key] for key in ("bbox", "corners") if key in row}
 
     record = fault.record
     place = {(record.place_name or "line"): fault.place} if fault.place else {}
     return {
         "image": str(record.image),
         "kind": fault.kind,
-        "bbox": bbox(fault.box),
+        **geometry(fault.subject),
         "label": fault.label,
         "suggested": fault.suggested,
         "score": round(float(fault.score), 4),
-        "suggested_bbox": None if fault.better_box is None else bbox(fault.better_box),
+        **geometry(fault.better, "suggested_"),
         "split": split,
         "file": record.source,
         "line": None,
