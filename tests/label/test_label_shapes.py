@@ -1,5 +1,6 @@
 """Outlines, rotated boxes and keypoints in the labelling page, in Chromium."""
 
+import json
 from contextlib import closing
 
 import numpy as np
@@ -11,6 +12,10 @@ from helpers import wait_until
 from labelling_server import in_thread, write_photos
 from rexdet.core.data import load_dataset
 from rexdet.core.owl.model import FOLDER_VARIABLE
+from rexdet.core.structures.boxes import to_xywh
+from rexdet.core.structures.rotated import enclosing_boxes, from_rectangles
+from rexdet.tools.workflows.label.runs import _finding
+from rexdet.tools.workflows.label.store import NOTES
 from sams import stand_in
 
 
@@ -216,3 +221,49 @@ def test_keypoints_are_named_placed_hidden_skipped_moved_and_removed(page, folde
     record = finished(page, folder)
     assert record.skeletons[record.labels[0]].names == ("tip", "stalk", "vein", "spot")
     assert_near(record.keypoints, [[(20, 13, 1), (55, 46, 1), (0, 0, 0), (0, 0, 0)]])
+
+
+@pytest.mark.slow
+def test_accepted_findings_keep_corners_and_keypoints(context, tmp_path, monkeypatch):
+    """The boxes lie side by side or cross, so that their upright boxes do not tell them apart."""
+    monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path))
+    write_photos(data := tmp_path / "data", 1)
+    places = [[40 + 2 * n, 32 - 2 * n, 50, 2, np.pi / 4] for n in range(4)]
+    places += [[40, 32, 50, 2, -np.pi / 4], [44, 28, 40, 2, 0.9], [46, 26, 48, 2, np.pi / 4]]
+    first, missing, loose, kept, crossing, better, twin = from_rectangles(np.array(places)).round(2)
+    shapes = []
+    for group, corners in enumerate([first, loose, kept, crossing, twin]):
+        common = {"label": "pear", "shape_type": "oriented_rectangle", "group_id": group}
+        shapes.append(common | {"points": corners.tolist()})
+        if corners is loose or corners is twin:
+            shapes.append(common | {"label": "tip", "shape_type": "point", "points": [[group, 9]]})
+    (data / "000.json").write_text(json.dumps({"imagePath": "000.png", "shapes": shapes}))
+
+    def row(kind, corners, better, **more):
+        values = {"image": str(data / "000.png"), "kind": kind, "label": "pear", "suggested": None}
+        for prefix, one in {"": corners, "suggested_": better}.items():
+            values[f"{prefix}bbox"] = to_xywh(enclosing_boxes(one)).tolist()
+            values[f"{prefix}corners"] = one.ravel().tolist()
+        return values | more
+
+    rows = [row("missing", missing, missing, label=None, suggested="pear")]
+    rows += [row("spurious", crossing, crossing), row("duplicate", twin, kept)]
+    rows += [row("loose", loose, better), row("loose", first, first + 1)]
+    del rows[-1]["suggested_corners"]  # as from a detector of upright boxes
+    findings = [_finding(number, one) for number, one in enumerate(rows)]
+    (out := tmp_path / "out").mkdir()
+    (out / NOTES).write_text(json.dumps({"photos": "../data", "findings": findings}))
+    with in_thread(None, data=data, out=out) as client:
+        page = Page(context, client)
+        page.press("r")
+        for left in range(len(rows), 0, -1):
+            expect(page["#review-count"]).to_have_text(str(left))
+            expect(page["#findings li:first-child [aria-current=true]"]).to_be_visible()
+            page.press("y")
+        expect(page["#review-intro"]).to_have_text("No finding is left.")
+        page.saved()
+    assert not page.errors
+    [record] = load_dataset(out, "all").records
+    assert_near(record.corners, [first + 1, better, kept, missing])
+    assert_near(record.boxes, enclosing_boxes(record.corners))
+    assert record.keypoints[:, 0].tolist() == [[0, 0, 0], [1, 9, 2], [4, 9, 2], [0, 0, 0]]

@@ -19,6 +19,7 @@ from ....core.files import cache_folder, write_output
 from ....core.runtime.availability import has_mxnet, require_mxnet, why_no_mxnet
 from ....core.storage.checkpoint import BEST, LAST
 from ....utils.run_folder import REPORT
+from .annotations.shapes import paired
 from .children import Command
 from .store import Entry, Store, encoded, picture_id
 
@@ -287,12 +288,13 @@ def scratch_folder(store: Store) -> Path:
 def _finding(number: int, row: dict[str, Any]) -> dict[str, Any]:
     """Return a row of `audit` as the page takes it."""
 
-    def corners(bbox: list[float] | None) -> list[float] | None:
+    def box(bbox: list[float] | None) -> list[float] | None:
         return bbox and [*bbox[:2], bbox[0] + bbox[2], bbox[1] + bbox[3]]
 
     told = {key: row[key] for key in ("kind", "label", "suggested")}
-    boxes = {"box": corners(row["bbox"]), "suggested_box": corners(row["suggested_bbox"])}
-    return {"id": number, "picture": picture_id(row["image"]), **told, **boxes}
+    boxes = {"box": box(row["bbox"]), "suggested_box": box(row["suggested_bbox"])}
+    corners = {key: paired(row[key]) for key in ("corners", "suggested_corners") if key in row}
+    return {"id": number, "picture": picture_id(row["image"]), **told, **boxes, **corners}
 
 
 def _size(trial: Path) -> int:

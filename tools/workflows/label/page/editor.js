@@ -12,7 +12,7 @@ import { keyed } from "./sheet.js";
 import { Tool } from "./tool.js";
 import { View } from "./view.js";
 
-/** @import { Box, Point, Shape } from "./types.js" */
+/** @import { Place, Point, Shape } from "./types.js" */
 /** @import { Pixels } from "./pixels.js" */
 /** @import { Project } from "./project.js" */
 /** @import { Sheet } from "./sheet.js" */
@@ -30,7 +30,7 @@ export class Editor extends EventTarget {
   showsShapes = true;
   showsCaptions = true;
   showsCrosshair = true;
-  /** @type {{box: Box, suggested: Box | null} | null} */
+  /** @type {{doubted: Place, suggested: Place | null} | null} */
   spotlight = null;
   /** @type {Pixels | null} */
   #pixels = null;

@@ -1,6 +1,6 @@
 // Sums on points, boxes and polygons.
 
-/** @import { Box, Point } from "./types.js" */
+/** @import { Box, Place, Point } from "./types.js" */
 
 /** @type {(value: number, low: number, high: number) => number} */
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
@@ -60,19 +60,49 @@ export function bounds(points) {
   return [...rounded([x1, y1]), ...rounded([x2, y2])];
 }
 
-/**
- * Returns the intersection over union of two boxes.
- * @param {Box} a
- * @param {Box} b
- */
-export function overlap(a, b) {
-  const width = Math.max(0, Math.min(a[2], b[2]) - Math.max(a[0], b[0]));
-  const shared = width * Math.max(0, Math.min(a[3], b[3]) - Math.max(a[1], b[1]));
-  return shared && shared / (area(a) + area(b) - shared);
-}
-
 /** @type {(ring: Point[]) => [Point, Point][]} side n goes from vertex n to the next */
 export const sidesOf = (ring) => ring.map((from, n) => [from, ring[(n + 1) % ring.length] ?? from]);
+
+/** @type {(a: Point, b: Point) => number} */
+const cross = (a, b) => a[0] * b[1] - a[1] * b[0];
+
+/** @type {(ring: Point[]) => number} it is negative if the ring runs anticlockwise */
+const signedArea = (ring) => sidesOf(ring).reduce((sum, side) => sum + cross(...side), 0) / 2;
+
+/**
+ * Returns the part of a polygon that lies inside a convex one (Sutherland and Hodgman).
+ * @param {Point[]} ring
+ * @param {Point[]} convex
+ */
+function cut(ring, convex) {
+  const inward = Math.sign(signedArea(convex));
+  return sidesOf(convex).reduce((rest, [start, end]) => {
+    /** @param {Point} point */
+    const depth = (point) => inward * cross(minus(end, start), minus(point, start));
+    return sidesOf(rest).flatMap(([from, to]) => {
+      const [here, next] = [depth(from), depth(to)];
+      const met =
+        here >= 0 === next >= 0 ? [] : [plus(from, minus(to, from), here / (here - next))];
+      return here >= 0 ? [from, ...met] : met;
+    });
+  }, ring);
+}
+
+/**
+ * Returns the intersection over union of two rotated boxes, or of the upright ones if either has
+ * no corners.
+ * @param {Place} a
+ * @param {Place} b
+ */
+export function overlap(a, b) {
+  const [[left, top, right, bottom], [x1, y1, x2, y2]] = [a.box, b.box];
+  if (left >= x2 || x1 >= right || top >= y2 || y1 >= bottom) return 0;
+  const [one, other] =
+    a.corners && b.corners ? [a.corners, b.corners] : [cornersOf(a.box), cornersOf(b.box)];
+  const size = (/** @type {Point[]} */ ring) => Math.abs(signedArea(ring));
+  const shared = Math.min(size(cut(one, other)), size(other));
+  return shared && shared / (size(one) + size(other) - shared);
+}
 
 /**
  * Returns the side of any of these polygons that is nearest to a point, and how near.

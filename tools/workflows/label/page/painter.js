@@ -6,7 +6,7 @@ import { kindOf } from "./kinds.js";
 import { hasOwnBox } from "./polygon.js";
 
 /** @import { Grip } from "./kinds.js" */
-/** @import { Box, Keypoint, Point, Shape } from "./types.js" */
+/** @import { Keypoint, Place, Point, Shape } from "./types.js" */
 /** @import { Project } from "./project.js" */
 /** @import { View } from "./view.js" */
 
@@ -172,12 +172,12 @@ export class Painter {
 
   /**
    * Dims all but the surroundings of a box in doubt, and of the one that is suggested for it.
-   * @param {Box} box
-   * @param {Box | null} suggested
+   * @param {Place} doubted
+   * @param {Place | null} suggested
    */
-  spotlight(box, suggested) {
+  spotlight(doubted, suggested) {
     const { context, view } = this;
-    const [a, b] = [box, suggested ?? box];
+    const [a, b] = [doubted.box, (suggested ?? doubted).box];
     const [x1, y1] = view.toScreen([Math.min(a[0], b[0]), Math.min(a[1], b[1])]);
     const [x2, y2] = view.toScreen([Math.max(a[2], b[2]), Math.max(a[3], b[3])]);
     context.beginPath();
@@ -185,18 +185,16 @@ export class Painter {
     context.roundRect(x1 - 24, y1 - 24, x2 - x1 + 48, y2 - y1 + 48, 10);
     context.fillStyle = "rgb(0 0 0 / 0.45)";
     context.fill("evenodd");
-    if (`${box}` !== `${suggested}`) this.#frame(box, []);
+    if (JSON.stringify(doubted) !== JSON.stringify(suggested)) this.#frame(doubted, []);
     if (suggested) this.#frame(suggested, [6, 4]);
   }
 
   /**
-   * @param {Box} box
+   * @param {Place} place
    * @param {number[]} dashes
    */
-  #frame([x1, y1, x2, y2], dashes) {
-    const { scale } = this.view;
-    this.context.beginPath();
-    this.context.rect(...this.view.toScreen([x1, y1]), (x2 - x1) * scale, (y2 - y1) * scale);
+  #frame({ box, corners }, dashes) {
+    this.#trace(corners ?? cornersOf(box));
     this.#stroke("#fff", 2, dashes);
   }
 

@@ -1,12 +1,14 @@
 // The queue of `audit`'s findings: each is shown on its picture, to accept or to dismiss.
 
 import { counted, find, make, part, refill, say, toast } from "./dom.js";
-import { overlap } from "./geometry.js";
+import { overlap, sizeOf } from "./geometry.js";
+import { keypointOf } from "./keypoints.js";
+import { withCorners } from "./rotated.js";
 import { keyed } from "./sheet.js";
 
 /** @import { Desk } from "./desk.js" */
 /** @import { Editor } from "./editor.js" */
-/** @import { Finding } from "./types.js" */
+/** @import { Finding, Place, Point, Shape } from "./types.js" */
 /** @import { Project } from "./project.js" */
 /** @import { Saver } from "./saver.js" */
 /** @import { Sheet } from "./sheet.js" */
@@ -57,8 +59,8 @@ export class Review {
     await this.#desk.open(finding.picture);
     if (this.#desk.id !== finding.picture) return;
     this.current = finding;
-    const suggested = finding.kind === "duplicate" ? null : finding.suggested_box;
-    this.#editor.spotlight = { box: finding.box, suggested };
+    const [doubted, better] = placesOf(finding);
+    this.#editor.spotlight = { doubted, suggested: finding.kind === "duplicate" ? null : better };
     this.#editor.view.focus(finding.box);
     this.#editor.redraw();
     this.render();
@@ -133,26 +135,65 @@ export class Review {
   }
 }
 
+/** @type {(finding: Finding) => [Place, Place | null]} what is in doubt, and what is suggested */
+const placesOf = ({ box, corners, suggested_box, suggested_corners }) => [
+  { box, corners },
+  suggested_box && { box: suggested_box, corners: suggested_corners },
+];
+
+/**
+ * Returns a shape in the place that is suggested. Its outline and keypoints stay on what they mark.
+ * @param {Shape} shape
+ * @param {Place} better
+ * @returns {Shape}
+ */
+function refitted(shape, { box, corners }) {
+  if (corners && !shape.outline?.length) return { ...shape, ...withCorners(corners) };
+  // Some tools write a rotated box as a polygon.
+  if (corners && shape.outline?.flat().length === 4) return { ...shape, box, outline: [corners] };
+  if (!shape.corners) return { ...shape, box };
+  // A detector of upright boxes tells no angle, so the corners are stretched to fill its box.
+  const [[left, top], [width, height], [newWidth, newHeight]] = [
+    shape.box,
+    sizeOf(shape.box),
+    sizeOf(box),
+  ];
+  /** @type {Point[]} */
+  const stretched = shape.corners.map(([x, y]) => [
+    box[0] + ((x - left) * newWidth) / width,
+    box[1] + ((y - top) * newHeight) / height,
+  ]);
+  return { ...shape, ...withCorners(stretched) };
+}
+
 /**
  * Makes the change that a finding suggests. Returns false if its box is no longer as it was.
  * @param {Editor} editor
  * @param {Sheet} sheet
  * @param {Finding} finding
  */
-function mend(editor, sheet, { kind, box, label, suggested, suggested_box: better }) {
-  const near = sheet.now.shapes
-    .filter((shape) => shape.label === (label ?? suggested) && overlap(shape.box, box) >= 0.5)
-    .sort((a, b) => overlap(b.box, box) - overlap(a.box, box));
-  const [shape] = near;
+function mend(editor, sheet, finding) {
+  const [{ kind, label, suggested }, [doubted, better]] = [finding, placesOf(finding)];
+  const [shape, twin] = sheet.now.shapes
+    .filter((one) => one.label === (label ?? suggested) && overlap(one, doubted) >= 0.5)
+    .sort((a, b) => overlap(b, doubted) - overlap(a, doubted));
   if (kind === "missing") {
     if (shape || !suggested) return false;
-    sheet.add([keyed({ label: suggested, box, score: null })]);
+    const added = keyed({ label: suggested, box: doubted.box, score: null });
+    sheet.add([refitted(added, doubted)]);
     return true;
   }
-  if (!shape || overlap(shape.box, box) < SAME_BOX) return false;
-  if (kind === "duplicate" && near.length < 2) return false;
+  if (!shape || overlap(shape, doubted) < SAME_BOX) return false;
   if (kind === "wrong_class") sheet.replace([editor.reclassed(shape, suggested ?? shape.label)]);
-  else if (kind === "loose") sheet.replace([{ ...shape, box: better ?? shape.box }]);
-  else sheet.remove([shape]);
+  else if (kind === "loose") sheet.replace([better ? refitted(shape, better) : shape]);
+  else if (kind === "spurious") sheet.remove([shape]);
+  else if (!twin) return false;
+  else {
+    // The audit looks only at boxes, so the one that goes may be the one that has the points.
+    const lacking = (shape.keypoints ?? []).filter(({ name }) => !keypointOf(twin, name));
+    const keypoints = [...(twin.keypoints ?? []), ...lacking];
+    if (lacking.length) sheet.replace([{ ...twin, keypoints }]);
+    sheet.remove([shape]);
+  }
   return true;
 }

@@ -23,7 +23,7 @@ export function drawScene(editor, painter) {
   for (const shape of editor.showsCaptions && resting.length <= MOST_CAPTIONS ? resting : []) {
     if (!active.includes(shape)) painter.caption(shape, resting);
   }
-  if (spotlight) painter.spotlight(spotlight.box, spotlight.suggested);
+  if (spotlight) painter.spotlight(spotlight.doubted, spotlight.suggested);
   for (const shape of active) {
     painter.caption(shape);
     painter.grips(

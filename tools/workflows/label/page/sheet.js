@@ -66,9 +66,7 @@ export class Sheet extends EventTarget {
    */
   offer(proposals) {
     const { shapes } = this.now;
-    const fresh = proposals.filter((one) =>
-      shapes.every((s) => overlap(s.box, one.box) < SAME_OBJECT),
-    );
+    const fresh = proposals.filter((one) => shapes.every((s) => overlap(s, one) < SAME_OBJECT));
     const change = { shapes: [...shapes, ...fresh.map(keyed)], offered: true };
     if (this.isTouched) this.#commit(change);
     else this.now = { ...this.now, ...change };

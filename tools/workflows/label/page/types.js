@@ -29,6 +29,8 @@
  * @property {unknown[]} [entries] what it was read from, which goes back as it came
  */
 
+/** @typedef {Pick<Shape, "box" | "corners">} Place where an object is */
+
 /**
  * @typedef {object} Annotation
  * @property {Shape[]} shapes
@@ -109,6 +111,8 @@
  * @property {string | null} suggested
  * @property {Box} box
  * @property {Box | null} suggested_box
+ * @property {Point[]} [corners] of a rotated box
+ * @property {Point[]} [suggested_corners]
  */
 
 /**
