@@ -1,6 +1,7 @@
 """Keypoints, as each tool writes them, and as `convert` and `predict` write them for it."""
 
 import json
+import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -101,6 +102,19 @@ def test_cvats_skeleton_goes_to_its_groups_box_or_its_classes_or_stands_alone(tm
     assert (record.names.tolist(), record.boxes[1].tolist()) == (["cat", "pose"], [88, 38, 102, 52])
     [before] = read_collection(tmp_path, ReadOptions(edition=SECOND_EDITION)).records
     assert (before.classes, len(before), before.keypoints) == (["cat"], 1, None)
+
+
+def test_a_no_break_space_in_any_of_cvats_labels_changes_no_point(tmp_path):
+    names = ["the nose", "left ear", "right ear"]
+    file = convert(coco(tmp_path / "in", names=names), tmp_path / "out", to="cvat")
+    before, text = only_record(file), (file := file / "annotations.xml").read_text()
+    spaces = [one.end() for one in re.finditer(r"(cat(?= skeleton)|the|left)(?= )", text)]
+    assert len(spaces) == 11  # as a label, as a parent, in the drawing and in the shape
+    for at in spaces:
+        write(file, f"{text[:at]}\N{NO-BREAK SPACE}{text[at + 1 :]}")
+        after = only_record(file)
+        np.testing.assert_array_equal(after.keypoints, before.keypoints)
+        assert replace(after.skeletons[0], names=tuple(names)) == before.skeletons[0]
 
 
 def test_labelmes_points_go_by_their_group_or_by_the_only_box_around_them(tmp_path):

@@ -26,7 +26,7 @@ from .cvat_marks import CORNER_KEYS, is_untouched
 
 DESCRIPTION = "CVAT annotations.xml"
 PICTURES = "images/{split}"
-_Skeletons = dict[str, Skeleton]  # by their labels
+_Skeletons = dict[str, Skeleton]  # by `key_of` their labels
 
 
 def find(tree: Tree, only: Path | None) -> list[Path]:
@@ -135,7 +135,8 @@ def _add(element: Any, owner: Any, picture: int, skeletons: _Skeletons, labels: 
         if element.tag == "tag":
             labels.unused["<tag>"] += 1
         elif element.tag in cvat_skeletons.TAGS:
-            cvat_skeletons.add_points(element, name, group, picture, skeletons.get(name), labels)
+            skeleton = skeletons.get(cvat_skeletons.key_of(name))
+            cvat_skeletons.add_points(element, name, group, picture, skeleton, labels)
         elif not (shape := _shape(element)):
             labels.leave_out(file, f"a <{element.tag}>", element.line)
         elif not name:

@@ -16,24 +16,32 @@ TAGS = ("skeleton", "points")
 
 
 def declared_skeletons(root: Any, file: Path, labels: Labels) -> dict[str, Skeleton]:
-    """Return the skeletons by their labels. Each point is a label with that one as its parent."""
+    """Return the skeletons by `key_of` their labels, each of which is the parent of its points."""
     declared = [
-        (_text(label, "name"), _text(label, "parent"), _text(label, "svg"))
+        (_text(label, "name"), key_of(_text(label, "parent")), _text(label, "svg"))
         for label in root.iterfind("meta//label")
     ]
     skeletons = {}
     for name, _, svg in declared:
-        if points := list(dict.fromkeys(point for point, parent, _ in declared if parent == name)):
+        key = key_of(name)
+        if points := list(dict.fromkeys(point for point, parent, _ in declared if parent == key)):
             with labels.reading_points(file, f"the skeleton of {name!r}"):
-                skeletons[name] = Skeleton.of(points, links=_links(svg, points))
+                skeletons[key] = Skeleton.of(points, links=_links(svg, points))
     return skeletons
+
+
+def key_of(label: str) -> str:
+    """Return what matches a label's mentions, which may differ in their kind of space."""
+    return " ".join(label.split())
 
 
 def _links(svg: str, points: list[str]) -> list[tuple[int, int]]:
     """Return the edges of the drawing that a skeleton's label has, as pairs of its points."""
     tags = [dict(re.findall(r'data-([a-z-]+)="([^"]*)"', tag)) for tag in svg.split("<")]
-    places = {name: place for place, name in enumerate(points)}
-    nodes = {tag.get("node-id"): places.get(unescape(tag.get("label-name", ""))) for tag in tags}
+    places = {key_of(name): place for place, name in enumerate(points)}
+    nodes = {
+        tag.get("node-id"): places.get(key_of(unescape(tag.get("label-name", "")))) for tag in tags
+    }
     ends = [
         (nodes.get(tag.get("node-from", "")), nodes.get(tag.get("node-to", ""))) for tag in tags
     ]
@@ -52,7 +60,9 @@ def add_points(
     with labels.reading_points(labels.pictures[picture].source, f"a <{element.tag}>", element.line):
         if element.tag == "skeleton":
             parts = element.findall("points")
-            names = tuple(part.get("label", "").strip() for part in parts)
+            declared = {key_of(point): point for point in skeleton.names} if skeleton else {}
+            written = (part.get("label", "").strip() for part in parts)
+            names = tuple(declared.get(key_of(point), point) for point in written)
             values = [value for part in parts for value in _values(part)]
         else:
             values = _values(element)
