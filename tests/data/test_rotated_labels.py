@@ -94,6 +94,19 @@ def test_yolos_polygons_are_rotated_boxes_only_if_all_are_rectangles_and_often_t
     assert yolo_corners(tmp_path, [[10, 10], [40, 10], [120, 30], [90, 30]]) is None
 
 
+@pytest.mark.parametrize("is_rectangle", [True, False])
+def test_polygons_are_judged_alike_beside_a_rotated_box(tmp_path, is_rectangle):
+    pictures(tmp_path, ["a.jpg"])
+    points = (
+        np.add(CORNERS, 9).tolist() if is_rectangle else [[40, 20], [70, 30], [90, 90], [9, 70]]
+    )
+    kinds = {"oriented_rectangle": CORNERS, "polygon": points}
+    shapes = [{"label": "car", "shape_type": kind, "points": one} for kind, one in kinds.items()]
+    record = only_record(write(tmp_path / "a.json", dump({"imagePath": "a.jpg", "shapes": shapes})))
+    second = points if is_rectangle else corners_of(record.boxes[1])
+    np.testing.assert_array_equal(record.corners, [CORNERS, second])
+
+
 def test_corners_stay_whole_at_the_edge_and_odd_ones_become_rectangles(tmp_path):
     pictures(tmp_path, ["a.jpg"])
     rows = [

@@ -1,5 +1,6 @@
 """The column `corners`, from rotated boxes and from polygons that are nothing else."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import cv2
@@ -24,19 +25,23 @@ def corner_column(
     `sizes` and `units` are (N, 2): of each row's picture, and its pixels per unit of the labels.
     """
     turned = {row: one.turned for row, one in labels.details_of(table) if one.turned}
-    polygons = {} if turned else _four_sided(labels, table)
-    if not (written := turned or polygons):
+    polygons = _four_sided(labels, table, turned)
+    if not (written := turned | polygons):
         return None
     rows = np.array(list(written))
     with np.errstate(over="ignore"):
         given = np.reshape(list(written.values()), (-1, 4, 2)) * units[rows, None]
     near = (abs(given) <= _FARTHEST * sizes[rows].max(1)[:, None, None]).all((1, 2))
     rows, given = rows[near], given[near]
-    if polygons:
-        if not _are_rotated_boxes(given, sizes[rows], (table[:, KIND] < CROWD).sum()):
-            return None
+    is_polygon = np.isin(rows, list(polygons))
+    often_turned = are_turned(given).sum() >= OFTEN_TURNED * (table[:, KIND] < CROWD).sum()
+    if often_turned and _are_rectangles(given[is_polygon], sizes[rows[is_polygon]]):
         message = "the polygons are all rectangles, often turned, and are taken for rotated boxes"
         labels.problems.note("rotated-boxes", root, message)
+    elif turned:
+        rows, given = rows[~is_polygon], given[~is_polygon]
+    else:
+        return None
     corners = corners_of(table[:, CORNERS]).astype(np.float32)
     given = _convex(given.astype(np.float32))
     has_area = corner_areas(given) > 0
@@ -44,11 +49,11 @@ def corner_column(
     return corners
 
 
-def _four_sided(labels: Labels, table: np.ndarray) -> dict[int, list[float]]:
-    """Return the polygons by row, if every outline is one polygon with four corners."""
+def _four_sided(labels: Labels, table: np.ndarray, turned: Iterable[int]) -> dict[int, list[float]]:
+    """Return the polygons by row, if all outlines but the `turned` rows' have four corners."""
     polygons = {}
     rows = np.flatnonzero((table[:, OUTLINE] >= 0) & (table[:, KIND] < CROWD))
-    for row in rows if labels.may_be_rotated else []:
+    for row in np.setdiff1d(rows, list(turned)) if labels.may_be_rotated else []:
         try:
             outline = labels.outlines[int(table[row, OUTLINE])]
         except ValueError:  # which is reported when the outline is used
@@ -60,8 +65,8 @@ def _four_sided(labels: Labels, table: np.ndarray) -> dict[int, list[float]]:
     return polygons
 
 
-def _are_rotated_boxes(polygons: np.ndarray, sizes: np.ndarray, objects: int) -> bool:
-    """Tell whether (N, 4, 2) polygons are rectangles, and many of all the `objects` are turned.
+def _are_rectangles(polygons: np.ndarray, sizes: np.ndarray) -> bool:
+    """Tell whether there are (N, 4, 2) polygons, and nearly all of them are rectangles.
 
     Resizing skews a rectangle, but leaves a parallelogram, which perspective does not. Those at
     the picture's edge say nothing, as tools cut them there.
@@ -73,8 +78,7 @@ def _are_rotated_boxes(polygons: np.ndarray, sizes: np.ndarray, objects: int) ->
     is_rectangle = is_even & (corner_areas(polygons) >= np.cos(_MOST_SKEW) * sides)
     is_cut = ((polygons < _ROUNDING) | (polygons > sizes[:, None] - _ROUNDING)).any((1, 2))
     telling = is_rectangle[is_rectangle | ~is_cut]
-    often_turned = are_turned(polygons).sum() >= OFTEN_TURNED * objects
-    return len(telling) > 0 and telling.mean() >= _RECTANGLES and bool(often_turned)
+    return len(telling) > 0 and telling.mean() >= _RECTANGLES
 
 
 def _convex(corners: np.ndarray) -> np.ndarray:
