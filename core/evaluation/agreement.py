@@ -33,6 +33,7 @@ _COMPARED = 20  # of a picture's detections, the best
 # Resizing rounds a few pixels the other way, and that can tip NMS between near equals.
 _SCORE_TOLERANCE, _BOX_TOLERANCE, _LEAST_SHARE = 0.02, 0.03, 0.8
 _TIED = 1e-5
+_SHIFTS = {"corners": [-1, 0, 1]}  # of their order: the first corner changes at 45 degrees
 
 
 def check_agreement(
@@ -109,8 +110,9 @@ def _reappear(found: Instances, among: Instances) -> np.ndarray:
     near = abs(best.boxes[:, None] - among.boxes).max(2) <= reach[:, None]
     for name in GEOMETRY:
         if (own := getattr(best, name)) is not None:
-            # A box's first corner may change at 45 degrees, so each point takes the nearest.
-            points, others = own[:, None, :, None, :2], getattr(among, name)[:, None, :, :2]
-            near &= abs(points - others).max(4).min(3).max(2) <= 2 * reach[:, None]
+            others = getattr(among, name)[..., :2]
+            orders = (np.roll(others, shift, 1) for shift in _SHIFTS.get(name, [0]))
+            gaps = [abs(own[:, None, :, :2] - one).max((2, 3)) for one in orders]
+            near &= np.min(gaps, 0) <= 2 * reach[:, None]
     tied = (abs(best.scores[:, None] - found.scores) <= _TIED * best.scores[:, None]).sum(1) > 1
     return (alike & (tied[:, None] | (near & (best.labels[:, None] == among.labels)))).any(1)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from posed import CAT, FLAT, coco, only_record
 from rexdet import Instances, check
+from rexdet.core.evaluation.agreement import _reappear
 from rexdet.core.inference.tiles import detect_by_tiles
 from rexdet.core.inference.tracking.tracker import Tracker
 from rexdet.core.structures.rotated import corner_overlaps, enclosing_boxes, from_rectangles
@@ -59,6 +60,15 @@ def test_turned_objects_side_by_side_each_get_a_track_and_keep_it():
         followed = tracker.update(as_found(corners), frame / 25)
     assert followed.tracks.tolist() == [1, 2, 3, 4, 5]
     np.testing.assert_array_equal(followed.corners, corners)
+
+
+def test_an_export_must_agree_on_the_angle_and_on_which_point_is_which():
+    corners = parked(1, 100, 100)
+    points = np.float32([[[80, 80, 1], [120, 120, 1]]])
+    found = as_found(corners, keypoints=points)
+    assert _reappear(found, replace(found, corners=np.roll(corners, 1, 1))).all()
+    assert not _reappear(found, replace(found, corners=corners * (-1, 1) + (200, 0))).any()
+    assert not _reappear(found, replace(found, keypoints=points[:, ::-1])).any()
 
 
 def test_an_object_that_is_voted_into_another_class_loses_its_points(tmp_path):
