@@ -44,20 +44,25 @@ export function draw(canvas, picture, { width, height, detections }, classes, sk
 
   const bestLast = [...detections].reverse();
   pen.lineWidth = 2;
-  for (const { label, bbox, segmentation, corners, keypoints } of bestLast) {
+  for (const detection of bestLast) {
+    const { label, segmentation, keypoints } = detection;
     pen.fillStyle = pen.strokeStyle = colourOf(classes.indexOf(label));
     if (segmentation) fillMask(pen, segmentation, scale);
-    if (corners) strokeCorners(pen, corners, scale);
-    else pen.strokeRect(bbox[0] * scale, bbox[1] * scale, bbox[2] * scale, bbox[3] * scale);
+    pen.beginPath();
+    for (const [x, y] of cornersOf(detection)) pen.lineTo(x * scale, y * scale);
+    pen.closePath();
+    pen.stroke();
     if (keypoints?.length) drawKeypoints(pen, keypoints, skeletons[label]?.links ?? [], scale);
   }
   pen.font = "12px system-ui, sans-serif";
   pen.textBaseline = "middle";
-  for (const { label, bbox, score } of bestLast) {
+  for (const detection of bestLast) {
+    const { label, score } = detection;
+    const [left, top] = cornersOf(detection).reduce((a, b) => (b[1] < a[1] ? b : a));
     const caption = `${label} ${score.toFixed(2)}`;
     const length = pen.measureText(caption).width + 8;
-    const x = Math.max(0, Math.min(bbox[0] * scale - 1, width * scale - length));
-    const y = Math.max(0, bbox[1] * scale - CAPTION_HEIGHT);
+    const x = Math.max(0, Math.min(left * scale - 1, width * scale - length));
+    const y = Math.max(0, top * scale - CAPTION_HEIGHT);
     pen.fillStyle = colourOf(classes.indexOf(label));
     pen.fillRect(x, y, length, CAPTION_HEIGHT);
     pen.fillStyle = "black";
@@ -66,19 +71,13 @@ export function draw(canvas, picture, { width, height, detections }, classes, sk
 }
 
 /**
- * Draw a rotated box.
- * @param {CanvasRenderingContext2D} pen
- * @param {number[]} corners x, y, x, y ...
- * @param {number} scale
+ * Return the corners of a detection's rotated box, or else of its upright one.
+ * @param {Detection} detection
+ * @returns {[number, number][]}
  */
-function strokeCorners(pen, corners, scale) {
-  pen.beginPath();
-  for (const at of [0, 2, 4, 6]) {
-    const [x = 0, y = 0] = corners.slice(at);
-    pen.lineTo(x * scale, y * scale);
-  }
-  pen.closePath();
-  pen.stroke();
+function cornersOf({ bbox: [x, y, width, height], corners }) {
+  const values = corners ?? [x, y, x + width, y, x + width, y + height, x, y + height];
+  return [0, 2, 4, 6].map((at) => [values[at] ?? 0, values[at + 1] ?? 0]);
 }
 
 /**
