@@ -118,7 +118,8 @@ def _draw_box(
     pen: ImageDraw.ImageDraw, corners: np.ndarray, colour: tuple[int, ...], width: int
 ) -> None:
     # It goes on along the first side, so that the first corner is joined like the others.
-    pen.line(corners[[0, 1, 2, 3, 0, 1]].ravel().tolist(), colour, width, joint="curve")
+    ring = corners[[0, 1, 2, 3, 0, 1]] - 0.5  # Pillow counts from the first pixel's centre
+    pen.line(ring.ravel().tolist(), colour, width, joint="curve")
 
 
 def _draw_keypoints(

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -100,6 +101,14 @@ def test_a_drawing_has_the_turned_box_the_points_and_their_links(tmp_path):
     assert cat[50, 100].tolist() == cat[45, 95].tolist() == [255, 102, 102]
     assert cat[40, 90].tolist() == [0, 0, 0]  # hidden
     assert (cat[:10, :10] == 128).all()  # unlabelled
+
+
+@pytest.mark.parametrize("side", [100, 600, 2000])
+def test_a_box_that_fills_its_picture_is_drawn_on_all_sides(side):
+    whole = Instances(np.float32([[0, 0, side, side]]), np.zeros(1, int))
+    drawn = np.array(whole.draw(np.zeros((side, side, 3), np.uint8)))
+    assert drawn[[0, -1], side * 3 // 4].any(1).all()
+    assert drawn[side // 2, [0, -1]].any(1).all()
 
 
 def test_check_counts_turned_boxes_and_points(tmp_path, rexdet):
