@@ -9,7 +9,7 @@ from pages import Page, expect
 
 from browsers import chromium
 from helpers import wait_until
-from labelling_server import in_thread, write_photos
+from labelling_server import box, in_thread, write_photos
 from rexdet.core.data import load_dataset
 from rexdet.core.owl.model import FOLDER_VARIABLE
 from rexdet.core.structures.boxes import to_xywh
@@ -33,7 +33,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def client(folder):
-    write_photos(folder / "photos", 8)
+    write_photos(folder / "photos", 10)
     with pytest.MonkeyPatch.context() as patch, stand_in(folder):
         patch.setenv(FOLDER_VARIABLE, str(folder))
         with in_thread(folder / "photos", classes="pear,leaf", out=folder / "out") as client:
@@ -156,6 +156,43 @@ def test_a_key_outlines_a_box_and_the_outline_is_the_models_until_a_vertex_moves
     expect(page["#toast"]).to_contain_text("is kept")
     assert_near(page.shapes()[0]["outline"][0][0], (5, 5))
     assert finished(page, folder).model_masks is None
+
+
+@pytest.mark.slow
+def test_the_key_keeps_what_clicks_have_made_and_passes_over_a_crowd(context, client):
+    name = next(one["name"] for one in client.state()["pictures"] if one["status"] == "todo")
+    crowd = [{"label": "pear", "points": [[0, 0], [96, 64]], "shape_type": "rectangle"}]
+    crowd[0]["flags"] = {"iscrowd": True}
+    shapes = [box("pear", 0, 0, 96, 64, entries=crowd), box("pear", 10, 10, 40, 40)]
+    client.save(client.ids[name], shapes, finished=False)
+    page, asked = Page(context, client, name), []
+
+    def answer(route):
+        asked.append(prompt := route.request.post_data_json)
+        x1, y1, x2, y2 = prompt["box"]
+        triangle = [x1, y1, x2, y1, x1, y2 - len(prompt["clicks"])]
+        route.fulfill(json={"state": "done", "outline": [triangle], "box": prompt["box"]})
+
+    def wait_for_tips(*wanted):
+        wait_until(
+            lambda: [s["outline"] and s["outline"][0][2] for s in page.shapes()] == [*wanted]
+        )
+
+    with closing(page.tab):
+        page.measure()
+        page.tab.route("**/outline", answer)
+        page.tab.mouse.move(*page.at(15, 15))
+        page.press("o")
+        page.click(15, 15)
+        wait_for_tips([], [10, 39])
+        page.press("Escape", "o")
+        page.click(20, 15)
+        wait_for_tips([], [10, 38])
+        page.press("Escape")
+        page.draw(60, 10, 90, 40)
+        page.press("Control+a", "o")
+        wait_for_tips([], [10, 38], [pytest.approx(60, abs=0.3), pytest.approx(40, abs=0.3)])
+    assert [len(prompt["clicks"]) for prompt in asked][-2:] == [2, 0]
 
 
 @pytest.mark.slow

@@ -13,8 +13,12 @@ import { isAbout, Tool } from "./tool.js";
 const RETRY = 250; // milliseconds
 const MOST_CLICKS = 64; // that the server takes
 
+/** @type {(shape: Shape) => boolean} A crowd is a region, and not one object. */
+const isCrowd = (shape) => shape.ignored === "crowd";
+
 /** @type {(shape: Shape) => boolean} A person's outline or turn is never replaced. */
-const isOpen = (shape) => !shape.corners && (!shape.outline?.length || !!shape.outline_by_model);
+const isOpen = (shape) =>
+  !isCrowd(shape) && !shape.corners && (!shape.outline?.length || !!shape.outline_by_model);
 
 export class Outliner extends Tool {
   movesShapes = false;
@@ -45,12 +49,17 @@ export class Outliner extends Tool {
   outline(shapes) {
     const open = shapes.filter(isOpen);
     if (shapes.length && !open.length) {
-      toast("Its own shape is kept. Shift O makes it a plain box, which can be outlined.");
+      const kept = "Its own shape is kept. Shift O makes it a plain box, which can be outlined.";
+      toast(shapes.every(isCrowd) ? "A crowd is not one object, so it gets no outline." : kept);
     }
     this.editor.select(shapes);
     this.editor.sheet?.accept(open);
-    const accepted = this.editor.selection.filter(isOpen);
-    this.#ask(accepted.map((shape) => ({ ...shape, prompt: { box: shape.box, clicks: [] } })));
+    // Clicks may have shaped a model's outline. Only a shape that is meant alone, and whose clicks
+    // are not known, begins again from its box.
+    const bare = this.editor.selection
+      .filter(isOpen)
+      .filter((shape) => !shape.outline?.length || (shapes.length === 1 && !shape.prompt));
+    this.#ask(bare.map((shape) => ({ ...shape, prompt: { box: shape.box, clicks: [] } })));
   }
 
   /** @type {Tool["click"]} */
