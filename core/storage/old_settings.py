@@ -49,8 +49,12 @@ _OF_BACKBONES: dict[str, dict[str, Any]] = {
 }
 
 
-def implied_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Return, by dotted key, the value that each newer setting has in a run that predates it."""
-    detector, backbone = stored["model"].get("detector"), stored["model"].get("backbone", {})
+def implied_settings(stored: Mapping[str, Any], detector: str | None = None) -> dict[str, Any]:
+    """Return, by dotted key, the value that each newer setting has in a run that predates it.
+
+    `detector` names ours from which the run's is derived, as a user's subclass has its own name.
+    """
+    detector = detector or stored["model"].get("detector")
+    backbone = stored["model"].get("backbone", {})
     own = _OF_DETECTORS.get(detector, {}) | _OF_BACKBONES.get(backbone.get("name"), {})
     return _BEFORE_THEY_EXISTED | own

@@ -12,9 +12,10 @@ from safetensors.numpy import load_file
 
 from helpers import ROOT, SMALL_FAMILY, contents, updates
 from rexdet import load
-from rexdet.config import load_config
+from rexdet.config import Config, RexDetSettings, load_config
 from rexdet.core.storage import migrations
 from rexdet.core.storage.checkpoint import read_checkpoint, save_checkpoint
+from rexdet.tools.workflows.training.resuming import settings_to_resume
 
 RUN = Path("run")
 LAST = RUN / "last.safetensors"
@@ -73,6 +74,17 @@ def test_it_resumes_with_the_losses_of_its_release(folder, is_converted, rexdet,
         Path("new.safetensors").replace(LAST)
     assert "Resuming at update" in train("--resume", config="config.py", data="data").ok().out
     assert [row["loss"] for row in updates(RUN)] == pytest.approx(expected["losses"], rel=1e-3)
+
+
+def test_the_run_of_a_users_subclass_resumes_with_its_bases_earlier_defaults():
+    class MineSettings(RexDetSettings):
+        gain: float = 2.0
+
+    stored = read_checkpoint(ROOT / "tests/format_3/run/best.safetensors").settings
+    stored["model"]["detector"] = "Mine"
+    taken = settings_to_resume(Config(model=MineSettings()), stored)
+    newer = ("mask_detail", "rotated", "keypoints", "exclusive_classes")
+    assert [taken[f"model.{name}"] for name in ("gain", *newer)] == [2.0, *[False] * len(newer)]
 
 
 @pytest.mark.parametrize("folder", OLD_RUNS)

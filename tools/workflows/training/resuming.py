@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import PydanticUndefined, to_jsonable_python
 
-from ....config import Config
+from ....config import Config, RexDetSettings
 from ....config.settings.plan import Plan
 from ....core.distributed.workers import Workers
 from ....core.errors import InputError, some_of
@@ -71,9 +71,13 @@ def settings_to_resume(config: Config, stored: Mapping[str, Any]) -> dict[str, A
         for key, x in defaults
         if x is not PydanticUndefined
     }
-    before |= implied_settings(stored)
+    before |= implied_settings(stored, "RexDet" if _extends_rexdet(config) else None)
     before |= flatten(stored)
     return {key: value for key, value in before.items() if key not in _FREE - _REMEMBERED}
+
+
+def _extends_rexdet(config: Config) -> bool:
+    return RexDetSettings in type(config.model).__mro__[1:]
 
 
 def changed_settings(
