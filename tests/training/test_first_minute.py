@@ -54,10 +54,13 @@ def test_init_with_no_config_takes_that_runs_recipe(name, tmp_path):
 
 @pytest.mark.parametrize("had", ["true", "false"])
 def test_init_with_no_config_lets_the_new_labels_decide_on_masks(had, tmp_path):
-    stored = load_config("rexdet_fast", [f"model.masks={had}"]).as_stored()
+    stored = load_config(
+        "rexdet_fast", [f"model.masks={had}", "model.mask_detail=false"]
+    ).as_stored()
     (tmp_path / "config.json").write_text(json.dumps(stored))
     name, config = choose_recipe([], {}, init=tmp_path)
     assert (name, config.model.masks) == ("rexdet_fast", "auto")
+    assert config.model.mask_detail == (had == "false")
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,8 @@ def choose_recipe(
     detector = {key: start[key] for key in start if key.startswith(_OF_THE_DETECTOR)}
     for switch in load_config(name).model.switches("auto"):  # which the new labels settle
         detector.pop(f"model.{switch}", None)
+    if not start.get("model.masks"):  # so it has no branch that this would have to suit
+        detector.pop("model.mask_detail", None)
     if start.get("image_size") and not start.get("object_size"):
         detector["image_size"] = start["image_size"]
     return name, Request.of(name, [], {}).config(detector)
