@@ -29,11 +29,19 @@ def size_for_objects(config: Config, dataset: Dataset) -> int:
     """Return the `image_size`. Large objects need fewer pixels, which leaves time for updates."""
     if not config.object_size:
         return config.image_size
-    sides, _ = _box_sides(dataset, config.tile)
-    wanted = config.object_size / np.median(np.sqrt(sides.prod(1)))
+    wanted = config.object_size / _median_side(dataset, config.tile)
     if config.model.fine_masks:
         wanted = max(wanted, _size_for_outlines(dataset, config.tile))
     return min(config.image_size, max(round(wanted / STRIDE) * STRIDE, _SMALLEST_IMAGE))
+
+
+def object_size_seen(config: Config, dataset: Dataset) -> int:
+    """Return the median box's size in the run's pictures. Masks may raise it over `object_size`."""
+    return math.ceil(size_for_objects(config, dataset) * _median_side(dataset, config.tile))
+
+
+def _median_side(dataset: Dataset, tile: int | None) -> float:
+    return float(np.median(np.sqrt(_box_sides(dataset, tile)[0].prod(1))))
 
 
 def _size_for_outlines(dataset: Dataset, tile: int | None) -> float:

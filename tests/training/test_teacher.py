@@ -1,17 +1,24 @@
 """A student learns from a teacher's outputs, and its run resumes as any other does."""
 
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from mxnet import nd
+from PIL import Image
 
 from helpers import SMALL_DINO, assert_same_run, updates
 from rexdet.config import load_config
+from rexdet.config.settings.build import read_training_data
+from rexdet.config.settings.plan import make_plan
+from rexdet.config.settings.resolving import resolve
 from rexdet.core.data import Batch
 from rexdet.core.models.parts.teaching import Imitation, soft_losses
 from rexdet.core.storage.checkpoint import open_checkpoint
+from rexdet.tools.workflows.training.results import Run
+from rexdet.tools.workflows.training.stages import sequence
 from rexdet.tools.workflows.training.starting import build_module
 
 HALT = "def at_2(param):\n    if param.iter == 2: param.locals['stop']()"
@@ -103,3 +110,30 @@ def test_a_student_trains_its_teacher_first_and_uses_its_cache(train, tmp_path, 
     train(*given, "--teacher", "run/teacher", "disk_cache_gb=0", out="given").ok()
     assert not Path("given/teacher").exists()
     assert updates(Path("given")) == updates(Path("run"))
+
+
+@pytest.mark.parametrize(("given", "size"), [([], 512), (["model.masks=false"], 320)])
+def test_the_teacher_gets_the_size_that_thin_outlines_give_its_student(
+    given, size, train, monkeypatch
+):
+    line = {"bbox": [3, 2, 40, 28], "segmentation": [[3, 2, 5, 2, 43, 30]]}
+    Image.new("RGB", (64, 48)).save("a.png")
+    content = {
+        "images": [{"id": 1, "file_name": "a.png", "width": 64, "height": 48, "split": "train"}],
+        "annotations": [{"image_id": 1, "category_id": 1, **line}],
+        "categories": [{"id": 1, "name": "crack"}],
+    }
+    Path("a.json").write_text(json.dumps(content))
+    planned = []
+
+    def plan_only(request, folder, *_):
+        config = resolve(request.config())
+        planned.append(make_plan(config, read_training_data(config)).config)
+        return Run(folder.path, {}, [])
+
+    monkeypatch.setattr(sequence, "lead", plan_only)
+    train(*given, config="rexdet_student", data="a.json").ok()
+    assert [(one.image_size, one.model.masks) for one in planned] == [
+        (size, False),
+        (size, not given),
+    ]

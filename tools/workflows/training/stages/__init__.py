@@ -1,8 +1,12 @@
 """Runs that have earlier stages, such as a teacher that is trained first."""
 
+from dataclasses import replace
 from typing import Any
 
-from .....config import load_config
+from .....config import Config, load_config
+from .....config.settings.adapting import object_size_seen
+from .....config.settings.branches import is_called_for
+from .....config.settings.build import read_training_data, reading_options
 from .....config.settings.resolving import Request
 from .....core.errors import InputError
 from .....utils.run_folder import RunFolder
@@ -23,9 +27,23 @@ def train_in_stages(request: Request, folder: RunFolder, profile: bool, began: f
     if recipe := _teacher_to_train(stages):
         teacher = load_config(recipe)
         teacher.model.settle()  # it teaches only boxes
+        _suit_students_masks(teacher, stages.config, settings.get("data", stages.config.data))
         settings["teacher"] = stages.train(_TEACHER, teacher, _TEACHER_SHARE, **settings).folder
     run = stages.finish(profile, **settings)
     return pool.conclude(run) if pool else run
+
+
+def _suit_students_masks(teacher: Config, student: Config, data: Any) -> None:
+    """Train the teacher at the size that thin outlines give its student, whose samples it sees."""
+    if not (teacher.object_size and student.object_size and student.model.switches(True, "auto")):
+        return
+    student = student.duplicate()
+    student.put("data", data)
+    reading = replace(reading_options(student), verify=False)
+    dataset = read_training_data(student, reading).split("train")
+    student.model.settle(["masks"] if is_called_for("masks", dataset) else [])
+    if student.model.fine_masks:
+        teacher.put("object_size", max(teacher.object_size, object_size_seen(student, dataset)))
 
 
 def _teacher_to_train(stages: Stages) -> str | None:
