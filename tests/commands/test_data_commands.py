@@ -90,7 +90,7 @@ def test_check_tells_of_polygons_and_of_what_is_not_used(rexdet, tmp_path):
     exports.write(tmp_path / "d/train.txt", "a.jpg")
     exports.write(tmp_path / "d/ImageSets/hard.txt", "a")
     said = rexdet("check", "--data", "d").ok().out
-    for words in ("enclosing boxes", "'blurry' (3)", "<polyline>", "train.txt", "hard.txt"):
+    for words in ("have an outline", "'blurry' (3)", "<polyline>", "train.txt", "hard.txt"):
         assert words in said
 
 

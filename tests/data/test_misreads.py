@@ -92,7 +92,7 @@ def test_coco_outlines_are_kept_and_read_only_on_access(tmp_path):
     assert list(record[::-1].segmentations) == [None, [TRIANGLE]]
     expected = coco_mask.decode(coco_mask.frPyObjects([TRIANGLE], 100, 200))[..., 0]
     np.testing.assert_array_equal(record.masks[0], expected)
-    assert "enclosing boxes" in problems(file)["polygons"]
+    assert problems(file)["polygons"].endswith("beside a box: 1")
     untouched = record_of(file)
     os.utime(file, (0, 0))
     with pytest.raises(InputError, match="changed"):

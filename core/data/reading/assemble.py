@@ -148,8 +148,8 @@ def _further_columns(
     corners = corner_column(labels, table, sizes, units, root)
     keypoints, skeletons = keypoint_column(labels, table, classes, sizes, units, root)
     if corners is None and (count := int((table[:, OUTLINE] >= 0).sum())):
-        message = "polygons, masks and round shapes became their enclosing boxes, with"
-        labels.problems.note("polygons", root, f"{message} their outlines kept: {count}")
+        message = "objects that have an outline (a polygon, a mask or a round shape) beside a box"
+        labels.problems.note("polygons", root, f"{message}: {count}")
     return corners, keypoints, tuple(skeletons)
 
 
