@@ -147,6 +147,13 @@ def test_it_replaces_neither_its_input_nor_an_edited_result(rexdet, data, tmp_pa
     assert not encoded
 
 
+def test_it_warns_of_an_output_inside_the_data_set_before_any_work(data, encoded, caplog):
+    encoded.append(None)
+    with pytest.raises(KeyboardInterrupt):
+        outline(data.parent, data.with_name("masks.json"))
+    assert "will be read as a part of it: write it elsewhere" in caplog.text
+
+
 @pytest.mark.slow
 def test_the_published_weights_outline_a_large_and_a_small_object(tmp_path):
     truth = np.zeros((2, 3000, 4000), np.uint8)

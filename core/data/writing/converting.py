@@ -62,7 +62,7 @@ def convert_dataset(
     else:
         _write_folder(out, str(to), data, splits)
         _warn_of_losses(data, str(to))
-        _warn_if_inside(out, data)
+    warn_if_inside(out, data)
     boxes = sum(len(record.as_labelled()) for record in data.records)
     logger.info("%d pictures with %d boxes were converted to %s", len(data.records), boxes, out)
 
@@ -77,13 +77,16 @@ def write_one_file(
             keep_for(folder, out)
     if any(record.image.is_relative_to(cache_folder()) for record in data.records):
         logger.warning("%s points at pictures unpacked in the cache; --to coco copies them", out)
-    _warn_if_inside(out, data)
 
 
-def _warn_if_inside(out: Path, data: Collection) -> None:
+def warn_if_inside(out: Path, data: Collection) -> None:
+    """Warn of an output that the next reading of the data set would take for a part of it."""
+    # One file's paths to the pictures are relative, so it cannot be moved.
+    advice = "write it elsewhere instead" if out.suffix.lower() == ".json" else "move it"
     for path in data.paths:
         if path.is_dir() and out.resolve().is_relative_to(path.resolve()):
-            logger.warning("%s is inside %s, and will be read as a part of it: move it", out, path)
+            message = "%s is inside %s, and will be read as a part of it: %s"
+            logger.warning(message, out, path, advice)
 
 
 def _check_layout(out: Path, to: str | None, one_file: bool) -> None:

@@ -16,7 +16,7 @@ from ....core.data.inputs import data_inputs, file_inputs
 from ....core.data.reading.datasets import DataPaths, data_paths, read_collection
 from ....core.data.reading.locating import ReadOptions, SizeClash, Unlabelled
 from ....core.data.records import Record
-from ....core.data.writing.converting import write_one_file
+from ....core.data.writing.converting import warn_if_inside, write_one_file
 from ....core.errors import InputError
 from ....core.files import WriteError, cache_folder, write_json
 from ....core.media.images import read_image
@@ -66,6 +66,7 @@ def outline(
     )
     check()
     collection.log_problems()
+    warn_if_inside(out, collection)
     outlined = _outline_all(collection.records, request, tight)
     splits = {
         name: [outlined.get(record, record) for record in records]
