@@ -137,6 +137,22 @@ def test_masks_turn_with_the_pixels(tmp_path, way):
     assert max(errors) < 30  # of 255
 
 
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("outlined", [False, True])
+def test_an_upright_box_stays_tight_around_a_turned_ellipse(tmp_path, way, outlined):
+    ring = cv2.ellipse2Poly((64, 48), (30, 12), 30 * outlined, 0, 360, 10)
+    pixels = cv2.fillPoly(np.zeros((96, 128, 3), np.uint8), [ring], (255,) * 3)
+    Image.fromarray(pixels).save(file := tmp_path / "a.png")
+    boxes, labels = enclosing_boxes(ring[None] + 0.5).astype(np.float32), np.zeros(1, int)
+    outlines = np.fromiter([[(ring + 0.5).ravel().tolist()]], object) if outlined else None
+    record = Record(boxes, labels, width=128, height=96, image=file, segmentations=outlines)
+    alone = replace(TURNING, mosaic=0, scale=0, shift=0)
+    batch = batch_of(Dataset(["egg"], [record] * 16), way, alone, masks=outlined)
+    seen = [enclosing_boxes(np.argwhere(x[..., 0] > 200)[:, ::-1] + 0.5) for x in batch.images]
+    np.testing.assert_allclose(batch.boxes[:, 0], seen, atol=2)
+    assert np.ptp(batch.boxes[:, 0, 2] - batch.boxes[:, 0, 0]) > 10
+
+
 def test_a_cut_rotated_box_shrinks_to_what_is_seen_and_one_past_a_corner_is_dropped():
     rectangles = np.array([[0, 50, 60, 4, np.pi / 4], [-4, -4, 90, 4, -np.pi / 4]])
     corners = from_rectangles(rectangles).astype(np.float32)
