@@ -119,7 +119,7 @@ class Training:
 
     def _finish(self, training: Command, run: Path, earlier: str | None) -> None:
         failure, is_stopped = training.wait(), self._is_stopping
-        kept = {key: self._progress[key] for key in ("command", "score") if key in self._progress}
+        kept = {key: value for key, value in self._progress.items() if key in ("command", "score")}
         if is_stopped:
             failure = None
         if not any((run / name).exists() for name in (BEST, LAST)):
@@ -293,7 +293,7 @@ def _finding(number: int, row: dict[str, Any]) -> dict[str, Any]:
 
     told = {key: row[key] for key in ("kind", "label", "suggested")}
     boxes = {"box": box(row["bbox"]), "suggested_box": box(row["suggested_bbox"])}
-    corners = {key: paired(row[key]) for key in ("corners", "suggested_corners") if key in row}
+    corners = {key: paired(value) for key, value in row.items() if key.endswith("corners")}
     return {"id": number, "picture": picture_id(row["image"]), **told, **boxes, **corners}
 
 
