@@ -30,15 +30,14 @@ from rexdet.core.training.weights import initialise
 SIDE, MIN_SCORE = 128, 0.2
 PICTURE = np.random.default_rng(0).integers(0, 255, (SIDE, SIDE, 3), np.uint8)
 KINDS = SMALL_FAMILY | {
-    # Further candidates move a box by their votes, and with it the mask that weighs its score.
-    "rexdet_masks": [*SMALL_FAMILY["rexdet_r18"], "model.voting=false"],
+    "rexdet_masks": SMALL_FAMILY["rexdet_r18"],
     "mask_rcnn_r18_fpn": [*SMALL_FAMILY["faster_rcnn_r18_fpn"], "model.mask_depth=0"],
 }
 
 
-def eager(name, size, post_nms=None):
+def eager(name, size, post_nms=None, given=()):
     """Return an untrained checkpoint that sees objects everywhere. Each of its cuts has `size`."""
-    config = load_config(name, [*KINDS[name], "model.channels=8"])
+    config = load_config(name, [*KINDS[name], "model.channels=8", *given])
     for key in ("candidates", "max_masks", "proposals", "proposal_candidates"):
         if hasattr(config.model, key):
             setattr(config.model, key, size)
@@ -82,7 +81,9 @@ def predictor_of(checkpoint, translate):
 
 @pytest.mark.parametrize("name", KINDS)
 def test_small_cuts_give_what_a_detector_built_with_large_ones_does(name, monkeypatch, caplog):
-    small, scores = eager(name, 12), as_stored(eager(name, 2500))
+    # Further candidates move a box by their votes, and with it the mask that weighs its score.
+    given = ["model.voting=false"] if name == "rexdet_masks" else []
+    small, scores = eager(name, 12, given=given), as_stored(eager(name, 2500, given=given))
     min_score = small.min_score = float(np.sort(scores)[-151:-149].mean())
     expected = np.sort(scores[scores >= min_score])[::-1]
     assert len(as_stored(small)) <= 12 < 100 < len(expected)
@@ -115,7 +116,10 @@ def test_the_best_are_voted_on_and_the_rest_follow_them(candidates):
 
 @pytest.fixture(scope="module")
 def crowded():
-    return eager("rexdet_masks", 20)
+    """Its masks are sharp, so that they lower no score."""
+    checkpoint = eager("rexdet_masks", 20)
+    checkpoint.snapshot.model["mask.logits.bias"][0] = 100
+    return checkpoint
 
 
 def test_a_plain_file_gives_as_many_as_its_checkpoint(crowded):
