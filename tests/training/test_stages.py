@@ -89,3 +89,8 @@ def test_a_stage_has_its_share_of_the_minutes_also_when_resumed(monkeypatch, tin
         rexdet.train(tiny_config, out=tmp_path / "run", minutes=8, resume=resume)
     assert calls == [(2, 0), (8, 0), (8, -120)]
     assert json.loads((tmp_path / "run/stages.json").read_text())["minutes"] == 8
+
+
+def test_the_summary_gives_the_figure_that_judges_a_run_with_masks():
+    scores = {"AP": 0.5, "AP50": 0.75, "mask": {"AP": 0.25}}
+    assert sequence._headline(scores) == "AP 0.500, AP50 0.750, mask AP 0.250"

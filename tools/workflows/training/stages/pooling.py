@@ -27,7 +27,7 @@ from .....core.owl import Owl
 from .....core.owl.prompts import parse_classes, prompts_of
 from .....core.storage.checkpoint import BEST
 from .....core.structures.instances import Instances
-from .....core.structures.kinds import leading_scores
+from .....core.structures.kinds import kinds_in, leading_scores
 from .....utils.looking import in_classes, look_at
 from .....utils.report.page import write_report
 from .....utils.run_folder import PREDICTIONS
@@ -88,8 +88,9 @@ class Pool:
         if not (run.scores and alone.scores) or _ap(run) >= _ap(alone) - _tolerance(alone):
             return run
         logger.warning(
-            "the pool has done harm (AP %.3f, against %.3f without it), so %s now holds the "
+            "the pool has done harm (%s %.3f, against %.3f without it), so %s now holds the "
             "detector that learned from the labels alone",
+            next((f"{kind.word} AP" for kind in kinds_in(run.scores)), "AP"),
             _ap(run),
             _ap(alone),
             run.folder / BEST,

@@ -13,6 +13,7 @@ from .....config.settings.resolving import ConfigSource, Request, resolve
 from .....core.errors import InputError
 from .....core.files import write_json
 from .....core.runtime import job
+from .....core.structures.kinds import kinds_in
 from .....utils.log_files import read_rows
 from .....utils.run_folder import METRICS, RunFolder, flatten
 from ..leading import lead
@@ -122,4 +123,7 @@ def _finished(folder: Path) -> Run | None:
 
 
 def _headline(scores: Mapping[str, Any]) -> str:
-    return f"AP {scores['AP']:.3f}, AP50 {scores['AP50']:.3f}" if scores else "not scored"
+    if not scores:
+        return "not scored"
+    further = (f"{kind.word} AP {scores[kind.key]['AP']:.3f}" for kind in kinds_in(scores))
+    return ", ".join([f"AP {scores['AP']:.3f}", f"AP50 {scores['AP50']:.3f}", *further])
