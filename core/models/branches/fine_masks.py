@@ -61,6 +61,11 @@ class FineMaskBranch(PrototypeBranch, Branch):
         self.edges = ConvNormRelu(PROTOTYPES, PROTOTYPES)
         self.bases = conv(PROTOTYPES, _BASES - 1, kernel=1)
         self.further = conv(PROTOTYPES, PROTOTYPES)
+        # Muon's steps are a share of a layer's size, so noisy gradients make it grow, as they are
+        # where few pictures have outlines. No norm follows these layers to undo that.
+        mixing = (self.summary, self.kernel, self.place, self.refine, self.further)
+        for layer in (*mixing, self.prototypes[1], self.up):
+            layer.weight.orthogonalised = False
 
     def hybrid_forward(  # type: ignore[override]
         self, F: Any, images: Tensor, level: Tensor, boxes: Tensor, labels: Tensor, classes: Tensor
