@@ -150,10 +150,13 @@ class Predictor:
         """Return all that reach `least_score` or any threshold, for `select` or for a tracker."""
         return self._down_to(image, self._least_score)
 
-    def best(self, image: np.ndarray, count: int | None = None) -> Instances:
+    def best(
+        self, image: np.ndarray, count: int | None = None, reach: Reach | None = None
+    ) -> Instances:
         """Return the detections that AP is found from: the best `cap`, whatever they score."""
         count = count or self.preprocessing.max_detections
-        found = self._search(partial(self._best_in_window, count=count), image, 0)
+        detect = partial(self._best_in_window, count=count, reach=reach or Reach.of_best(count))
+        found = self._search(detect, image, 0)
         return encode_masks(_best(found, self.cap(*size_of(image), count)))
 
     def cap(self, width: int, height: int, count: int | None = None) -> int:
@@ -183,8 +186,8 @@ class Predictor:
         """Return the least score to look for. With tiles, a poor piece may complete a good one."""
         return min_score * (CREDIBLE if self.preprocessing.tile else 1)
 
-    def _best_in_window(self, image: np.ndarray, count: int) -> Instances:
-        outputs, fixed = self._engine(image, Reach.of_best(count)), self._engine.most_detections
+    def _best_in_window(self, image: np.ndarray, count: int, reach: Reach) -> Instances:
+        outputs, fixed = self._engine(image, reach), self._engine.most_detections
         if fixed and fixed < count and len(outputs["scores"]) >= fixed:
             self._warn_once(
                 f"this file gives at most {fixed:,} detections in a picture, and "

@@ -14,9 +14,9 @@ import onnx
 from ..data.shapes import draw_shapes
 from ..errors import RexdetError
 from ..inference.engines import GraphNetwork, open_runner
+from ..inference.export.model import exported_reach
 from ..inference.exported import OnnxNetwork
 from ..inference.plain import PlainNetwork
-from ..inference.reach import NOTABLE_SCORE
 from ..media.images import read_image
 from ..media.preprocessing import GEOMETRY
 from ..predictor import Predictor
@@ -47,8 +47,9 @@ def check_agreement(
     exported = Predictor(OnnxNetwork.of(session), tile=0)
     predictor = Predictor(GraphNetwork.of(checkpoint, translate=not has_mxnet()), tile=0)
     agreeing = compared = 0
+    reach = exported_reach(checkpoint)  # as all candidates vote, and masks reorder the scores
     for image in images:
-        ours, theirs = _best_as_exported(predictor, checkpoint, image), exported.best(image)
+        ours, theirs = predictor.best(image, reach=reach), exported.best(image)
         for verdicts in (_reappear(ours, theirs), _reappear(theirs, ours)):
             agreeing, compared = agreeing + verdicts.sum(), compared + len(verdicts)
     if agreeing < _LEAST_SHARE * compared:
@@ -59,17 +60,6 @@ def check_agreement(
             "give --check with a picture in which the detector finds something"
         )
     return f"{_sides()} agree on {agreeing} of {compared} detections"
-
-
-def _best_as_exported(predictor: Predictor, checkpoint: Checkpoint, image: np.ndarray) -> Instances:
-    """Return the checkpoint's best detections, out of as many candidates as the file takes.
-
-    With a very low threshold the file takes more than `best` does, and they all vote on the boxes.
-    """
-    least = min(checkpoint.suggested_min_score, *checkpoint.suggested_class_min_scores)
-    if least < NOTABLE_SCORE and len(found := predictor(image, least)) >= _COMPARED:
-        return found
-    return predictor.best(image)
 
 
 def _check_plain(network: PlainNetwork, checkpoint: Checkpoint, images: list[np.ndarray]) -> str:

@@ -29,6 +29,19 @@ _OUTPUTS: dict[str, tuple[int, list[str | int]]] = {
 }
 
 
+def exported_reach(checkpoint: Checkpoint) -> Reach:
+    """Return how many candidates and detections the checkpoint's file takes.
+
+    The file is given no threshold. Growing for every faint score would slow every picture.
+    """
+    least = min(
+        NOTABLE_SCORE, checkpoint.suggested_min_score, *checkpoint.suggested_class_min_scores
+    )
+    return Reach.down_to(
+        least, chosen_cap(Preprocessing.from_json(checkpoint.preprocessing)) or LIMIT
+    )
+
+
 def build_model(checkpoint: Checkpoint) -> onnx.ModelProto:
     """Build the model that takes a picture of any size, and gives its detections."""
     g, preprocessing = Builder(), Preprocessing.from_json(checkpoint.preprocessing)
@@ -37,8 +50,7 @@ def build_model(checkpoint: Checkpoint) -> onnx.ModelProto:
     images = g.Unsqueeze(canvas(g, INPUT, fitted, preprocessing), [0])
     weights = checkpoint.inference_weights()
     thresholds = [checkpoint.suggested_min_score, *checkpoint.suggested_class_min_scores]
-    # The file is given no threshold. Growing for every faint score would slow every picture.
-    reach = Reach.down_to(min(NOTABLE_SCORE, *thresholds), chosen_cap(preprocessing) or LIMIT)
+    reach = exported_reach(checkpoint)
     growths = {kind: np.array(rule, np.float32) for kind, rule in reach.growths().items()}
     graph, _ = checkpoint.graph.with_growing_cuts()
     batch = add_graph(g, graph, weights, images, growths=growths)
