@@ -150,6 +150,7 @@ class _Connected(Workers):
     def leave(self) -> None:
         with _waiting():
             del self._store
+        job.skip_native_teardown()
 
     def _compare(self, weights: Sequence[NDArray]) -> None:
         checksum = 0

@@ -1,6 +1,7 @@
 """What a launcher and its processes tell each other. The DMLC_ names are MXNet's own."""
 
 import atexit
+import ctypes
 import os
 import re
 import sys
@@ -56,6 +57,16 @@ def _numbers(name: str, pattern: str) -> list[int]:
     if text:
         raise InputError(f"{name} is {text!r}, but it is for `rexdet launch` to set: unset it")
     return []
+
+
+def skip_native_teardown() -> None:
+    """Let this process end, with its own status, as soon as Python has shut down.
+
+    In a process that has been in a job, MXNet's C++ destructors now and then crash at exit, which
+    would fail a job that is complete. Exit handlers run latest first, so this one precedes them.
+    """
+    libc = ctypes.CDLL(None)
+    libc.on_exit(libc._exit, None)
 
 
 @contextmanager

@@ -38,13 +38,17 @@ from rexdet.core.storage.checkpoint import read_checkpoint
 SGD = ["epochs=4", "eval_every=4", "optimizer.name=sgd", "optimizer.lr=0.01", "log_every=1"]
 SGD += ["fill_last_batch=false"]
 PLUGINS = """
-import os, pathlib, time
+import ctypes, os, pathlib, time
 
 def pause(param):
     if param.iter == 8:
         pathlib.Path("waiting").touch()
         while os.path.exists("waiting"):
             time.sleep(0.01)
+
+def crash_at_exit(param):
+    libc = ctypes.CDLL(None)
+    libc.on_exit(libc.abort, None)
 
 def nudge(param):
     if param.iter == 6:
@@ -228,6 +232,12 @@ def test_a_silent_or_dead_process_is_named(who, how, said, launch, tmp_path):
     assert result.status == 1
     assert said in result.err
     assert not any(map(is_running, everyone.values()))
+
+
+@pytest.mark.slow
+def test_a_crash_in_native_destructors_does_not_fail_a_complete_job(launch, tmp_path):
+    finish(launch("callbacks=plugins:crash_at_exit")).ok()
+    assert (tmp_path / "job/report.html").exists()
 
 
 @pytest.mark.slow

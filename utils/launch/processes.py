@@ -78,7 +78,7 @@ class Process:
             else f"died of {signal.Signals(-status).name}"
         )
         words = ""
-        if self._output and status > 0:
+        if self._output and status != -signal.SIGKILL:
             self._output.seek(0)
             words = "\n".join(self._output.read().decode(errors="replace").splitlines()[-20:])
         return f"{self.name} {how}" + (f": {words.removeprefix('error: ')}" if words else "")
