@@ -117,9 +117,14 @@ def _write_above(
 def _draw_box(
     pen: ImageDraw.ImageDraw, corners: np.ndarray, colour: tuple[int, ...], width: int
 ) -> None:
-    # It goes on along the first side, so that the first corner is joined like the others.
-    ring = corners[[0, 1, 2, 3, 0, 1]] - 0.5  # Pillow counts from the first pixel's centre
-    pen.line(ring.ravel().tolist(), colour, width, joint="curve")
+    """Draw the sides inside the box. Pillow's wide lines would lie to one side of their path."""
+    sides = np.roll(corners, -1, 0) - corners
+    ahead = sides / np.linalg.norm(sides, axis=1, keepdims=True).clip(1)
+    inwards = ahead - np.roll(ahead, 1, 0)
+    outer, inner = (corners + depth * inwards for depth in (0.5, width - 0.5))
+    frame = np.vstack([outer[[0, 1, 2, 3, 0]], inner[[0, 3, 2, 1, 0]]])
+    pen.polygon(frame.ravel().tolist(), colour)
+    pen.polygon(outer.ravel().tolist(), outline=colour)
 
 
 def _draw_keypoints(

@@ -174,4 +174,5 @@ def test_the_sheet_of_check_shows_the_masks(rexdet, tmp_path):
     record_in(tmp_path / "in")
     rexdet("check", "--data", "in", "--sheet", "sheet.png").ok()
     drawn = np.asarray(Image.open("sheet.png"))[2 : HEIGHT * 4 : 4, 2::4].any(2)
-    np.testing.assert_array_equal(drawn[Y1 + 1 : Y2, X1 + 1 : X2], RING[Y1 + 1 : Y2, X1 + 1 : X2])
+    within_the_lines = np.s_[Y1 + 1 : Y2 - 1, X1 + 1 : X2 - 1]
+    np.testing.assert_array_equal(drawn[within_the_lines], RING[within_the_lines])

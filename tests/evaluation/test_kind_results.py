@@ -111,6 +111,13 @@ def test_a_box_that_fills_its_picture_is_drawn_on_all_sides(side):
     assert drawn[side // 2, [0, -1]].any(1).all()
 
 
+def test_a_boxs_lines_lie_on_its_own_outermost_pixels():
+    box = Instances(np.float32([[100, 200, 400, 300]]), np.zeros(1, int))
+    drawn = np.array(box.draw(np.zeros((640, 640, 3), np.uint8))).any(2)
+    assert np.flatnonzero(drawn[250]).tolist() == [100, 101, 398, 399]
+    assert np.flatnonzero(drawn[:, 350]).tolist() == [200, 201, 298, 299]
+
+
 def test_check_counts_turned_boxes_and_points(tmp_path, rexdet):
     found = check(file := coco(tmp_path / "set"))
     assert (found["rotated"], found["splits"]["train"]["turned_boxes"]) == (True, 1)

@@ -51,7 +51,7 @@ class Patches(Network, Engine):
             "boxes": np.reshape(boxes, (-1, 4)),
             "labels": np.array(labels),
             "scores": np.array([0.9, 0.6], np.float32)[labels],
-            "masks": masks,
+            "masks": np.fromiter(masks, object),  # of differing sizes
         }
 
 
@@ -141,7 +141,7 @@ def test_the_drawn_video_has_the_frames_looked_at_with_boxes_and_masks(patches, 
     assert reader.get(cv2.CAP_PROP_FPS) == pytest.approx(25 / 3, abs=0.01)
     for n in (0, 3, 6):
         drawn, x = reader.read()[1][..., ::-1], 20 + 2 * n
-        assert drawn[42, x + 10].max() > 60  # near the box's corner, where the picture is black
+        assert drawn[41, x + 10].max() > 60  # near the box's corner, where the picture is black
         assert drawn[34, x, 1] > 20  # the mask's tint
         assert drawn[70:].max() < 20
     assert not reader.read()[0]
