@@ -25,6 +25,7 @@ from .annotations import Shape, shapes_of
 
 LEAST_COMPARED = 4  # pictures with boxes, on which two models are compared
 _LEAST_SCORE, _LEAST_SHOWN = 0.005, 0.02
+_MOST_DETECTIONS = 1000  # in a picture; a weak model has thousands at so low a score
 _HeldOut = dict[Path, Instances]  # a model's detections in pictures that it has not learned from
 
 
@@ -90,7 +91,11 @@ class Models:
         kept = [self._chosen] if self._chosen in trials else trials[-1:]
         self._trained = [one for one in self._trained if one in kept or one not in trials]
         predictor = open_predictor(
-            path, min_score=_LEAST_SCORE, least_score=_LEAST_SCORE, masks=learned is None
+            path,
+            min_score=_LEAST_SCORE,
+            least_score=_LEAST_SCORE,
+            max_detections=_MOST_DETECTIONS,
+            masks=learned is None,
         )
         self._trained.append(added := _Trained(name, predictor, learned, {}))
         if learned is None:
