@@ -10,6 +10,7 @@ from rexdet.config import load_config
 from rexdet.config.settings.loading import shipped_configs
 from rexdet.core.errors import InputError
 from rexdet.core.owl import model as owl
+from rexdet.core.sam import model as sam
 from rexdet.core.storage import hub
 from rexdet.core.storage import ready_detector as coco
 
@@ -49,4 +50,5 @@ def test_all_weights_that_rexdet_names_are_pinned():
         if key.endswith("weights")
     }
     of_owl = {owl.SOURCE, f"{owl.SOURCE}/vocab.json", f"{owl.SOURCE}/merges.txt"}
-    assert named - {None} | {coco.SOURCE} | of_owl == set(hub.CHECKSUMS)
+    of_sam = {sam.HUB_NAME, f"{sam.HUB_NAME}/config.json"}
+    assert named - {None} | {coco.SOURCE} | of_owl | of_sam == set(hub.CHECKSUMS)
