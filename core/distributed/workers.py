@@ -148,9 +148,10 @@ class _Connected(Workers):
         self._abandoned = True
 
     def leave(self) -> None:
+        if not self.leads:
+            job.report(job.DONE)
         with _waiting():
             del self._store
-        job.skip_native_teardown()
 
     def _compare(self, weights: Sequence[NDArray]) -> None:
         checksum = 0

@@ -1,7 +1,6 @@
 """What a launcher and its processes tell each other. The DMLC_ names are MXNet's own."""
 
 import atexit
-import ctypes
 import os
 import re
 import sys
@@ -15,7 +14,7 @@ from .environment import variable
 RANK = "REXDET_RANK"
 LOCAL_SHARE = "REXDET_LOCAL_SHARE"  # "i/n": this is worker i of the n on this machine
 STATUS = "REXDET_STATUS_FD"  # a pipe to the launcher, for the bytes below
-WAITING, ANSWERED, STARTED = b"+", b"-", b"!"
+WAITING, ANSWERED, STARTED, DONE = b"+", b"-", b"!", b"."
 
 
 def is_worker() -> bool:
@@ -57,16 +56,6 @@ def _numbers(name: str, pattern: str) -> list[int]:
     if text:
         raise InputError(f"{name} is {text!r}, but it is for `rexdet launch` to set: unset it")
     return []
-
-
-def skip_native_teardown() -> None:
-    """Let this process end, with its own status, as soon as Python has shut down.
-
-    In a process that has been in a job, MXNet's C++ destructors now and then crash at exit, which
-    would fail a job that is complete. Exit handlers run latest first, so this one precedes them.
-    """
-    libc = ctypes.CDLL(None)
-    libc.on_exit(libc._exit, None)
 
 
 @contextmanager

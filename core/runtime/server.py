@@ -10,7 +10,7 @@ import signal
 import sys
 from typing import NoReturn
 
-from . import job, sockets
+from . import sockets
 
 _Controller = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_char_p, ctypes.c_void_p)
 
@@ -28,7 +28,6 @@ def serve() -> NoReturn:
     with sockets.joining():
         store = create("dist")
         check_call(_LIB.MXKVStoreRunServer(store.handle, _Controller(_ignore), None))
-    job.skip_native_teardown()
     sys.exit()
 
 

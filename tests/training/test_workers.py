@@ -33,22 +33,21 @@ from rexdet.core.data import TrainLoader, load_dataset
 from rexdet.core.data.shapes import write_shapes
 from rexdet.core.detection_module import DetModule
 from rexdet.core.distributed.workers import round_for_exact_sums
+from rexdet.core.errors import RexdetError
+from rexdet.core.runtime.job import DONE, RANK, STARTED, STATUS
 from rexdet.core.storage.checkpoint import read_checkpoint
+from rexdet.utils.launch import launcher
 
 SGD = ["epochs=4", "eval_every=4", "optimizer.name=sgd", "optimizer.lr=0.01", "log_every=1"]
 SGD += ["fill_last_batch=false"]
 PLUGINS = """
-import ctypes, os, pathlib, time
+import os, pathlib, time
 
 def pause(param):
     if param.iter == 8:
         pathlib.Path("waiting").touch()
         while os.path.exists("waiting"):
             time.sleep(0.01)
-
-def crash_at_exit(param):
-    libc = ctypes.CDLL(None)
-    libc.on_exit(libc.abort, None)
 
 def nudge(param):
     if param.iter == 6:
@@ -234,10 +233,17 @@ def test_a_silent_or_dead_process_is_named(who, how, said, launch, tmp_path):
     assert not any(map(is_running, everyone.values()))
 
 
-@pytest.mark.slow
-def test_a_crash_in_native_destructors_does_not_fail_a_complete_job(launch, tmp_path):
-    finish(launch("callbacks=plugins:crash_at_exit")).ok()
-    assert (tmp_path / "job/report.html").exists()
+def test_a_workers_crash_fails_the_job_only_before_its_work_is_done():
+    def crashing_after(news):
+        crash = (
+            f"os.write(int(os.environ[{STATUS!r}]), {news!r}); print('oh', flush=True); os.abort()"
+        )
+        script = f"import os\nif os.environ.get({RANK!r}) == '1': {crash}"
+        return launcher.launch(launcher.Job(workers=2), [sys.executable, "-c", script])
+
+    assert crashing_after(STARTED + DONE) == 0
+    with pytest.raises(RexdetError, match="worker 1 died of SIGABRT: oh"):
+        crashing_after(STARTED)
 
 
 @pytest.mark.slow
