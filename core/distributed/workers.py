@@ -74,7 +74,7 @@ class Workers:
         """Stop waiting for the others, after a failure that they may not share."""
 
     def leave(self) -> None:
-        """Wait for all workers to leave, which ends the server and the scheduler."""
+        """Leave the job, after the last exchange with the others."""
 
 
 @cache
@@ -148,8 +148,10 @@ class _Connected(Workers):
         self._abandoned = True
 
     def leave(self) -> None:
-        if not self.leads:
-            job.report(job.DONE)
+        # On a crowded core, MXNet's ZeroMQ often crashes a worker as it closes its sockets. Only
+        # under another launcher must it do so, in order to end the server and the scheduler.
+        if job.has_launcher():
+            job.keep_until_exit(self._store)
         with _waiting():
             del self._store
 

@@ -1,6 +1,7 @@
 """What a launcher and its processes tell each other. The DMLC_ names are MXNet's own."""
 
 import atexit
+import ctypes
 import os
 import re
 import sys
@@ -14,7 +15,7 @@ from .environment import variable
 RANK = "REXDET_RANK"
 LOCAL_SHARE = "REXDET_LOCAL_SHARE"  # "i/n": this is worker i of the n on this machine
 STATUS = "REXDET_STATUS_FD"  # a pipe to the launcher, for the bytes below
-WAITING, ANSWERED, STARTED, DONE = b"+", b"-", b"!", b"."
+WAITING, ANSWERED, STARTED = b"+", b"-", b"!"
 
 
 def is_worker() -> bool:
@@ -41,6 +42,21 @@ def local_share() -> tuple[int, int]:
 def stated_rank() -> int | None:
     """Return the rank that the launcher gave this worker, if it gave one."""
     return next(iter(_numbers(RANK, r"(\d+)")), None)
+
+
+def has_launcher() -> bool:
+    """Return whether `rexdet launch` started this process, and so will end the job's others."""
+    return bool(variable(STATUS))
+
+
+def keep_until_exit(connection: object) -> None:
+    """Never close the connection: this process will end as soon as Python has shut down.
+
+    Exit handlers run latest first, so this one, which keeps the status, precedes C++'s destructors.
+    """
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(connection))
+    libc = ctypes.CDLL(None)
+    libc.on_exit(libc._exit, None)
 
 
 def report(event: bytes) -> None:

@@ -33,10 +33,7 @@ from rexdet.core.data import TrainLoader, load_dataset
 from rexdet.core.data.shapes import write_shapes
 from rexdet.core.detection_module import DetModule
 from rexdet.core.distributed.workers import round_for_exact_sums
-from rexdet.core.errors import RexdetError
-from rexdet.core.runtime.job import DONE, RANK, STARTED, STATUS
 from rexdet.core.storage.checkpoint import read_checkpoint
-from rexdet.utils.launch import launcher
 
 SGD = ["epochs=4", "eval_every=4", "optimizer.name=sgd", "optimizer.lr=0.01", "log_every=1"]
 SGD += ["fill_last_batch=false"]
@@ -233,17 +230,18 @@ def test_a_silent_or_dead_process_is_named(who, how, said, launch, tmp_path):
     assert not any(map(is_running, everyone.values()))
 
 
-def test_a_workers_crash_fails_the_job_only_before_its_work_is_done():
-    def crashing_after(news):
-        crash = (
-            f"os.write(int(os.environ[{STATUS!r}]), {news!r}); print('oh', flush=True); os.abort()"
-        )
-        script = f"import os\nif os.environ.get({RANK!r}) == '1': {crash}"
-        return launcher.launch(launcher.Job(workers=2), [sys.executable, "-c", script])
-
-    assert crashing_after(STARTED + DONE) == 0
-    with pytest.raises(RexdetError, match="worker 1 died of SIGABRT: oh"):
-        crashing_after(STARTED)
+def test_a_connection_that_is_kept_until_exit_is_never_closed_and_the_status_stays():
+    script = """
+import ctypes, os
+from rexdet.core.runtime import job
+libc = ctypes.CDLL(None)
+libc.on_exit(libc.abort, None)  # as a destructor in C++ would
+job.keep_until_exit(type("Connection", (), {"__del__": staticmethod(os.abort)})())
+print("ended")
+raise SystemExit(7)
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout) == (7, "ended\n")
 
 
 @pytest.mark.slow

@@ -59,7 +59,7 @@ def launch(plan: Job, command: Sequence[str]) -> int:
         finally:
             for one in everyone:
                 one.kill()
-    statuses = [worker.status for worker in workers]
+    statuses = [worker.process.returncode for worker in workers]
     leader = statuses[0] if plan.machine == 0 else None
     if not any(statuses):
         return 0

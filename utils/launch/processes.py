@@ -13,7 +13,6 @@ from pathlib import Path
 from ...core.runtime import job
 
 _PR_SET_PDEATHSIG = 1
-_CRASHES = (-signal.SIGABRT, -signal.SIGSEGV)
 
 
 class Process:
@@ -25,7 +24,6 @@ class Process:
         self.name = name
         self.waiting = 0
         self.started = False
-        self._is_done = False  # with its work, so that it only has to leave the job
         self.last_news = time.monotonic()
         self._running_at = time.monotonic()
         self._status, theirs = os.pipe()
@@ -57,27 +55,16 @@ class Process:
 
     @property
     def status(self) -> int | None:
-        """The exit status, or None while it runs.
-
-        On a busy core, MXNet now and then crashes as it closes its sockets, after all have left the
-        job. That is no failure in a worker that has nothing left to do.
-        """
-        if (status := self.process.poll()) in _CRASHES:
-            self._read_news()
-        return 0 if self._is_done and status in _CRASHES else status
+        return self.process.poll()
 
     def listen(self) -> None:
-        self._read_news()
-        if self.status is not None or not self._is_suspended():
-            self._running_at = time.monotonic()
-
-    def _read_news(self) -> None:
         with suppress(BlockingIOError):
             if news := os.read(self._status, 2**16):
                 self.waiting += news.count(job.WAITING) - news.count(job.ANSWERED)
                 self.started |= job.STARTED in news
-                self._is_done |= job.DONE in news
                 self.last_news = time.monotonic()
+        if self.status is not None or not self._is_suspended():
+            self._running_at = time.monotonic()
 
     def suspended_for(self) -> float:
         return time.monotonic() - self._running_at
