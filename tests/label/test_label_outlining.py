@@ -8,8 +8,11 @@ import pytest
 
 from helpers import wait_until
 from labelling_server import in_thread, write_photos
+from rexdet.core.sam import Click
 from rexdet.core.sam.model import VARIABLE
+from rexdet.core.structures.outlines import Patch
 from rexdet.tools.workflows.label import outlining
+from rexdet.tools.workflows.label.outlining import without_specks
 from sams import sam_weights, tiny_sam  # noqa: F401
 
 BOX = [10, 8, 70, 50]
@@ -121,3 +124,14 @@ def test_old_encodings_go_and_a_changed_picture_is_encoded_anew(
     shutil.copyfile(tmp_path / "photos/005.png", tmp_path / "photos/001.png")
     answer(client, client.ids["001.png"])
     assert nearby.encoded == ["000.png", "001.png", "002.png", "001.png", "001.png"]
+
+
+def test_specks_and_pinholes_go_unless_they_are_clicked():
+    wanted = np.zeros((60, 80), bool)
+    wanted[10:50, 10:60], wanted[20:30, 20:30], wanted[2:4, 70:72] = True, False, True
+    pixels = wanted.copy()
+    pixels[55:57, 70:72], pixels[40:42, 40:42] = True, False
+    clicks = [Click(170.5, 202.5, True), Click(900, 0, False)]
+    cleaned = without_specks(Patch(100, 200, pixels), clicks)
+    assert cleaned[:2] == (100, 200)
+    np.testing.assert_array_equal(cleaned.pixels, wanted)

@@ -11,18 +11,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from ....core.errors import InputError, RexdetError
 from ....core.media.images import read_header, read_image
 from ....core.sam import Click, Crop, Decoder, Encoding, Sam, crop_for, plan_crops
-from ....core.structures.outlines import traced
+from ....core.structures.outlines import Patch, traced
 from .children import Remote
 from .pictures import version
 from .store import Entry, Store
 
 KEPT = 12  # encodings, of 16 MB each
 _PICTURES_AHEAD, _CROPS_AHEAD = 3, 3  # the open picture and the next ones; crops of each
+_SPECK = 0.005  # of a mask's area
 _LOADING = "Loading SAM. The first time, that downloads 156 MB"
 
 
@@ -101,7 +103,7 @@ class Outliner:
                 return {"state": "waiting", "note": "Looking at the picture" if view else _LOADING}
             encoding = self._encodings[view] = self._encodings.pop(view)
         tolerance = max(1, max(view.crop[2:]) / self._canvas_side)  # a pixel, as SAM sees it
-        polygons = traced(decoder.mask(encoding, box, clicks), tolerance)
+        polygons = traced(without_specks(decoder.mask(encoding, box, clicks), clicks), tolerance)
         return {"state": "done", "outline": polygons, "box": box.tolist()}
 
     def close(self) -> None:
@@ -186,6 +188,21 @@ class Outliner:
             if self._remote and isinstance(error, ChildProcessError):
                 self._remote.close()
                 self._remote = None
+
+
+def without_specks(mask: Patch, clicks: Sequence[Click]) -> Patch:
+    """Drop tiny pieces and fill tiny holes, which nobody could edit, unless they are clicked."""
+    pixels, least = mask.pixels.astype(bool), _SPECK * np.count_nonzero(mask.pixels)
+    if not least:
+        return mask
+    places = np.reshape([click[:2] for click in clicks], (-1, 2)) - (mask.x, mask.y)
+    xs, ys = places[((places >= 0) & (places < pixels.shape[::-1])).all(1)].astype(int).T
+    for kind in (True, False):
+        _, parts, statistics, _ = cv2.connectedComponentsWithStats((pixels == kind).view(np.uint8))
+        is_speck = statistics[:, cv2.CC_STAT_AREA] < least
+        is_speck[[0, *parts[ys, xs]]] = False
+        pixels ^= is_speck[parts]
+    return Patch(mask.x, mask.y, pixels)
 
 
 def _grown(corners: Sequence[float], clicks: Sequence[Click], size: Sequence[int]) -> np.ndarray:
