@@ -8,7 +8,7 @@ from ...core.media.preprocessing import Preprocessing
 from ...core.storage.state import TrainState
 from ...utils.lr_scheduler import Schedule
 from . import adapting, build
-from .branches import choose_branches
+from .branches import choose_branches, is_called_for
 from .run import Config
 
 
@@ -58,6 +58,17 @@ class Plan:
             tile=config.tile,
             largest_trained=self.longest_side,
         )
+
+
+def preview(config: Config) -> tuple[Config, Collection]:
+    """Return a copy with masks settled, and its unverified data, for a choice before the run.
+
+    Of the branches only masks change a run's sizes and cost. The run itself announces them.
+    """
+    data = build.read_training_data(config, replace(build.reading_options(config), verify=False))
+    config = config.duplicate()
+    config.model.settle(["masks"] if is_called_for("masks", data.split("train")) else [])
+    return config, data
 
 
 def make_plan(config: Config, data: Collection, start: TrainState | None = None) -> Plan:

@@ -13,9 +13,8 @@ from typing import Any
 
 from ....config import Config
 from ....config.settings.adapting import eval_every, views_in_use
-from ....config.settings.branches import is_called_for
-from ....config.settings.build import fit_arguments, read_training_data, reading_options
-from ....config.settings.plan import Plan, draft_plan
+from ....config.settings.build import fit_arguments
+from ....config.settings.plan import Plan, draft_plan, preview
 from ....core.backend.devices import usable_gpus
 from ....core.data import Batch, Dataset, TrainLoader
 from ....core.data.loading.windows import Windows
@@ -78,10 +77,8 @@ def features_pay(config: Config, quick: Config) -> bool:
     """
     if "cpu" not in config.devices.lower() and usable_gpus():
         return True
-    data = read_training_data(config, replace(reading_options(config), verify=False))
-    config, threads = config.duplicate(), thread_count()
-    # Of the branches only masks cost much. They are settled here, as the run itself announces them.
-    config.model.settle(["masks"] if is_called_for("masks", data.split("train")) else [])
+    config, data = preview(config)
+    threads = thread_count()
     hurried = draft_plan(config, data, threads=threads).config
     if hurried.image_size < min(quick.image_size, config.image_size):
         return False

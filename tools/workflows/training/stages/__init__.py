@@ -1,12 +1,10 @@
 """Runs that have earlier stages, such as a teacher that is trained first."""
 
-from dataclasses import replace
 from typing import Any
 
 from .....config import Config, load_config
 from .....config.settings.adapting import object_size_seen
-from .....config.settings.branches import is_called_for
-from .....config.settings.build import read_training_data, reading_options
+from .....config.settings.plan import preview
 from .....config.settings.resolving import Request
 from .....core.errors import InputError
 from .....utils.run_folder import RunFolder
@@ -39,11 +37,10 @@ def _suit_students_masks(teacher: Config, student: Config, data: Any) -> None:
         return
     student = student.duplicate()
     student.put("data", data)
-    reading = replace(reading_options(student), verify=False)
-    dataset = read_training_data(student, reading).split("train")
-    student.model.settle(["masks"] if is_called_for("masks", dataset) else [])
+    student, collection = preview(student)
     if student.model.fine_masks:
-        teacher.put("object_size", max(teacher.object_size, object_size_seen(student, dataset)))
+        seen = object_size_seen(student, collection.split("train"))
+        teacher.put("object_size", max(teacher.object_size, seen))
 
 
 def _teacher_to_train(stages: Stages) -> str | None:
