@@ -34,12 +34,12 @@ def exported_reach(checkpoint: Checkpoint) -> Reach:
 
     The file is given no threshold. Growing for every faint score would slow every picture.
     """
-    least = min(
-        NOTABLE_SCORE, checkpoint.suggested_min_score, *checkpoint.suggested_class_min_scores
-    )
-    return Reach.down_to(
-        least, chosen_cap(Preprocessing.from_json(checkpoint.preprocessing)) or LIMIT
-    )
+    most = chosen_cap(Preprocessing.from_json(checkpoint.preprocessing)) or LIMIT
+    return Reach.down_to(min(NOTABLE_SCORE, _least_threshold(checkpoint)), most)
+
+
+def _least_threshold(checkpoint: Checkpoint) -> float:
+    return min([checkpoint.suggested_min_score, *checkpoint.suggested_class_min_scores])
 
 
 def build_model(checkpoint: Checkpoint) -> onnx.ModelProto:
@@ -49,13 +49,12 @@ def build_model(checkpoint: Checkpoint) -> onnx.ModelProto:
     fitted = fitted_size(g, size, preprocessing)
     images = g.Unsqueeze(canvas(g, INPUT, fitted, preprocessing), [0])
     weights = checkpoint.inference_weights()
-    thresholds = [checkpoint.suggested_min_score, *checkpoint.suggested_class_min_scores]
     reach = exported_reach(checkpoint)
     growths = {kind: np.array(rule, np.float32) for kind, rule in reach.growths().items()}
     graph, _ = checkpoint.graph.with_growing_cuts()
     batch = add_graph(g, graph, weights, images, growths=growths)
     found = {name: g.Squeeze(values, [0]) for name, values in batch.items()}
-    _detections(g, found, size, fitted, reach.detections, min(thresholds))
+    _detections(g, found, size, fitted, reach.detections, _least_threshold(checkpoint))
 
     describe = helper.make_tensor_value_info
     inputs = [describe(INPUT, TensorProto.UINT8, ["height", "width", 3])]
