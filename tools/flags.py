@@ -201,7 +201,8 @@ def _as_flag(command: str, parameter: inspect.Parameter, is_positional: bool) ->
         help=flag.help,
         show_default=parameter.default not in (None, False, (), parameter.empty),
         consume_multiple=1 if flag.takes_several else None,
-        allow_repeating=True,  # a list grows, and otherwise the last one counts
+        # A list grows, and otherwise the last one counts. Whoever repeats --data means them all.
+        allow_repeating=is_list or name != "data",
         json_list=False,  # a file's name may begin with a bracket
         negative=(),
         **metavar,

@@ -59,6 +59,7 @@ def test_a_command_line_becomes_the_workflows_arguments(line, expected):
         ("predict a", "needs --checkpoint"),
         ("predict a --checkpoint ''", "--checkpoint: the path is empty"),
         ("predict a --checkpoint c --min-score high", "'high' is not a number or per-class"),
+        ("label --data a --data b", "--data specified multiple times"),
         ("find_lr --updates 3", "3 is not from 20"),
         ("launch --workers 0 -- a", "--workers: 0 is not from 1"),
         ("launch --workers 1 --address nowhere -- a", "is not HOST:PORT"),
