@@ -234,6 +234,24 @@ class Middles:
         return [pixels, np.ascontiguousarray(pixels[None, 8::16, 8::16, 0], np.float16)]
 
 
+def test_a_mosaic_of_views_fills_a_canvas_that_is_one_cell_high(tmp_path):
+    class Coarse:
+        def get(self, picture, canvas):
+            pixels = canvas()
+            return [pixels, np.ascontiguousarray(pixels[None, ::32, ::32, 0], np.float16)]
+
+    Image.new("RGB", (64, 32), (200, 200, 200)).save(path := tmp_path / "a.png")
+    box = np.array([[16, 4, 56, 28]], np.float32)
+    record = Record(boxes=box, labels=np.array([0]), image=path, width=64, height=32)
+    how = Augmentation(mosaic=1, mosaic_epochs=1)
+    loader = TrainLoader(Dataset(["a"], [record] * 8), 8, 64, augmentation=how)
+    loader.use_views(Coarse())
+    [batch] = loader.batches(0)
+    assert batch.images.shape[1] == 32
+    assert (batch.images == 200).all()
+    assert (batch.features[0] == 200).all()
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_warped_views_leave_the_grid_and_their_features_follow(seed, tmp_path):
     pixels = np.full((192, 192, 3), 20, np.uint8)

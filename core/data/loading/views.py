@@ -132,6 +132,8 @@ class ViewMaker(Maker):
         for view, (pixels, *features), region in zip(views, sources, regions, strict=True):
             x1, y1, x2, y2 = region
             window = np.array([x2 - x1, y2 - y1])
+            if not window.all():  # the canvas is one cell wide or high, and cannot be divided
+                continue
             if warps:
                 transform = self._warp(view, window, cell, rng)
             else:
