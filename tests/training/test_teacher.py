@@ -22,6 +22,7 @@ from rexdet.tools.workflows.training.stages import sequence
 from rexdet.tools.workflows.training.starting import build_module
 
 HALT = "def at_2(param):\n    if param.iter == 2: param.locals['stop']()"
+SMALL_STUDENT = ["model.backbone.weights=none", "model.channels=16"]
 
 
 def test_the_soft_losses_equal_numpys():
@@ -90,6 +91,12 @@ def test_a_teacher_that_does_not_fit_is_refused(setting, message, train, trained
 def test_a_teacher_must_know_every_class(trained, tiny_config):
     with pytest.raises(ValueError, match="has not learnt 'heron'"):
         build_module(load_config(tiny_config), ["heron"], teacher=open_checkpoint(trained))
+
+
+@pytest.mark.parametrize("warp", [False, True])
+def test_a_student_with_no_teacher_takes_no_edges_from_warped_features(warp):
+    config = load_config("rexdet_student", [*SMALL_STUDENT, f"augment.warp={warp}"])
+    assert bool(build_module(config, ["a"]).graph.split_features()) != warp
 
 
 def test_a_student_trains_its_teacher_first_and_uses_its_cache(train, tmp_path, monkeypatch):

@@ -58,10 +58,15 @@ def build_module(
     teaching = _build_teacher(config, teacher, classes) if teacher else None
     module = DetModule(detector, parse_devices(config.devices), frozen, teacher=teaching)
     viewing = getattr(teaching or detector, "backbone", None)  # a batch has only one's features
-    if config.augment.views and isinstance(viewing, Backbone):
-        # Warping blurs the features, so a teacher must not take its edges from them.
-        is_misled = teaching and config.augment.warp and not viewing.takes_picture
-        viewing.cached = viewing.has_frozen_part() and not is_misled
+    if config.augment.views and isinstance(viewing, Backbone) and viewing.has_frozen_part():
+        # Warping blurs cached features, so a network must not take its edges from them.
+        viewing.cached = viewing.takes_picture or not config.augment.warp
+        if not viewing.cached:
+            logger.info(
+                "The %s takes its edges from its frozen features, so with augment.warp those are "
+                "not cached, but computed in each update",
+                "teacher" if teaching else "detector",
+            )
     return module
 
 
