@@ -78,6 +78,13 @@ def test_with_no_config_a_budget_picks_the_recipe(given, threads, expected, shap
     assert choose_recipe([*given.split(), "devices=cpu"], {}, data=shapes)[0] == expected
 
 
+def test_a_budget_keeps_the_default_recipe_for_a_whole_model(shapes, monkeypatch):
+    """The quickest recipe would not freeze its DINOv2."""
+    monkeypatch.setattr(budget, "thread_count", lambda: 2)
+    given = {"minutes": 1, "devices": "cpu", "model": load_config("rexdet_dino").model}
+    assert choose_recipe([], given, data=shapes)[0] == "rexdet_dino"
+
+
 def test_a_resume_finds_the_run_that_its_budget_picked(shapes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(budget, "thread_count", lambda: 2)

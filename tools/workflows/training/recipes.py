@@ -64,7 +64,7 @@ def choose_recipe(
 def _recipe_for_budget(request: Request) -> str:
     """Return the recipe that does best within the request's `minutes`, or the default one."""
     keys = [*map(key_of, request.overrides), *(key for key, _ in flatten(request.values))]
-    is_chosen = any(key.startswith(_OF_THE_DEFAULT) for key in keys)
+    is_chosen = "model" in keys or any(key.startswith(_OF_THE_DEFAULT) for key in keys)
     # The workers of a job must agree, and their machines may differ.
     if "minutes" not in keys or is_chosen or is_worker() or not has_mxnet():
         return DEFAULT_RECIPE
