@@ -71,7 +71,7 @@ class Stages:
         out, began = self.folder.path / name, time.monotonic()
         minutes = self.config.minutes and self.config.minutes * share
         was_begun = out.exists()
-        if not (run := _finished(out) if self.folder.resume else None):
+        if not (run := self.finished(name)):
             values = {key: getattr(self.config, key) for key in _INHERITED}
             values |= ({"minutes": minutes} if minutes else {}) | settings | {"out": out}
             logger.info("Stage %r, in %s", name, out)
@@ -83,6 +83,10 @@ class Stages:
         if out.parent == self.folder.path:
             self._runs[name] = run
         return run
+
+    def finished(self, name: str) -> Run | None:
+        """Return the stage `name` if this is a resume, and it has been trained to its end."""
+        return _finished(self.folder.path / name) if self.folder.resume else None
 
     def begin(self) -> None:
         """Make the folder this run's. `train` does so too; this is for a stage's other files."""
