@@ -3,9 +3,10 @@
 python benchmarks/recipes.py --data aquarium bccd facade maritime nuclei --out runs/recipes
 
 A recipe starts with an empty feature cache, and gets no setting but `seed` and `--set`. The score
-is that of the last epoch, so the validation pictures choose nothing. A student is taught by the
-run of its teacher's recipe with the same seed, and its time includes that run's. What --out already
-holds is kept, so the benchmark can be stopped and run in parts.
+is that of the last epoch, so the validation pictures choose nothing. A student's time includes its
+teacher's. To save time, the run of the teacher's recipe with the same seed teaches, if it has just
+been trained and there is no `--set`. What --out already holds is kept, so the benchmark can be
+stopped and run in parts.
 """
 
 import json
@@ -56,22 +57,28 @@ def kept(path: Path, measure: Callable[[], Figures]) -> Figures:
     return json.loads(path.read_text())
 
 
+def beside(run: Path, part: str) -> Path:
+    return run.with_name(f"{run.name}.{part}")
+
+
 def train(recipe: str, data: Path, seed: int, arguments: Namespace) -> Path:
     """Train the recipe unless that is done, and return its run. Its figures go beside it."""
-    run = arguments.out / f"{data.name}-{recipe}-{seed}"
-    line = [*TRAIN, "--config", recipe, "--data", data, "--out", run]
-    cache, earlier = run.with_suffix(".cache"), {}
-    if teaching := load_config(recipe).teacher_recipe:
-        teacher = train(teaching, data, seed, arguments)
-        line += ["--teacher", teacher]
-        cache, earlier = teacher.with_suffix(".cache"), read(teacher, "train")
-    else:
-        for old in arguments.out.glob("*.cache") if not read(run, "train") else ():
-            shutil.rmtree(old)
+    run, teacher = (
+        arguments.out / f"{data.name}-{name}-{seed}"
+        for name in (recipe, load_config(recipe).teacher_recipe)
+    )
 
     def measure() -> Figures:
+        line = [*TRAIN, "--config", recipe, "--data", data, "--out", run]
+        cache, earlier = beside(teacher, "cache"), read(teacher, "train")
+        if earlier and cache.exists() and not arguments.set:
+            line += ["--teacher", teacher]
+        else:
+            cache, earlier = beside(run, "cache"), {}
+            for old in arguments.out.glob("*.cache"):
+                shutil.rmtree(old)
         shutil.rmtree(run, ignore_errors=True)
-        with run.with_suffix(".log").open("w") as log:
+        with beside(run, "log").open("w") as log:
             words = list(map(str, [*line, "--set", f"seed={seed}", BOXES, *arguments.set]))
             options = {"stdout": log, "stderr": log, "env": with_cache(cache)}
             times = timed(lambda: subprocess.run(words, check=True, **options))
@@ -80,12 +87,12 @@ def train(recipe: str, data: Path, seed: int, arguments: Namespace) -> Path:
         scores = {name: last[name] for name in ("AP", "AP50", "AP_small") if last[name] >= 0}
         return scores | {name: value + earlier.get(name, 0) for name, value in times.items()}
 
-    kept(run.with_suffix(".train"), measure)
+    kept(beside(run, "train"), measure)
     return run
 
 
 def read(run: Path, part: str) -> Figures:
-    path = run.with_suffix(f".{part}")
+    path = beside(run, part)
     return json.loads(path.read_text()) if path.exists() else {}
 
 
@@ -172,7 +179,7 @@ def main() -> None:
             for recipe in arguments.recipes:
                 run = train(recipe, data, seed, arguments)
                 if "predict" in parts and not seed:
-                    kept(run.with_suffix(".predict"), partial(predict, run, data, yolo))
+                    kept(beside(run, "predict"), partial(predict, run, data, yolo))
                 rows[recipe].append(read(run, "train") | read(run, "predict"))
         for recipe, each in rows.items():
             by_recipe[recipe].append(mean(each))
