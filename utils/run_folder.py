@@ -49,11 +49,13 @@ class RunFolder:
     """
 
     def __init__(
-        self, path: Path, resume: bool, before_claim: Callable[[], None] = lambda: None
+        self, path: Path, resume: bool, claim_parent: Callable[[], None] | None = None
     ) -> None:
+        """`claim_parent` is given for an earlier stage's folder, which lies in its run's."""
         self.path = path
         self.resume = resume
-        self._before_claim = before_claim
+        self.is_stage = claim_parent is not None
+        self._claim_parent = claim_parent
         self._lock: int | None = None
         self._damaged: list[Path] = []
         self._log = _Log()
@@ -124,7 +126,8 @@ class RunFolder:
 
     def claim(self, settings: Mapping[str, Any], start: TrainState) -> None:
         """Write the settings, and cut our own lines in the logs back to where the run starts."""
-        self._before_claim()
+        if self._claim_parent:
+            self._claim_parent()
         if self._lock is None:
             self._take(resume=False)  # a run that has appeared here meanwhile is somebody else's
         for path in self._damaged:  # else the next save would put it in the place of a sound one

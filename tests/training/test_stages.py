@@ -1,6 +1,8 @@
 """A run with an earlier stage: where it is kept, how it resumes, and how the time is shared."""
 
 import json
+import os
+import signal
 
 import pytest
 
@@ -24,9 +26,15 @@ def staged(monkeypatch, tiny_config, tmp_path):
             if cut == "within" and param.iter == 2:
                 raise CutShortError
 
+        class InterruptAtTheEnd:
+            def train_end(self, param):
+                if cut == "last save":
+                    os.kill(os.getpid(), signal.SIGINT)
+
         def train_in_stages(request, folder, profile, began):
             all_stages = sequence.Stages(request, folder, began)
-            own = {"epochs": 1, "checkpoint_every": 2, "callbacks": [fail_in_the_stage]}
+            callbacks = [fail_in_the_stage, InterruptAtTheEnd()]
+            own = {"epochs": 1, "checkpoint_every": 2, "callbacks": callbacks}
             first = all_stages.train("first", tiny_config, 0.5, **own)
             if cut == "between":
                 raise CutShortError
@@ -49,6 +57,9 @@ def test_a_resume_within_and_between_stages_equals_an_unbroken_run(staged, shape
         staged("run", **given)
     with pytest.raises(rexdet.InputError, match="seed was 3, and is now 4"):
         staged("run", resume=True, epochs=1, seed=4)
+    with pytest.raises(KeyboardInterrupt):
+        staged("run", "last save", resume=True, epochs=1)
+    assert not (tmp_path / "run/last.safetensors").exists()
     with pytest.raises(CutShortError):
         staged("run", "between", resume=True, epochs=1)  # the data and the seed are remembered
     first = contents(tmp_path / "run/first")

@@ -87,7 +87,8 @@ def lead(request: Request, folder: RunFolder, profile: bool, began: float) -> Ru
         arguments = Profile(setup.loader, evaluator).fit_arguments(callbacks)
     way_on = "--resume goes on from there"
     try:
-        with closing(progress), setup.stopping_on_signals(), setup.data.archives.named_in_errors():
+        stopping = setup.stopping_on_signals(folder.is_stage)
+        with closing(progress), stopping, setup.data.archives.named_in_errors():
             setup.fit(**arguments)
     except RexdetError as error:
         if isinstance(error, NotFiniteError):

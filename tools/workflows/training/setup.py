@@ -120,12 +120,15 @@ class Setup:
             self.module.fit(**described | arguments)
 
     @contextmanager
-    def stopping_on_signals(self) -> Iterator[None]:
-        """Let a signal end `fit` after its update, and then raise it as `Interrupted`."""
+    def stopping_on_signals(self, is_stage: bool = False) -> Iterator[None]:
+        """Let a signal end `fit` after its update, and then raise it as `Interrupted`.
+
+        A signal in the last save comes too late to stop a run, unless another stage follows.
+        """
         with on_stop_signals(self.module.interrupt) as signals:
             yield
             self.workers.leave()
-        if signals and not self.finished:
+        if signals and (is_stage or not self.finished):
             raise Interrupted(signals[0])
 
     @property
