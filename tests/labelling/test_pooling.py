@@ -113,6 +113,20 @@ def test_a_class_that_the_teacher_never_finds_is_not_taught_as_background(shapes
     assert set(record.names[record.crowd]) == set(labelled.classes)
 
 
+def test_a_doubtful_region_is_not_counted_as_a_box(photos, tmp_path, caplog):
+    size = {"classes": ["disc", "square"], "width": 64, "height": 64}
+    boxes = np.float32([[5, 5, 30, 30], [35, 35, 60, 60], [5, 35, 30, 60]])
+    one = rexdet.Instances(boxes, np.array([0, 0, 1]), np.float32([0.9, 0.2, 0.2]), **size)
+    stages = SimpleNamespace(config=Config(pool_teachers=["own"]), begin=lambda: None)
+    stages.folder = SimpleNamespace(path=tmp_path)
+    write = partial(pooling.Pool(stages)._write_labels, classes=size["classes"], held_out=None)
+    assert not write({photos / "all_0000.png": one[1:]})
+    with caplog.at_level("INFO", "rexdet"):
+        assert write({photos / "all_0000.png": one})
+    assert "finds no 'square'" in caplog.text
+    assert "has 1 boxes, and 1 doubtful regions" in caplog.text
+
+
 @pytest.mark.parametrize(("pictures", "tolerance"), [(9, 0.05), (30, 0.01)])
 def test_few_pictures_must_show_more_harm_before_the_pool_is_given_up(pictures, tolerance):
     alone = rexdet.Run(Path(), {"pictures": pictures, "AP_interval": [0.2, 0.4]}, [])

@@ -204,7 +204,7 @@ class Pool:
     ) -> bool:
         """Write the pool's calibrated detections as labels, and return whether any is sure."""
         records = as_labels(found, held_out)
-        counts = Dataset(classes, records).class_counts()
+        counts = Dataset(classes, [one[~one.ignore] for one in records]).class_counts()
         if not (boxes := counts.sum()):
             return False
         # A class that a file lists and has no box of would be read as absent from its pictures.
