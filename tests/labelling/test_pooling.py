@@ -80,21 +80,22 @@ def test_the_pool_is_trained_on_without_copies_and_never_scored(
     assert (run / "best.safetensors").read_bytes() == (run / "alone/best.safetensors").read_bytes()
 
 
-@pytest.mark.parametrize(("sizes", "learnt"), [({"all": 16}, 16), ({"train": 12, "val": 4}, 12)])
-def test_teachers_learn_from_a_small_hold_out_unless_it_is_the_users(tmp_path, sizes, learnt):
+@pytest.mark.parametrize("sizes", [{"all": 16}, {"train": 12, "val": 4}])
+def test_no_teacher_learns_from_the_pictures_that_score_the_run(tmp_path, sizes):
     root = write_shapes(tmp_path / "data", sizes, [(64, 64)], seed=3)
     data, fits = build.read_training_data(config := Config(data=root)), []
 
     def fit(records, strength=None, **_):
-        fits.append((len(records), strength))
+        fits.append((set(records), strength))
         return SimpleNamespace(strength=0.5, detect=lambda *_, most: NOTHING)
 
     trial = teachers.Trial(SimpleNamespace(config=config), data)
     teacher = trial.of_owl(SimpleNamespace(fit=fit, features=len), {})
     assert data.splits["val"]
     assert len(teacher.held_out) == len(set(trial.held_out.records)) == 16
-    assert fits[0] == (learnt, None)
-    assert sum(count for count, _ in fits[1:]) == 3 * learnt
+    assert fits[0] == (training := set(data.splits["train"]), None)
+    assert all(learnt < training for learnt, _ in fits[1:])
+    assert sum(len(learnt) for learnt, _ in fits[1:]) == 3 * len(training)
     assert {strength for _, strength in fits[1:]} == {0.5}
 
 

@@ -34,24 +34,25 @@ class Teacher:
 class Trial:
     """Tries teachers on the same held-out labels: the validation split, and if needed folds.
 
-    A small hold-out that rexdet has made itself joins the folds, as teachers need every label.
+    No teacher learns from the validation split, however few the labels are. Its labels would reach
+    the run through the pool's similar pictures, and raise the score.
     """
 
     def __init__(self, stages: Stages, data: Collection) -> None:
         self._stages, self._data = stages, data
-        train, val = (
+        self._train, self._val = (
             [record for record in data.splits[name] if record.labelled_by != "model"]
             for name in ("train", "val")
         )
-        is_undivided = set(data.undivided).__contains__
-        usable = [*train, *filter(is_undivided, val)]
-        folds = into_folds(usable, data.appearances) if len(val) < ENOUGH_PICTURES else []
-        self._folds, self._train = (folds, usable) if len(folds) > 1 else ([], train)
-        self._val = [record for record in val if not (self._folds and is_undivided(record))]
+        needs_folds = len(self._val) < ENOUGH_PICTURES
+        folds = into_folds(self._train, data.appearances) if needs_folds else []
+        self._folds = folds if len(folds) > 1 else []
         records = [record for part in (self._val, *self._folds) for record in part]
         self.held_out = Dataset(data.classes, records)
         self.labelled = Dataset(data.classes, [*self._train, *self._val])
-        self.votes_of_a_network = votes_of_a_network(Dataset(data.classes, self._train or val))
+        self.votes_of_a_network = votes_of_a_network(
+            Dataset(data.classes, self._train or self._val)
+        )
         self._most = detections_to_score(data.records, stages.config.tile)
         self._detectors = Detectors(stages.config, LEAST_SCORE)
 
