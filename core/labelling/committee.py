@@ -99,11 +99,16 @@ class Calibration:
         A detector scores a class low if it has seen few of them, even where it ranks them well.
         The held-out labels cannot show that, as they have just as few.
         """
+        sure = _sure_counts(list(map(self, pool)), len(self.offsets))
+        return self.raised_to((shares * sure.sum()).astype(int), pool)
+
+    def raised_to(self, quotas: np.ndarray, pool: Sequence[Instances]) -> "Calibration":
+        """Raise each class's chances until it has at least its quota of sure detections."""
         scores = np.concatenate([one.scores for one in pool])
         labels = np.concatenate([one.labels for one in pool]).astype(int)
         margins = self.slope * _logit(scores) + self.offsets[labels] - _logit(np.array(SURE))
         offsets = self.offsets.copy()
-        for label, quota in enumerate((shares * (margins >= 0).sum()).astype(int)):
+        for label, quota in enumerate(quotas):
             if len(best := np.sort(margins[labels == label])[::-1][:quota]):
                 offsets[label] += max(1e-4 - best[-1], 0)
         return replace(self, offsets=offsets)
@@ -162,6 +167,19 @@ class Committee:
         return [self(dict(zip(detections, opinions, strict=True))) for opinions in pictures]
 
 
+def with_second_opinion(
+    chances: Sequence[Instances], opinions: Sequence[Instances], classes: int
+) -> list[Instances]:
+    """Fuse a teacher's calibrated detections in a pool with those of a network that it has taught.
+
+    No labels are left to calibrate that network on, so its scores count as they are. They may be
+    low for a whole class, so no class ends with fewer sure detections than the teacher gave it.
+    """
+    fused = [fuse(pair) for pair in zip(chances, opinions, strict=True)]
+    calibrate = Calibration(1.0, np.zeros(classes)).raised_to(_sure_counts(chances, classes), fused)
+    return list(map(calibrate, fused))
+
+
 def votes_of_a_network(learnt: Dataset) -> np.ndarray:
     """Return its weight for each class, as it knows a class only from the pictures that have it."""
     present = np.concatenate([np.unique(r.labels[~r.ignore]) for r in learnt.records]).astype(int)
@@ -189,6 +207,11 @@ def rank_committees(
             committee = Committee.fit(held_out, {name: detections[name] for name in names}, votes)
             ranked.append((score(held_out, committee.on_each(detections)).headline, committee))
     return sorted(ranked, key=lambda pair: -pair[0])
+
+
+def _sure_counts(pool: Sequence[Instances], classes: int) -> np.ndarray:
+    labels = np.concatenate([one.labels[one.scores >= SURE] for one in pool])
+    return np.bincount(labels.astype(int), minlength=classes)
 
 
 def _bare(found: Instances) -> Instances:

@@ -192,11 +192,19 @@ def test_a_run_that_is_cut_in_any_stage_equals_an_unbroken_one(
     choice = json.loads((tmp_path / "unbroken/pool/teachers.json").read_text())
     assert set(choice["held_out_AP"]) == {"own", "owlvit", "own + owlvit"}
     assert_learnt(choice["held_out_AP"][choice["teacher"]], 0.1)
+    unbroken = tmp_path / "unbroken"
+    assert used(unbroken / "pool/first-round") == used(unbroken) != used(unbroken / "alone")
+    first, second = (unbroken / f"pool/{name}.json" for name in ("first-labels", "labels"))
+    assert (
+        json.loads(first.read_text())["annotations"]
+        != json.loads(second.read_text())["annotations"]
+    )
 
     def fail(*_, **__):
         raise KeyboardInterrupt
 
-    for owner, name in ((teachers.Trial, "of_owl"), (pooling, "write_json")):
+    cuts = [(teachers.Trial, "of_owl"), (pooling, "with_second_opinion"), (pooling, "write_json")]
+    for owner, name in cuts:
         with monkeypatch.context() as patch:
             patch.setattr(owner, name, fail)
             assert train(*given, "--resume").status == 130

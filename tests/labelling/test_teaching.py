@@ -20,6 +20,7 @@ from rexdet.core.labelling.committee import (
     least_shares,
     rank_committees,
     votes_of_a_network,
+    with_second_opinion,
 )
 from rexdet.core.labelling.folds import into_folds
 from rexdet.core.labelling.teaching import as_labels, is_worth_learning_from
@@ -39,6 +40,16 @@ def labelled(rows=slice(None), **more):
 def found(boxes, labels, scores):
     one = Instances(np.float32(boxes).reshape(-1, 4), np.int64(labels), np.float32(scores), **SIZE)
     return one[np.argsort(-one.scores)]
+
+
+def test_a_second_opinion_settles_doubts_and_takes_no_class_away():
+    teacher = found(GRID[:5], [0, 0, 0, 1, 1], [0.9, 0.45, 0.3, 0.5, 0.2])
+    network = found([GRID[0] + 2, GRID[2], GRID[5]], [0, 0, 0], [0.9, 0.7, 0.3])  # it sees no "b"
+    [both] = with_second_opinion([teacher], [network], len(CLASSES))
+    sure = both.above(SURE)
+    assert sure.labels.tolist() == [0, 0, 1]
+    np.testing.assert_allclose(sure.boxes, [GRID[0] + 1, GRID[2], GRID[3]], atol=1e-4)
+    assert both.scores[both.labels == 0] == pytest.approx([0.9, 0.5, 0.225, 0.15])
 
 
 def test_a_persons_pictures_keep_their_share_of_batches_and_mosaics():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from .....config import Config
 from .....config.settings.plan import make_plan
@@ -22,6 +23,12 @@ from .sequence import Stages
 
 _LENGTH = 1.2  # of all folds' trainings together, in whole trainings. They share frozen features.
 ONLY_AT_THE_END = 10**9  # epochs between evaluations
+SHORT_TRAINING: dict[str, Any] = {
+    "early_stopping": None,
+    "eval_every": ONLY_AT_THE_END,  # or the scored pictures would choose which weights are kept
+    "tensorboard": False,
+    "schedule": {"warmup_steps": None, "warmup_epochs": None},
+}
 
 
 def as_stage(config: Config) -> Config:
@@ -54,13 +61,9 @@ def train_folds(
     config.model.settle()  # only the folds' boxes are used
     rests = training_sets(data, folds)
     part = _LENGTH / max(len(folds), 2)
-    settings = {
+    settings = SHORT_TRAINING | {
         "images": None,
         "unlabelled": "skip",  # its file lists all its pictures, and others may be of another split
-        "early_stopping": None,
-        "eval_every": ONLY_AT_THE_END,  # or the fold would have a say in which weights are kept
-        "tensorboard": False,
-        "schedule": {"warmup_steps": None, "warmup_epochs": None},
     }
     if not stages.config.minutes:
         plan = make_plan(config, replace(data, splits={"train": rests[0] + folds[0], "val": []}))

@@ -20,7 +20,12 @@ from .....core.data.reading.formats.json_files.coco_writing import write_splits
 from .....core.errors import InputError, some_of
 from .....core.evaluation.review import Review
 from .....core.files import absence, write_json, write_output
-from .....core.labelling.committee import Calibration, least_shares, rank_committees
+from .....core.labelling.committee import (
+    Calibration,
+    least_shares,
+    rank_committees,
+    with_second_opinion,
+)
 from .....core.labelling.teaching import as_labels, is_worth_learning_from
 from .....core.names import printable
 from .....core.owl import Owl
@@ -42,8 +47,11 @@ logger = logging.getLogger(__name__)
 
 ALONE = "alone"  # the stage that trains the run's own settings without the pool
 _OWL, _OWN = "owlvit", "own"
-_LABELS, _CHOICE = "pool/labels.json", "pool/teachers.json"
-_SHARE = 0.2  # of `minutes`, for all trainings on the labels alone. Their folds take as much again.
+_LABELS, _FIRST_LABELS, _CHOICE = "pool/labels.json", "pool/first-labels.json", "pool/teachers.json"
+_SHARE = (
+    0.16  # of `minutes`, for all trainings on the labels alone. Their folds take as much again.
+)
+_FIRST_ROUND_SHARE = 0.12
 _TOLERANCE = 0.01  # of validation AP, by which the pool may seem to do harm
 _MOST_BY_NAMES = 300  # detections in a picture
 _LABELLING = "Labelling the %d pictures of the pool"
@@ -173,14 +181,33 @@ class Pool:
         logger.info("The teachers' AP on %d held-out pictures: %s", len(trial.held_out), told)
         if is_used := is_worth_learning_from(Review(trial.held_out, best.on_each(held_out))):
             logger.info(_LABELLING, len(pictures))
-            readable, opinions = ask({name: teachers[name] for name in best.members}, pictures)
+            asked = {name: teachers[name].detect for name in best.members}
+            readable, opinions = ask(asked, pictures)
             fair = best.fair_to(least_shares(trial.labelled), opinions) if readable else best
             found = dict(zip(readable, fair.on_each(opinions), strict=True))
             review = Review(trial.held_out, fair.on_each(held_out))
-            is_used = self._write_labels(found, data.classes, review)
+            is_used = self._label_in_rounds(found, trial, review)
         if not is_used:
             logger.warning("no teacher is good enough yet, so the pool is left out: label more")
         return {"teacher": best.name if is_used else None, "held_out_AP": figures}
+
+    def _label_in_rounds(self, found: dict[Path, Instances], trial: Trial, review: Review) -> bool:
+        """Write the labels, improved by a network that learns them, and say whether any is sure.
+
+        A network averages its teacher's mistakes out, and so labels the pool better than that.
+        """
+        classes = trial.labelled.classes
+        if stage := next(filter(None, self._teachers.values()), None):
+            if not self._write_labels(found, classes, review, _FIRST_LABELS):
+                return False
+            labels = [*data_paths(self._config.data), self._folder / _FIRST_LABELS]
+            detect = trial.first_round(self._networks[stage], labels, _FIRST_ROUND_SHARE)
+            logger.info(_LABELLING + " again", len(found))
+            readable, opinions = ask({stage: detect}, list(found))
+            chances = [found[path] for path in readable]
+            fused = with_second_opinion(chances, opinions[stage], len(classes))
+            found = dict(zip(readable, fused, strict=True))
+        return self._write_labels(found, classes, review)
 
     def _pictures(self, records: list[Record]) -> list[Path]:
         """List the pool without the labelled files. Their copies leave when the labels are read."""
@@ -200,7 +227,11 @@ class Pool:
         return pictures
 
     def _write_labels(
-        self, found: Mapping[Path, Instances], classes: list[str], held_out: Review | None
+        self,
+        found: Mapping[Path, Instances],
+        classes: list[str],
+        held_out: Review | None,
+        file: str = _LABELS,
     ) -> bool:
         """Write the pool's calibrated detections as labels, and return whether any is sure."""
         records = as_labels(found, held_out)
@@ -213,7 +244,7 @@ class Pool:
             classes = [name for name in classes if name not in absent]
             records = [in_classes(record, classes) for record in records]
         self._stages.begin()
-        path = self._folder / _LABELS
+        path = self._folder / file
         write_splits(path, classes, {"": records}, "model-labelled", with_scores=True)
         doubts = sum(int(record.as_labelled().ignore.sum()) for record in records)
         logger.info("%s has %d boxes, and %d doubtful regions to ignore", path, boxes, doubts)

@@ -1,5 +1,6 @@
 """The detectors that may label a pool, each with its detections on labels that it never saw."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -18,11 +19,12 @@ from .....core.storage.checkpoint import LAST
 from .....core.structures.instances import Instances
 from .....utils.looking import detect_in_each, in_classes, look_at
 from ..results import Run
-from .folds import Detectors, train_folds
+from .folds import SHORT_TRAINING, Detectors, train_folds
 from .sequence import Stages
 
 Detect = Callable[[np.ndarray], Instances]
 ENOUGH_PICTURES = 30  # in the validation split, for it to choose between detectors
+_FIRST_ROUND = 1 / 3  # of a training's length
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,19 @@ class Trial:
         detectors = [owl_detector(owl, head, tile, self._most) for head in heads]
         return Teacher(detectors[0], self._on_held_out(detectors))
 
+    def first_round(self, config: Config, labels: list[Path], share: float) -> Detect:
+        """Train `config` briefly on all the labels, the pool's too, and return that detector."""
+        config = config.duplicate()
+        config.model.settle()  # only its boxes are used
+        lengths = {
+            name: math.ceil(length * _FIRST_ROUND)
+            for name in ("epochs", "min_updates", "updates")
+            if (length := getattr(config, name)) and not self._stages.config.minutes
+        }
+        settings = SHORT_TRAINING | lengths | {"data": labels}
+        run = self._stages.train("pool/first-round", config, share, **settings)
+        return self._opened(run.folder / LAST)
+
     def _opened(self, run: Run | Path) -> Detect:
         best = partial(self._detectors.open(run).best, count=self._most)
         return lambda image: in_classes(best(image).above(LEAST_SCORE), self._data.classes)
@@ -95,12 +110,12 @@ class Trial:
 
 
 def ask(
-    teachers: Mapping[str, Teacher], pool: Sequence[Path]
+    teachers: Mapping[str, Detect], pool: Sequence[Path]
 ) -> tuple[list[Path], dict[str, list[Instances]]]:
     """Return the pictures that can be read, and each teacher's detections in them."""
 
     def look(image: np.ndarray) -> dict[str, Instances]:
-        return {name: teacher.detect(image) for name, teacher in teachers.items()}
+        return {name: detect(image) for name, detect in teachers.items()}
 
     found = dict(look_at(pool, look, "The pool", []))
     return list(found), {name: [one[name] for one in found.values()] for name in teachers}
