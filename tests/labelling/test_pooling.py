@@ -15,6 +15,8 @@ from helpers import SMALL_DINO, assert_learnt, assert_same_run, contents
 from owls import owl_weights  # noqa: F401
 from rexdet.config import Config
 from rexdet.config.settings import build
+from rexdet.config.settings.plan import make_plan
+from rexdet.config.settings.resolving import Request
 from rexdet.core.data import load_dataset
 from rexdet.core.data.shapes import write_shapes
 from rexdet.core.evaluation.review import Review
@@ -126,6 +128,31 @@ def test_a_doubtful_region_is_not_counted_as_a_box(photos, tmp_path, caplog):
         assert write({photos / "all_0000.png": one})
     assert "finds no 'square'" in caplog.text
     assert "has 1 boxes, and 1 doubtful regions" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("given", "updates"),
+    [
+        (["updates=90", "schedule.warmup_steps=40", "schedule.steps=60,80"], 30),
+        (["epochs=12", "schedule.warmup_epochs=5", "schedule.step_epochs=8,11"], 20),
+        (["epochs=3", "min_updates=90"], 30),
+    ],
+)
+def test_the_first_round_has_a_whole_schedule_in_a_third_of_the_run(shapes, given, updates):
+    config = Request.of(Config(), ["schedule.name=stepWarmup", *given], {}, data=shapes).config()
+    data, plans = build.read_training_data(config), []
+
+    def train(name, source, share, **settings):
+        plans.append(make_plan(Request.of(source, [], settings).config(), data))
+        return SimpleNamespace(folder=Path())
+
+    trial = teachers.Trial(SimpleNamespace(config=config, train=train), data)
+    trial._opened = lambda _: None
+    trial.first_round(config, [shapes], 1)
+    [plan] = plans
+    assert plan.total_updates == updates
+    assert plan.schedule(updates // 2) == pytest.approx(config.optimizer.lr)
+    assert plan.schedule(updates - 1) == pytest.approx(config.optimizer.lr / 100)
 
 
 @pytest.mark.parametrize(("pictures", "tolerance"), [(9, 0.05), (30, 0.01)])

@@ -27,7 +27,7 @@ SHORT_TRAINING: dict[str, Any] = {
     "early_stopping": None,
     "eval_every": ONLY_AT_THE_END,  # or the scored pictures would choose which weights are kept
     "tensorboard": False,
-    "schedule": {"warmup_steps": None, "warmup_epochs": None},
+    "schedule": {"warmup_steps": None, "warmup_epochs": None, "steps": [], "step_epochs": []},
 }
 
 

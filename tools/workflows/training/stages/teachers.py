@@ -87,7 +87,7 @@ class Trial:
         config.model.settle()  # only its boxes are used
         lengths = {
             name: math.ceil(length * _FIRST_ROUND)
-            for name in ("epochs", "min_updates", "updates")
+            for name in (["updates"] if config.updates else ["epochs", "min_updates"])
             if (length := getattr(config, name)) and not self._stages.config.minutes
         }
         settings = SHORT_TRAINING | lengths | {"data": labels}
