@@ -20,7 +20,8 @@ from rexdet.config.settings.resolving import Request
 from rexdet.core.data import load_dataset
 from rexdet.core.data.shapes import write_shapes
 from rexdet.core.evaluation.review import Review
-from rexdet.tools.workflows.training.stages import pooling, teachers
+from rexdet.tools.workflows.training.stages import pooling, sequence, teachers
+from rexdet.utils.run_folder import RunFolder
 
 pytestmark = pytest.mark.usefixtures("owl_weights")
 QUICK = ["epochs=1", "tensorboard=false", "pool_teachers=owlvit"]
@@ -153,6 +154,40 @@ def test_the_first_round_has_a_whole_schedule_in_a_third_of_the_run(shapes, give
     assert plan.total_updates == updates
     assert plan.schedule(updates // 2) == pytest.approx(config.optimizer.lr)
     assert plan.schedule(updates - 1) == pytest.approx(config.optimizer.lr / 100)
+
+
+def label_in_rounds(folder, shapes, photos, first_round, left=5):
+    """Have a teacher that finds one box label the pool, in a run that is resumed."""
+    labelled = load_dataset(shapes, "train")
+    size = {"classes": labelled.classes, "width": 64, "height": 64}
+    box = np.float32([[left, 5, 30, 30]])
+    one = rexdet.Instances(box, np.array([1]), np.float32([0.9]), **size)
+
+    def train(*_):
+        first_round()
+        return lambda image: one
+
+    request = Request.of(Config(pool_teachers=["own"]), [], {}, data=shapes)
+    with RunFolder(folder, resume=True) as run:
+        assert pooling.Pool(sequence.Stages(request, run, 0))._label_in_rounds(
+            {photos / "all_0000.png": one},
+            SimpleNamespace(labelled=labelled, first_round=train),
+            Review(labelled, [one] * len(labelled)),
+        )
+
+
+def test_a_cut_first_round_starts_again_only_if_its_labels_have_changed(shapes, photos, tmp_path):
+    run, was_there = tmp_path / "run", []
+
+    def first_round():
+        was_there.append((stage := run / teachers.FIRST_ROUND).exists())
+        stage.mkdir(exist_ok=True)
+
+    label_in_rounds(run, shapes, photos, first_round)
+    run = shutil.move(run, tmp_path / "deeper/run")
+    label_in_rounds(run, shapes, photos, first_round)
+    label_in_rounds(run, shapes, photos, first_round, left=5.01)
+    assert was_there == [False, True, False]
 
 
 @pytest.mark.parametrize(("pictures", "tolerance"), [(9, 0.05), (30, 0.01)])

@@ -41,16 +41,14 @@ from ..fitting import is_fitted
 from ..results import Run
 from .folds import ONLY_AT_THE_END, as_stage
 from .sequence import Stages
-from .teachers import ENOUGH_PICTURES, Teacher, Trial, ask, owl_detector
+from .teachers import ENOUGH_PICTURES, FIRST_ROUND, Teacher, Trial, ask, owl_detector
 
 logger = logging.getLogger(__name__)
 
 ALONE = "alone"  # the stage that trains the run's own settings without the pool
 _OWL, _OWN = "owlvit", "own"
 _LABELS, _FIRST_LABELS, _CHOICE = "pool/labels.json", "pool/first-labels.json", "pool/teachers.json"
-_SHARE = (
-    0.16  # of `minutes`, for all trainings on the labels alone. Their folds take as much again.
-)
+_SHARE = 0.16  # of `minutes`, for all trainings on the labels alone. Their folds take as much.
 _FIRST_ROUND_SHARE = 0.12
 _TOLERANCE = 0.01  # of validation AP, by which the pool may seem to do harm
 _MOST_BY_NAMES = 300  # detections in a picture
@@ -198,9 +196,12 @@ class Pool:
         """
         classes = trial.labelled.classes
         if stage := next(filter(None, self._teachers.values()), None):
+            before = _labels_in(first := self._folder / _FIRST_LABELS)
             if not self._write_labels(found, classes, review, _FIRST_LABELS):
                 return False
-            labels = [*data_paths(self._config.data), self._folder / _FIRST_LABELS]
+            if _labels_in(first) != before:  # as the pool has changed, or the machine's rounding
+                self._stages.start_again(FIRST_ROUND, "the teacher's labels are not quite the same")
+            labels = [*data_paths(self._config.data), first]
             detect = trial.first_round(self._networks[stage], labels, _FIRST_ROUND_SHARE)
             logger.info(_LABELLING + " again", len(found))
             readable, opinions = ask({stage: detect}, list(found))
@@ -252,6 +253,15 @@ class Pool:
             names = some_of(map(repr, records[0].names[implied]))
             logger.info("It teaches no background for %s, which the teacher may overlook", names)
         return True
+
+
+def _labels_in(path: Path) -> object:
+    """Return what a file of the pool's labels says, wherever it and its pictures lie."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        content = json.loads(path.read_bytes())
+        pictures = [one | {"file_name": Path(one["file_name"]).name} for one in content["images"]]
+        return pictures, content["categories"], content["annotations"]
+    return None
 
 
 def _has_few(run: Run) -> bool:

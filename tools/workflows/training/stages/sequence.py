@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -87,6 +88,12 @@ class Stages:
     def finished(self, name: str) -> Run | None:
         """Return the stage `name` if this is a resume, and it has been trained to its end."""
         return _finished(self.folder.path / name) if self.folder.resume else None
+
+    def start_again(self, name: str, why: str) -> None:
+        """Discard the stage `name` if it is unfinished, as `train` could not go on with it."""
+        if (out := self.folder.path / name).exists() and not self.finished(name):
+            logger.warning("%s, so the stage %r starts again", why, name)
+            shutil.rmtree(out)
 
     def begin(self) -> None:
         """Make the folder this run's. `train` does so too; this is for a stage's other files."""

@@ -24,7 +24,8 @@ from .sequence import Stages
 
 Detect = Callable[[np.ndarray], Instances]
 ENOUGH_PICTURES = 30  # in the validation split, for it to choose between detectors
-_FIRST_ROUND = 1 / 3  # of a training's length
+FIRST_ROUND = "pool/first-round"  # the stage
+_FIRST_ROUND_LENGTH = 1 / 3  # of a training's
 
 
 @dataclass(frozen=True)
@@ -86,12 +87,12 @@ class Trial:
         config = config.duplicate()
         config.model.settle()  # only its boxes are used
         lengths = {
-            name: math.ceil(length * _FIRST_ROUND)
+            name: math.ceil(length * _FIRST_ROUND_LENGTH)
             for name in (["updates"] if config.updates else ["epochs", "min_updates"])
             if (length := getattr(config, name)) and not self._stages.config.minutes
         }
         settings = SHORT_TRAINING | lengths | {"data": labels}
-        run = self._stages.train("pool/first-round", config, share, **settings)
+        run = self._stages.train(FIRST_ROUND, config, share, **settings)
         return self._opened(run.folder / LAST)
 
     def _opened(self, run: Run | Path) -> Detect:
