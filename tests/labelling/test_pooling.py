@@ -190,6 +190,11 @@ def test_a_cut_first_round_starts_again_only_if_its_labels_have_changed(shapes, 
     assert was_there == [False, True, False]
 
 
+def test_a_class_that_neither_round_finds_is_named_once(shapes, photos, tmp_path, caplog):
+    label_in_rounds(tmp_path / "run", shapes, photos, lambda: None)
+    assert caplog.text.count("the teacher finds no") == 1
+
+
 @pytest.mark.parametrize(("pictures", "tolerance"), [(9, 0.05), (30, 0.01)])
 def test_few_pictures_must_show_more_harm_before_the_pool_is_given_up(pictures, tolerance):
     alone = rexdet.Run(Path(), {"pictures": pictures, "AP_interval": [0.2, 0.4]}, [])

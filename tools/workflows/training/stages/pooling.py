@@ -241,7 +241,8 @@ class Pool:
             return False
         # A class that a file lists and has no box of would be read as absent from its pictures.
         if absent := [name for name, count in zip(classes, counts, strict=True) if not count]:
-            logger.warning("the teacher finds no %s in the pool", some_of(map(repr, absent)))
+            if file == _LABELS:  # the second round may yet find them
+                logger.warning("the teacher finds no %s in the pool", some_of(map(repr, absent)))
             classes = [name for name in classes if name not in absent]
             records = [in_classes(record, classes) for record in records]
         self._stages.begin()
