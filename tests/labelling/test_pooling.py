@@ -195,6 +195,22 @@ def test_a_class_that_neither_round_finds_is_named_once(shapes, photos, tmp_path
     assert caplog.text.count("the teacher finds no") == 1
 
 
+def test_a_run_that_has_moved_still_finds_its_pool(shapes, photos, tmp_path, monkeypatch):
+    def pool_of(run):
+        request = Request.of(Config(pool_teachers=["own"]), [], {}, data=shapes)
+        with RunFolder(run, resume=True) as folder:
+            labels = pooling.Pool(sequence.Stages(request, folder, 0)).label()["data"][-1]
+        return [record.image for record in load_dataset(labels, "all").records]
+
+    label_in_rounds(run := tmp_path / "run", shapes, photos, lambda: None)
+    monkeypatch.setattr(pooling.Pool, "_label_by_teachers", lambda _: {"teacher": "own"})
+    monkeypatch.setattr(pooling.Pool, "_train_on_labels", lambda _: None)
+    shutil.copy(photos / "all_0000.png", run / "pool")  # as the first round draws its predictions
+    for place in ("run", "deeper/run", "deeper/still/run"):
+        run = shutil.move(run, tmp_path / place) if place != "run" else run
+        assert pool_of(run) == [photos / "all_0000.png"]
+
+
 @pytest.mark.parametrize(("pictures", "tolerance"), [(9, 0.05), (30, 0.01)])
 def test_few_pictures_must_show_more_harm_before_the_pool_is_given_up(pictures, tolerance):
     alone = rexdet.Run(Path(), {"pictures": pictures, "AP_interval": [0.2, 0.4]}, [])

@@ -72,9 +72,12 @@ class Pool:
         given = data_paths(self._config.data) if self._config.data else []
         if self._stages.folder.resume and (choice := self._stored_choice()):
             self._train_on_labels()  # which only finds the finished stages
+            if choice["teacher"] and "written_in" in choice:
+                _follow_move(self._folder / _LABELS, Path(choice["written_in"]))
         else:
             choice = self._label_by_teachers() if given else self._label_by_names()
-            write_json(self._folder / _CHOICE, choice)
+            place = {"written_in": str((self._folder / _LABELS).parent.resolve())}
+            write_json(self._folder / _CHOICE, choice | place)
         if not choice["teacher"]:
             return {"data": given}
         settings: dict[str, Any] = {"data": [*given, self._folder / _LABELS]}
@@ -254,6 +257,22 @@ class Pool:
             names = some_of(map(repr, records[0].names[implied]))
             logger.info("It teaches no background for %s, which the teacher may overlook", names)
         return True
+
+
+def _follow_move(labels: Path, written_in: Path) -> None:
+    """Give the pictures' whole paths, if the run's folder has moved and they have not."""
+    if (folder := labels.parent.resolve()) == written_in:
+        return
+    try:
+        content = json.loads(labels.read_bytes())
+        lost = [one for one in content["images"] if not (folder / one["file_name"]).exists()]
+    except (OSError, ValueError, LookupError, TypeError):  # which reading the data will report
+        return
+    places = [(one, os.path.normpath(written_in / one["file_name"])) for one in lost]
+    if stayed := [(one, place) for one, place in places if os.path.exists(place)]:
+        for one, place in stayed:
+            one["file_name"] = place
+        write_json(labels, content)
 
 
 def _labels_in(path: Path) -> object:
