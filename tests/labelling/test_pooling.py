@@ -149,7 +149,7 @@ def test_the_first_round_has_a_whole_schedule_in_a_third_of_the_run(shapes, give
 
     trial = teachers.Trial(SimpleNamespace(config=config, train=train), data)
     trial._opened = lambda _: None
-    trial.first_round(config, [shapes], 1)
+    trial.first_round(config, 1)
     [plan] = plans
     assert plan.total_updates == updates
     assert plan.schedule(updates // 2) == pytest.approx(config.optimizer.lr)
@@ -163,7 +163,7 @@ def label_in_rounds(folder, shapes, photos, first_round, left=5):
     box = np.float32([[left, 5, 30, 30]])
     one = rexdet.Instances(box, np.array([1]), np.float32([0.9]), **size)
 
-    def train(*_):
+    def train(*_, **__):
         first_round()
         return lambda image: one
 
@@ -209,6 +209,37 @@ def test_a_run_that_has_moved_still_finds_its_pool(shapes, photos, tmp_path, mon
     for place in ("run", "deeper/run", "deeper/still/run"):
         run = shutil.move(run, tmp_path / place) if place != "run" else run
         assert pool_of(run) == [photos / "all_0000.png"]
+
+
+@pytest.mark.slow
+def test_teachers_hold_out_the_runs_own_pictures_where_init_has_seen_some(
+    train, photos, shapes, tiny_config, no_reports, tmp_path, monkeypatch
+):
+    """Pictures that the first weights have learnt cannot validate, so others take their place."""
+    data = write_shapes(tmp_path / "data", {"all": 24}, [(64, 64)], seed=3)
+    earlier = load_dataset(data, "val").records
+    splits = {"train": earlier, "val": load_dataset(shapes, "val").records}
+    pooling.write_splits(tmp_path / "earlier/labels.json", earlier[0].classes, splits, "")
+    train(*QUICK[:2], "unlabelled=skip", data="earlier/labels.json", out="init").ok()
+
+    size = {"classes": earlier[0].classes, "width": 64, "height": 64}
+    box = np.float32([[5, 5, 30, 30]])
+    one = rexdet.Instances(box, np.array([0]), np.float32([0.9]), **size)
+    judged_on = set()
+
+    def of_network(trial, *_):
+        judged_on.update(record.image.name for record in trial.held_out.records)
+        return teachers.Teacher(lambda image: one, [one] * len(trial.held_out))
+
+    monkeypatch.setattr(teachers, "ENOUGH_PICTURES", 1)
+    monkeypatch.setattr(teachers.Trial, "of_network", of_network)
+    monkeypatch.setattr(pooling, "is_worth_learning_from", lambda _: True)
+    monkeypatch.setattr(pooling.Calibration, "fit", lambda *_: pooling.Calibration(1, np.zeros(3)))
+    Path("other.py").write_text(tiny_config.read_text().replace("channels=8", "channels=16"))
+    train(*QUICK[:2], "pool_teachers=other.py", "--pool", photos, "--init", "init", data=data).ok()
+    scored = used(run := tmp_path / "run")[1]
+    assert not scored & {record.image.name for record in earlier}
+    assert judged_on == used(run / "alone-other")[1] == used(run / "pool/first-round")[1] == scored
 
 
 @pytest.mark.parametrize(("pictures", "tolerance"), [(9, 0.05), (30, 0.01)])

@@ -17,6 +17,7 @@ from ....config.settings.plan import Plan, draft_plan, make_plan
 from ....config.settings.resolving import Request, resolve
 from ....core.backend.devices import arithmetic, device_names, parse_devices
 from ....core.data import Dataset, TrainLoader
+from ....core.data.comparing.fingerprints import Fingerprints
 from ....core.data.loading.views import Pixels, View, ViewMaker
 from ....core.data.reading.collection import Collection
 from ....core.data.reading.locating import ReadOptions
@@ -177,6 +178,12 @@ def set_up(request: Request, resumed: Checkpoint | None = None) -> Setup:
     return Setup(
         plan, workers, resumed, data, reading, known, inventory, origin, module, penalty, cache
     )
+
+
+def seen_before(config: Config) -> Fingerprints | None:
+    """Return the pictures that a new run cannot validate on, as `init` or `teacher` saw them."""
+    workers, teacher = current(), open_checkpoint(config.teacher) if config.teacher else None
+    return _provenance_of(_open_init(config, workers), teacher, False, workers).seen
 
 
 def _open_init(config: Config, workers: Workers) -> Checkpoint | None:

@@ -15,6 +15,7 @@ from .....config.settings import build
 from .....config.settings.branches import check_pool
 from .....config.settings.resolving import resolve
 from .....core.data import Dataset, Record
+from .....core.data.reading.collection import Collection
 from .....core.data.reading.datasets import data_paths
 from .....core.data.reading.formats.json_files.coco_writing import write_splits
 from .....core.errors import InputError, some_of
@@ -39,6 +40,7 @@ from .....utils.run_folder import PREDICTIONS
 from ...prediction.sources import Sources
 from ..fitting import is_fitted
 from ..results import Run
+from ..setup import seen_before
 from .folds import ONLY_AT_THE_END, as_stage
 from .sequence import Stages
 from .teachers import ENOUGH_PICTURES, FIRST_ROUND, Teacher, Trial, ask, owl_detector
@@ -48,6 +50,7 @@ logger = logging.getLogger(__name__)
 ALONE = "alone"  # the stage that trains the run's own settings without the pool
 _OWL, _OWN = "owlvit", "own"
 _LABELS, _FIRST_LABELS, _CHOICE = "pool/labels.json", "pool/first-labels.json", "pool/teachers.json"
+_DIVIDED = "pool/divided.json"
 _SHARE = 0.16  # of `minutes`, for all trainings on the labels alone. Their folds take as much.
 _FIRST_ROUND_SHARE = 0.12
 _TOLERANCE = 0.01  # of validation AP, by which the pool may seem to do harm
@@ -64,6 +67,7 @@ class Pool:
         self._networks = {ALONE: self._own}  # the configs to train on the labels, by stage
         self._teachers = dict(map(self._add_teacher, self._config.pool_teachers))
         self._runs: dict[str, Run] = {}
+        self._divided: dict[str, Any] = {}  # the data of the networks other than the run's own
         self._share = _SHARE / len(self._networks)
 
     def label(self) -> dict[str, Any]:
@@ -133,7 +137,17 @@ class Pool:
 
     def _train_on_labels(self) -> None:
         for name, config in self._networks.items() if self._config.data else ():
-            self._runs[name] = self._stages.train(name, config, self._share)
+            self._runs[name] = self._stages.train(name, config, self._share, **self._data_of(name))
+
+    def _data_of(self, stage: str) -> dict[str, Any]:
+        """Return the settings with which that stage's network holds out the run's own pictures."""
+        return {"data": self._config.data} | ({} if stage == ALONE else self._divided)
+
+    def _keep_division(self, data: Collection) -> None:
+        """Write the splits down for the networks that do not start from the run's own weights."""
+        self._stages.begin()
+        write_splits(self._folder / _DIVIDED, data.classes, data.splits, "as the run divides them")
+        self._divided = {"data": self._folder / _DIVIDED, "images": None, "unlabelled": "skip"}
 
     def _label_by_names(self) -> dict[str, Any]:
         if not self._config.classes:
@@ -154,7 +168,8 @@ class Pool:
         return {"teacher": _OWL}
 
     def _label_by_teachers(self) -> dict[str, Any]:
-        data = build.read_training_data(self._config)
+        reading = replace(build.reading_options(self._config), seen=seen_before(self._config))
+        data = build.read_training_data(self._config, reading)
         check_pool(self._config.model, data.split("train"))
         pictures = self._pictures(data.records)
         prompts = prompts_of(self._config.classes, data.classes)
@@ -165,6 +180,8 @@ class Pool:
                 f"{data.name} has too few pictures with a person's boxes to try a teacher on. "
                 "Label some more, or give --classes in place of --data"
             )
+        if reading.seen and len(self._networks) > 1:
+            self._keep_division(data)
         self._train_on_labels()
         teachers: dict[str, Teacher] = {}
         for name, stage in self._teachers.items():
@@ -204,8 +221,9 @@ class Pool:
                 return False
             if _labels_in(first) != before:  # as the pool has changed, or the machine's rounding
                 self._stages.start_again(FIRST_ROUND, "the teacher's labels are not quite the same")
-            labels = [*data_paths(self._config.data), first]
-            detect = trial.first_round(self._networks[stage], labels, _FIRST_ROUND_SHARE)
+            given = self._data_of(stage)
+            given["data"] = [*data_paths(given["data"]), first]
+            detect = trial.first_round(self._networks[stage], _FIRST_ROUND_SHARE, **given)
             logger.info(_LABELLING + " again", len(found))
             readable, opinions = ask({stage: detect}, list(found))
             chances = [found[path] for path in readable]

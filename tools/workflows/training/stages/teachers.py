@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -82,8 +83,8 @@ class Trial:
         detectors = [owl_detector(owl, head, tile, self._most) for head in heads]
         return Teacher(detectors[0], self._on_held_out(detectors))
 
-    def first_round(self, config: Config, labels: list[Path], share: float) -> Detect:
-        """Train `config` briefly on all the labels, the pool's too, and return that detector."""
+    def first_round(self, config: Config, share: float, **data: Any) -> Detect:
+        """Train `config` briefly on the `data` settings' labels, and return that detector."""
         config = config.duplicate()
         config.model.settle()  # only its boxes are used
         lengths = {
@@ -91,7 +92,7 @@ class Trial:
             for name in (["updates"] if config.updates else ["epochs", "min_updates"])
             if (length := getattr(config, name)) and not self._stages.config.minutes
         }
-        settings = SHORT_TRAINING | lengths | {"data": labels}
+        settings = SHORT_TRAINING | lengths | data
         run = self._stages.train(FIRST_ROUND, config, share, **settings)
         return self._opened(run.folder / LAST)
 
