@@ -149,14 +149,14 @@ def test_the_first_round_has_a_whole_schedule_in_a_third_of_the_run(shapes, give
 
     trial = teachers.Trial(SimpleNamespace(config=config, train=train), data)
     trial._opened = lambda _: None
-    trial.first_round(config, 1)
+    trial.first_round(config)
     [plan] = plans
     assert plan.total_updates == updates
     assert plan.schedule(updates // 2) == pytest.approx(config.optimizer.lr)
     assert plan.schedule(updates - 1) == pytest.approx(config.optimizer.lr / 100)
 
 
-def label_in_rounds(folder, shapes, photos, first_round, left=5):
+def label_in_rounds(folder, shapes, photos, first_round, left=5, **settings):
     """Have a teacher that finds one box label the pool, in a run that is resumed."""
     labelled = load_dataset(shapes, "train")
     size = {"classes": labelled.classes, "width": 64, "height": 64}
@@ -167,7 +167,7 @@ def label_in_rounds(folder, shapes, photos, first_round, left=5):
         first_round()
         return lambda image: one
 
-    request = Request.of(Config(pool_teachers=["own"]), [], {}, data=shapes)
+    request = Request.of(Config(pool_teachers=["own"]), [], settings, data=shapes)
     with RunFolder(folder, resume=True) as run:
         assert pooling.Pool(sequence.Stages(request, run, 0))._label_in_rounds(
             {photos / "all_0000.png": one},
@@ -188,6 +188,11 @@ def test_a_cut_first_round_starts_again_only_if_its_labels_have_changed(shapes, 
     label_in_rounds(run, shapes, photos, first_round)
     label_in_rounds(run, shapes, photos, first_round, left=5.01)
     assert was_there == [False, True, False]
+
+
+def test_within_minutes_the_pool_is_labelled_once(shapes, photos, tmp_path):
+    label_in_rounds(tmp_path / "run", shapes, photos, pytest.fail, minutes=5)
+    assert [path.name for path in (tmp_path / "run/pool").iterdir()] == ["labels.json"]
 
 
 def test_a_class_that_neither_round_finds_is_named_once(shapes, photos, tmp_path, caplog):

@@ -14,7 +14,7 @@ from .....config import load_config
 from .....config.settings import build
 from .....config.settings.branches import check_pool
 from .....config.settings.resolving import resolve
-from .....core.data import Dataset, Record
+from .....core.data import Record
 from .....core.data.reading.collection import Collection
 from .....core.data.reading.datasets import data_paths
 from .....core.data.reading.formats.json_files.coco_writing import write_splits
@@ -34,7 +34,7 @@ from .....core.owl.prompts import parse_classes, prompts_of
 from .....core.storage.checkpoint import BEST
 from .....core.structures.instances import Instances
 from .....core.structures.kinds import kinds_in, leading_scores
-from .....utils.looking import in_classes, look_at
+from .....utils.looking import look_at
 from .....utils.report.page import write_report
 from .....utils.run_folder import PREDICTIONS
 from ...prediction.sources import Sources
@@ -42,6 +42,7 @@ from ..fitting import is_fitted
 from ..results import Run
 from ..setup import seen_before
 from .folds import ONLY_AT_THE_END, as_stage
+from .pool_labels import follow_move, labels_in, with_sure_classes, write_labels
 from .sequence import Stages
 from .teachers import ENOUGH_PICTURES, FIRST_ROUND, Teacher, Trial, ask, owl_detector
 
@@ -51,8 +52,7 @@ ALONE = "alone"  # the stage that trains the run's own settings without the pool
 _OWL, _OWN = "owlvit", "own"
 _LABELS, _FIRST_LABELS, _CHOICE = "pool/labels.json", "pool/first-labels.json", "pool/teachers.json"
 _DIVIDED = "pool/divided.json"
-_SHARE = 0.16  # of `minutes`, for all trainings on the labels alone. Their folds take as much.
-_FIRST_ROUND_SHARE = 0.12
+_SHARE = 0.2  # of `minutes`, for all trainings on the labels alone. Their folds take as much.
 _TOLERANCE = 0.01  # of validation AP, by which the pool may seem to do harm
 _MOST_BY_NAMES = 300  # detections in a picture
 _LABELLING = "Labelling the %d pictures of the pool"
@@ -77,7 +77,7 @@ class Pool:
         if self._stages.folder.resume and (choice := self._stored_choice()):
             self._train_on_labels()  # which only finds the finished stages
             if choice["teacher"] and "written_in" in choice:
-                _follow_move(self._folder / _LABELS, Path(choice["written_in"]))
+                follow_move(self._folder / _LABELS, Path(choice["written_in"]))
         else:
             choice = self._label_by_teachers() if given else self._label_by_names()
             place = {"written_in": str((self._folder / _LABELS).parent.resolve())}
@@ -213,17 +213,19 @@ class Pool:
         """Write the labels, improved by a network that learns them, and say whether any is sure.
 
         A network averages its teacher's mistakes out, and so labels the pool better than that.
+        Within `minutes` it would be too little trained for that.
         """
         classes = trial.labelled.classes
-        if stage := next(filter(None, self._teachers.values()), None):
-            before = _labels_in(first := self._folder / _FIRST_LABELS)
+        stage = next(filter(None, self._teachers.values()), None)
+        if stage and not self._config.minutes:
+            before = labels_in(first := self._folder / _FIRST_LABELS)
             if not self._write_labels(found, classes, review, _FIRST_LABELS):
                 return False
-            if _labels_in(first) != before:  # as the pool has changed, or the machine's rounding
+            if labels_in(first) != before:  # as the pool has changed, or the machine's rounding
                 self._stages.start_again(FIRST_ROUND, "the teacher's labels are not quite the same")
             given = self._data_of(stage)
             given["data"] = [*data_paths(given["data"]), first]
-            detect = trial.first_round(self._networks[stage], _FIRST_ROUND_SHARE, **given)
+            detect = trial.first_round(self._networks[stage], **given)
             logger.info(_LABELLING + " again", len(found))
             readable, opinions = ask({stage: detect}, list(found))
             chances = [found[path] for path in readable]
@@ -256,50 +258,15 @@ class Pool:
         file: str = _LABELS,
     ) -> bool:
         """Write the pool's calibrated detections as labels, and return whether any is sure."""
-        records = as_labels(found, held_out)
-        counts = Dataset(classes, [one[~one.ignore] for one in records]).class_counts()
-        if not (boxes := counts.sum()):
+        labels = with_sure_classes(as_labels(found, held_out), classes)
+        if not labels.classes:
             return False
-        # A class that a file lists and has no box of would be read as absent from its pictures.
-        if absent := [name for name, count in zip(classes, counts, strict=True) if not count]:
-            if file == _LABELS:  # the second round may yet find them
-                logger.warning("the teacher finds no %s in the pool", some_of(map(repr, absent)))
-            classes = [name for name in classes if name not in absent]
-            records = [in_classes(record, classes) for record in records]
+        absent = [repr(name) for name in classes if name not in labels.classes]
+        if absent and file == _LABELS:  # else the second round may yet find them
+            logger.warning("the teacher finds no %s in the pool", some_of(absent))
         self._stages.begin()
-        path = self._folder / file
-        write_splits(path, classes, {"": records}, "model-labelled", with_scores=True)
-        doubts = sum(int(record.as_labelled().ignore.sum()) for record in records)
-        logger.info("%s has %d boxes, and %d doubtful regions to ignore", path, boxes, doubts)
-        if (implied := records[0].implied) is not None and implied.any():
-            names = some_of(map(repr, records[0].names[implied]))
-            logger.info("It teaches no background for %s, which the teacher may overlook", names)
+        write_labels(self._folder / file, labels)
         return True
-
-
-def _follow_move(labels: Path, written_in: Path) -> None:
-    """Give the pictures' whole paths, if the run's folder has moved and they have not."""
-    if (folder := labels.parent.resolve()) == written_in:
-        return
-    try:
-        content = json.loads(labels.read_bytes())
-        lost = [one for one in content["images"] if not (folder / one["file_name"]).exists()]
-    except (OSError, ValueError, LookupError, TypeError):  # which reading the data will report
-        return
-    places = [(one, os.path.normpath(written_in / one["file_name"])) for one in lost]
-    if stayed := [(one, place) for one, place in places if os.path.exists(place)]:
-        for one, place in stayed:
-            one["file_name"] = place
-        write_json(labels, content)
-
-
-def _labels_in(path: Path) -> object:
-    """Return what a file of the pool's labels says, wherever it and its pictures lie."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        content = json.loads(path.read_bytes())
-        pictures = [one | {"file_name": Path(one["file_name"]).name} for one in content["images"]]
-        return pictures, content["categories"], content["annotations"]
-    return None
 
 
 def _has_few(run: Run) -> bool:

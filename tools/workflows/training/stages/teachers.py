@@ -83,17 +83,17 @@ class Trial:
         detectors = [owl_detector(owl, head, tile, self._most) for head in heads]
         return Teacher(detectors[0], self._on_held_out(detectors))
 
-    def first_round(self, config: Config, share: float, **data: Any) -> Detect:
+    def first_round(self, config: Config, **data: Any) -> Detect:
         """Train `config` briefly on the `data` settings' labels, and return that detector."""
         config = config.duplicate()
         config.model.settle()  # only its boxes are used
         lengths = {
             name: math.ceil(length * _FIRST_ROUND_LENGTH)
             for name in (["updates"] if config.updates else ["epochs", "min_updates"])
-            if (length := getattr(config, name)) and not self._stages.config.minutes
+            if (length := getattr(config, name))
         }
         settings = SHORT_TRAINING | lengths | data
-        run = self._stages.train(FIRST_ROUND, config, share, **settings)
+        run = self._stages.train(FIRST_ROUND, config, _FIRST_ROUND_LENGTH, **settings)
         return self._opened(run.folder / LAST)
 
     def _opened(self, run: Run | Path) -> Detect:
