@@ -139,7 +139,9 @@ def test_a_doubtful_region_is_not_counted_as_a_box(photos, tmp_path, caplog):
         (["epochs=3", "min_updates=90"], 30),
     ],
 )
-def test_the_first_round_has_a_whole_schedule_in_a_third_of_the_run(shapes, given, updates):
+def test_the_first_round_has_a_whole_schedule_in_a_third_of_the_run(
+    shapes, given, updates, monkeypatch
+):
     config = Request.of(Config(), ["schedule.name=stepWarmup", *given], {}, data=shapes).config()
     data, plans = build.read_training_data(config), []
 
@@ -147,9 +149,8 @@ def test_the_first_round_has_a_whole_schedule_in_a_third_of_the_run(shapes, give
         plans.append(make_plan(Request.of(source, [], settings).config(), data))
         return SimpleNamespace(folder=Path())
 
-    trial = teachers.Trial(SimpleNamespace(config=config, train=train), data)
-    trial._opened = lambda _: None
-    trial.first_round(config)
+    monkeypatch.setattr(teachers, "_network_detector", lambda *_: None)
+    teachers.train_first_round(SimpleNamespace(config=config, train=train), config, [], 1)
     [plan] = plans
     assert plan.total_updates == updates
     assert plan.schedule(updates // 2) == pytest.approx(config.optimizer.lr)
@@ -168,10 +169,12 @@ def label_in_rounds(folder, shapes, photos, first_round, left=5, **settings):
         return lambda image: one
 
     request = Request.of(Config(pool_teachers=["own"]), [], settings, data=shapes)
-    with RunFolder(folder, resume=True) as run:
+    with RunFolder(folder, resume=True) as run, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pooling, "train_first_round", train)
         assert pooling.Pool(sequence.Stages(request, run, 0))._label_in_rounds(
             {photos / "all_0000.png": one},
-            SimpleNamespace(labelled=labelled, first_round=train),
+            labelled.classes,
+            100,
             Review(labelled, [one] * len(labelled)),
         )
 
@@ -276,7 +279,8 @@ def test_a_students_teacher_learns_from_the_pool_too(train, photos, good_owl, tm
 def test_with_names_alone_it_says_what_its_score_is_against(
     rexdet, tiny_config, photos, no_reports, tmp_path
 ):
-    given = ["train", "--config", tiny_config, "--pool", photos, "--set", *QUICK[:2]]
+    given = ["train", "--config", tiny_config, "--pool", photos]
+    given += ["--set", *QUICK[:2], "pool_teachers=own"]
     rexdet(*given).refused("--data", "--classes")
     assert not (tmp_path / "runs").exists()
     said = rexdet(*given, "--classes", "disc=round thing,square").ok().err
@@ -284,6 +288,7 @@ def test_with_names_alone_it_says_what_its_score_is_against(
     training, validation = used(run := tmp_path / "runs/tiny-photos")
     assert validation
     assert not training & validation
+    assert used(run / "pool/first-round") == [training, validation]
     assert set(load_dataset(run / "pool/labels.json", "all").classes) <= {"disc", "square"}
 
 

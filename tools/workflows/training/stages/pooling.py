@@ -44,7 +44,15 @@ from ..setup import seen_before
 from .folds import ONLY_AT_THE_END, as_stage
 from .pool_labels import follow_move, labels_in, with_sure_classes, write_labels
 from .sequence import Stages
-from .teachers import ENOUGH_PICTURES, FIRST_ROUND, Teacher, Trial, ask, owl_detector
+from .teachers import (
+    ENOUGH_PICTURES,
+    FIRST_ROUND,
+    Teacher,
+    Trial,
+    ask,
+    owl_detector,
+    train_first_round,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -95,7 +103,7 @@ class Pool:
         if not (alone := self._runs.get(ALONE)):
             logger.warning(
                 "no picture has a person's labels, so this score is against model-labelled "
-                "pictures, and tells only how well the detector agrees with its teacher"
+                "pictures, and tells only how well the detector agrees with its teachers"
             )
             return run
         if not (run.scores and alone.scores) or _ap(run) >= _ap(alone) - _tolerance(alone):
@@ -160,7 +168,7 @@ class Pool:
         raw = dict(look_at(pictures, detect, "The pool", []))
         calibrate = Calibration.of_thresholds(head.class_min_scores, list(raw.values()))
         found = {path: calibrate(one) for path, one in raw.items()}
-        if not self._write_labels(found, names, None):
+        if not self._label_in_rounds(found, names, _MOST_BY_NAMES, None):
             raise InputError(
                 f"{_OWL} finds none of {some_of(map(repr, names))} in the pool. Describe them in "
                 "other words (NAME=words), or label a few pictures and give them as --data"
@@ -204,18 +212,19 @@ class Pool:
             fair = best.fair_to(least_shares(trial.labelled), opinions) if readable else best
             found = dict(zip(readable, fair.on_each(opinions), strict=True))
             review = Review(trial.held_out, fair.on_each(held_out))
-            is_used = self._label_in_rounds(found, trial, review)
+            is_used = self._label_in_rounds(found, data.classes, trial.most, review)
         if not is_used:
             logger.warning("no teacher is good enough yet, so the pool is left out: label more")
         return {"teacher": best.name if is_used else None, "held_out_AP": figures}
 
-    def _label_in_rounds(self, found: dict[Path, Instances], trial: Trial, review: Review) -> bool:
+    def _label_in_rounds(
+        self, found: dict[Path, Instances], classes: list[str], most: int, review: Review | None
+    ) -> bool:
         """Write the labels, improved by a network that learns them, and say whether any is sure.
 
         A network averages its teacher's mistakes out, and so labels the pool better than that.
         Within `minutes` it would be too little trained for that.
         """
-        classes = trial.labelled.classes
         stage = next(filter(None, self._teachers.values()), None)
         if stage and not self._config.minutes:
             before = labels_in(first := self._folder / _FIRST_LABELS)
@@ -224,8 +233,9 @@ class Pool:
             if labels_in(first) != before:  # as the pool has changed, or the machine's rounding
                 self._stages.start_again(FIRST_ROUND, "the teacher's labels are not quite the same")
             given = self._data_of(stage)
-            given["data"] = [*data_paths(given["data"]), first]
-            detect = trial.first_round(self._networks[stage], **given)
+            given["data"] = [*data_paths(given["data"]), first] if given["data"] else [first]
+            config = self._networks[stage]
+            detect = train_first_round(self._stages, config, classes, most, **given)
             logger.info(_LABELLING + " again", len(found))
             readable, opinions = ask({stage: detect}, list(found))
             chances = [found[path] for path in readable]

@@ -57,7 +57,7 @@ class Trial:
         self.votes_of_a_network = votes_of_a_network(
             Dataset(data.classes, self._train or self._val)
         )
-        self._most = detections_to_score(data.records, stages.config.tile)
+        self.most = detections_to_score(data.records, stages.config.tile)
         self._detectors = Detectors(stages.config, LEAST_SCORE)
 
     def of_network(self, name: str, config: Config, run: Run, share: float) -> Teacher:
@@ -80,25 +80,11 @@ class Trial:
         for held in map(set, self._folds):
             rest = [record for record in self._train if record not in held]
             heads.append(fit(rest, strength=heads[0].strength))
-        detectors = [owl_detector(owl, head, tile, self._most) for head in heads]
+        detectors = [owl_detector(owl, head, tile, self.most) for head in heads]
         return Teacher(detectors[0], self._on_held_out(detectors))
 
-    def first_round(self, config: Config, **data: Any) -> Detect:
-        """Train `config` briefly on the `data` settings' labels, and return that detector."""
-        config = config.duplicate()
-        config.model.settle()  # only its boxes are used
-        lengths = {
-            name: math.ceil(length * _FIRST_ROUND_LENGTH)
-            for name in (["updates"] if config.updates else ["epochs", "min_updates"])
-            if (length := getattr(config, name))
-        }
-        settings = SHORT_TRAINING | lengths | data
-        run = self._stages.train(FIRST_ROUND, config, _FIRST_ROUND_LENGTH, **settings)
-        return self._opened(run.folder / LAST)
-
     def _opened(self, run: Run | Path) -> Detect:
-        best = partial(self._detectors.open(run).best, count=self._most)
-        return lambda image: in_classes(best(image).above(LEAST_SCORE), self._data.classes)
+        return _network_detector(self._detectors, run, self._data.classes, self.most)
 
     def _on_held_out(self, detectors: Sequence[Detect | None]) -> list[Instances]:
         """Run the first on the validation split, and each of the others on its fold."""
@@ -111,6 +97,22 @@ class Trial:
         return found
 
 
+def train_first_round(
+    stages: Stages, config: Config, classes: list[str], most: int, **data: Any
+) -> Detect:
+    """Train `config` briefly on the `data` settings' labels, and return that detector."""
+    config = config.duplicate()
+    config.model.settle()  # only its boxes are used
+    lengths = {
+        name: math.ceil(length * _FIRST_ROUND_LENGTH)
+        for name in (["updates"] if config.updates else ["epochs", "min_updates"])
+        if (length := getattr(config, name))
+    }
+    run = stages.train(FIRST_ROUND, config, _FIRST_ROUND_LENGTH, **SHORT_TRAINING | lengths | data)
+    detectors = Detectors(stages.config, LEAST_SCORE)
+    return _network_detector(detectors, run.folder / LAST, classes, most)
+
+
 def ask(
     teachers: Mapping[str, Detect], pool: Sequence[Path]
 ) -> tuple[list[Path], dict[str, list[Instances]]]:
@@ -121,6 +123,13 @@ def ask(
 
     found = dict(look_at(pool, look, "The pool", []))
     return list(found), {name: [one[name] for one in found.values()] for name in teachers}
+
+
+def _network_detector(
+    detectors: Detectors, run: Run | Path, classes: list[str], most: int
+) -> Detect:
+    best = partial(detectors.open(run).best, count=most)
+    return lambda image: in_classes(best(image).above(LEAST_SCORE), classes)
 
 
 def owl_detector(owl: Owl, head: Head, tile: int | None, most: int) -> Detect:
