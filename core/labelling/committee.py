@@ -1,6 +1,7 @@
 """Several detectors as one teacher, whose scores are chances of being right."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
@@ -23,6 +24,10 @@ _ENOUGH_BOXES = 30
 _QUOTA = 0.6  # of the sure detections that a class would have by its share of the labels
 _UNSEEN = 5  # boxes added to each class's, as a rare one's few may well be too few by chance
 _HALF_LEARNT = 2  # labelled pictures of a class, with which a trained network has half a vote
+
+
+def sure_by_class(pool: Iterable[Instances]) -> Counter[int]:
+    return Counter(label for one in pool for label in one.labels[one.scores >= SURE].tolist())
 
 
 def fuse(opinions: Sequence[Instances]) -> Instances:
@@ -99,8 +104,8 @@ class Calibration:
         A detector scores a class low if it has seen few of them, even where it ranks them well.
         The held-out labels cannot show that, as they have just as few.
         """
-        sure = _sure_counts(list(map(self, pool)), len(self.offsets))
-        return self.raised_to((shares * sure.sum()).astype(int), pool)
+        sure = sure_by_class(map(self, pool)).total()
+        return self.raised_to((shares * sure).astype(int), pool)
 
     def raised_to(self, quotas: np.ndarray, pool: Sequence[Instances]) -> "Calibration":
         """Raise each class's chances until it has at least its quota of sure detections."""
@@ -176,7 +181,9 @@ def with_second_opinion(
     low for a whole class, so no class ends with fewer sure detections than the teacher gave it.
     """
     fused = [fuse(pair) for pair in zip(chances, opinions, strict=True)]
-    calibrate = Calibration(1.0, np.zeros(classes)).raised_to(_sure_counts(chances, classes), fused)
+    sure = sure_by_class(chances)
+    quotas = np.array([sure[label] for label in range(classes)])
+    calibrate = Calibration(1.0, np.zeros(classes)).raised_to(quotas, fused)
     return list(map(calibrate, fused))
 
 
@@ -207,11 +214,6 @@ def rank_committees(
             committee = Committee.fit(held_out, {name: detections[name] for name in names}, votes)
             ranked.append((score(held_out, committee.on_each(detections)).headline, committee))
     return sorted(ranked, key=lambda pair: -pair[0])
-
-
-def _sure_counts(pool: Sequence[Instances], classes: int) -> np.ndarray:
-    labels = np.concatenate([one.labels[one.scores >= SURE] for one in pool])
-    return np.bincount(labels.astype(int), minlength=classes)
 
 
 def _bare(found: Instances) -> Instances:

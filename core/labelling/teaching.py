@@ -11,7 +11,7 @@ from ..data import Record
 from ..evaluation.review import LEAST_BOXES, Review
 from ..structures.boxes import box_overlaps
 from ..structures.instances import Instances
-from .committee import SURE
+from .committee import SURE, sure_by_class
 
 DOUBTFUL = 0.1  # from this chance up to `SURE` a region is ignored, and under it is background
 _LEAST_FOUND = 0.3  # of a class's objects, for its background to be taught
@@ -29,17 +29,13 @@ def as_labels(pool: Mapping[Path, Instances], held_out: Review | None) -> list[R
 
     `held_out` is the teacher's work on pictures with a person's labels, if there are any.
     """
-    sure = _sure_by_class(pool.values())
+    sure = sure_by_class(pool.values())
     pool = {
         image: _without_seconds(_yielding(found.above(DOUBTFUL), sure))
         for image, found in pool.items()
     }
     missed = _missed_classes(pool.values(), held_out) if held_out else []
     return [_record(image, found, missed) for image, found in pool.items()]
-
-
-def _sure_by_class(pool: Iterable[Instances]) -> Counter[int]:
-    return Counter(label for one in pool for label in one.labels[one.scores >= SURE].tolist())
 
 
 def _yielding(found: Instances, sure: Counter[int]) -> Instances:
@@ -66,7 +62,7 @@ def _missed_classes(pool: Iterable[Instances], held_out: Review) -> list[int]:
     the class be far rarer in the pool's labels.
     """
     boxes = held_out.boxes
-    found, sure = np.zeros(len(boxes)), _sure_by_class(pool)
+    found, sure = np.zeros(len(boxes)), sure_by_class(pool)
     taught = np.array([sure[label] for label in range(len(boxes))])
     for picture in (one.above(DOUBTFUL) for one in held_out.pictures):
         np.add.at(found, picture.found.labels[picture.hits >= 0], 1)
