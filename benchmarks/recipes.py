@@ -149,9 +149,9 @@ def draw(means: dict[str, Figures], title: str, path: Path) -> None:
         axes.plot(times[1], scores[1], "x", color=line.get_color())
     axes.axvline(1, color="grey", linestyle=":", label="YOLO11n's time")
     axes.set(xlabel="time for a picture, in YOLO11n's (a cross is int8)", ylabel="validation AP")
-    axes.set(xlim=(0, None), ylim=(0, None), title=title)
+    axes.set(xlim=(0, None), ylim=(0, 1.1 * axes.get_ylim()[1]), title=title)
     axes.grid(alpha=0.3)
-    axes.legend()
+    axes.legend(loc="lower right")
     figure.savefig(path, dpi=110)
 
 
