@@ -24,7 +24,7 @@ NARROW = ["model.backbone.channels=96", "model.channels=48", "image_size=320", "
 NARROW += ["augment.views=2", "eval_every=1000000", "tensorboard=false"]
 # The study's edges come from a frozen ResNet, on views that are not warped.
 NARROW += ["model.backbone.detail=resnet18", "model.backbone.detail_weights=timm/resnet18.a1_in1k"]
-NARROW += ["freeze=backbone.dino,backbone.detail", "augment.warp=false"]
+NARROW += ["freeze=backbone.dino,backbone.detail", "augment.warp=false", "model.head_depth=2"]
 SHORT, LONG = 150, 600  # updates
 FEW = 40  # pictures
 TUNING_SEED, SEEDS = 0, (1, 2, 3)

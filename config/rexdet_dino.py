@@ -5,7 +5,7 @@ from rexdet.config import Config, DinoSettings, RexDetSettings
 weights = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 backbone = DinoSettings(channels=192, detail="mobilenet", detail_weights=weights)
 config = Config(
-    model=RexDetSettings(backbone=backbone),
+    model=RexDetSettings(backbone=backbone, head_depth=4),
     freeze=["backbone.dino", "detail.conv_stem", "detail.bn1", "detail.blocks.0"],
     image_size=512,
     object_size=72,

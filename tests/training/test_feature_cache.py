@@ -161,3 +161,10 @@ def test_a_run_with_a_frozen_resnet_for_the_edges_is_fine_tuned_whole(config, di
     assert "Made anew" not in rexdet("train", *config, *given).ok().out
     settings = json.loads(Path("next/config.json").read_text())
     assert (settings["freeze"], settings["augment"]["warp"]) == (["backbone.d"], False)
+
+
+def test_fine_tuning_keeps_a_shallower_head_although_the_recipe_is_named(dino, rexdet, shapes):
+    dino("model.head_depth=2", "epochs=1").ok()
+    given = ["--init", "run", "--data", shapes, "--out", "next", "--set", *SMALL_DINO, "epochs=1"]
+    assert "Made anew" not in rexdet("train", "--config", "rexdet_dino", *given).ok().out
+    assert json.loads(Path("next/config.json").read_text())["model"]["head_depth"] == 2

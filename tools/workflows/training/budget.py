@@ -38,8 +38,8 @@ _WRAP_UP = 2.0  # seconds for the last checkpoints, the drawings and the report
 _UNSEEN_COSTS = 1.05  # checkpoints, logs and cold caches, which the trial is spared
 _MOST_UPDATES = 10**8
 # The seconds that one core with AVX2 takes for each pixel of the default recipe.
-_FEATURE_PACE, _UPDATE_PACE, _MASK_PACE = 3e-6, 0.7e-6, 0.5e-6
-_FEWEST_UPDATES_THAT_PAY = 500  # with fewer, the default recipe loses to the quickest one
+_FEATURE_PACE, _UPDATE_PACE, _MASK_PACE = 3e-6, 0.78e-6, 0.5e-6
+_FEWEST_UPDATES_THAT_PAY = 450  # with fewer, the default recipe may lose to the quickest one
 
 
 @dataclass

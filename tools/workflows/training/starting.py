@@ -93,7 +93,7 @@ def settings_to_start_from(config: Config, stored: Mapping[str, Any]) -> dict[st
         return {}
     had = implied_settings(stored) | dict(flatten(stored))
     detail = getattr(config.model.backbone, "detail", None)
-    bound = ("model.bins", *["model.mask_detail"] * bool(had["model.masks"]))
+    bound = ("model.bins", "model.head_depth", *["model.mask_detail"] * bool(had["model.masks"]))
     if detail and had.get("model.backbone.detail", detail) != detail:
         # Which network finds the edges decides what is frozen, and how views may be augmented.
         bound += ("model.backbone.", "model.channels", "freeze", "augment.")
