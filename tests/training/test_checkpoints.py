@@ -12,8 +12,10 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from helpers import ROOT, assert_same_run, contents, updates
+from rexdet.config import load_config
 from rexdet.core.errors import InputError
-from rexdet.core.storage.checkpoint import read_checkpoint, save_checkpoint
+from rexdet.core.storage.checkpoint import open_checkpoint, read_checkpoint, save_checkpoint
+from rexdet.tools.workflows.training.starting import settings_to_start_from
 
 RUN = Path("run")
 LAST = RUN / "last.safetensors"
@@ -145,6 +147,13 @@ def test_init_keeps_classes_by_name_and_says_what_is_new(train, trained, shapes)
 
 def test_init_from_another_detector_is_refused(train, trained):
     train("--init", trained, "model.backbone.width=6").refused("another detector")
+
+
+@pytest.mark.parametrize("recipe", ["fcos_r18_fpn", "retinanet_r18_fpn"])
+def test_init_from_a_rexdet_leaves_another_family_its_own_head(recipe):
+    stored = open_checkpoint(ROOT / "tests/format_2/run").settings
+    assert "model.head_depth" in settings_to_start_from(load_config("rexdet_r18"), stored)
+    assert settings_to_start_from(load_config(recipe), stored) == {}
 
 
 @pytest.mark.parametrize(

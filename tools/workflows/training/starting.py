@@ -89,7 +89,7 @@ def _build_teacher(config: Config, trained: Checkpoint, classes: list[str]) -> D
 
 def settings_to_start_from(config: Config, stored: Mapping[str, Any]) -> dict[str, Any]:
     """Return those settings of `init`, by dotted key, without which its weights would be lost."""
-    if stored["model"].get("detector") != "RexDet":
+    if stored["model"].get("detector") != "RexDet" or not isinstance(config.model, RexDetSettings):
         return {}
     had = implied_settings(stored) | dict(flatten(stored))
     detail = getattr(config.model.backbone, "detail", None)
