@@ -149,6 +149,12 @@ def test_init_from_another_detector_is_refused(train, trained):
     train("--init", trained, "model.backbone.width=6").refused("another detector")
 
 
+def test_init_from_another_backbone_is_refused_although_most_weights_fit(train):
+    train("model.head_depth=4", "updates=1", out="deep").ok()
+    other = ["model.backbone.width=6", "model.head_depth=4"]
+    train("--init", "deep", *other).refused("another detector", "backbone.")
+
+
 @pytest.mark.parametrize("recipe", ["fcos_r18_fpn", "retinanet_r18_fpn"])
 def test_init_from_a_rexdet_leaves_another_family_its_own_head(recipe):
     stored = open_checkpoint(ROOT / "tests/format_2/run").settings

@@ -138,7 +138,9 @@ def _start_from(
 ) -> None:
     fresh = transfer(detector, classes, trained.inference_weights(), trained.classes)
     names = named_parameters(detector)
-    if len(fresh) > len(names) / 2:
+    # A neck and a head can outnumber a short backbone, which would then start from random weights.
+    backbone = {name for name in names if name.startswith("backbone.")}
+    if len(fresh) > len(names) / 2 or (backbone and backbone <= set(fresh)):
         zoo = trained.settings["model"].get("zoo")
         raise InputError(
             f"--init {config.init} is another detector: {len(fresh)} of this one's {len(names)} "
