@@ -219,6 +219,18 @@ def test_a_run_that_has_moved_still_finds_its_pool(shapes, photos, tmp_path, mon
         assert pool_of(run) == [photos / "all_0000.png"]
 
 
+def test_once_the_pool_is_labelled_a_resume_trains_no_teacher(shapes, tmp_path, monkeypatch):
+    """The run was its own teacher, and that teacher's recipe has changed since."""
+    (choice := tmp_path / "run/pool/teachers.json").parent.mkdir(parents=True)
+    choice.write_text('{"teacher": null}')
+    asked = []
+    monkeypatch.setattr(sequence.Stages, "train", lambda _, name, *__, **___: asked.append(name))
+    request = Request.of("rexdet_dino", ["model.head_depth=1"], {}, data=shapes)
+    with RunFolder(tmp_path / "run", resume=True) as folder:
+        pooling.Pool(sequence.Stages(request, folder, 0)).label()
+    assert asked == ["alone"]
+
+
 @pytest.mark.slow
 def test_teachers_hold_out_the_runs_own_pictures_where_init_has_seen_some(
     train, photos, shapes, tiny_config, no_reports, tmp_path, monkeypatch

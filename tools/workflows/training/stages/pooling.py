@@ -83,6 +83,12 @@ class Pool:
         self._stages.refuse_in_a_job()
         given = data_paths(self._config.data) if self._config.data else []
         if self._stages.folder.resume and (choice := self._stored_choice()):
+            # A teacher that the run never needed, as its recipe has changed since, is not trained.
+            self._networks = {
+                name: config
+                for name, config in self._networks.items()
+                if name == ALONE or self._stages.finished(name)
+            }
             self._train_on_labels()  # which only finds the finished stages
             if choice["teacher"] and "written_in" in choice:
                 follow_move(self._folder / _LABELS, Path(choice["written_in"]))
