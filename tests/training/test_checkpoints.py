@@ -137,6 +137,7 @@ def test_init_keeps_classes_by_name_and_says_what_is_new(train, trained, shapes)
     ]
     said = train("--init", trained, *still, data="other").ok().out
     assert "Made anew: the outputs for the classes 'box'" in said
+    assert "Left out" not in said
     old, new = load_file(trained / "best.safetensors"), load_file(LAST)
     for name in old:
         kept = ([0, 2], [2, 0]) if "head.scores" in name else (..., ...)
@@ -153,6 +154,12 @@ def test_init_from_another_backbone_is_refused_although_most_weights_fit(train):
     train("model.head_depth=4", "updates=1", out="deep").ok()
     other = ["model.backbone.width=6", "model.head_depth=4"]
     train("--init", "deep", *other).refused("another detector", "backbone.")
+
+
+def test_init_says_which_layers_a_shallower_head_leaves_out(train):
+    train("model.head_depth=2", "updates=1", out="deep").ok()
+    said = train("--init", "deep", "updates=1").ok().out
+    assert "no place for them: head.convs.1.weight, head.norms.0.1." in said
 
 
 @pytest.mark.parametrize("recipe", ["fcos_r18_fpn", "retinanet_r18_fpn"])

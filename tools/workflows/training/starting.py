@@ -136,7 +136,8 @@ def check_sizes(module: DetModule, data: Collection, image_size: int) -> None:
 def _start_from(
     config: Config, trained: Checkpoint, detector: Detector, classes: list[str]
 ) -> None:
-    fresh = transfer(detector, classes, trained.inference_weights(), trained.classes)
+    weights = trained.inference_weights()
+    fresh = transfer(detector, classes, weights, trained.classes)
     names = named_parameters(detector)
     # A neck and a head can outnumber a short backbone, which would then start from random weights.
     backbone = {name for name in names if name.startswith("backbone.")}
@@ -164,3 +165,5 @@ def _start_from(
         )
     if fresh:
         logger.info("Made anew: %s", some_of(fresh, 20))
+    if unused := sorted(name for name in weights if name not in names):
+        logger.info("Left out, as this detector has no place for them: %s", some_of(unused, 5))
